@@ -1,5 +1,7 @@
 """Products, quotients and powers, with the convex forms that hide in them."""
 
+from dataclasses import fields
+
 import numpy as np
 
 from drodsl import limits
@@ -31,13 +33,8 @@ def same(a: Expr, b: Expr) -> bool:
 def _same_operation(a: Expr, b: Expr) -> bool:
     if type(a) is not type(b) or a.shape != b.shape or len(a.args) != len(b.args) or isinstance(a, ex.Risk):
         return False
-    for field in ("name", "sign", "atom", "parameter"):
-        if getattr(a, field, None) != getattr(b, field, None):
-            return False
-    for field in ("value", "index"):
-        if hasattr(a, field) and not np.array_equal(getattr(a, field), getattr(b, field)):
-            return False
-    return True
+    own = (field.name for field in fields(a) if field.name not in ("shape", "span", "args", "bounds"))
+    return all(np.array_equal(getattr(a, name), getattr(b, name)) for name in own)
 
 
 def split_factor(node: Expr) -> tuple[Constant, Expr] | None:

@@ -71,19 +71,12 @@ def _require_statistics(root: Expr) -> None:
             raise error("option", message, risk.span, help="give its value as a `param`")
 
 
-def _outermost(node: Expr) -> Iterator[Risk]:
-    seen, pending = set(), [node]
-    while pending:
-        if (node := pending.pop()) not in seen:
-            seen.add(node)
-            if isinstance(node, Risk):
-                yield node
-            else:
-                pending += node.args
+def _outermost(roots: list[Expr]) -> list[Risk]:
+    return [node for node in nodes(roots, within_measures=False) if isinstance(node, Risk)]
 
 
 def _means(n: Nodes, sides: list[Expr]) -> list[Risk]:
-    means = [risk for side in sides for risk in _outermost(side)]
+    means = _outermost(sides)
     for side in sides:
         if side.uses & Uses.SAMPLE:
             help = "put it inside `E[...]`; what holds for every outcome belongs in a `support`"
@@ -111,7 +104,7 @@ def _related(n: Nodes, small: Expr, large: Expr, sign: str) -> Iterator[Membersh
         convexity.require(inside, _AFFINE if sign == "==" else _CONVEX)
         region = Region.ZERO if sign == "==" else Region.NONNEGATIVE
         yield Membership(n.flatten(n.scale(-1, inside)), region, n.span)
-    elif sign != "==" and all(is_affine(mean.args[0]) for mean in _outermost(excess)):
+    elif sign != "==" and all(is_affine(mean.args[0]) for mean in _outermost([excess])):
         # The mean lies in a convex set, which is written as a support is.
         done: dict[Expr, Expr] = {}
         yield from at_most(n, _at_the_mean(n, small, done), _at_the_mean(n, large, done))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from math import inf
 
 from drodsl.check import algebra, shapes
@@ -100,13 +100,7 @@ def _multiclass_hinge(n: Nodes, s: Expr, y: Expr) -> Expr:
 
 def norm_function(name: str, order: float) -> Builtin:
     def build(n: Nodes, u: Expr, axis: Expr | None = None) -> Expr:
-        if axis is None:
-            return n.norm(order, u)
-        u = _along(n, u, axis)
-        if order in (1, inf):
-            sizes = n.apply(atoms.ABS, u)
-            return n.total(sizes) if order == 1 else n.extreme(1, sizes)
-        return n.apply(atoms.NORM, u, order)
+        return n.norm(order, _along(n, u, axis))
 
     return Builtin(name, ("u",), build, has_axis=True, order=order)
 
@@ -118,12 +112,17 @@ def _bare_lp(n: Nodes, _: Expr) -> Expr:
 LP = Builtin("lp", ("p",), _bare_lp)
 
 
+def of_atom(name: str, atom: atoms.Atom) -> Builtin:
+    return Builtin(name, ("u",), lambda n, u: n.apply(atom, u))
+
+
+@cache  # a scan of the installed packages takes longer than checking a model
 def plugged_in(name: str) -> Builtin | None:
     """An atom from another package."""
     from importlib.metadata import entry_points
 
     atom = next((point.load() for point in entry_points(group="drodsl.atoms", name=name)), None)
-    return atom and Builtin(name, ("u",), lambda n, u: n.apply(atom, u))
+    return atom and of_atom(name, atom)
 
 
 BUILTINS = {
@@ -133,9 +132,9 @@ BUILTINS = {
         Builtin("mean", ("u",), _mean, has_axis=True),
         Builtin("max", ("u",), partial(_extreme, 1), has_axis=True, is_variadic=True),
         Builtin("min", ("u",), partial(_extreme, -1), has_axis=True, is_variadic=True),
-        Builtin("abs", ("u",), lambda n, u: n.apply(atoms.ABS, u)),
+        *(of_atom(atom.name, atom) for atom in atoms.NAMED),
+        # These two replace the plain atoms, to recognise a norm or a logistic loss that is written out.
         Builtin("sqrt", ("u",), algebra.root),
-        Builtin("exp", ("u",), lambda n, u: n.apply(atoms.EXP, u)),
         Builtin("log", ("u",), algebra.logarithm),
         Builtin("len", ("u",), _length),
         Builtin("classes", ("y",), lambda n, y: _count(n, class_count(n, y))),

@@ -31,15 +31,23 @@ def function(names: Names, statement: tree.Function) -> Function:
         if parameters.setdefault(word.text, word) is not word:
             raise twice(word, parameters[word.text].span)
     horizon = names.scope.horizon
-    points = {node.element.span.text for node in statement.body.walk() if isinstance(node, tree.Membership)}
-    # `any` and `all` are words of `Prob`, not names.
+    nodes = list(statement.body.walk())
+    points = {node.element.span.text for node in nodes if isinstance(node, tree.Membership)}
+    # Not names: `any` and `all`, which are words of `Prob`, and a network's source and sink.
+    ends = {end for node in nodes if isinstance(node, tree.Call) for end in _ends(node)}
     free = [
         node
-        for node in statement.body.walk()
+        for node in nodes
         if isinstance(node, tree.Name)
-        and node.text not in parameters
-        and node.text not in ("any", "all", *points)
+        and node not in ends
+        and node.text not in (*parameters, "any", "all", *points)
     ]
     each(lambda name: names.find(name, Scope(horizon), parameters), reversed(free))
     is_norm = statement.keyword.text == "norm"
     return Function(statement.name.text, tuple(parameters), statement.body, horizon, is_norm)
+
+
+def _ends(call: tree.Call) -> list[tree.Node]:
+    if call.function.span.text not in ("max_flow", "connected"):
+        return []
+    return [argument.value for argument in call.arguments[2:]]

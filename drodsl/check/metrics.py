@@ -133,17 +133,7 @@ def require_whole_tables(model: Model) -> None:
         for is_report, roots in ((False, optimised(model)), (True, list(model.reports.values())))
         for risk in nodes(roots)
         if isinstance(risk, ex.Risk)
-        for verdict in _own_verdicts(risk)
+        for verdict in nodes(risk.args, within_measures=False)  # an inner measure is a number to this one
+        if isinstance(verdict, ex.Verdict)
     ]
     each(lambda place: require(*place), places)
-
-
-def _own_verdicts(risk: ex.Risk) -> list[ex.Verdict]:
-    """Leaves out those of the measures inside it, which are numbers to it."""
-    found, seen, pending = [], set(), list(risk.args)
-    while pending:
-        if (node := pending.pop()) not in seen and not isinstance(node, ex.Risk):
-            seen.add(node)
-            found += [node] if isinstance(node, ex.Verdict) else []
-            pending += node.args
-    return found

@@ -62,6 +62,13 @@ def is_finite(node: Constant) -> bool:
     return node.value is None or all(map(isfinite, value_range(node)))
 
 
+def awaits_data(node: Expr) -> bool:
+    """Whether its own length, value or index is still unknown."""
+    if isinstance(node, Constant):
+        return node.value is None
+    return node.index is None if isinstance(node, ex.Take) else shapes.size(node.shape) is None
+
+
 def mentioned_at(leaf: Expr, span: Span) -> Expr:
     value_range(leaf)  # cached before the copy, since a big constant may be mentioned often
     mention = object.__new__(type(leaf))
@@ -136,7 +143,7 @@ class Nodes:
         return node
 
     def _fold(self, node: Expr, args: list[Constant], entries: int) -> Constant:
-        if any(arg.value is None for arg in args) or (isinstance(node, ex.Take) and node.index is None):
+        if any(map(awaits_data, (node, *args))):
             return self.unknown(node.shape)
         if isinstance(node, ex.MatMul):
             self.spend(entries * args[1].dims[0] // _FLOPS_PER_ENTRY)
@@ -288,10 +295,9 @@ class Nodes:
         )
 
     def norm(self, order: float, node: Expr) -> Expr:
-        """Of all the entries."""
+        """Along axis 0."""
         if not node.shape:
             return self.apply(atoms.ABS, node)
-        node = self.flatten(node)
         if order == 1:
             return self.total(self.apply(atoms.ABS, node))
         if order == np.inf:
@@ -314,3 +320,14 @@ def number_of(node: Expr, what: str, span: Span) -> float | None:
         label = f"this is {shapes.describe(constant.shape)}"
         raise error("shape", f"{what} must be a single number", span, label, "pick one entry, as in `v[0]`")
     return None if constant.value is None else float(constant.value)
+
+
+def length_of(node: Expr, span: Span) -> int | str:
+    """A declared dimension. While it awaits the data, it is the text at `span`."""
+    length = number_of(node, "a dimension", span)
+    if length is not None and (length < 1 or not length.is_integer()):
+        message = f"a dimension must be a whole number from 1 up, not {length:g}"
+        raise error(
+            "shape", message, span, help="give the number of entries; a single number has no brackets"
+        )
+    return span.text if length is None else int(length)

@@ -7,7 +7,7 @@ import numpy as np
 from drodsl.arrays import Floats
 from drodsl.check import algebra
 from drodsl.check.expressions import Typer
-from drodsl.check.nodes import Nodes
+from drodsl.check.nodes import Nodes, awaits_data
 from drodsl.check.scope import Function, Scope
 from drodsl.diagnostics import DroError
 from drodsl.ir import atoms
@@ -15,6 +15,7 @@ from drodsl.ir import expressions as ex
 from drodsl.ir.curvature import is_affine, sign_of
 from drodsl.ir.evaluate import Evaluator, Outcomes
 from drodsl.ir.expressions import Expr, Uses
+from drodsl.ir.rewrite import nodes
 from drodsl.ir.sets import Norm
 
 _ARGUMENT = "(argument)"  # the table of a norm's parameter, which no declared table can be
@@ -68,10 +69,8 @@ def sized(typer: Typer, function: Function, width: int | str) -> Norm:
     if form is None or not is_affine(form[1]):
         raise no_norm(f"expected `l1`, `l2`, `linf` or `lp(p)` of a linear function of `{parameter}`")
     order, image = form
-    parts = _parts(image)
-    if isinstance(width, str) or any(
-        getattr(part, "value", getattr(part, "index", 0)) is None for part in parts
-    ):
+    parts = list(nodes([image]))
+    if isinstance(width, str) or any(map(awaits_data, parts)):
         return Norm(function.name, order)
     if _at(image, np.zeros((1, width))).any():
         raise no_norm(f"this is not 0 where `{parameter}` is 0", "remove the constant term")
@@ -96,19 +95,9 @@ def sized(typer: Typer, function: Function, width: int | str) -> Norm:
     return Norm(function.name, order, factor)
 
 
-def _parts(node: Expr) -> set[Expr]:
-    found, pending = set(), [node]
-    while pending:
-        if (part := pending.pop()) not in found:
-            found.add(part)
-            pending += part.args
-    return found
-
-
 def _at(node: Expr, points: Floats) -> Floats:
     """One column for each row of `points`."""
-    outcomes = Outcomes(points, np.empty((1, 0)), np.zeros(1, dtype=np.intp))
-    return Evaluator(outcomes=outcomes)(node).reshape(-1, len(points))
+    return Evaluator(outcomes=Outcomes(points))(node).reshape(-1, len(points))
 
 
 def _has_full_rank(factor: Floats) -> bool:

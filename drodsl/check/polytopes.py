@@ -12,7 +12,7 @@ from drodsl import limits
 from drodsl.check import shapes
 from drodsl.check.comparisons import difference, relations
 from drodsl.check.faults import each, too_big
-from drodsl.check.nodes import Nodes, number_of
+from drodsl.check.nodes import Nodes, awaits_data, length_of
 from drodsl.check.scope import Scope
 from drodsl.diagnostics import error
 from drodsl.ir import expressions as ex
@@ -45,13 +45,11 @@ def _holds(root: ex.Expr, point: ex.Decision) -> bool:
 
 def declare(typer: Typer, statement: tree.Polytope) -> DeclaredPolytope:
     scope, size, name = typer.names.scope, statement.length, statement.point.text
-    length = number_of(typer.value(size, scope), "a dimension", size.span)
-    if length is not None and (length < 1 or length % 1):
-        raise error("shape", f"a dimension must be a whole number from 1 up, not {length:g}", size.span)
-    if length is not None and length > (most := limits.POLYTOPE_COORDINATES):
+    length = length_of(typer.value(size, scope), size.span)
+    if isinstance(length, int) and length > (most := limits.POLYTOPE_COORDINATES):
         help = "for paths, use `longest_path` on a table of arcs"
-        raise too_big("this polytope", int(length), "coordinates", most, size.span, help)
-    point = _point(statement.point, size.span.text if length is None else int(length))
+        raise too_big("this polytope", length, "coordinates", most, size.span, help)
+    point = _point(statement.point, length)
 
     def rows(item: tree.Item) -> list[tuple[ex.Expr, bool]]:
         n, body = typer.at(item.span), item.body
@@ -70,12 +68,9 @@ def declare(typer: Typer, statement: tree.Polytope) -> DeclaredPolytope:
         return [(excess, is_equation) for excess, is_equation in excesses if excess is not None]
 
     found = [row for listed in each(rows, statement.items) for row in listed]
-    if length is None or any(
-        shapes.size(node.shape) is None or vars(node).get("value", vars(node).get("index", 0)) is None
-        for node in nodes(excess for excess, _ in found)
-    ):
-        return DeclaredPolytope(point.shape[0], None)
-    return DeclaredPolytope(int(length), _numbers(typer.at(statement.name.span), name, point, found))
+    if any(map(awaits_data, nodes([point, *(excess for excess, _ in found)]))):
+        return DeclaredPolytope(length, None)
+    return DeclaredPolytope(length, _numbers(typer.at(statement.name.span), name, point, found))
 
 
 def _numbers(n: Nodes, name: str, point: ex.Decision, found: list[tuple[ex.Expr, bool]]) -> Polytope:
@@ -84,6 +79,8 @@ def _numbers(n: Nodes, name: str, point: ex.Decision, found: list[tuple[ex.Expr,
     def excesses(points: np.ndarray) -> np.ndarray:
         evaluate, count = Evaluator({point.name: points}), points.shape[1]
         parts = [np.broadcast_to(evaluate(e), (*e.dims, count)).reshape(-1, count) for e, _ in found]
+        if not all(np.isfinite(part).all() for part in parts):
+            raise n.error("value", "the numbers of this polytope overflow", "use smaller coefficients")
         return np.concatenate([np.zeros((0, count)), *parts])
 
     offsets, width = excesses(np.zeros((length, 1))), _COLUMNS_AT_ONCE
@@ -115,7 +112,7 @@ def _scales(node: ex.Expr, part: ex.Expr) -> bool:
     """Whether the node is a product that takes each entry of that part once."""
     if isinstance(node, ex.MatMul):
         return not node.shape
-    return isinstance(node, ex.Multiply) and len(part.shape) == len(node.shape)
+    return isinstance(node, ex.Multiply) and shapes.same(part.shape, node.shape)
 
 
 def extreme(typer: Typer, sign: int, call: tree.Call, scope: Scope) -> ex.Expr:

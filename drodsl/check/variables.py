@@ -9,7 +9,7 @@ from drodsl.arrays import Floats
 from drodsl.check import shapes
 from drodsl.check.expressions import Typer
 from drodsl.check.faults import each, too_big
-from drodsl.check.nodes import constant_of, number_of
+from drodsl.check.nodes import constant_of, length_of
 from drodsl.diagnostics import error
 from drodsl.ir.expressions import Decision, Shape
 from drodsl.ir.model import Variable
@@ -20,17 +20,10 @@ _SMALLER = "check the dimensions"
 
 def declared_shape(typer: Typer, statement: tree.Shaped) -> Shape:
     def dimension(node: tree.Node) -> int | str:
-        length = number_of(typer.value(node, typer.names.scope), "a dimension", node.span)
-        if length is None:
-            return node.span.text
-        if length < 1 or not length.is_integer():
-            message = f"a dimension must be a whole number from 1 up, not {length:g}"
-            raise error("shape", message, node.span, help="for a single number, leave the brackets out")
-        if length > limits.DECLARED_ENTRIES:
-            raise too_big(
-                "this dimension", int(length), "entries", limits.DECLARED_ENTRIES, node.span, _SMALLER
-            )
-        return int(length)
+        length = length_of(typer.value(node, typer.names.scope), node.span)
+        if isinstance(length, int) and length > limits.DECLARED_ENTRIES:
+            raise too_big("this dimension", length, "entries", limits.DECLARED_ENTRIES, node.span, _SMALLER)
+        return length
 
     if len(statement.dimensions) > 2:
         message, help = "a value can have at most two dimensions", "use one matrix for each layer"

@@ -106,7 +106,7 @@ def _words(line: Line, declared: dict[str, Line]) -> Iterator[Choice]:
         yield from (Choice(name, Kind.SET, set_form(kind)) for name, kind in Signatures().items())
     elif head in roles.SELECTIONS and len(line) == 4 and before.text == "=":
         yield from _declared(declared, "data")
-    elif before.text == "(" and line[-3].text in DIRECTIONS:
+    elif before.text == "(" and len(line) > 2 and line[-3].text in DIRECTIONS:
         yield from _declared(declared, "ambiguity", "support", "polytope")
     elif signature and before.text in ("(", ","):
         given = {each.text for each in line if each.role is Role.OPTION and each.brackets == (4,)}

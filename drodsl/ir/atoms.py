@@ -100,10 +100,11 @@ def _log_epigraph(graph: Graph, t: Affine, u: Affine, _: float) -> None:
 
 
 def _step(u: Floats, slack: float) -> Floats:
-    result: Floats = (u > slack * np.abs(u).mean() if slack > 0 else u >= slack * np.abs(u).mean()).any(
-        axis=0
-    ) + 0.0
-    return result
+    """Each entry is judged by its own mean size. One that is all round-off borrows the others', up to 1."""
+    sizes = np.where(np.isfinite(u), np.abs(u), 0).mean(axis=-1, keepdims=True)
+    threshold = slack * np.maximum(sizes, min(sizes.mean(), 1))
+    holds = (u > threshold if slack > 0 else u >= threshold).any(axis=0)
+    return np.where(holds, 1.0, np.where(np.isnan(u).any(axis=0), np.nan, 0.0))
 
 
 def _norm(u: Floats, order: float) -> Floats:
@@ -169,7 +170,10 @@ RAISE = Atom("raise", lambda u, p: u**p, Trend.RISING)
 SQRT = Atom("sqrt", lambda u, _: np.sqrt(u), Trend.RISING, -1, _sqrt_epigraph, is_nonnegative=True)
 EXP = Atom("exp", lambda u, _: np.exp(u), Trend.RISING, 1, _exp_epigraph, is_nonnegative=True)
 LOG = Atom("log", lambda u, _: np.log(u), Trend.RISING, -1, _log_epigraph)
-# 1 where some entry exceeds a threshold near 0: the parameter times the entries' mean size.
+# 1 where some entry exceeds a threshold near 0: the parameter times its size.
 STEP = Atom("step", _step, Trend.RISING, is_nonnegative=True, reduces=True)
 # Of an order strictly between 1 and inf. The other two are a sum and a maximum of `abs`.
 NORM = Atom("norm", _norm, Trend.WITH_SIZE, 1, norm_epigraph, is_nonnegative=True, reduces=True)
+
+# A model can call these by name, with one argument. drodsl.check.functions builds its own from the others.
+NAMED = (ABS, SQRT, EXP, LOG)

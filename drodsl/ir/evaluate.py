@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 from typing import TypeGuard
 
@@ -23,8 +23,8 @@ class Outcomes:
     """Rows of one table. Any field may hold a single row that stands for all."""
 
     random: Matrix
-    given: Floats
-    labels: Ints
+    given: Floats = field(default_factory=lambda: np.empty((1, 0)))
+    labels: Ints = field(default_factory=lambda: np.zeros(1, dtype=np.intp))
 
 
 def _no_risk(risk: ex.Risk) -> Floats:
@@ -40,7 +40,7 @@ class Evaluator:
         known: Mapping[ex.Expr, Floats] | None = None,
     ) -> None:
         self.decisions, self.risk = decisions or {}, risk
-        self.outcomes = outcomes or Outcomes(np.empty((1, 0)), np.empty((1, 0)), np.zeros(1, dtype=np.intp))
+        self.outcomes = outcomes or Outcomes(np.empty((1, 0)))
         self._known = dict(known or {})
 
     def __call__(self, node: ex.Expr) -> Floats:

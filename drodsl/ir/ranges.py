@@ -120,8 +120,11 @@ def _image(node: ex.Apply, low: float, high: float) -> Interval:
         low += 0.0  # -0.0 has the wrong pole
     elif atom.trend is atoms.Trend.WITH_SIZE:
         low, high = max(low, -high, 0.0), max(high, -low)
-    elif atom.curvature < 0:
-        low, high = max(low, 0.0), max(high, 0.0)  # the concave atoms are defined from 0 on
     with np.errstate(all="ignore"):
-        ends = atom.value(np.array([low, high]), node.parameter)
-    return _ANY if np.isnan(ends).any() else (float(ends.min()), float(ends.max()))
+        first, last = map(float, atom.value(np.array([low, high]), node.parameter))
+    if isnan(first) or isnan(last):  # that end lies outside the atom's domain
+        if atom is atoms.RAISE:
+            return _ANY
+        least = 0.0 if atom.is_nonnegative else -inf
+        return least if isnan(first) else first, inf if isnan(last) else last
+    return min(first, last), max(first, last)

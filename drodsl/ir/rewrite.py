@@ -12,7 +12,7 @@ from drodsl.ir.evaluate import Evaluator
 from drodsl.ir.model import Model
 
 
-def nodes(roots: Iterable[ex.Expr]) -> Iterator[ex.Expr]:
+def nodes(roots: Iterable[ex.Expr], within_measures: bool = True) -> Iterator[ex.Expr]:
     """Each node once, in reading order."""
     seen: set[ex.Expr] = set()
     pending = list(roots)[::-1]
@@ -20,7 +20,8 @@ def nodes(roots: Iterable[ex.Expr]) -> Iterator[ex.Expr]:
         if (node := pending.pop()) not in seen:
             seen.add(node)
             yield node
-            pending += node.args[::-1]
+            if within_measures or not isinstance(node, ex.Risk):
+                pending += node.args[::-1]
 
 
 def optimised(model: Model) -> list[ex.Expr]:

@@ -1,5 +1,6 @@
 """One method for each rule of the grammar, from its children to its node."""
 
+import re
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -10,6 +11,7 @@ from drodsl.syntax import tree
 from drodsl.syntax.tree import Node, Word
 
 _Chain = TypeVar("_Chain", bound=tree.Chain)
+_ROW_ENTRY = re.compile(r"[^][,\s]+")
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,10 @@ class Rules(Transformer[Any, Any]):
         return tree.Constraints(_span(c), c[0], _entries(c))
 
     def columns(self, c: list[Any]) -> _Bracketed:
+        if len(c) == 1:  # many columns named by numbers, such as years, were scanned as one word
+            span = c[0].span
+            names = _ROW_ENTRY.finditer(span.source.text, span.start, span.stop)
+            return _Bracketed(span, tuple(tree.String(Span(span.source, *m.span()), m[0]) for m in names))
         return _Bracketed(_span(c), _nodes(c), excepting=isinstance(c[1], Word))
 
     def column(self, c: list[Any]) -> Node:

@@ -87,6 +87,7 @@ def test_completion_of_names():
         names
     )
     assert "E" in offered(ABOVE + "minimize worst(P) §")
+    assert "eps" in offered(ABOVE + "(§")
 
 
 @pytest.mark.parametrize(
