@@ -29,9 +29,9 @@ class Model:
         return f"<drodsl.Model {self.source.name}>"
 
     def _repr_html_(self) -> str:
-        from drodsl.notebook import display
+        from drodsl.display import html
 
-        return display.model(self)
+        return html.listing(self.source.text)
 
     def compile(
         self, data: object = None, params: Mapping[str, object] | None = None, generic: bool = False

@@ -72,9 +72,9 @@ class Problem:
         )
 
     def _repr_html_(self) -> str:
-        from drodsl.notebook import display
+        from drodsl.display import html
 
-        return display.problem(self)
+        return html.problem(self)
 
     @property
     def params(self) -> Mapping[str, object]:

@@ -6,7 +6,6 @@ from base64 import b64encode
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from html import escape
 from pathlib import Path
 from statistics import median
 
@@ -14,13 +13,13 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from drodsl import pictures
-from drodsl.cli import summary
-from drodsl.cli.text import counted, number, printable
+from drodsl.arrays import Floats
 from drodsl.diagnostics import DroError, error
-from drodsl.labels import decision_labels
+from drodsl.display import html, tables
+from drodsl.display.noise import without_noise
 from drodsl.learning.tuning import tune
 from drodsl.model import Model
-from drodsl.notebook import display
+from drodsl.phrases import counted, first_few, number
 from drodsl.pictures.files import rendered
 from drodsl.pictures.sweep import Sweep
 from drodsl.problem import Problem
@@ -81,30 +80,29 @@ def page(
 ) -> str:
     """`data` is what the problem was compiled with, and `solver` and `options` what it was solved with."""
     assert result.origin is not None
-    instance, title = result.origin[1], _text(Path(model.source.name).name)
-    head, foot = summary.solution_facts(result, instance)
+    instance, title = result.origin[1], html.text(Path(model.source.name).name)
+    head, foot = tables.solution_facts(result)
     if result.certificate is not None and result.objective is not None:
         checked = " and ".join(result.certificate.checked)
         head.append(("bounds checked", checked or "neither"))
-    labels = decision_labels(model.tree, problem.params, instance.tables)
-    values = [display.table(rows) for rows in summary.value_tables(problem, result, labels)]
+    values = [html.table(rows) for rows in tables.value_tables(without_noise(problem, result))]
     inputs = [
         (name, f"{counted(samples.count, 'row')} from {Path(samples.origin).name}")
         for name, samples in instance.tables.items()
     ]
     inputs += [
-        (name, _entries(np.ravel(value).tolist()) + " (set for this run)" * (name in problem.params))
+        (name, _entries(np.ravel(value)) + " (set for this run)" * (name in problem.params))
         for name, value in instance.model.params.items()
         if value is not None
     ]
     solves = _Solves(picture_time, [result.seconds], solver, options)
     sections = {
-        "Answer": display.facts(head + foot) + _notes(list(result.messages)),
+        "Answer": html.facts(head + foot) + _notes(list(result.messages)),
         "Solution": _side_by_side(values),
         "Pictures": _gallery(_pictures(model, problem, result, data, solves)),
-        "Model": display.model(model),
+        "Model": html.listing(model.source.text),
         "Data, params and program": _side_by_side(
-            [display.facts(rows) for rows in (inputs, summary.program_facts(problem)) if rows]
+            [html.facts(rows) for rows in (inputs, tables.program_facts(problem)) if rows]
         ),
     }
     body = "\n".join(f"<h2>{name}</h2>\n{content}" for name, content in sections.items() if content)
@@ -117,20 +115,16 @@ def page(
     )
 
 
-def _text(text: object) -> str:
-    return escape(printable(text))
-
-
-def _entries(values: list[float]) -> str:
-    return ", ".join(map(number, values[:_PARAM_ENTRIES])) + ", ..." * (len(values) > _PARAM_ENTRIES)
+def _entries(values: Floats) -> str:
+    return first_few([number(value) for value in values[: _PARAM_ENTRIES + 1]], _PARAM_ENTRIES)
 
 
 def _notes(notes: list[str]) -> str:
-    return f"<ul>{''.join(f'<li>{_text(note)}</li>' for note in notes)}</ul>" if notes else ""
+    return f"<ul>{''.join(f'<li>{html.text(note)}</li>' for note in notes)}</ul>" if notes else ""
 
 
-def _side_by_side(tables: list[str]) -> str:
-    return f'<div class="tables">{"".join(tables)}</div>' if tables else ""
+def _side_by_side(blocks: list[str]) -> str:
+    return f'<div class="tables">{"".join(blocks)}</div>' if blocks else ""
 
 
 def _pictures(
@@ -148,9 +142,8 @@ def _pictures(
         return pictures.boundaries(problem, solve=solves), text
 
     def paths(name: str) -> tuple[Axes, str]:
-        return pictures.decisions(
-            problem, variable=name, solve=solves
-        ), "Each dot is a solve on all the rows."
+        text = "Each dot is a solve on all the rows."
+        return pictures.decisions(problem, variable=name, solve=solves), text
 
     def held_out() -> tuple[Axes, str]:
         radius = Sweep(problem).radius
@@ -198,6 +191,6 @@ def _gallery(wanted: Iterator[tuple[str, Callable[[], tuple[Axes, str]]]]) -> st
             continue
         # As an image, an SVG cannot run a script or load anything, whatever it holds.
         source = f"data:image/svg+xml;base64,{b64encode(rendered(axes, 'svg')).decode()}"
-        caption = f"<figcaption><b>{_text(title)}.</b> {_text(text)}</figcaption>"
-        figures.append(f'<figure>{caption}<img alt="{_text(title)}" src="{source}"></figure>')
+        caption = f"<figcaption><b>{html.text(title)}.</b> {html.text(text)}</figcaption>"
+        figures.append(f'<figure>{caption}<img alt="{html.text(title)}" src="{source}"></figure>')
     return (f'<div class="pictures">{"".join(figures)}</div>' if figures else "") + _notes(missing)

@@ -105,9 +105,9 @@ class Result:
         )
 
     def _repr_html_(self) -> str:
-        from drodsl.notebook import display
+        from drodsl.display import html
 
-        return display.result(self)
+        return html.result(self)
 
     @property
     def worst_case(self) -> DataFrame | None:

@@ -10,8 +10,8 @@ import click
 
 from drodsl.cli import commands
 from drodsl.cli.exits import Exit
-from drodsl.cli.text import printable
 from drodsl.diagnostics import DroError, error, suggest
+from drodsl.phrases import printable
 
 
 class _Commands(click.Group):

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from drodsl.cli.text import columns, counted, number, printable
+from drodsl.cli.text import columns, notes, paragraphs
 from drodsl.learning.evaluation import Evaluation
-from drodsl.learning.grid import Entry
 from drodsl.learning.ranking import Standing, Tuning
+from drodsl.phrases import counted, first_few, number
 from drodsl.result import Value
 
 _BAR_WIDTH, _SETTINGS_SHOWN, _ENTRIES_SHOWN = 30, 60, 8
@@ -36,13 +36,8 @@ def _figure(value: float | None, digits: int = 6) -> str:
     return "-" if value is None or math.isnan(value) else number(value, digits)
 
 
-def _param(value: Entry) -> str:
-    return f"[{', '.join(map(_param, value))}]" if isinstance(value, tuple) else number(value)
-
-
 def _values(value: Value) -> str:
-    entries = np.ravel(value).tolist()
-    return " ".join(map(_figure, entries[:_ENTRIES_SHOWN])) + " ..." * (len(entries) > _ENTRIES_SHOWN)
+    return first_few([_figure(entry) for entry in np.ravel(value)[: _ENTRIES_SHOWN + 1]], _ENTRIES_SHOWN, " ")
 
 
 def tuning_table(tuning: Tuning, messages: Sequence[str]) -> list[str]:
@@ -53,10 +48,10 @@ def tuning_table(tuning: Tuning, messages: Sequence[str]) -> list[str]:
         marks = ["best" * (each is tuning.best), "baseline" * (each is tuning.baseline), _MARKS[each.mark]]
         held = "-" if each.mark == "failed" else f"{round(each.holds * splits)}/{splits}"
         figures = [_figure(each.mean), _figure(each.std, 2), _figure(each.promised), held]
-        return [*(_param(each.params[name]) for name in names), *figures, ", ".join(filter(None, marks))]
+        return [*(number(each.params[name]) for name in names), *figures, ", ".join(filter(None, marks))]
 
     def described(each: Standing) -> str:
-        setting = ", ".join(f"{name} = {_param(value)}" for name, value in each.params.items())
+        setting = ", ".join(f"{name} = {number(value)}" for name, value in each.params.items())
         spread = "" if math.isnan(each.std) else f" +- {number(each.std, 2)}"
         found = "failed" if each.mark == "failed" else f"{score} {_figure(each.mean)}{spread}"
         return f"{setting}: {found}" + " (zero model)" * (each.mark == "zero")
@@ -84,7 +79,7 @@ def tuning_table(tuning: Tuning, messages: Sequence[str]) -> list[str]:
         facts.append(("on all rows", f"the best is {result.status}{promise}"))
     if tuning.resumed:
         facts.append(("resumed", f"{counted(tuning.resumed, 'solve')} came from the checkpoint"))
-    return [*lines, "", *columns(facts), *_notes(messages)]
+    return paragraphs(lines, columns(facts), notes(messages))
 
 
 def evaluation_table(found: Evaluation) -> list[str]:
@@ -98,17 +93,11 @@ def evaluation_table(found: Evaluation) -> list[str]:
         (name, _figure(each.excess), "met" if each.holds else "violated")
         for name, each in found.constraints.items()
     ]
-    lines = columns(facts)
-    for header, rows in (
-        (("risk", "value"), [(name, _values(value)) for name, value in found.risks.items()]),
-        (("constraint", "excess"), constraints),
-        (("score", "value"), [(name, _figure(value)) for name, value in found.scores.items()]),
-        (("report", "value"), [(name, _values(value)) for name, value in found.reports.items()]),
-    ):
-        if rows:
-            lines += ["", *columns([header, *rows], right=[1])]
-    return [*lines, *_notes(found.messages)]
-
-
-def _notes(messages: Sequence[str]) -> list[str]:
-    return ["", *(f"note: {printable(message)}" for message in messages)] if messages else []
+    tables = {
+        ("risk", "value"): [(name, _values(value)) for name, value in found.risks.items()],
+        ("constraint", "excess"): constraints,
+        ("score", "value"): [(name, _figure(value)) for name, value in found.scores.items()],
+        ("report", "value"): [(name, _values(value)) for name, value in found.reports.items()],
+    }
+    shown = [columns([header, *rows], right=[1]) for header, rows in tables.items() if rows]
+    return paragraphs(columns(facts), *shown, notes(found.messages))

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from typing import TextIO
 
-from drodsl.cli.text import printable
+from drodsl.phrases import printable
 
 PATIENCE = 1.0  # seconds before progress is first shown
 _REFRESH = 0.2

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from drodsl.cli.text import columns, number
+from drodsl.cli.text import columns
 from drodsl.diagnostics import error
 from drodsl.files import write_csv
+from drodsl.phrases import number
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from drodsl.result import Result
 
 _LINES_SHOWN = 60
+_NOISE = 1e-7  # of the largest action, or of 1 if that is less
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Asked:
 
 def _shown(actions: DataFrame) -> list[str]:
     values = actions.to_numpy()
-    outcomes, entries = (abs(values) > 1e-7 * abs(values).max()).nonzero()
+    outcomes, entries = (abs(values) > _NOISE * min(abs(values).max(), 1)).nonzero()
     if not outcomes.size:
         return ["", "the recourse is 0 at every outcome"]
     shown = zip(outcomes[:_LINES_SHOWN], entries[:_LINES_SHOWN], strict=True)

@@ -15,7 +15,6 @@ from drodsl.cli.text import as_json, say
 from drodsl.conic.solver import Status
 from drodsl.diagnostics import DroError, error
 from drodsl.ir.rewrite import optimised, worst_cases
-from drodsl.labels import decision_labels
 from drodsl.problem import Problem
 from drodsl.result import Result
 from drodsl.worst_case import WorstCase
@@ -82,8 +81,7 @@ def solve_and_show(
         if wants_json:
             say(as_json(fields))
         else:
-            labels = decision_labels(inputs.model.tree, inputs.params, problem.compiled.instance.tables)
-            say(*summary.solution(problem, result, labels, found, fields["messages"]), *actions)
+            say(*summary.solution(problem, result, found, fields["messages"]), *actions)
     is_complete = result.status is Status.OPTIMAL and (found or not worst_case)
     return Exit.SOLVED if is_complete else Exit.NOT_SOLVED
 

@@ -7,18 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import click
 
 from drodsl.diagnostics import error
-
-
-def printable(text: object) -> str:
-    return "".join(c if c.isprintable() else " " for c in str(text))
-
-
-def number(value: float | None, digits: int = 6) -> str:
-    return "?" if value is None else f"{value + 0.0:.{digits}g}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+from drodsl.phrases import printable
 
 
 def columns(rows: Sequence[Sequence[object]], right: Iterable[int] = ()) -> list[str]:
@@ -34,6 +23,15 @@ def columns(rows: Sequence[Sequence[object]], right: Iterable[int] = ()) -> list
         return room + cell if k in to_right else cell + room
 
     return ["  ".join(padded(k, cell) for k, cell in enumerate(row)).rstrip() for row in cells]
+
+
+def notes(messages: Iterable[str]) -> list[str]:
+    return [f"note: {printable(message)}" for message in messages]
+
+
+def paragraphs(*parts: list[str]) -> list[str]:
+    """With an empty line between those that have any lines."""
+    return [line for lines in parts if lines for line in ("", *lines)][1:]
 
 
 def as_json(fields: Mapping[str, object]) -> str:

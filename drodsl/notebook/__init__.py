@@ -1,1 +1,1 @@
-"""The `%%dro` magic, and how models, problems and results look in a notebook."""
+"""The `%%dro` magic."""

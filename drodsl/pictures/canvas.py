@@ -13,6 +13,7 @@ from matplotlib.lines import Line2D
 from drodsl.arrays import Floats, Ints
 from drodsl.data.samples import Samples
 from drodsl.diagnostics import DroError, error
+from drodsl.phrases import printable
 
 Key: TypeAlias = list[tuple[Artist, str]]  # the entries of a legend
 
@@ -41,8 +42,7 @@ def colour(number: int) -> str:
 
 def name(given: object) -> str:
     """On one line, and short enough to leave room for the picture."""
-    text = "".join(c if c.isprintable() else " " for c in str(given))
-    half = _NAME_LENGTH // 2
+    text, half = printable(given), _NAME_LENGTH // 2
     return text if len(text) <= _NAME_LENGTH else f"{text[: half - 1]}…{text[-half:]}"
 
 

@@ -4,6 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from drodsl.arrays import Bools, Floats
+from drodsl.phrases import counted
 
 _TAIL = 0.01  # the most mass that may lie beyond one side
 
@@ -23,5 +24,5 @@ def frame(axes: Axes, points: Floats, atoms: Floats, weights: Floats) -> tuple[B
     if not (count := int(is_far.sum())):
         return is_far, []
     reach = np.abs(atoms[is_far] - (low + high) / 2).max()
-    what = f"{count:,} atom{'s' * (count > 1)} with {100 * weights[is_far].sum():.2g}% of the mass"
+    what = f"{counted(count, 'atom')} with {100 * weights[is_far].sum():.2g}% of the mass"
     return is_far, [f"Out of view: {what}, up to {reach:.2g} away."]

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
+from drodsl.data.instance import Instance
 from drodsl.diagnostics import DroError, suggest
-from drodsl.labels import AxisLabels, decision_labels
+from drodsl.display.labels import AxisLabels, decision_labels, entry_index
 from drodsl.pictures import canvas
 from drodsl.pictures.canvas import COLOURS, FAINT, INK, marker, name, unfit
 from drodsl.pictures.sweep import Solve, Sweep
@@ -57,7 +58,7 @@ def decisions(
     canvas.spaced(axes, sizes)
     order = np.argsort(-np.nan_to_num(np.abs(paths)).sum(axis=0), kind="stable")
     named, others, key = np.sort(order[: len(COLOURS)]), order[len(COLOURS) : _ENTRIES], canvas.Key()
-    labels = decision_labels(sweep.tree, problem.params, sweep.tables)[variable]
+    labels = decision_labels(Instance(sweep.model, sweep.tables))[variable]
     for k, entry in enumerate(named):
         (line,) = axes.plot(sizes, paths[:, entry], ".-", color=canvas.colour(k), zorder=3)
         key.append((line, _entry_name(variable, labels, np.unravel_index(entry, shape))))
@@ -78,5 +79,5 @@ def decisions(
 
 
 def _entry_name(variable: str, labels: Sequence[AxisLabels], place: Sequence[np.intp]) -> str:
-    index = ", ".join(axis[k] if axis else str(k) for axis, k in zip(labels, place, strict=True))
+    index = entry_index(labels, place)
     return name(index if any(labels) else f"{variable}[{index}]" if place else variable)

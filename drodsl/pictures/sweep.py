@@ -22,7 +22,7 @@ class Sweep:
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.tables = problem, problem.compiled.instance.tables
-        self.tree = parse(problem.compiled.instance.model.source)
+        self._tree = parse(problem.compiled.instance.model.source)
         self.model, self.roles = self._checked({}), roles_of(self._checked)
         radius = next((name for name, role in self.roles.items() if role.trusting is not None), None)
         if radius is None:
@@ -33,7 +33,7 @@ class Sweep:
 
     def _checked(self, changes: Mapping[str, object]) -> Model:
         facts = {name: samples.facts for name, samples in self.tables.items()}
-        return check(self.tree, Signatures(), {**self.problem.params, **changes}, facts)
+        return check(self._tree, Signatures(), {**self.problem.params, **changes}, facts)
 
     def own(self, name: str) -> float:
         return float(np.asarray(self.model.params[name]))

@@ -7,6 +7,7 @@ from matplotlib.patches import Patch
 from drodsl.diagnostics import suggest
 from drodsl.learning.grid import Entry
 from drodsl.learning.ranking import Standing, Tuning
+from drodsl.phrases import number
 from drodsl.pictures import canvas
 from drodsl.pictures.canvas import FAINT, INK, marker, name, unfit
 
@@ -67,10 +68,6 @@ def scores(tuning: Tuning, param: str | None = None, *, axes: Axes | None = None
     return canvas.finish(axes, (name(param), f"held-out {tuning.score} ({better} is better)"), key, notes)
 
 
-def _spelt(value: Entry) -> str:
-    return f"[{', '.join(map(_spelt, value))}]" if isinstance(value, tuple) else f"{value:g}"
-
-
 def _places(axes: Axes, values: list[Entry]) -> dict[Entry, float]:
     """Along the x axis. Vectors and infinities have no place on a scale, so then the steps are equal."""
     numbers = [value for value in values if not isinstance(value, tuple) and np.isfinite(value)]
@@ -78,7 +75,7 @@ def _places(axes: Axes, values: list[Entry]) -> dict[Entry, float]:
         canvas.spaced(axes, np.array(numbers))
         return dict(zip(values, numbers, strict=True))
     ticks = range(len(values) - 1, -1, -1 - len(values) // _TICKS)
-    axes.set_xticks(ticks, [name(_spelt(values[k])) for k in ticks])
+    axes.set_xticks(ticks, [name(number(values[k])) for k in ticks])
     return {value: k for k, value in enumerate(values)}
 
 
@@ -91,6 +88,6 @@ def _curves(tuning: Tuning, tried: list[Standing], others: list[str]) -> dict[st
         return each is not tuning.best, bool(each.mark), sign * float(np.nan_to_num(each.mean))
 
     for each in sorted(tried, key=rank):
-        label = ", ".join(f"{name(key)} = {_spelt(each.params[key])}" for key in others)
+        label = ", ".join(f"{name(key)} = {number(each.params[key])}" for key in others)
         curves.setdefault(label, []).append(each)
     return {label: sorted(curve, key=lambda each: each.setting) for label, curve in curves.items()}

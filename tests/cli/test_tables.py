@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import drodsl
-from drodsl.labels import decision_labels
+from drodsl.display.labels import decision_labels
 
 TABLE = pd.DataFrame(
     {
@@ -37,8 +37,8 @@ ABC = ("a", "b", "c")
     ],
 )
 def test_labels(text, expected):
-    model = drodsl.loads(HEAD + text)
-    assert list(decision_labels(model.tree, {}, model.read(TABLE))["w"]) == expected
+    result = drodsl.loads(HEAD + text).compile(TABLE).solve()
+    assert list(decision_labels(result.origin[1])["w"]) == expected
 
 
 def test_column_names_stay_text(run, folder):

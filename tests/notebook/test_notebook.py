@@ -139,3 +139,15 @@ def test_no_solution_and_many_entries():
     assert "infeasible" in page.text and "cannot hold together" in page.text
     page = Page(drodsl.loads("var x[500] >= 1\nminimize sum(x)").compile().solve())
     assert "488 smaller entries" in page.text
+
+
+def test_criticality_and_intervals_are_shown():
+    """Under any dependence the two coins never come up together, and none of the draws reaches 3."""
+    text = "random c ~ bernoulli([0.25, 0.75])\nambiguity M = marginals()\nreport m = highest(M) E[max(c)]"
+    page = Page(drodsl.loads(text).compile().solve())
+    assert "criticality in mprobabilityc[1]0.7500c[0]0.2500" in page.text
+    text = f"""random c ~ bernoulli({[0.1] * 40})
+    ambiguity I = independent(samples = 100)
+    report never = worst(I) Prob[max(c[1:] + c[:-1]) >= 3]"""
+    page = Page(drodsl.loads(text).compile().solve())
+    assert f"interval offromtonever0{1 - 0.025 ** (1 / 100):.6g}" in page.text  # Clopper and Pearson's

@@ -3,7 +3,8 @@ from pathlib import Path
 import click
 
 from drodsl.cli import options
-from drodsl.cli.text import as_json, printable, say
+from drodsl.cli.text import as_json, say
+from drodsl.phrases import printable
 
 
 @click.command("check")

@@ -6,6 +6,7 @@ import click
 from drodsl.cli import options
 from drodsl.cli.exits import Exit
 from drodsl.cli.outputs import check_outputs, program_paths
+from drodsl.cli.progress import working
 from drodsl.cli.recourse import Asked
 from drodsl.cli.text import as_json, say
 from drodsl.diagnostics import error
@@ -35,8 +36,8 @@ def command(
     With -o FILE.lp, .mps, .nl or .cbf it writes the program for another solver.
     """
     from drodsl.cli import summary
-    from drodsl.cli.progress import working
     from drodsl.cli.solving import solve_and_show
+    from drodsl.display.tables import data_notes
 
     if dispatch.solver is not None:
         return solve_and_show(inputs, dispatch, generic, wants_json, output, worst_case, recourse)
@@ -50,15 +51,14 @@ def command(
         problem = inputs.compile(generic)
         if exported:
             problem.write(exported[0])
-    notes = [note for samples in problem.compiled.instance.tables.values() for note in samples.notes]
     fields = {
         "class": problem.program.kind,
         "size": asdict(problem.size),
         "reductions": dict(problem.reductions),
         "exact": problem.exact,
-        "messages": notes,
+        "messages": data_notes(problem),
     }
     if output and not exported:
         write_atomically(output, as_json(fields) + "\n")
-    say(*[as_json(fields)] if wants_json else summary.program(problem, notes))
+    say(*[as_json(fields)] if wants_json else summary.program(problem))
     return Exit.SOLVED

@@ -4,12 +4,14 @@ import click
 
 from drodsl.cli import options
 from drodsl.cli.exits import Exit
-from drodsl.cli.text import as_json, columns, number, printable, say
+from drodsl.cli.progress import working
+from drodsl.cli.text import as_json, columns, notes, say
+from drodsl.phrases import number
 
 _VERDICTS = {
     "agree": "the answers agree",
     "differ": "the answers DIFFER",
-    "undecided": "undecided, since a solve did not finish",
+    "undecided": "undecided, since a solve did not finish or is not exact",
 }
 
 
@@ -23,7 +25,6 @@ def command(inputs: options.Inputs, dispatch: options.Dispatch, wants_json: bool
     The ways are the generic program, the reduced one and, for an SVM or logistic regression, a closed
     form written without the compiler. The exit code is 1 unless they agree.
     """
-    from drodsl.cli.progress import working
     from drodsl.crosscheck.comparison import compare
 
     with working("compiling") as tell:
@@ -38,6 +39,6 @@ def command(inputs: options.Inputs, dispatch: options.Dispatch, wants_json: bool
         rows.append((method, run.status, objective, variables, run.solver, f"{run.seconds:.2f} s"))
     spread = "" if found.difference is None else f" (relative difference {found.difference:.1g})"
     lines = [*columns(rows, right=[3, 5]), "", _VERDICTS[found.verdict] + spread]
-    lines += [f"note: {printable(message)}" for message in found.messages]
+    lines += notes(found.messages)
     say(*[as_json(asdict(found))] if wants_json else lines)
     return Exit.SOLVED if found.verdict == "agree" else Exit.NOT_SOLVED

@@ -3,6 +3,10 @@ from pathlib import Path
 import click
 
 from drodsl.cli import options
+from drodsl.cli.exits import Exit
+from drodsl.cli.outputs import check_outputs
+from drodsl.cli.text import as_json, say
+from drodsl.files import write_atomically
 
 
 @click.command("evaluate")
@@ -14,11 +18,7 @@ def command(given: options.NewData, wants_json: bool, output: Path | None) -> in
 
     FIT comes from `drodsl solve MODEL --save FIT`.
     """
-    from drodsl.cli.exits import Exit
     from drodsl.cli.learning import evaluation_table
-    from drodsl.cli.outputs import check_outputs
-    from drodsl.cli.text import as_json, say
-    from drodsl.files import write_atomically
 
     check_outputs([output], given.files)
     found = given.fit.evaluate(given.data)

@@ -4,9 +4,10 @@ from pathlib import Path
 import click
 
 from drodsl.cli import options
-from drodsl.cli.text import as_json, columns, counted, printable, say
+from drodsl.cli.text import as_json, columns, say
 from drodsl.diagnostics import error
 from drodsl.files import write_atomically
+from drodsl.phrases import counted, printable
 from drodsl.resources import bundled
 
 

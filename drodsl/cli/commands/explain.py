@@ -5,6 +5,7 @@ import click
 from drodsl.cli import options
 from drodsl.cli.exits import Exit
 from drodsl.cli.outputs import check_outputs
+from drodsl.cli.progress import working
 from drodsl.cli.text import say
 from drodsl.files import write_atomically
 
@@ -25,8 +26,6 @@ def command(inputs: options.Inputs, generic: bool, format: str | None, output: P
 
     This prints the model, its conventions, the reductions used, and the program that is solved.
     """
-    from drodsl.cli.progress import working
-
     check_outputs([output], inputs.files)
     suffix = output.suffix.casefold() if output else ""
     with working("compiling"):

@@ -2,7 +2,11 @@ from pathlib import Path
 
 import click
 
+from drodsl import files
 from drodsl.cli import options
+from drodsl.cli.exits import Exit
+from drodsl.cli.outputs import check_outputs
+from drodsl.cli.text import as_json, notes, say, say_csv
 
 
 @click.command("predict")
@@ -14,10 +18,6 @@ def command(given: options.NewData, wants_json: bool, output: Path | None) -> in
 
     FIT comes from `drodsl solve MODEL --save FIT`. Columns are matched by name.
     """
-    from drodsl import files
-    from drodsl.cli.exits import Exit
-    from drodsl.cli.outputs import check_outputs
-    from drodsl.cli.text import as_json, printable, say, say_csv
     from drodsl.result import plain
 
     check_outputs([output], given.files)
@@ -28,8 +28,8 @@ def command(given: options.NewData, wants_json: bool, output: Path | None) -> in
     if wants_json:
         say(as_json({"columns": plain(rows.to_dict("list")), "messages": messages}))
         return Exit.SOLVED
-    for message in messages:
-        click.echo(f"note: {printable(message)}", err=True)
+    for note in notes(messages):
+        click.echo(note, err=True)
     if not output:
         say_csv(files.as_csv(rows))
     return Exit.SOLVED

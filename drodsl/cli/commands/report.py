@@ -3,6 +3,11 @@ from pathlib import Path
 import click
 
 from drodsl.cli import options
+from drodsl.cli.exits import Exit
+from drodsl.cli.outputs import check_outputs, require_pictures
+from drodsl.cli.progress import working
+from drodsl.cli.text import columns, say
+from drodsl.files import write_atomically
 
 
 @click.command("report")
@@ -19,12 +24,6 @@ from drodsl.cli import options
 )
 def command(inputs: options.Inputs, dispatch: options.Dispatch, output: Path, picture_time: float) -> int:
     """Write one HTML page with a model, its answer and pictures."""
-    from drodsl.cli.exits import Exit
-    from drodsl.cli.outputs import check_outputs, require_pictures
-    from drodsl.cli.progress import working
-    from drodsl.cli.text import columns, say
-    from drodsl.files import write_atomically
-
     check_outputs([output], inputs.files)
     require_pictures()
     from drodsl.report import page

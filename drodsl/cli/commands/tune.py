@@ -3,7 +3,12 @@ from typing import Any
 
 import click
 
+from drodsl import files
 from drodsl.cli import options
+from drodsl.cli.exits import Exit
+from drodsl.cli.outputs import check_outputs, require_pictures
+from drodsl.cli.progress import working
+from drodsl.cli.text import as_json, say
 
 
 @click.command("tune")
@@ -53,12 +58,7 @@ def command(
 
     An interrupted run resumes when the same command is given again.
     """
-    from drodsl import files
     from drodsl.cli import learning
-    from drodsl.cli.exits import Exit
-    from drodsl.cli.outputs import check_outputs, require_pictures
-    from drodsl.cli.progress import working
-    from drodsl.cli.text import as_json, say
 
     check_outputs([output, scores, plot, save], inputs.files)
     if plot:

@@ -1,17 +1,28 @@
 """Tells a solver's noise from small values, by the units in which the program was solved."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from drodsl.arrays import Floats
-from drodsl.problem import Problem
-from drodsl.result import Result, Value
+
+if TYPE_CHECKING:
+    from drodsl.problem import Problem
+    from drodsl.result import Result, Value
 
 _BESIDE_OTHERS, _ALONE = 1e-6, 1e-9  # of an entry's own unit
 
 
-def clean_decisions(problem: Problem, result: Result) -> dict[str, Value]:
+def without_noise(problem: Problem, result: Result) -> Result:
+    """With 0 for each decision and dual that is too small to be anything else."""
+    return replace(result, variables=_decisions(problem, result), duals=_duals(problem, result))
+
+
+def _decisions(problem: Problem, result: Result) -> dict[str, Value]:
     scaled, families = problem.scaled, problem.compiled.decisions
     units = np.abs(scaled.slot_factors) * scaled.units[: scaled.original.slot_count]
     sizes = {}
@@ -25,7 +36,7 @@ def clean_decisions(problem: Problem, result: Result) -> dict[str, Value]:
     return _cleaned(result.variables, sizes)
 
 
-def clean_duals(problem: Problem, result: Result) -> dict[str, Value]:
+def _duals(problem: Problem, result: Result) -> dict[str, Value]:
     scaled, compiled = problem.scaled, problem.compiled
     factors: dict[str, list[Floats]] = {}
     for constraint, family in zip(compiled.instance.model.constraints, compiled.constraints, strict=True):
@@ -36,16 +47,6 @@ def clean_duals(problem: Problem, result: Result) -> dict[str, Value]:
         for name, dual in result.duals.items()
     }
     return _cleaned(result.duals, sizes, largest=1.0)
-
-
-def clean_objective(result: Result) -> float | None:
-    """Zero, where the certificate cannot tell the optimum from it."""
-    ends = result.certificate
-    if result.status == "optimal" and ends and ends.lower is not None and ends.upper is not None:
-        return (
-            0.0 if min(abs(ends.lower), abs(ends.upper)) <= abs(ends.upper - ends.lower) else result.objective
-        )
-    return result.objective
 
 
 def _cleaned(

@@ -1,17 +1,20 @@
 """HTML for a model, a problem and a result. All text is escaped, and the colours are the notebook's own."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 from html import escape
+from typing import TYPE_CHECKING
 
 from pygments.token import Comment, Keyword, Name, Number, Operator, String
 
-from drodsl.cli import summary
-from drodsl.cli.text import printable
+from drodsl.display import tables
 from drodsl.editor.lexer import DroLexer
-from drodsl.labels import decision_labels
-from drodsl.model import Model
-from drodsl.problem import Problem
-from drodsl.result import Result
+from drodsl.phrases import printable
+
+if TYPE_CHECKING:
+    from drodsl.problem import Problem
+    from drodsl.result import Result
 
 _SHOWN_CHARACTERS = 20_000
 # A token's class, JupyterLab's name for its colour, and a colour elsewhere that reads on light and on dark.
@@ -27,43 +30,34 @@ _COLOURS = (
 )
 
 
-def model(shown: Model) -> str:
-    text = shown.tree.source.text
+def listing(source: str) -> str:
     parts = []
-    for _, token, word in DroLexer().get_tokens_unprocessed(text[:_SHOWN_CHARACTERS].lstrip("\n")):
+    for _, token, word in DroLexer().get_tokens_unprocessed(source[:_SHOWN_CHARACTERS].lstrip("\n")):
         colours = (
             f"var(--jp-mirror-editor-{name}-color, {own})" for kind, name, own in _COLOURS if token in kind
         )
         colour = next(colours, "")
         parts.append(f'<span style="color: {colour}">{escape(word)}</span>' if colour else escape(word))
-    rest = len(text) - _SHOWN_CHARACTERS
-    listing = f'<pre style="overflow-x: auto">{"".join(parts)}</pre>'
-    return _page([listing], [f"{rest:,} more characters are not shown"] * (rest > 0))
+    rest = len(source) - _SHOWN_CHARACTERS
+    block = f'<pre style="overflow-x: auto">{"".join(parts)}</pre>'
+    return _page([block], [f"{rest:,} more characters are not shown"] * (rest > 0))
 
 
 def problem(shown: Problem) -> str:
-    notes = [note for samples in shown.compiled.instance.tables.values() for note in samples.notes]
-    return _page([facts(summary.program_facts(shown))], notes)
+    return _page([facts(tables.program_facts(shown))], tables.data_notes(shown))
 
 
 def result(shown: Result) -> str:
-    instance, labels = None, {}
-    if shown.origin is not None:
-        tree, instance = shown.origin
-        if shown.variables or shown.reports:
-            labels = dict(decision_labels(tree, instance.model.params, instance.tables))
-    head, foot = summary.solution_facts(shown, instance)
-    groups = {
-        "decision": summary.entries(shown.variables, labels),
-        "report": summary.entries(shown.reports, labels),
-        "dual of": summary.entries(shown.duals, {}),
-    }
-    tables = [table([(title, "value"), *rows]) for title, rows in groups.items() if rows]
-    return _page([facts(head + foot), *tables], shown.messages)
+    head, foot = tables.solution_facts(shown)
+    return _page([facts(head + foot), *map(table, tables.value_tables(shown))], shown.messages)
 
 
-def _cell(tag: str, text: str, side: str = "left") -> str:
-    return f'<{tag} style="text-align: {side}; padding: 0.25em 0.6em">{escape(printable(text))}</{tag}>'
+def text(given: object) -> str:
+    return escape(printable(given))
+
+
+def _cell(tag: str, content: str, side: str = "left") -> str:
+    return f'<{tag} style="text-align: {side}; padding: 0.25em 0.6em">{text(content)}</{tag}>'
 
 
 def facts(rows: Iterable[tuple[str, str]]) -> str:
@@ -84,6 +78,6 @@ def table(rows: Sequence[Sequence[str]]) -> str:
 def _page(blocks: Iterable[str], notes: Iterable[str]) -> str:
     """The classes keep MathJax from reading `$` in a column's name as the start of a formula."""
     layout = "display: flex; flex-wrap: wrap; gap: 1em 2em; align-items: flex-start"
-    remarks = "".join(f"<p><b>note:</b> {escape(printable(note))}</p>" for note in notes)
+    remarks = "".join(f"<p><b>note:</b> {text(note)}</p>" for note in notes)
     body = f'<div style="{layout}">{"".join(blocks)}</div>{remarks}'
     return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'

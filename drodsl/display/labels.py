@@ -5,30 +5,27 @@ decision, a negative one for a name, and 0 for neither. Axes that an operation l
 names then spread along the pairs.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
 
-from drodsl.ambiguity import Signatures
 from drodsl.arrays import Ints
-from drodsl.check import check
 from drodsl.data.instance import Instance
-from drodsl.data.samples import Samples
 from drodsl.ir import expressions as ex
 from drodsl.ir.rewrite import optimised
-from drodsl.syntax import Tree
 
 AxisLabels: TypeAlias = tuple[str, ...] | None
 Labels: TypeAlias = Mapping[str, tuple[AxisLabels, ...]]
 _Axes: TypeAlias = list[Ints]
 
 
-def decision_labels(tree: Tree, params: Mapping[str, object], tables: Mapping[str, Samples]) -> Labels:
-    """For each axis of each decision and report, a name for every position, or None if none is known."""
-    # Not the compiled model, where a mean such as E[r] has become a constant that names no column.
-    model = check(tree, Signatures(), params, {name: samples.facts for name, samples in tables.items()})
-    tokens = _Tokens(Instance(model, tables))
+def decision_labels(instance: Instance) -> Labels:
+    """For each axis of each decision and report, a name for every position, or None if none is known.
+
+    The instance is the model as written: once compiled, a mean such as E[r] is a constant that names nothing.
+    """
+    model, tokens = instance.model, _Tokens(instance)
     later = [constraint.excess for constraint in model.second_stage.constraints] if model.second_stage else []
     for expression in [*optimised(model), *later]:
         tokens.of(expression)
@@ -37,13 +34,9 @@ def decision_labels(tree: Tree, params: Mapping[str, object], tables: Mapping[st
     return {name: tuple(tokens.spelt(axis, names) for axis in each) for name, each in axes.items()}
 
 
-def class_signs(instance: Instance) -> dict[str, tuple[str, str]]:
-    """For each label of two classes, the one that is -1 and the one that is +1."""
-    return {
-        spec.label.name: (str(label.names[0]), str(label.names[1]))
-        for name, spec in instance.model.tables.items()
-        if spec.label and (label := instance.tables[name].label) and len(label.names) == 2
-    }
+def entry_index(axes: Sequence[AxisLabels], place: Sequence[np.intp]) -> str:
+    """What stands between the brackets of one entry."""
+    return ", ".join(axis[k] if axis else str(k) for axis, k in zip(axes, place, strict=True))
 
 
 def _blank(dims: Iterable[int]) -> _Axes:
@@ -71,6 +64,11 @@ class _Tokens:
         self._names += map(str, names)
         return -1 - np.arange(first, len(self._names))
 
+    def _columns(self, node: ex.Random | ex.Given, count: int) -> Ints:
+        samples = self._instance.tables[node.table]
+        names = samples.random_columns if isinstance(node, ex.Random) else samples.given_columns
+        return self._named(names[node.start : node.start + count])
+
     def of(self, node: ex.Expr) -> _Axes:
         if node not in self._known:
             self._known[node] = self._compute(node, [self.of(arg) for arg in node.args])
@@ -81,17 +79,13 @@ class _Tokens:
             case ex.Decision():
                 return self.decisions.get(node.name, _blank(node.dims))
             case ex.Random() | ex.Given() if len(node.dims) == 1 and node.table in self._instance.tables:
-                samples = self._instance.tables[node.table]
-                names = samples.random_columns if isinstance(node, ex.Random) else samples.given_columns
-                return [self._named(names[node.start : node.start + node.dims[0]])]
+                return [self._columns(node, node.dims[0])]
             case ex.Random() if (known := self._instance.model.marginals.get(node.name)) and known.is_named:
                 return [self._named(known.marginals.names)]
             case ex.Label() if node.dims and (label := self._instance.tables[node.table].label):
                 return [self._named(label.names)]
             case ex.Take(args=(ex.Random(shape=()) | ex.Given(shape=()) as one,), shape=(1,)) if one.table:
-                samples = self._instance.tables[one.table]
-                names = samples.random_columns if isinstance(one, ex.Random) else samples.given_columns
-                return [self._named([names[one.start]])]
+                return [self._columns(one, 1)]
             case ex.Verdict():
                 intercept = self.decisions[node.predictor][1][-1:]
                 self._pairs += [(args[0][0], args[1][0]), (intercept, self._named(["intercept"]))]

@@ -1,0 +1,131 @@
+"""What is shown of a program and of a solution, as rows of text."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+
+from drodsl.conic.program import Size
+from drodsl.data.instance import Instance
+from drodsl.display.labels import AxisLabels, Labels, decision_labels, entry_index
+from drodsl.phrases import counted, number
+
+if TYPE_CHECKING:
+    from drodsl.problem import Problem
+    from drodsl.result import Result, Value
+    from drodsl.worst_case import WorstCase
+
+Facts: TypeAlias = list[tuple[str, str]]
+Table: TypeAlias = list[tuple[str, ...]]  # under its header
+
+_ALL_SHOWN, _LARGEST_SHOWN = 24, 12  # an array longer than the first is cut to the second
+
+
+def program_facts(problem: Problem) -> Facts:
+    rows = [("class", problem.program.kind), ("size", _size(problem.size))]
+    if not problem.exact:
+        rows.append(("exact", "not as it stands; a solve says whether anything is lost"))
+    used = [f"{name}: {reason}" for name, reason in problem.reductions.items()] or ["none"]
+    rows += [("" if k else "reductions", line) for k, line in enumerate(used)]
+    return rows
+
+
+def data_notes(problem: Problem) -> list[str]:
+    return [note for samples in problem.compiled.instance.tables.values() for note in samples.notes]
+
+
+def solution_facts(result: Result, worst: WorstCase | None = None) -> tuple[Facts, Facts]:
+    """Those that stand above the values, and those below."""
+    head = [("status", str(result.status))]
+    if result.objective is not None:
+        head.append(("objective", number(0 if _may_be_zero(result) else result.objective)))
+        if (ends := result.certificate) is not None:
+            gap = "" if ends.gap is None else f", gap {ends.gap:.1g}"
+            head.append(("certificate", f"optimum {_between(ends.lower, ends.upper)}{gap}"))
+    if result.bounds is not None:
+        head.append(("true optimum", _between(result.bounds.lower, result.bounds.upper)))
+
+    foot = _class_signs(result.origin[1]) if result.variables and result.origin else []
+    if worst is not None:
+        foot.append(("worst case", worst.summary.removeprefix("the worst case ")))
+    if result.radius_price is not None:
+        foot.append(("radius price", number(result.radius_price)))
+    foot += [("size", _size(result.size)), ("solver", result.solver), ("time", f"{result.seconds:.2f} s")]
+    return head, foot
+
+
+def value_tables(result: Result) -> list[Table]:
+    labels = decision_labels(result.origin[1]) if result.origin else {}
+    of_reports = {name: axes for name, axes in labels.items() if name in result.reports}
+    intervals = [
+        row for name, ends in result.intervals.items() for row in _entries(name, of_reports.get(name), *ends)
+    ]
+    tables = [
+        [("decision", "value"), *_values(result.variables, labels)],
+        [("report", "value"), *_values(result.reports, labels)],
+        [("dual of", "value"), *_values(result.duals, {})],
+        _criticality(result),
+        [("interval of", "from", "to"), *intervals],
+    ]
+    return [rows for rows in tables if rows[1:]]
+
+
+def _may_be_zero(result: Result) -> bool:
+    """Whether the certificate cannot tell the optimum from 0."""
+    ends = result.certificate
+    if result.status != "optimal" or ends is None or ends.lower is None or ends.upper is None:
+        return False
+    return min(abs(ends.lower), abs(ends.upper)) <= abs(ends.upper - ends.lower)
+
+
+def _class_signs(instance: Instance) -> Facts:
+    return [
+        ("classes", f"{spec.label.name} is -1 for {label.names[0]} and +1 for {label.names[1]}")
+        for name, spec in instance.model.tables.items()
+        if spec.label and (label := instance.tables[name].label) and len(label.names) == 2
+    ]
+
+
+def _size(size: Size) -> str:
+    counts = {"variable": size.variables, "constraint": size.constraints, "nonzero": size.nonzeros}
+    return ", ".join(counted(count, noun) for noun, count in counts.items())
+
+
+def _between(lower: float | None, upper: float | None) -> str:
+    if lower is not None and upper is not None:
+        return f"between {number(lower, 9)} and {number(upper, 9)}"
+    if lower is not None:
+        return f"at least {number(lower, 9)}"
+    return "unknown" if upper is None else f"at most {number(upper, 9)}"
+
+
+def _criticality(result: Result) -> Table:
+    """Of the first worst case that has one."""
+    for place, chances in result.criticality.items():
+        ranked = sorted(chances.items(), key=lambda item: -item[1])
+        shown = ranked if len(ranked) <= _ALL_SHOWN else ranked[:_LARGEST_SHOWN]
+        rows: Table = [(name, f"{chance:.4f}") for name, chance in shown]
+        rows += [(f"... and {len(ranked) - len(shown):,} more",)] * (len(shown) < len(ranked))
+        return [(f"criticality in {place}", "probability"), *rows]
+    return []
+
+
+def _values(values: Mapping[str, Value], labels: Labels) -> Table:
+    return [row for name, value in values.items() for row in _entries(name, labels.get(name), value)]
+
+
+def _entries(name: str, axes: tuple[AxisLabels, ...] | None, *arrays: Value) -> Table:
+    """A row for each entry, or for the largest of many, with a figure from each array."""
+    shape, figures = np.shape(arrays[0]), np.column_stack([np.ravel(array) for array in arrays])
+    sizes, shown = np.abs(figures).max(axis=1), np.arange(len(figures))
+    if sizes.size > _ALL_SHOWN:
+        shown = np.sort(np.argsort(-sizes, kind="stable")[:_LARGEST_SHOWN])
+    rows: Table = []
+    for entry in shown:
+        index = entry_index(axes or [None] * len(shape), np.unravel_index(entry, shape))
+        rows.append((f"{name}[{index}]" if shape else name, *map(number, figures[entry])))
+    if hidden := sizes.size - shown.size:
+        rows.append((f"... and {hidden:,} {'smaller' if np.delete(sizes, shown).any() else 'zero'} entries",))
+    return rows
