@@ -6,18 +6,18 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from drodsl.arrays import Ints
-from drodsl.data.header import HEAD_ROWS, Row, find_header, name_columns, require_names, usual
+from drodsl.data.header import Row, find_header, first_rows, name_columns, require_names, usual
 from drodsl.data.spelling import decimal_marks, read_number
 from drodsl.data.table import PANDAS_VERSION, Table, fold
 from drodsl.diagnostics import Diagnostic, DroError, error
 from drodsl.files import unprotect
+from drodsl.phrases import counted
 
 _SEPARATORS = "\t;,|"
 _DECLARED_SEPARATOR = re.compile(rb'"?sep=([,;|:~^\t ])"?[,;\t ]*(?=\n|$)', re.IGNORECASE)
@@ -43,7 +43,7 @@ def head_rows(origin: str, content: bytes) -> tuple[bytes, str, list[Row]]:
         separator, content = declared[1].decode(), content[declared.end() :]
     else:
         separator = _choose_separator(origin, content)
-    return content, separator, list(islice(_rows(origin, _lines(content), separator), HEAD_ROWS))
+    return content, separator, first_rows(_rows(origin, _lines(content), separator))
 
 
 def read_delimited(origin: str, content: bytes, named: frozenset[str], classes: frozenset[str]) -> Table:
@@ -119,7 +119,7 @@ def _choose_separator(origin: str, content: bytes) -> str:
     scores = {}
     for separator in _SEPARATORS:
         with suppress(DroError):
-            rows = list(islice(_rows(origin, _lines(content), separator), HEAD_ROWS))
+            rows = first_rows(_rows(origin, _lines(content), separator))
             if not rows:
                 continue
             start = find_header(rows)
@@ -229,7 +229,7 @@ def _ragged(origin: str, row: Row, header: Row, separator: str) -> Diagnostic:
         )
     return Diagnostic(
         "ragged-row",
-        f"{origin}, line {row.line}: the row has {count} cell{'s' * (count != 1)}, "
+        f"{origin}, line {row.line}: the row has {counted(count, 'cell')}, "
         f"but the header on line {header.line} has {header.extent}",
         help=advice,
     )

@@ -1,6 +1,7 @@
 """What one reading of a table has to tell the user."""
 
 from drodsl.diagnostics import Diagnostic, DroError, Span
+from drodsl.phrases import printable
 
 _ERRORS_SHOWN = 20
 
@@ -20,7 +21,7 @@ class Findings:
             self.errors.append(diagnostic)
 
     def note(self, text: str) -> None:
-        self.notes.append("".join(c if c.isprintable() else " " for c in text))
+        self.notes.append(printable(text))
 
     def raise_errors(self) -> None:
         if self.full:

@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Iterator, Sequence
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +14,10 @@ from drodsl.data.spelling import read_number
 from drodsl.data.table import Table, fold, header_name, shown
 from drodsl.diagnostics import error
 from drodsl.files import unprotect
+from drodsl.phrases import counted
 
 HEAD_ROWS = 60  # the rows that settle a file's layout
+_COMMENT_ROWS = 1000  # the most that may come before those
 _SUMMARY = re.compile(r"(?:grand |sub)?(?:totals?|sum|summe|gesamt|mean|average):?")
 
 
@@ -40,6 +42,18 @@ class Row(NamedTuple):
     def has_number(self) -> bool:
         return any(map(read_number, self.cells))
 
+    @property
+    def is_comment(self) -> bool:
+        return self.cells[0].lstrip().startswith("#")
+
+
+def first_rows(rows: Iterator[Row]) -> list[Row]:
+    """The comments at the top, and enough rows after them to settle the layout."""
+    comments: list[Row] = []
+    while (row := next(rows, None)) and row.is_comment and len(comments) < _COMMENT_ROWS:
+        comments.append(row)
+    return [*comments, row, *islice(rows, HEAD_ROWS - 1)] if row else comments
+
 
 def usual(counts: Sequence[int]) -> int:
     """The most frequent count; of several, the largest."""
@@ -47,7 +61,21 @@ def usual(counts: Sequence[int]) -> int:
 
 
 def find_header(rows: Sequence[Row]) -> int:
-    """The header's position among nonempty rows. What is above it is narrower than the table."""
+    """The header's position among nonempty rows.
+
+    Rows that start with `#` are comments if names follow them. Otherwise the last may be the header, as
+    `numpy.savetxt` writes it.
+    """
+    comments = next((position for position, row in enumerate(rows) if not row.is_comment), 0)
+    for skipped in (comments, comments - 1) if comments else ():
+        start = skipped + _below_titles(rows[skipped:])
+        if start + 1 < len(rows) and not rows[start].has_number and rows[start + 1].has_number:
+            return start
+    return _below_titles(rows)
+
+
+def _below_titles(rows: Sequence[Row]) -> int:
+    """A title is narrower than the table."""
     width = usual([row.filled for row in rows])
     full = next(position for position, row in enumerate(rows) if row.filled >= width)
     if width == 1:
@@ -106,21 +134,32 @@ def name_columns(
         if name.strip() or cells.iloc[:, position].astype(str).str.strip().ne("").any()
     ]
     names = tuple(header_name(unprotect(written[old].strip()), new) for new, old in enumerate(kept))
-    notes = tuple(
-        f"{origin}, line {row.line}: skipped {shown(' '.join(row.cells).strip())} as a title above the header"
-        for row in titles
-    )
     cells = cells.iloc[:, kept]
-    gaps = np.flatnonzero(np.diff(lines, prepend=header.last_line) > 1)
-    if len(kept) == 1 and len(gaps):
-        notes += (
-            f"{origin}: skipped empty lines, first before line {lines[gaps[0]]}; a value may be missing",
-        )
-    if _ends_with_sums(cells):
-        notes += (f"{origin}, line {lines[-1]}: this row is the sum of the others, but was kept as a sample",)
-    table = Table(origin, names, cells, lines, decimal, notes=notes)
+    table = Table(
+        origin, names, cells, lines, decimal, notes=tuple(_notes(origin, titles, header, cells, lines))
+    )
     _refuse_summary(table, cells.iloc[-1:])
     return table
+
+
+def _notes(
+    origin: str, titles: Sequence[Row], header: Row, cells: pd.DataFrame, lines: Ints
+) -> Iterator[str]:
+    """On what was skipped, and on rows that may not be meant as samples."""
+    if titles:
+        first = shown(" ".join(" ".join(titles[0].cells).split()))
+        rest = f" and {counted(len(titles) - 1, 'more line')}" * (len(titles) > 1)
+        yield f"{origin}, line {titles[0].line}: skipped {first}{rest} as a title above the header"
+    gaps = np.flatnonzero(np.diff(lines, prepend=header.last_line) > 1)
+    if cells.shape[1] == 1 and len(gaps):
+        yield f"{origin}: skipped empty lines, first before line {lines[gaps[0]]}; a value may be missing"
+    if cells.size and cells.dtypes.iloc[0].kind == "O":
+        is_marked = cells.iloc[:, 0].astype(str).str.startswith("#").to_numpy()
+        if is_marked.any() and not is_marked.all():
+            line = lines[is_marked.argmax()]
+            yield f"{origin}, line {line}: this row starts with #, but was kept as a sample"
+    if _ends_with_sums(cells):
+        yield f"{origin}, line {lines[-1]}: this row is the sum of the others, but was kept as a sample"
 
 
 def _ends_with_sums(cells: pd.DataFrame) -> bool:

@@ -9,13 +9,12 @@ from scipy.sparse import csr_array, hstack
 from drodsl.arrays import Floats, Matrix, dense
 from drodsl.data.classes import to_classes
 from drodsl.data.findings import Findings
-from drodsl.data.marginals import load_components
+from drodsl.data.listing import load_components
 from drodsl.data.numbers import to_numbers
 from drodsl.data.samples import Classes, Samples
 from drodsl.data.selection import find, leave_out, matches, refuse_bookkeeping, select, selections
 from drodsl.data.sources import Sources, open_source
 from drodsl.data.table import Table, as_written, shown
-from drodsl.diagnostics import error
 from drodsl.ir.tables import Selection, TableFacts, TableSpec
 
 
@@ -36,8 +35,6 @@ def load_samples(spec: TableSpec, source: object) -> Samples:
         return load_components(spec, spec.listing, source)
     sources = open_source(spec, source)
     table, findings = sources.shared, Findings()
-    if table.count == 0:
-        raise error("no-rows", f"{table.origin} has no rows of data", help="a table needs one sample a row")
     for note in table.notes:
         findings.note(note)
     taken = {selection.name: _take(spec, sources, selection, findings) for selection in selections(spec)}
@@ -86,11 +83,11 @@ def _take(spec: TableSpec, sources: Sources, selection: Selection, findings: Fin
 
 def _separate_roles(spec: TableSpec, taken: dict[str, _Taken], findings: Findings) -> None:
     """A label or weight is no feature, and the adversary cannot move two copies of one column apart."""
+    if len(taken) == 1 and all(part.selection.excepting for part in taken.values()):
+        return  # nothing can clash, and there may be millions of columns
     owners: dict[tuple[Table, int], Selection] = {}
     for selection in (*filter(None, (spec.label, spec.weight)), *spec.random, *spec.given):
         part = taken[selection.name]
-        if len(taken) == 1 and selection.excepting:
-            return
         clashes = set()
         for position in part.positions:
             other = owners.get((part.table, position))

@@ -119,8 +119,8 @@ def _column(table: Table, position: int, findings: Findings, leave_out: str) -> 
         text = str(column.iloc[row]).strip()
         findings.fail(
             "ambiguous-number",
-            f"{table.place(position, row)}: `{text}` could have a decimal mark or a thousands separator",
-            help=f"write {text.replace(',', '').replace('.', '')} or {text}0; "
+            f"{table.place(position, row)}: `{text}` could have a thousands separator or a decimal mark",
+            help=f"write {text.replace(',', '').replace('.', '')} for the one, or {text}0 for the other; "
             "a comma-separated file with decimal points is never ambiguous",
         )
     faulty = np.flatnonzero(~np.isfinite(values))

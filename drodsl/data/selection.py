@@ -32,8 +32,8 @@ def matches(table: Table, name: str) -> list[int]:
         number = re.fullmatch(r"x?(0|[1-9][0-9]{0,9})", fold(name))
         return [int(number[1])] if number and int(number[1]) < len(table.names) else []
     found = table.positions.get(fold(name), [])
-    if not found:  # `sepal length` for sepal_length
-        found = [p for p, own in enumerate(table.names) if _joined(own) == _joined(name)]
+    if not found:  # `sepal length` for sepal_length, and NumPy's `# a` for a
+        found = [p for p, own in enumerate(table.names) if _joined(own.lstrip("#")) == _joined(name)]
     return [position for position in found if table.names[position] == name] or found
 
 
@@ -75,9 +75,7 @@ def select(spec: TableSpec, table: Table, selection: Selection, findings: Findin
     if not selection.excepting:
         found = [find(spec, table, column, findings) for column in selection.columns]
         return [position for position in found if position is not None]
-    left_out: set[int] = set()
-    for column in selection.columns:
-        left_out.update(matches(table, column.name))
+    left_out = {position for column in selection.columns for position in matches(table, column.name)}
     unknown = [column for column in selection.columns if not matches(table, column.name)]
     for column in unknown:
         find(spec, table, column, findings)

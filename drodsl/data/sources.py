@@ -23,6 +23,15 @@ class Sources:
 
 
 def open_source(spec: TableSpec, source: object) -> Sources:
+    """Tables with one row or more."""
+    sources = _open(spec, source)
+    if sources.shared.count == 0:
+        advice = "give each value a row" if spec.listing else "a table needs one sample a row"
+        raise error("no-rows", f"{sources.shared.origin} has no rows of data", help=advice)
+    return sources
+
+
+def _open(spec: TableSpec, source: object) -> Sources:
     if isinstance(source, str | os.PathLike):
         named = frozenset(fold(column.name) for column in named_columns(spec))
         return Sources(read_file(spec, Path(source), named))

@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
+from drodsl import limits
 from drodsl.arrays import Ints
+from drodsl.diagnostics import error
 
 PANDAS_VERSION = tuple(map(int, pd.__version__.split(".")[:2]))
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060"))
@@ -42,6 +44,15 @@ def as_written(name: str) -> str:
 def shown(cell: object) -> str:
     text = str(cell)
     return f"`{text[:57]}...`" if len(text) > 60 else f"`{text}`"
+
+
+def require_size(origin: str, size: int) -> None:
+    if size > limits.DATA_FILE_BYTES:
+        raise error(
+            "data-too-large",
+            f"{origin} holds {size:,} bytes, and the limit is {limits.DATA_FILE_BYTES:,}",
+            help="pass the data from Python, as a DataFrame or an array",
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -39,6 +39,8 @@ SAVED = {
     "margin": ("".join(f",{line}\n" for line in CLEAN.split()), [2, 3, 4]),
     "title": ("Survey, 2024\n\n" + CLEAN, [4, 5, 6]),
     "padded title": ("Umfrage, Mai;;\n;;\n" + GERMAN, [4, 5, 6]),
+    "comments as a title": ("# by me, in May, for you, 2024\n# a; b\n" + CLEAN, [4, 5, 6]),
+    "a long title of comments": ("# one, two, three\n" * 70 + GERMAN, [72, 73, 74]),
     "case and spaces": ("A , b, Kind\n1.5 , -2, yes\n1234.25, 4, no \n0.125, 6, YES\n", [2, 3, 4]),
 }
 
@@ -116,6 +118,17 @@ def test_one_column(load, refusal):
     assert "before line 4" in load("demand\n5\n\n4\n").notes[0]
     assert "line 2" in str(refusal("demand\nn/a\n5\n4\n"))
     assert "no-header" in str(refusal("5\n4\n"))
+
+
+def test_a_header_may_start_like_a_comment(load, tmp_path):
+    np.savetxt(tmp_path / "t.csv", [[1, 2], [3, 4]], delimiter=",", header="made, saved\na,b")
+    assert load(tmp_path / "t.csv", x="b, a").random.tolist() == [[2, 1], [4, 3]]
+    assert load("# of rooms,rent\n1,2\n").random_columns == ("# of rooms", "rent")
+    assert load("#,a\n#1,2\n#2,4\n3,5\n", x="a").random.tolist() == [[2], [4], [5]]
+
+
+def test_a_row_that_was_commented_out_is_pointed_out(load):
+    assert "line 3: this row starts with #" in load("name,a\nu,1\n# v,2\n", x="a").notes[0]
 
 
 def test_numbers_as_column_names(load):

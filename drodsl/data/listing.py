@@ -14,10 +14,12 @@ from drodsl.data.samples import Samples
 from drodsl.data.selection import find
 from drodsl.data.sources import open_source
 from drodsl.data.table import Table, fold, shown, tidy
-from drodsl.diagnostics import error
 from drodsl.files import unprotect
 from drodsl.ir.marginals import Marginals, Network, coin_flips, improper
 from drodsl.ir.tables import Components, Listing, TableFacts, TableSpec
+from drodsl.phrases import first_few
+
+_Names = tuple[Ints, tuple[str, ...]]  # for each row and column a code, and what the codes stand for
 
 _FAULTS = 25
 
@@ -25,8 +27,6 @@ _FAULTS = 25
 def load_components(spec: TableSpec, listing: Listing, source: object) -> Samples:
     """The table holds no samples, so all that is read is among the facts."""
     table, findings = open_source(spec, source).shared, Findings()
-    if table.count == 0:
-        raise error("no-rows", f"{table.origin} has no rows of data", help="give each value a row")
     found = {column.name: find(spec, table, column, findings) for column in spec.categories + listing.numbers}
     findings.raise_errors()
     at = {name: position for name, position in found.items() if position is not None}
@@ -38,15 +38,7 @@ def load_components(spec: TableSpec, listing: Listing, source: object) -> Sample
     ends = _names(table, [at[end.name] for end in listing.ends], findings) if listing.ends else None
     findings.raise_errors()
 
-    if by is not None:
-        owners, names = by[0][:, 0], list(by[1])
-    elif listing.value is None:
-        owners, names = np.arange(table.count), [f"{listing.name}[{k}]" for k in range(table.count)]
-    elif ends is not None:
-        pairs = ends[0] if listing.is_directed else np.sort(ends[0])
-        owners, names = pd.factorize(pairs @ [len(ends[1]), 1])[0], []
-    else:
-        owners, names = np.zeros(table.count, dtype=np.intp), [listing.name]
+    owners, names = _owners(listing, table.count, by, ends)
     first = np.unique(owners, return_index=True)[1]
     network = None
     if ends is not None:
@@ -90,6 +82,18 @@ def load_components(spec: TableSpec, listing: Listing, source: object) -> Sample
     return Samples(table.origin, empty, (), empty, (), None, {}, np.ones(1), None, facts, notes)
 
 
+def _owners(listing: Listing, count: int, by: _Names | None, ends: _Names | None) -> tuple[Ints, list[str]]:
+    """The component of each row, and the names. Arcs told apart by their ends get theirs later."""
+    if by is not None:
+        return by[0][:, 0], list(by[1])
+    if listing.value is None:
+        return np.arange(count), [f"{listing.name}[{k}]" for k in range(count)]
+    if ends is not None:
+        pairs = ends[0] if listing.is_directed else np.sort(ends[0])
+        return pd.factorize(pairs @ [len(ends[1]), 1])[0], []
+    return np.zeros(count, dtype=np.intp), [listing.name]
+
+
 def _note_loose_ends(table: Table, network: Network, findings: Findings) -> None:
     """A misspelt node leaves a valid network, but one with a start or an end too many."""
     tails, heads = network.tails, network.heads
@@ -99,7 +103,7 @@ def _note_loose_ends(table: Table, network: Network, findings: Findings) -> None
         kinds = {"only one edge reaches": np.flatnonzero(np.bincount(np.r_[tails, heads]) == 1)}
     for what, nodes in kinds.items():
         if nodes.size > network.is_directed:
-            listed = ", ".join(shown(network.nodes[node]) for node in nodes[:8]) + ", ..." * (nodes.size > 8)
+            listed = first_few([shown(network.nodes[node]) for node in nodes])
             findings.note(f"{table.origin}: {what} {listed}")
 
 
@@ -111,7 +115,7 @@ def _arc_names(network: Network) -> list[str]:
     return [f"{name} ({k + 1})" if k else name for name, k in zip(names, repeats, strict=True)]
 
 
-def _names(table: Table, positions: list[int], findings: Findings) -> tuple[Ints, tuple[str, ...]]:
+def _names(table: Table, positions: list[int], findings: Findings) -> _Names:
     """A code for each cell, and the names in order of appearance. Two spellings of one name are refused."""
     cells = [table.column(position).tolist() for position in positions]
     texts = [_text(cell, table.lines is not None) for row in zip(*cells, strict=True) for cell in row]
