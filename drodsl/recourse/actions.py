@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from drodsl.arrays import Floats, Ints, dense
+from drodsl.data.distribution import outcomes_of
 from drodsl.data.instance import Instance
 from drodsl.data.load import load_samples
 from drodsl.data.samples import Samples
@@ -37,7 +38,8 @@ class Actions:
         table, is_single = self._as_table(outcome)
         stage, (read, outcomes) = self.chooser.stage, self._read(table)
         offsets = Evaluator(self.decisions, outcomes)(stage.offset)
-        found = self.chooser(np.broadcast_to(offsets, (len(offsets), read.count)))
+        at_samples = Evaluator(self.decisions, outcomes_of(self._samples))(stage.offset)
+        found = self.chooser.widened(at_samples)(np.broadcast_to(offsets, (len(offsets), read.count)))
         for row in (failed := np.flatnonzero(np.isinf(found.costs)))[:1].tolist():
             place = "this outcome" if is_single else read.place(row)
             place += f", nor at {failed.size - 1:,} more after it" * (failed.size > 1)
@@ -66,14 +68,10 @@ class Actions:
     @cached_property
     def _declared(self) -> dict[str, tuple[str, ...]]:
         """The columns of each `random` and `given` name that the second stage uses."""
-        found = {}
+        samples, found = self._samples, {}
         for node in nodes([self.chooser.stage.offset]):
             if isinstance(node, ex.Random | ex.Given):
-                columns = (
-                    self._samples.random_columns
-                    if isinstance(node, ex.Random)
-                    else self._samples.given_columns
-                )
+                columns = samples.random_columns if isinstance(node, ex.Random) else samples.given_columns
                 found[node.name] = columns[node.start : node.start + math.prod(node.dims)]
         return found
 
@@ -93,11 +91,9 @@ class Actions:
             return pd.DataFrame([cells]) if is_single else cells, is_single
         if not isinstance(outcome, list | tuple | np.ndarray | int | float | np.number):
             return outcome, False
-        array, columns = (
-            np.array(outcome, dtype=object, ndmin=1),
-            self._samples.random_columns + self._samples.given_columns,
-        )
-        if array.size and isinstance(array.flat[0], Mapping):
+        array = np.array(outcome, dtype=object, ndmin=1)
+        columns = self._samples.random_columns + self._samples.given_columns
+        if array.size and all(isinstance(row, Mapping) for row in array.flat):
             return pd.DataFrame([self._by_column(row) for row in array.flat]), False
         if array.ndim > 2 or array.shape[-1] != len(columns):
             message = (
@@ -141,24 +137,19 @@ class Actions:
             categories=(Column(label.column, span),) if label else (),
         )
         read = load_samples(spec, table)
-        values, position = (
-            np.c_[dense(read.given), np.zeros(read.count)],
-            {name: k for k, name in enumerate(used)},
-        )
+        values = np.c_[dense(read.given), np.zeros(read.count)]  # the zeros stand in for unused columns
+        position = {name: k for k, name in enumerate(used)}
         random, given = (
             values[:, [position.get(name, -1) for name in columns]]
             for columns in (samples.random_columns, samples.given_columns)
         )
-        return read, Outcomes(random, given, self._labels(read) if label else np.zeros(1, dtype=np.intp))
+        return read, Outcomes(random, given, self._labels(read)) if label else Outcomes(random, given)
 
     def _labels(self, read: Samples) -> Ints:
         label = self._samples.label
         assert label is not None
-        known, found = (
-            {fold(str(name)): k for k, name in enumerate(label.names)},
-            read.categories[label.column],
-        )
-        codes = []
+        known = {fold(str(name)): k for k, name in enumerate(label.names)}
+        found, codes = read.categories[label.column], []
         for name in found.names:
             code = label.names.index(name) if name in label.names else known.get(fold(str(name)))
             if code is None:

@@ -50,22 +50,20 @@ def two_stage_result(
     menu = None if request.is_late else bound.binding_points(restated, outcome, request)
     relaxed = None if menu is None else bound.relaxation(restated, menu)
     finders[_place(restated)] = partial(_worst_found, relaxed, outcome)
-    # The relaxation knows of no change in Pyomo. Another approximation may have lost the safe side.
-    sense, upper, lower = model.objective.sense if model.objective else 1, None, None
-    if model.objective and (result.exact or (result.bounds and _ends(result.bounds, sense)[1] is not None)):
-        upper = outcome.upper
-        lower = relaxed.lower(request) if relaxed and not (is_edited or request.is_late) else None
     result = replace(result, worst_cases=WorstCases(finders))
+    # Lower and upper are those of sense * objective. Another approximation may have lost the upper one.
+    sense, upper, lower = model.objective.sense if model.objective else 1, None, None
+    safe_side = result.bounds and (result.bounds.upper if sense > 0 else result.bounds.lower)
+    if model.objective and (result.exact or safe_side is not None):
+        upper = outcome.upper
+        if relaxed and not (is_edited or request.is_late):  # the relaxation knows of no change in Pyomo
+            lower = relaxed.lower(request)
     if upper is not None and lower is not None:
         lower, candidate = min(lower, upper), outcome.candidate
         if result.exact and candidate and candidate.distance(upper, lower) <= GAP:
             return replace(result, messages=(*result.messages, _NOTHING_LOST))
     bounds = Bounds(*[None if end is None else sense * end + 0.0 for end in (lower, upper)][::sense])
     return replace(result, exact=False, bounds=bounds, messages=(*result.messages, _APPROXIMATE))
-
-
-def _ends(bounds: Bounds, sense: int) -> list[float | None]:
-    return [bounds.lower, bounds.upper][::sense]
 
 
 def _without_solution(

@@ -67,13 +67,13 @@ def binding_points(restated: Restated, outcome: Outcome, request: Request) -> Me
     if candidate is not None and not candidate.has_proof and not request.is_late:
         candidate = solved(_with_integers_fixed(candidate, outcome.decisions), request).candidate
     case = Case(replace(restated.source, model=restated.valued), restated.risk, outcome.decisions)
-    if restated.form is Form.LIFTED_RULES:
-        duals = candidate.compiled.duals.values() if candidate and candidate.has_proof else ()
-        for dual in duals:
-            if isinstance(dual, RulesDual) and candidate and candidate.solution.multipliers is not None:
-                return _best_few(case, dual.binding_moves(candidate.solution.multipliers))
-        return samples_alone(restated)
-    return None if candidate is None else _without_samples(case, candidate)
+    if restated.form is not Form.LIFTED_RULES:
+        return None if candidate is None else _without_samples(case, candidate)
+    if candidate and candidate.has_proof and (multipliers := candidate.solution.multipliers) is not None:
+        for dual in candidate.compiled.duals.values():
+            if isinstance(dual, RulesDual):
+                return _best_few(case, dual.binding_moves(multipliers))
+    return samples_alone(restated)
 
 
 def _with_integers_fixed(candidate: Candidate, decisions: Mapping[str, Floats]) -> Instance:
@@ -96,7 +96,7 @@ def _best_few(case: Case, moves: Floats) -> Menu:
     if whole.tolls is not None:
         values = values - best_price(whole, values, case.samples.weights) * whole.tolls
     rows, kept = np.arange(len(points)), [own[:, 0]]
-    near = 1e-4 * (np.ptp(points, axis=(0, 1)))
+    near = 1e-4 * np.ptp(points, axis=(0, 1))
     for _ in range(_POINTS_KEPT):  # many rows bind at one point
         values = np.where((np.abs(points - kept[-1][:, None]) <= near).all(axis=2), -np.inf, values)
         kept.append(points[rows, values.argmax(axis=1)])
@@ -109,11 +109,8 @@ def _without_samples(case: Case, candidate: Candidate) -> Menu | None:
     ambiguity, members = case.risk.ambiguity, []
     for risk in candidate.compiled.duals:
         assert risk.ambiguity is not None
-        if (risk.table, risk.ambiguity.kind, risk.ambiguity.name) == (
-            case.risk.table,
-            ambiguity.kind,
-            ambiguity.name,
-        ):
+        is_same_set = (risk.ambiguity.kind, risk.ambiguity.name) == (ambiguity.kind, ambiguity.name)
+        if is_same_set and risk.table == case.risk.table:
             found = candidate.adversary(risk)
             if found is not None and kind_of(ambiguity.kind).excess(case, found.distribution) <= GAP:
                 members.append(found.distribution)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
 
+import highspy
 import numpy as np
 from scipy import sparse
 
@@ -15,11 +15,20 @@ from drodsl.conic.cones import Cone
 from drodsl.diagnostics import error
 from drodsl.ir.atoms import Atom, Graph, Trend
 from drodsl.lowering.context import Place
-from drodsl.recourse.stage import Sparse, Stage
+from drodsl.recourse.stage import Sparse, Stage, applied
 from drodsl.verify.recourse import COST
 
 _COLUMNS_AT_ONCE = 3000  # so many outcomes share one linear program, and each starts from the last basis
-_FORGIVEN = 1e-6  # of a row's size: first-stage decisions meet their constraints only to a solver's tolerance
+FORGIVEN = 1e-6  # of a row's size: first-stage decisions meet their constraints only to a solver's tolerance
+_OPTIONS = {
+    "output_flag": False,
+    "mip_rel_gap": 0.0,
+    "mip_abs_gap": 0.0,
+    "primal_feasibility_tolerance": 1e-9,
+    "dual_feasibility_tolerance": 1e-9,
+    "infinite_bound": np.inf,  # or a row's bound of 1e20 would be no bound
+    "small_matrix_value": 1e-12,  # the least that HiGHS allows; it drops smaller coefficients
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +48,11 @@ class Chooser:
         self._upper = stage.per_entry(lambda v: np.inf if v.upper is None else v.upper)
         self._integer = stage.per_entry(lambda v: float(v.integer)) > 0
 
+    def widened(self, offsets: Floats) -> Chooser:
+        """With sizes no less than these offsets, which show how large the first-stage decisions are."""
+        largest = np.abs(offsets).max(axis=1, where=np.isfinite(offsets), initial=0)
+        return Chooser(self.stage, np.maximum(self.sizes, largest))
+
     def __call__(self, offsets: Floats) -> Choices:
         stage, rows = self.stage, self._rows
         is_defined = np.isfinite(offsets).all(axis=0)
@@ -47,10 +61,12 @@ class Chooser:
         actions = program.solve(offsets, self._integer)[0]
         blamed = np.zeros((rows.size, is_defined.size), dtype=bool)
         if (failed := np.flatnonzero(np.isnan(actions[0]))).size:
-            sizes = np.maximum(self.sizes[rows], np.abs(offsets).max(axis=1))
-            sizes = np.where(sizes > 0, np.maximum(sizes, _FORGIVEN * sizes.max()), sizes.max() or 1)
+            # Each outcome is judged by its own size, so that a huge one excuses nothing in the others.
+            sizes = np.maximum(self.sizes[rows, None], np.abs(offsets[:, failed]))
+            largest = np.where(sizes.any(axis=0), sizes.max(axis=0), 1)
+            sizes = np.where(sizes > 0, np.maximum(sizes, FORGIVEN * largest), largest)
             misses, blamed[:, failed] = self._misses(program, offsets[:, failed], sizes)
-            is_near = (np.abs(misses) <= _FORGIVEN * sizes[:, None]).all(axis=0)
+            is_near = (np.abs(misses) <= FORGIVEN * sizes).all(axis=0)
             eased = (offsets[:, failed] - misses)[:, is_near]
             actions[:, failed[is_near]] = program.solve(eased, self._integer)[0]
         actions = np.clip(actions, self._lower[:, None], self._upper[:, None])
@@ -77,7 +93,7 @@ class Chooser:
         elastic = replace(
             program,
             matrix=sparse.csr_array(sparse.hstack([program.matrix, -easing, easing], format="csr")),
-            cost=np.r_[np.zeros(width), np.tile(sizes.min() / sizes, 2)],
+            cost=np.c_[np.zeros((sizes.shape[1], width)), np.tile((sizes.min(axis=0) / sizes).T, 2)],
             lower=np.r_[program.lower, np.zeros(2 * count)],
             upper=np.r_[program.upper, np.full(2 * count, np.inf)],
         )
@@ -93,16 +109,19 @@ class Chooser:
 
 @dataclass(frozen=True, eq=False)
 class _Program:
+    """Minimise cost . y within the bounds, with matrix @ y + offset <= 0, or == 0."""
+
     matrix: Sparse
     is_equality: Bools
-    cost: Floats
+    cost: Floats  # one for all the outcomes, or a row for each
     lower: Floats
     upper: Floats
 
     def solve(self, offsets: Floats, integer: Bools) -> tuple[Floats, Floats]:
-        """The values and the rows' multipliers for each column of offsets; nan for one with no solution."""
-        import highspy
+        """The values and the rows' multipliers for each column of offsets.
 
+        Columns are solved several at a time, and where one has no solution, all those with it get nan.
+        """
         (rows, width), count = self.matrix.shape, offsets.shape[1]
         values, prices = np.full((count, width), np.nan), np.zeros((count, rows))
         copies = 1 if integer.any() else max(1, min(count, _COLUMNS_AT_ONCE // width))
@@ -111,12 +130,17 @@ class _Program:
         row_units[row_units == 0] = 1
         tops = -offsets.T / row_units
         unit = 1.0 if integer.any() else min(float(np.abs(tops).max(initial=0)) or 1.0, 1.0)
-        highs = self._loaded(highspy, copies, row_units, unit, integer)
+        sizes = np.abs(self.cost[self.cost != 0])
+        cost_unit = np.sqrt(sizes.min() * sizes.max()) if sizes.size else 1.0
+        costs = np.broadcast_to(self.cost / cost_unit, (count, width))
+        highs = self._loaded(copies, row_units, unit, integer)
+        columns = np.arange(copies * width, dtype=np.int32)
         positions, is_equality = np.arange(copies * rows, dtype=np.int32), np.tile(self.is_equality, copies)
         for start in range(0, count, copies):
             chosen = np.minimum(np.arange(start, start + copies), count - 1)
             upper = tops[chosen].ravel() / unit
             highs.changeRowsBounds(upper.size, positions, np.where(is_equality, upper, -np.inf), upper)
+            highs.changeColsCost(columns.size, columns, costs[chosen].ravel())
             highs.run()
             if highs.getModelStatus() == highspy.HighsModelStatus.kOptimal:
                 solution = highs.getSolution()
@@ -125,33 +149,19 @@ class _Program:
                     prices[chosen] = np.reshape(solution.row_dual, (copies, rows)) / row_units
         return values.T, prices.T
 
-    def _loaded(self, highspy: Any, copies: int, row_units: Floats, unit: float, integer: Bools) -> Any:
+    def _loaded(self, copies: int, row_units: Floats, unit: float, integer: Bools) -> highspy.Highs:
         highs = highspy.Highs()
-        options = {"output_flag": False, "mip_rel_gap": 0.0, "mip_abs_gap": 0.0}
-        options |= {f"{side}_feasibility_tolerance": 1e-9 for side in ("primal", "dual")}
-        for name, value in options.items():
+        for name, value in _OPTIONS.items():
             highs.setOptionValue(name, value)
         scaled = sparse.diags_array(1 / row_units) @ self.matrix
         matrix = sparse.csr_array(sparse.kron(sparse.eye_array(copies), scaled, format="csr"))
         rows, width = matrix.shape
-        columns = np.arange(width, dtype=np.int32)
         highs.addVars(width, np.tile(self.lower / unit, copies), np.tile(self.upper / unit, copies))
-        sizes = np.abs(self.cost[self.cost != 0])
-        cost_unit = np.sqrt(sizes.min() * sizes.max()) if sizes.size else 1.0
-        highs.changeColsCost(width, columns, np.tile(self.cost / cost_unit, copies))
         free = np.full(rows, np.inf)
         highs.addRows(rows, -free, free, matrix.nnz, matrix.indptr[:-1], matrix.indices, matrix.data)
         if integer.any():
-            highs.changeColsIntegrality(width, columns, integer.astype(np.uint8))
+            highs.changeColsIntegrality(width, np.arange(width, dtype=np.int32), integer.astype(np.uint8))
         return highs
-
-
-def applied(matrix: Sparse, vectors: Affine) -> Affine:
-    """matrix @ v for each of the vectors v, which follow one another."""
-    (height, width), entries = matrix.shape, matrix.tocoo()
-    copies = np.arange(vectors.size // width)[:, None]
-    products = vectors.take(copies * width + entries.coords[1]) * np.tile(entries.data, copies.size)
-    return products.scatter((copies * height + entries.coords[0]).ravel(), copies.size * height)
 
 
 def cost_atom(chooser: Chooser) -> Atom:
@@ -159,8 +169,9 @@ def cost_atom(chooser: Chooser) -> Atom:
     stage = chooser.stage
 
     @lru_cache(maxsize=2)  # a certificate asks for the same outcomes several times
-    def costs(offsets: bytes) -> Floats:
-        return chooser(np.frombuffer(offsets).reshape(stage.owners.size, -1)).costs
+    def costs(packed: bytes) -> Floats:
+        offsets = np.frombuffer(packed).reshape(stage.owners.size, -1)
+        return chooser.widened(offsets)(offsets).costs
 
     def epigraph(graph: Graph, above: Affine, offset: Affine, _: float) -> None:
         assert isinstance(graph, Place)

@@ -12,6 +12,7 @@ from drodsl.ir.model import Model, Objective
 from drodsl.ir.stages import holders
 from drodsl.recourse import bound, build
 from drodsl.recourse.restate import UNMET, Form, NoRecourse, Restated, restate
+from drodsl.recourse.stage import listed
 from drodsl.solving.conflicts import conflict
 from drodsl.solving.request import Outcome, Request
 
@@ -37,8 +38,7 @@ def explain(restated: Restated, request: Request, claimant: str) -> tuple[str, b
     if not (conditions := conflict(joined, request, claimant, partial(_feasible, restated, at_samples))):
         return None
     names = [str(condition) for condition in conditions]
-    listed = " and ".join([", ".join(names[:-1]), names[-1]] if len(names) > 1 else names)
-    verdict = f"{listed} cannot hold{' together' * (len(names) > 1)}"
+    verdict = f"{listed(names)} cannot hold{' together' * (len(names) > 1)}"
     later = {each.name for each in second.variables} | {each.name for each in second.constraints}
     if not any(condition.name in later for condition in conditions):
         return verdict, restated.form.is_exact or at_samples

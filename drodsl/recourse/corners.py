@@ -114,5 +114,5 @@ def _last_slopes(loss: ex.Expr, rays: Floats, chooser: Chooser) -> Floats | None
         return replace(node, args=tuple(args))
 
     visit = build.substitution(far)
-    slopes = Evaluator(outcomes=Outcomes(rays, np.zeros((1, 0)), np.zeros(1, dtype=np.intp)))(visit(loss))
+    slopes = Evaluator(outcomes=Outcomes(rays))(visit(loss))
     return np.where(np.isnan(slopes), np.inf, slopes)  # a factor of 0 does not excuse a missing recourse

@@ -9,11 +9,18 @@ import numpy as np
 from drodsl import limits
 from drodsl.ambiguity import kind_of
 from drodsl.arrays import Floats, Ints
+from drodsl.conic.affine import Affine
 from drodsl.data.instance import Instance
 from drodsl.diagnostics import DroError
 from drodsl.ir import expressions as ex
 from drodsl.ir.model import Constraint, Model, Variable
+from drodsl.ir.rewrite import integrand
 from drodsl.ir.sets import Ambiguity, Support
+from drodsl.lowering.context import Context, Mode
+from drodsl.lowering.norms import is_separable
+from drodsl.lowering.pieces import Loss
+from drodsl.lowering.scope import Scope
+from drodsl.lowering.supports import ConicSupport
 from drodsl.recourse import build
 from drodsl.recourse.elimination import Part
 from drodsl.recourse.stage import Stage
@@ -47,6 +54,24 @@ def _combined(stage: Stage, blocks: Sequence[tuple[Ints, Floats]]) -> ex.Expr:
         index[: used.shape[1], :, k] = rows[used].T
         factors[: used.shape[1], :, k] = np.take_along_axis(weights, used, axis=1).T
     return build.total(stage.terms(index, factors))
+
+
+def are_few(instance: Instance, risk: ex.Risk, generic: bool) -> bool:
+    """Counted as the set will see them: over a box, maxima of separate values are not multiplied out."""
+    assert risk.ambiguity is not None
+    options, loss = risk.ambiguity.options, integrand(risk)
+    context = Context(instance, Mode(), lambda _, inner: Affine.constant(np.zeros(inner.dims)))
+    for v in instance.model.variables:
+        context.decisions[v.name] = context.builder.variables(v.name, tuple(map(int, v.shape)))
+    support = options.get("support") and ConicSupport.lower(context, options["support"])
+    is_box, is_bare = not support or support.box is not None, risk.ambiguity.kind == "support"
+    is_l1 = options.get("order") == 1 and is_separable(options["norm"]) and not generic
+    scope = Scope(context, context.strata(risk.table, loss)[0], moves=True)
+    whole = Loss(scope, scope.lower(loss), risk.span)
+    separates = is_box and (is_bare or is_l1)
+    count = max((part.piece_count() for part in (whole.parts() if separates else [whole])), default=1)
+    is_confined = support and not separates and risk.ambiguity.kind == "wasserstein"
+    return count <= (limits.RECOURSE_CONFINED_PIECES if is_confined else limits.RECOURSE_PIECES)
 
 
 def at_worst_point(operand: ex.Expr, stage: Stage, ambiguity: Ambiguity) -> ex.Expr:

@@ -21,8 +21,7 @@ from drodsl.lowering.context import Place
 from drodsl.lowering.norms import SlopeBound, unit_lengths
 from drodsl.lowering.scope import FIRST_KINK
 from drodsl.lowering.supports import ConicSupport
-from drodsl.recourse.choices import applied
-from drodsl.recourse.stage import Sparse
+from drodsl.recourse.stage import Sparse, applied
 
 if TYPE_CHECKING:
     from drodsl.conic.products import Point

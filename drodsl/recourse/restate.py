@@ -10,26 +10,19 @@ from functools import partial
 
 import numpy as np
 
-from drodsl import limits
 from drodsl.ambiguity import kind_of
-from drodsl.arrays import Floats, Ints
-from drodsl.conic.affine import Affine
+from drodsl.arrays import Floats
 from drodsl.data.distribution import outcomes_of
 from drodsl.data.instance import Instance
 from drodsl.diagnostics import DroError, error
 from drodsl.ir import expressions as ex
 from drodsl.ir.evaluate import Evaluator
-from drodsl.ir.model import Constraint, Model, Variable
-from drodsl.ir.rewrite import integrand
-from drodsl.lowering.context import Context, Mode
-from drodsl.lowering.norms import is_separable
-from drodsl.lowering.pieces import Loss
-from drodsl.lowering.scope import Scope
-from drodsl.lowering.supports import ConicSupport
+from drodsl.ir.model import Constraint, Model
 from drodsl.recourse import build, menus, pieces, rules
-from drodsl.recourse.choices import Chooser, cost_atom
+from drodsl.recourse.choices import FORGIVEN, Chooser, cost_atom
 from drodsl.recourse.corners import corners
 from drodsl.recourse.elimination import eliminate
+from drodsl.recourse.one_rule import with_one_rule
 from drodsl.recourse.stage import Stage, standard_form
 from drodsl.solving.request import Request
 from drodsl.solving.settle import Settler
@@ -88,7 +81,7 @@ def restate(source: Instance, generic: bool = False) -> Restated:
         and ex.Uses.RANDOM in stage.offset.uses
     )
     if not moves and ex.Uses.DECISION not in stage.offset.uses:
-        _require_choices(source, chooser)
+        _require_choices(source, Chooser(stage, FORGIVEN * chooser.sizes))
     priced = partial(_priced, measures)
     model, true = replace(source.model, second_stage=None), priced(_best_cost(chooser))
     valued = build.replaced(model, true)
@@ -102,7 +95,7 @@ def restate(source: Instance, generic: bool = False) -> Restated:
     if (parts := eliminate(stage)) is not None:
         risks = priced(pieces.cost(stage, parts))
         instance = replace(source, model=build.replaced(model, risks))
-        if _has_few_pieces(instance, risks[first], generic):
+        if pieces.are_few(instance, risks[first], generic):
             exact = pieces.with_feasibility(instance, stage, parts, ambiguity, chooser.sizes)
             if exact is not None:
                 return restated(Form.PIECES, exact)
@@ -114,7 +107,7 @@ def restate(source: Instance, generic: bool = False) -> Restated:
     if ambiguity.kind == "wasserstein":
         lifted = {risk: rules.lifted(each, stage) for risk, each in true.items()}
         return restated(Form.LIFTED_RULES, build.replaced(model, lifted))
-    model, cost = _with_rules(replace(source, model=model), stage, first)
+    model, cost = with_one_rule(replace(source, model=model), stage, first)
     return restated(Form.RULES, build.replaced(model, priced(cost)))
 
 
@@ -133,6 +126,7 @@ def _best_cost(chooser: Chooser) -> ex.Expr:
 def _priced(
     measures: Mapping[ex.Risk, Sequence[tuple[ex.Expr, float]]], cost: ex.Expr
 ) -> dict[ex.Expr, ex.Risk]:
+    """Each measure, with that expression for the second stage's cost."""
     return {
         risk: replace(risk, args=tuple(build.add(rest, build.scale(f, cost)) for rest, f in terms))
         for risk, terms in measures.items()
@@ -152,7 +146,7 @@ def _sizes(instance: Instance, stage: Stage) -> Floats:
 
 
 def _require_choices(instance: Instance, chooser: Chooser) -> None:
-    """Where no first-stage decision can help."""
+    """Where no first-stage decision can help. No solver has blurred these offsets, so little is forgiven."""
     stage, samples = chooser.stage, instance.samples(chooser.stage.table)
     found = chooser(_offsets(instance, stage, 0.0))
     for row in np.flatnonzero(found.blamed.any(axis=0) & (samples.weights > 0))[:1].tolist():
@@ -160,60 +154,3 @@ def _require_choices(instance: Instance, chooser: Chooser) -> None:
         named = stage.named(np.flatnonzero(found.blamed[:, row]))
         message = f"no recourse meets {named} at {place}"
         raise NoRecourse(*error("recourse", message, stage.span, help=UNMET).diagnostics)
-
-
-def _has_few_pieces(instance: Instance, risk: ex.Risk, generic: bool) -> bool:
-    """Counted as the set will see them: over a box, maxima of separate values are not multiplied out."""
-    assert risk.ambiguity is not None
-    options, loss = risk.ambiguity.options, integrand(risk)
-    context = Context(instance, Mode(), lambda _, inner: Affine.constant(np.zeros(inner.dims)))
-    for v in instance.model.variables:
-        context.decisions[v.name] = context.builder.variables(v.name, tuple(map(int, v.shape)))
-    support = options.get("support") and ConicSupport.lower(context, options["support"])
-    is_box, is_bare = not support or support.box is not None, risk.ambiguity.kind == "support"
-    is_l1 = options.get("order") == 1 and is_separable(options["norm"]) and not generic
-    scope = Scope(context, context.strata(risk.table, loss)[0], moves=True)
-    whole = Loss(scope, scope.lower(loss), risk.span)
-    separates = is_box and (is_bare or is_l1)
-    count = max((part.piece_count() for part in (whole.parts() if separates else [whole])), default=1)
-    is_confined = support and not separates and risk.ambiguity.kind == "wasserstein"
-    return count <= (limits.RECOURSE_CONFINED_PIECES if is_confined else limits.RECOURSE_PIECES)
-
-
-def _with_rules(instance: Instance, stage: Stage, risk: ex.Risk) -> tuple[Model, ex.Expr]:
-    """y = intercept + slope @ outcome, whose rows hold at every point. With the cost of that y."""
-    assert risk.ambiguity is not None
-    model, span, (height, entries) = instance.model, stage.span, stage.matrix.shape
-    if stage.offset.uses & (ex.Uses.GIVEN | ex.Uses.LABEL):
-        message = (
-            f"under `{risk.ambiguity.name}`, constraints on recourse cannot use `given` values or labels"
-        )
-        raise error("recourse", message, span, help="declare them `random`, or use `wasserstein`")
-    if height > limits.RISK_ENTRIES:
-        message = f"the second stage has {height:,} rows, and affine rules take {limits.RISK_ENTRIES:,}"
-        raise error("limit", message, span)
-    width = instance.samples(stage.table).random.shape[1]
-    intercept, slope = (
-        Variable(next(build.free_names(model, name)), shape, span)
-        for name, shape in (("rule_intercept", (entries,)), ("rule_slope", (entries, width)))
-    )
-    outcome = ex.Random(shape=(width,), span=span, name="outcome", table=stage.table, start=0)
-
-    def weighted(columns: Ints, weights: Floats) -> ex.Expr:
-        rates = build.take(build.decision(slope), columns[:, None] * width + np.arange(width))
-        actions = build.add(build.take(build.decision(intercept), columns), build.dot(rates, outcome))
-        return build.dot(build.constant(weights, span), actions)
-
-    model = replace(model, variables=(*model.variables, intercept, slope))
-    for k, condition in enumerate(stage.conditions):
-        rows = []
-        for entry, row in enumerate(np.flatnonzero(stage.owners == k)):
-            terms, excess = stage.matrix[[row]], build.take(condition.offset, entry)
-            if terms.nnz:
-                excess = build.add(excess, weighted(terms.indices.astype(np.intp), terms.data))
-            rows += [excess, build.scale(-1, excess)][: 1 + condition.is_equality]
-        worst = build.stack([pieces.at_worst_point(row, stage, risk.ambiguity) for row in rows])
-        name = next(build.free_names(model, f"{condition.name}_rule"))
-        constraint = Constraint(name, False, worst, False, condition.span)
-        model = replace(model, constraints=(*model.constraints, constraint))
-    return model, weighted(np.arange(entries), stage.cost)

@@ -33,15 +33,14 @@ from drodsl.diagnostics import error
 from drodsl.ir import expressions as ex
 from drodsl.ir.rewrite import integrand
 from drodsl.ir.sets import Region
-from drodsl.lowering.context import Context
+from drodsl.lowering.context import Context, Place
 from drodsl.lowering.norms import length, unit_lengths
 from drodsl.lowering.pieces import Loss
 from drodsl.lowering.scope import FIRST_KINK, Scope
 from drodsl.lowering.strata import Stratum
 from drodsl.lowering.supports import ConicSupport
-from drodsl.recourse.choices import applied
 from drodsl.recourse.premiums import Premium
-from drodsl.recourse.stage import Stage
+from drodsl.recourse.stage import Stage, applied
 from drodsl.verify import recourse as verify
 
 if TYPE_CHECKING:
@@ -131,6 +130,7 @@ class _Rules:
         if support.box is not None:
             stratum.reach = np.minimum(stratum.reach, support.box[1] - support.box[0])
         offset, pieces = _lowered(_CostApart(context, stratum, moves=True), loss, risk)
+        # The rows are the stage's inequalities, then the pieces, each of which holds a share of the cost.
         shares = np.bincount(pieces.row, pieces.value * (pieces.slot == _COST), pieces.size)
         terms = Affine.stack([offset.take(stage.sides) * stage.signs, pieces.where(pieces.slot != _COST)])
         matrix = sparse.csr_array(
@@ -148,6 +148,7 @@ class _Rules:
             rates.variables("rule_by_distance", entries) if self.order < math.inf else absent,
             place.variables("rule_by_square", entries) if self.order == 2 else absent,
         )
+        # Each row's coefficients of 1, m, u and (u / radius)^2: from the rule, and then from the offsets.
         self.levels, self.slopes, linear, square = (applied(matrix, part) for part in self.rule)
         random, fixed = stratum.split(terms.feature)
         entry = (random - 1) * self.count + terms.row
@@ -161,13 +162,19 @@ class _Rules:
         is_matched = np.r_[stage.is_equality[stage.sides], np.zeros(pieces.size, dtype=bool)]
         is_matched &= not support.rows_in(Region.ZERO).size
         matched, self.open = np.flatnonzero(is_matched[: stage.kept.size]), np.flatnonzero(~is_matched)
-        for part in (level, self.slopes, linear, square) if matched.size else ():
+        parts = (level, self.slopes, linear, square)
+        for part in parts if matched.size else ():
             rows = self._columns(part, matched)
             if (used := np.unique(rows.row)).size:
                 replace(place, name="rule_equation").constrain(rows.take(used), Cone.ZERO)
-        level, slopes, linear, square = (
-            self._columns(p, self.open) for p in (level, self.slopes, linear, square)
+        self.premium, self.family = self._at_every_move(
+            place, rates, *(self._columns(part, self.open) for part in parts)
         )
+
+    def _at_every_move(
+        self, place: Place, rates: Place, level: Affine, slopes: Affine, linear: Affine, square: Affine
+    ) -> tuple[Premium, int]:
+        """Imposes the open rows by the rule at the top of this file, with a, b and c as the last three."""
         limit = -linear
         if self.order != 1:
             steepness = rates.variables("slope_norm", self.open.size)
@@ -177,8 +184,8 @@ class _Rules:
                 curve = replace(place, name="transport_gain_bound")
                 curve.constrain(Affine.interleave([-4 * square, gain, spent]), Cone.ROTATED, 3)
             level += gain
-        self.premium = Premium(rates, support, self.norm, slopes, limit)
-        self.family = place.constrain(-level - self.premium.value)
+        premium = Premium(rates, self.support, self.norm, slopes, limit)
+        return premium, place.constrain(-level - premium.value)
 
     def _columns(self, matrix: Affine, chosen: Ints) -> Affine:
         return matrix.take(np.arange(matrix.size).reshape(-1, self.count)[:, chosen])

@@ -17,6 +17,7 @@ from scipy import sparse
 
 from drodsl import limits
 from drodsl.arrays import Bools, Floats, Ints
+from drodsl.conic.affine import Affine
 from drodsl.diagnostics import Span, error
 from drodsl.ir import expressions as ex
 from drodsl.ir.curvature import slopes
@@ -84,8 +85,7 @@ class Stage:
         return _split(self.variables, entries)
 
     def named(self, rows: Iterable[int]) -> str:
-        names = list(dict.fromkeys(str(self.conditions[self.owners[row]]) for row in sorted(rows)))
-        return " and ".join([", ".join(names[:-1]), names[-1]] if len(names) > 1 else names)
+        return listed([*dict.fromkeys(str(self.conditions[self.owners[row]]) for row in sorted(rows))])
 
     def terms(self, rows: Ints, weights: Floats) -> ex.Expr:
         """weights * h[rows], which mentions only the conditions that it needs."""
@@ -95,6 +95,18 @@ class Stage:
             entries = build.take(self.conditions[owner].offset, within)
             parts.append(build.scale(weights * (owners == owner), entries))
         return build.add(*parts) if parts else build.constant(np.zeros(rows.shape), self.span)
+
+
+def listed(names: Sequence[str]) -> str:
+    return " and ".join([", ".join(names[:-1]), names[-1]] if len(names) > 1 else names)
+
+
+def applied(matrix: Sparse, vectors: Affine) -> Affine:
+    """matrix @ v for each of the vectors v, which follow one another."""
+    (height, width), entries = matrix.shape, matrix.tocoo()
+    copies = np.arange(vectors.size // width)[:, None]
+    products = vectors.take(copies * width + entries.coords[1]) * np.tile(entries.data, copies.size)
+    return products.scatter((copies * height + entries.coords[0]).ravel(), copies.size * height)
 
 
 def standard_form(

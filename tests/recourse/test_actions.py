@@ -6,12 +6,13 @@ import pytest
 
 import drodsl
 from drodsl.cli import main
-from recourse.two_stage import DATA, L1_BOX, MUST_SERVE, PRICES, SUPPLY, cost_at, demands, network, solved
+from recourse.two_stage import DATA, L1_BOX, MUST_SERVE, PRICES, SUPPLY, cost_at, demands, network
+from support import optimum
 
 
 @pytest.fixture(scope="module")
 def result():
-    return solved(network(L1_BOX), DATA)
+    return optimum(network(L1_BOX), DATA)
 
 
 def test_a_table_gets_the_cheapest_feasible_actions(result):
@@ -51,6 +52,7 @@ def test_one_outcome_gets_a_dict(result, outcome):
         ([1], "must have 2 values"),
         ({"d0": 1, "d1": float("nan")}, "d1"),
         (None, "not a table"),
+        ([{"d0": 1, "d1": 2}, 3], "is not a number"),
     ],
 )
 def test_a_bad_outcome_is_refused(result, outcome, message):
@@ -59,12 +61,30 @@ def test_a_bad_outcome_is_refused(result, outcome, message):
 
 
 def test_an_outcome_without_recourse_names_the_constraints():
-    result = solved(MUST_SERVE.format("kl(0.1)"), DATA)
+    result = optimum(MUST_SERVE.format("kl(0.1)"), DATA)
     assert result.recourse(DATA).to_numpy() == pytest.approx(DATA.to_numpy(), rel=1e-5)
     with pytest.raises(drodsl.DroError, match=r"`constraint_1` .* and `constraint_2` .* row 1"):
         result.recourse(pd.DataFrame({"d0": [1, 10], "d1": [1, 10]}))
     with pytest.raises(drodsl.DroError, match=r"`constraint_1` .* and the bounds of `made`"):
         result.recourse([-1, 1])
+
+
+def test_a_huge_outcome_is_served_and_excuses_no_other():
+    text = 'data t = "t.csv"\nrandom d = t[d0]\nrecourse y >= 0\nmaximize E[y]\nsubject to { y <= d }'
+    result, mixed = optimum(text, DATA), pd.DataFrame({"d0": [1e9, -100]})
+    assert result.recourse(pd.DataFrame({"d0": [1e25, 1]}))["y"].tolist() == [1e25, 1]
+    for refused in (result.recourse, drodsl.loads(text).compile):
+        with pytest.raises(drodsl.DroError, match=r"no recourse meets .* row 1"):
+            refused(mixed)
+
+
+def test_a_tiny_coefficient_counts():
+    text = """data t = "t.csv"
+    random d = t[d0]
+    recourse y[2] >= 0
+    minimize E[[1e-10, 2] @ y]
+    subject to { [1e-10, 1] @ y >= d }"""
+    assert optimum(text, DATA).recourse([1])["y"] == pytest.approx([1e10, 0])
 
 
 def test_labels_given_values_and_values_without_samples():
@@ -75,13 +95,13 @@ def test_labels_given_values_and_values_without_samples():
     recourse y
     minimize E[y]
     subject to { y >= d + g + [0, 100][kind] }"""
-    result = solved(text, DATA.assign(k=list("aabab")))
+    result = optimum(text, DATA.assign(k=list("aabab")))
     assert result.objective == pytest.approx(DATA.sum(axis=1).mean() + 40)
     assert result.recourse({"d": 1, "g": 2, "kind": "b"}) == {"y": pytest.approx(103)}
     with pytest.raises(drodsl.DroError, match=r"`c` .* is no class"):
         result.recourse({"d0": 1, "d1": 2, "k": "c"})
     bare = "random z[2]\nrecourse y\nsupport U { l2(z) <= 1 }\nminimize worst(U) (y)\nsubject to { y >= z }"
-    result = solved(bare)
+    result = optimum(bare)
     assert result.objective == pytest.approx(1, rel=1e-6)
     assert result.recourse({"z": [0.5, -1]}) == result.recourse({"z[0]": 0.5, "z[1]": 0}) == {"y": 0.5}
 

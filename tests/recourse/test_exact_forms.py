@@ -21,8 +21,8 @@ from recourse.two_stage import (
     l1,
     network,
     over_points,
-    solved,
 )
+from support import optimum
 
 
 def in_cube(sample):
@@ -52,7 +52,7 @@ def extensive(tail=1.0, whole=False):
     ],
 )
 def test_copies_match_the_extensive_form(ambiguity, measure, tail):
-    result = solved(network(ambiguity, measure), DATA)
+    result = optimum(network(ambiguity, measure), DATA)
     assert result.exact and set(result.variables) == {"stock"}
     assert result.objective == pytest.approx(extensive(tail), rel=1e-6)
 
@@ -60,7 +60,7 @@ def test_copies_match_the_extensive_form(ambiguity, measure, tail):
 def test_integer_recourse_is_kept_whole():
     text = network(head=HEAD.replace("] >= 0\n", "] >= 0 integer\n"))
     assert extensive(whole=True) > extensive() + 0.1
-    result = solved(text, DATA)
+    result = optimum(text, DATA)
     assert result.objective == pytest.approx(extensive(whole=True), rel=1e-6)
     assert result.recourse(result["stock"] + [0.25, 0])["rush"].tolist() == [1, 0]
 
@@ -73,7 +73,7 @@ def test_plain_measures_share_one_cost():
     expected = lp.minimum(2 * stock.sum(axis=0) + costs.mean(axis=0))
     assert expected > extensive() + 0.1
     text = network() + "\nsubject to { CVaR[2 * cost, 0.8] <= 12 }"
-    assert solved(text, DATA).objective == pytest.approx(expected, rel=1e-6)
+    assert optimum(text, DATA).objective == pytest.approx(expected, rel=1e-6)
 
 
 CASES = {
@@ -95,7 +95,7 @@ def test_moving_sets_match_their_corners(case, way, request):
         request.getfixturevalue("no_elimination")
     ambiguity, expected = CASES[case]
     assert way in form(network(ambiguity), DATA)
-    result = solved(network(ambiguity), DATA)
+    result = optimum(network(ambiguity), DATA)
     assert result.exact and result.objective == pytest.approx(expected(), rel=1e-6)
     atoms = result.worst_case
     costs = [cost_at(result["stock"], point) for point in atoms[["d0", "d1"]].to_numpy()]
@@ -106,16 +106,16 @@ def test_moving_sets_match_their_corners(case, way, request):
 def test_a_sum_of_measures_is_the_same_both_ways(support, request):
     head = HEAD.replace("0 <= d <= 10", support)
     text = network(L1_BOX, "(E[cost - d[0]] + 0.5 * CVaR[cost + stock[1], 0.6])", head)
-    eliminated = solved(text, DATA).objective
+    eliminated = optimum(text, DATA).objective
     request.getfixturevalue("no_elimination")
     assert "corners" in form(text, DATA)
-    assert solved(text, DATA).objective == pytest.approx(eliminated, rel=1e-6)
+    assert optimum(text, DATA).objective == pytest.approx(eliminated, rel=1e-6)
 
 
 def test_integer_first_stage():
     expected = over_points(SAMPLES, box_points, l1, 0.8, whole=True)
     assert expected > over_points(SAMPLES, box_points, l1, 0.8) + 1e-3
-    result = solved(network(L1_BOX, head=HEAD.replace("<= 8", "<= 8 integer")), DATA)
+    result = optimum(network(L1_BOX, head=HEAD.replace("<= 8", "<= 8 integer")), DATA)
     assert result.objective == pytest.approx(expected, rel=1e-6)
 
 
@@ -129,8 +129,8 @@ def test_the_newsvendor_is_the_one_with_a_minimum(items, norm):
     """
     data = demands(8, items)
     staged = "recourse sold[len(d)] >= 0\nsubject to { sold <= order; sold <= d }\n"
-    result = solved(head + staged + "maximize worst(P) E[3 * sum(sold)] - sum(order)", data)
-    direct = solved(head + "maximize worst(P) E[3 * sum(min(order, d))] - sum(order)", data)
+    result = optimum(head + staged + "maximize worst(P) E[3 * sum(sold)] - sum(order)", data)
+    direct = optimum(head + "maximize worst(P) E[3 * sum(min(order, d))] - sum(order)", data)
     assert result.exact and result.objective == pytest.approx(direct.objective, rel=1e-6)
     assert list(result.worst_cases) == ["objective"]
 
@@ -144,7 +144,7 @@ def test_the_newsvendor_is_the_one_with_a_minimum(items, norm):
     ],
 )
 def test_constraints_hold_at_every_outcome_in_reach(ambiguity, needed):
-    assert solved(MUST_SERVE.format(ambiguity), DATA).objective == pytest.approx(needed, rel=1e-6)
+    assert optimum(MUST_SERVE.format(ambiguity), DATA).objective == pytest.approx(needed, rel=1e-6)
 
 
 @pytest.mark.parametrize("seed", range(25))

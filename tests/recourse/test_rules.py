@@ -20,8 +20,8 @@ from recourse.two_stage import (
     lifted_rules,
     network,
     over_points,
-    solved,
 )
+from support import optimum
 
 
 def brackets(result, exact):
@@ -31,16 +31,16 @@ def brackets(result, exact):
 
 @pytest.mark.parametrize("solver", ["clarabel", "highs", "block"])
 def test_lifted_rules_match_the_program_on_vertices(rules_only, solver):
-    result, exact = solved(network(L1_BOX), DATA, solver, eps=3), over_points(SAMPLES, box_points, l1, 3)
+    result, exact = optimum(network(L1_BOX), DATA, solver, eps=3), over_points(SAMPLES, box_points, l1, 3)
     assert result.objective == pytest.approx(lifted_rules(SAMPLES, 3), rel=1e-6)
     assert not result.exact and result.objective > exact + 1e-3 and "affine rules" in result.messages[-1]
     assert result.certificate.checked == ("lower", "upper") and brackets(result, exact)
-    samples_alone = solved(network(), DATA).objective
+    samples_alone = optimum(network(), DATA).objective
     assert exact - result.bounds.lower < 0.1 * (exact - samples_alone)
 
 
 def test_a_cvar_under_rules(rules_only):
-    result = solved(network(L1_BOX, "CVaR[cost, 0.4]"), DATA, eps=2)
+    result = optimum(network(L1_BOX, "CVaR[cost, 0.4]"), DATA, eps=2)
     assert result.objective == pytest.approx(lifted_rules(SAMPLES, 2, tail=0.6), rel=1e-6)
 
 
@@ -74,7 +74,7 @@ BUDGET = HEAD + f"ambiguity P = {L1_BOX}\nminimize sum(stock)\nsubject to {{ ris
     ids=range(13),
 )
 def test_bounds_bracket_the_exact_value(text, request):
-    exact = solved(text, DATA[:3], eps=2.5)
+    exact = optimum(text, DATA[:3], eps=2.5)
     assert exact.exact
     request.getfixturevalue("rules_only")
     problem = drodsl.loads(text).compile(DATA[:3], {"eps": 2.5})
@@ -94,12 +94,12 @@ def test_plain_rules_match_the_program_on_vertices(rules_only):
         lp.at_most(0, y)
         lp.at_most(np.outer(point, lp.one), SUPPLY @ y + stock)
         lp.at_most(PRICES @ y, worst)
-    result = solved(network("X", head=head), DATA)
+    result = optimum(network("X", head=head), DATA)
     assert result.objective == pytest.approx(lp.minimum(2 * stock.sum(axis=0) + worst), rel=1e-6)
 
 
 def test_the_worst_case_is_a_member_that_is_valued_at_the_best_recourse(rules_only):
-    result = solved(network(L1_BOX), DATA, eps=3)
+    result = optimum(network(L1_BOX), DATA, eps=3)
     found = result.worst_cases["objective"]
     points, weights = found.atoms[["d0", "d1"]].to_numpy(), found.atoms["weight"]
     assert weights @ np.abs(points - SAMPLES[found.atoms["source"]]).sum(axis=1) <= 3 * (1 + 1e-6)
@@ -109,7 +109,7 @@ def test_the_worst_case_is_a_member_that_is_valued_at_the_best_recourse(rules_on
 
 
 def test_rules_that_lose_nothing_are_exact(rules_only):
-    result = solved(MUST_SERVE.format("wasserstein(0.5, support = X)"), DATA)
+    result = optimum(MUST_SERVE.format("wasserstein(0.5, support = X)"), DATA)
     assert (
         result.exact and result.objective == pytest.approx(17) and "nothing was lost" in result.messages[-1]
     )
@@ -126,7 +126,7 @@ def test_given_values_reach_the_constraints():
     minimize capacity + worst(P) E[made]
     subject to { d + extra <= made <= capacity }"""
     expected = 10 + SAMPLES[:, 1].max() + SAMPLES.sum(axis=1).mean() + 0.5
-    result = solved(text, DATA)
+    result = optimum(text, DATA)
     assert result.exact and result.objective == pytest.approx(expected, rel=1e-6)
 
 

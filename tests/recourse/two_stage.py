@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import linprog
 
-import drodsl
+from support import compiled
 
 TOP = 10.0
 HEAD = """param eps = 0.8
@@ -58,14 +58,8 @@ def network(ambiguity=None, measure="E[cost]", head=HEAD):
     return f"{head}ambiguity P = {ambiguity}\nminimize 2 * sum(stock) + worst(P) {measure}"
 
 
-def solved(text, data=None, solver=None, **params):
-    result = drodsl.loads(text).compile(data, params).solve(solver)
-    assert result.status == "optimal", result.messages
-    return result
-
-
-def form(text, data=None, **params):
-    return drodsl.loads(text).compile(data, params).reductions["recourse"]
+def form(text, data):
+    return compiled(text, data).reductions["recourse"]
 
 
 class Lp:
