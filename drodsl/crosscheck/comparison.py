@@ -29,7 +29,7 @@ class Run:
 @dataclass(frozen=True)
 class Comparison:
     runs: tuple[Run, ...]
-    verdict: str  # "agree", "differ", or "undecided" where a solve did not finish
+    verdict: str  # "agree", "differ", or "undecided" where a solve did not finish or is only a bound
     difference: float | None  # the largest between two objectives, relative to their size
     closed_form: str | None
     messages: tuple[str, ...]
@@ -46,13 +46,16 @@ def compare(
     if instance.model.objective is None:
         message = "there is no optimum to compare, since the model has no objective"
         raise error("no-objective", message, help="add `minimize` or `maximize`")
-    runs, messages = [], [note for samples in instance.tables.values() for note in samples.notes]
+    runs, inexact = [], set()
+    messages = [note for samples in instance.tables.values() for note in samples.notes]
     for method, problem in (("generic", generic), ("reduced", reduced)):
         result = solve(problem)
         variables = result.size.variables
         runs.append(
             Run(method, str(result.status), result.objective, result.solver, result.seconds, variables)
         )
+        if not result.exact:
+            inexact.add(method)
         if result.objective is None or not result.exact:
             messages += [f"{method}: {message}" for message in result.messages if message not in messages]
 
@@ -68,7 +71,11 @@ def compare(
         value = None if value is None else match.scale * value + match.shift
         runs.append(Run("closed form", status, value, "clarabel", time.monotonic() - started))
         name, size = match.classifier.name, abs(match.scale)
-    return Comparison(tuple(runs), *_verdict(runs, size), name, tuple(messages))
+    verdict, difference = _verdict(runs, size)
+    exact_runs = [run for run in runs if run.method not in inexact]
+    if verdict == "differ" and _verdict(exact_runs, size)[0] != "differ":
+        verdict = "undecided"  # an approximation need not reach the optimum
+    return Comparison(tuple(runs), verdict, difference, name, tuple(messages))
 
 
 def _verdict(runs: list[Run], natural_size: float) -> tuple[str, float | None]:

@@ -14,7 +14,8 @@ from scipy.optimize import brentq
 
 from drodsl.arrays import Floats
 from drodsl.crosscheck.classifier import Loss
-from drodsl.crosscheck.probes import WithValues, affine_parts, coefficients
+from drodsl.crosscheck.probes import affine_parts, coefficients
+from drodsl.ir.evaluate import Evaluator
 from drodsl.ir.expressions import Expr
 from drodsl.ir.model import Variable
 
@@ -79,7 +80,7 @@ def _profile(loss: Expr, tables: Mapping[Expr, Floats], form: Floats) -> Callabl
             part: (np.outer(table[:, row, column], u) + table[:, :1, 0]).reshape(*part.dims, -1)
             for part, table in tables.items()
         }
-        return WithValues(values)(loss).reshape(np.shape(u))
+        return Evaluator(known=values)(loss).reshape(np.shape(u))
 
     return at
 
@@ -98,15 +99,11 @@ def _fitted(
         return None
     # The two labels cost the same where the score is 0. Over asinh(u), the search is short at any scale.
     reach = float(np.arcsinh(_FAR))
-    middle = np.sinh(
-        brentq(
-            lambda t: float(positive(np.sinh(t)) - negative(np.sinh(t))),
-            -reach,
-            reach,
-            xtol=1e-300,
-            disp=False,
-        )
-    )
+
+    def lead(t: float) -> float:
+        return float(positive(np.sinh(t)) - negative(np.sinh(t)))
+
+    middle = np.sinh(brentq(lead, -reach, reach, xtol=1e-300, disp=False))
     scale = float(positive(middle) - shift) / float(reference(np.zeros(())))
     if not (scale > 0 and rate):
         return None

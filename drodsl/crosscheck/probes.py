@@ -1,6 +1,6 @@
 """What an expression means, read from its values."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from math import prod
 
 import numpy as np
@@ -13,23 +13,23 @@ from drodsl.ir.expressions import Expr
 from drodsl.ir.model import Variable
 
 # A step so long that a coefficient is read in full, however large the terms beside it are.
-_STEP = 2.0**300
+STEP = 2.0**300
 _ROUND_OFF = 2.0**-200  # of those terms, after division by the step
 
 
 def coefficients(node: Expr, variables: Sequence[Variable], width: int = 0, label: int = 0) -> Floats:
     """T such that entry e of a bi-affine node is (1, decisions) @ T[e] @ (1, random values)."""
     ends = np.cumsum([0, *(prod(map(int, variable.shape)) for variable in variables)])
-    corners = sparse.csr_array(_STEP * sparse.eye_array(width + 1, width, k=-1))
-    outcomes = Outcomes(corners, np.empty((1, 0)), np.array([label]))
+    corners = sparse.csr_array(STEP * sparse.eye_array(width + 1, width, k=-1))
+    outcomes = Outcomes(corners, labels=np.array([label]))
     table = np.empty((prod(node.dims), ends[-1] + 1, width + 1))
     for k in range(ends[-1] + 1):
-        point = np.split(_STEP * (np.arange(1, ends[-1] + 1) == k), ends[1:])
+        point = np.split(STEP * (np.arange(1, ends[-1] + 1) == k), ends[1:])
         decisions = {variable.name: part for variable, part in zip(variables, point, strict=False)}
         table[:, k] = Evaluator(decisions, outcomes)(node).reshape(len(table), -1)
     with np.errstate(all="ignore"):
-        table[:, 1:] = (table[:, 1:] - table[:, :1]) / _STEP
-        table[:, :, 1:] = (table[:, :, 1:] - table[:, :, :1]) / _STEP
+        table[:, 1:] = (table[:, 1:] - table[:, :1]) / STEP
+        table[:, :, 1:] = (table[:, :, 1:] - table[:, :, :1]) / STEP
     return np.where(np.abs(table) < _ROUND_OFF, 0.0, table)
 
 
@@ -44,14 +44,3 @@ def affine_parts(root: Expr) -> list[Expr]:
             pending += [arg for arg in dict.fromkeys(node.args) if arg not in seen]
             seen.update(node.args)
     return parts
-
-
-class WithValues(Evaluator):
-    """Takes the values of some nodes as given."""
-
-    def __init__(self, values: Mapping[Expr, Floats]) -> None:
-        super().__init__()
-        self._values = values
-
-    def __call__(self, node: Expr) -> Floats:
-        return self._values[node] if node in self._values else super().__call__(node)

@@ -8,7 +8,7 @@ import numpy as np
 from drodsl.arrays import Floats, dense
 from drodsl.crosscheck.classifier import Classifier, Fence
 from drodsl.crosscheck.margin import NoClosedForm, margin_loss
-from drodsl.crosscheck.probes import WithValues, coefficients
+from drodsl.crosscheck.probes import STEP, coefficients
 from drodsl.data.instance import Instance
 from drodsl.ir import expressions as ex
 from drodsl.ir.curvature import is_affine
@@ -84,13 +84,15 @@ def _objective(model: Model) -> tuple[ex.Risk, float, float]:
         if not isinstance(node, ex.Add | ex.Multiply) or len(varying) != 1:
             raise fault
         node = varying[0]
-    shift, far = WithValues({node: np.array([0.0, 2.0**300])})(root).ravel()
+    shift, far = Evaluator(known={node: np.array([0.0, STEP])})(root).ravel()
     if far == shift:
         raise fault
-    return risks[0], float(far - shift) / 2.0**300, float(shift)
+    return risks[0], float(far - shift) / STEP, float(shift)
 
 
 def _integrand(risk: ex.Risk, sign: int) -> ex.Expr:
+    """Not the compiler's, whose mistakes would then be ours."""
+
     def weighted(weight: float, node: ex.Expr) -> ex.Expr:
         factor = ex.Constant(shape=(), span=node.span, value=np.array(weight, dtype=float))
         return ex.Multiply(shape=(), span=node.span, args=(factor, node))
@@ -101,15 +103,12 @@ def _integrand(risk: ex.Risk, sign: int) -> ex.Expr:
 
 def _constraints(model: Model, variables: list[Variable]) -> tuple[Floats, Floats]:
     """The rows, over (1, decisions), that must be nonnegative, and those that must be zero."""
-    lower, upper = (
-        np.concatenate(
-            [np.full([*map(int, v.shape)], far if end is None else end).ravel() for v, end in ends]
-        )
-        for far, ends in (
-            (-np.inf, [(v, v.lower) for v in variables]),
-            (np.inf, [(v, v.upper) for v in variables]),
-        )
-    )
+
+    def entries(variable: Variable, end: Floats | None, default: float) -> Floats:
+        return np.full([*map(int, variable.shape)], default if end is None else end).ravel()
+
+    lower = np.concatenate([entries(v, v.lower, -np.inf) for v in variables])
+    upper = np.concatenate([entries(v, v.upper, np.inf) for v in variables])
     bounds = np.block([[-lower[:, None], np.eye(lower.size)], [upper[:, None], -np.eye(upper.size)]])
     nonnegative, zero = [bounds[np.isfinite(bounds[:, 0])]], [bounds[:0]]
     for constraint in model.constraints:
@@ -145,8 +144,7 @@ def _in_ball(classifier: Classifier, ambiguity: Ambiguity, instance: Instance) -
 
 def _fence(member: Membership, features: Floats, instance: Instance) -> Fence:
     matrix = -coefficients(member.slack, (), features.shape[1])[:, 0, 1:]
-    samples = Outcomes(features, np.empty((1, 0)), np.zeros(1, dtype=np.intp))
-    slack = Evaluator(outcomes=samples)(member.slack).T + instance.allowances.get(member, 0.0)
+    slack = Evaluator(outcomes=Outcomes(features))(member.slack).T + instance.allowances.get(member, 0.0)
     return Fence(
         matrix, np.broadcast_to(slack, (len(features), len(matrix))), member.region.value, member.order
     )

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import drodsl
+from drodsl import limits
 from drodsl.crosscheck.classifier import Classifier
 from drodsl.crosscheck.closed_forms import optimum
 from drodsl.crosscheck.comparison import compare
@@ -99,6 +100,24 @@ def test_random_supports_that_bind(seed):
     assert found.closed_form == "SVM with support"
     without = drodsl.loads(text.replace(", support = X", "")).compile(table).solve().objective
     assert without > found.runs[-1].objective * 1.001
+
+
+def test_an_approximation_that_falls_short_decides_nothing(monkeypatch):
+    """Without reductions these two items have four pieces, which is now too many."""
+    monkeypatch.setattr(limits, "RECOURSE_PIECES", 2)
+    monkeypatch.setattr(limits, "RECOURSE_CONFINED_PIECES", 2)
+    monkeypatch.setattr(limits, "RECOURSE_SAMPLE_CORNERS", 0)
+    model = drodsl.loads("""data t = "t.csv"
+    random d = t
+    var order[2] >= 0
+    recourse sold[2] >= 0
+    support X { 0 <= d <= 10 }
+    ambiguity P = wasserstein(0.5, l1, support = X)
+    maximize worst(P) E[3 * sum(sold)] - sum(order)
+    subject to { sold <= order; sold <= d }""")
+    table = np.array([[2.0, 7], [5, 3], [8, 6]])
+    found = compare(model.compile(table, generic=True), model.compile(table))
+    assert found.verdict == "undecided" and found.difference > 0.01
 
 
 def two_points(loss, **rest):
