@@ -8,6 +8,7 @@ bound the value from both sides, so no solver is taken at its word.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,11 +17,11 @@ from drodsl import limits
 from drodsl.arrays import Floats
 from drodsl.diagnostics import error
 from drodsl.metrics import reading
+from drodsl.metrics.interior import path
 from drodsl.metrics.strategies import Strategy, best_metric, worst_payoffs
 from drodsl.metrics.tables import Metric, Tables, binary, vector
 from drodsl.threads import blas_threads
 
-TOLERANCE = 1e-9
 _ACCEPTED = 1e-7  # where round-off stops short of the tolerance
 
 
@@ -36,7 +37,7 @@ class Equilibrium:
 
 
 def play(
-    metric: str | Metric, potentials: ArrayLike, labels: ArrayLike, tolerance: float = TOLERANCE
+    metric: str | Metric, potentials: ArrayLike, labels: ArrayLike, tolerance: float = 1e-9
 ) -> Equilibrium:
     """`labels` holds 0 and 1. `tolerance` is the gap to reach, as a share of the metric's range."""
     given, actual = vector(potentials, "potentials"), binary(labels, "labels")
@@ -45,10 +46,10 @@ def play(
     if given.size > limits.METRIC_BATCH:
         message = f"a metric's game has {given.size:,} rows; the limit is {limits.METRIC_BATCH}"
         raise error("limit", message, help="split the batch, and average the losses")
-    if not 0 < tolerance < 1:
+    if not (isinstance(tolerance, Real) and 0 < tolerance < 1):
         raise error("argument", f"the tolerance must lie between 0 and 1, not {tolerance!r}")
     tables = reading.metric(metric).tables(given.size)
-    unit = float(np.ptp(tables.span)) or 1.0
+    unit = tables.unit
     # A potential beyond the metric's range settles its label, whatever the predictor does.
     held = given.clip(-2 * unit, 2 * unit)
     is_settled = held != given
@@ -72,14 +73,12 @@ def play(
 
 def _candidates(tables: Tables, potentials: Floats, gap: float) -> Iterator[tuple[Strategy, Strategy]]:
     """The central path, which is nearly always enough. Then vertices, over ever more of the counts."""
-    from drodsl.metrics.interior import path  # SciPy is loaded only when a game is played
-
     is_open = np.ones(tables.size + 1, dtype=bool)
     for pair in path(tables, potentials, gap):
         yield pair
         is_open = pair[0].mass > 1e-4 / tables.size
 
-    from drodsl.metrics.vertex import restricted
+    from drodsl.metrics.vertex import restricted  # scipy.optimize is slow to load
 
     while vertex := restricted(tables, potentials, np.flatnonzero(is_open)):
         yield vertex

@@ -51,8 +51,7 @@ class _Layout:
     """What depends on the tables alone. Masses are ordered with the counts that have a column first."""
 
     def __init__(self, tables: Tables) -> None:
-        n, (least, most) = tables.size, tables.span
-        self.unit = most - least or 1.0
+        n, least, self.unit = tables.size, tables.span[0], tables.unit
         counts = np.r_[np.arange(n + 1), tables.counts]
         is_inner = (counts > 0) & (counts < n)
         self.order = np.argsort(~is_inner, kind="stable")

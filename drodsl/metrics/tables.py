@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,12 +30,17 @@ class Tables:
     def size(self) -> int:
         return int(self.slope.shape[1]) - 1
 
-    @property
+    @cached_property
     def span(self) -> tuple[float, float]:
         """The least and the greatest value of the metric."""
         ends = _hit_range(self.counts[:, None], np.arange(self.size + 1), self.size)
         values = self.slope * np.array(ends) + self.level
         return float(values.min()), float(values.max())
+
+    @property
+    def unit(self) -> float:
+        """The metric's range, in which tolerances and steps are measured."""
+        return self.span[1] - self.span[0] or 1.0
 
 
 @dataclass(frozen=True)
@@ -67,7 +72,7 @@ class Metric:
             message = f"`{self.name}` takes {self.count} positive predictions, but there are only {size} rows"
             raise error("metric", message, self.formula.span)
 
-    def special_cases(self, size: int) -> tuple[bool, bool]:
+    def _special_cases(self, size: int) -> tuple[bool, bool]:
         """Whether the formula is replaced where PP or AP is 0, and where PN or AN is."""
         others = np.arange(size)
         fails = []
@@ -83,7 +88,7 @@ class Metric:
         return not np.isfinite(values if self.count is None else values[predicted == self.count]).all()
 
     def _is_special(self, predicted: Ints, actual: Ints, size: int) -> Bools:
-        positive, negative = self.special_cases(size)
+        positive, negative = self._special_cases(size)
         is_special: Bools = positive & (np.minimum(predicted, actual) == 0)
         is_special |= negative & (np.maximum(predicted, actual) == size)
         return is_special
@@ -129,9 +134,11 @@ def _hit_range(predicted: Ints, actual: Ints, size: int) -> tuple[Ints, Ints]:
 
 def vector(values: ArrayLike, what: str) -> Floats:
     try:
+        if np.iscomplexobj(values):
+            raise TypeError
         numbers = np.asarray(values, dtype=float)
-    except (TypeError, ValueError):
-        raise error("metric", f"the {what} must be numbers") from None
+    except (TypeError, ValueError, OverflowError):
+        raise error("metric", f"the {what} must be real numbers that a float can hold") from None
     if numbers.ndim != 1 or not numbers.size:
         message = f"the {what} must be a vector with an entry for each row, not of shape {numbers.shape}"
         raise error("metric", message)

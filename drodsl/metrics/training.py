@@ -14,7 +14,7 @@ from drodsl.metrics.game import Equilibrium, play
 from drodsl.metrics.tables import Metric
 
 _ROUGH = 1e-3  # of a game's gap: far below the noise between batches
-_RATE = 0.25
+_RATE = 0.25  # of the metric's range: the first step's length
 _WHITENED = 500  # features, up to which the steps also allow for their correlations
 _TRIAL_SHARE = 8  # steps for each batch that estimates the final value
 
@@ -77,7 +77,7 @@ def train(
     size, metric = schedule.batch, for_batch(metric, schedule.batch, labels.size)
     stream = batches(labels.size, size, np.random.default_rng(schedule.seed))
     centre, to_weights, to_steps = _standardised(features)
-    unit = float(np.ptp(metric.tables(size).span)) or 1.0
+    unit = metric.tables(size).unit
 
     def game(rows: Ints, weights: Floats, offset: float) -> tuple[Floats, Equilibrium]:
         values = dense(features[rows]) - centre
@@ -90,6 +90,7 @@ def train(
         values, found = game(rows, weights, point[-1])
         slope = to_steps(found.gradient @ values / size + penalty.subgradient(weights))
         slope = np.r_[slope, found.gradient.mean()]
+        # Adam, with one scale for all coordinates, since they are already whitened.
         momentum = 0.8 * momentum + 0.2 * slope
         squares = 0.98 * squares + 0.02 * float(slope @ slope)
         rate = _RATE * unit * (1 - (done - 1) / schedule.steps)
@@ -101,13 +102,8 @@ def train(
     weights, offset = to_weights(mean[:-1]), float(mean[-1])
     trials = list(islice(stream, max(done // _TRIAL_SHARE, 2)))
     values = np.array([1 - game(rows, weights, offset)[1].value for rows in trials]) - penalty(weights)
-    return Trained(
-        weights, offset - float(centre @ weights), float(values.mean()), _standard_error(values), done
-    )
-
-
-def _standard_error(values: Floats) -> float:
-    return float(values.std(ddof=1) / np.sqrt(values.size))
+    standard_error = float(values.std(ddof=1) / np.sqrt(values.size))
+    return Trained(weights, offset - float(centre @ weights), float(values.mean()), standard_error, done)
 
 
 def _standardised(features: Matrix) -> tuple[Floats, Callable[[Floats], Floats], Callable[[Floats], Floats]]:

@@ -21,8 +21,8 @@ _FEASIBILITY, _PIVOTS_PER_ROW = 1e-10, 30
 
 def restricted(tables: Tables, potentials: Floats, counts: Ints) -> tuple[Strategy, Strategy] | None:
     """The adversary's and the predictor's strategy, unless HiGHS gives up."""
-    n, (least, most) = tables.size, tables.span
-    unit, wide, tall = most - least or 1.0, counts.size, tables.counts.size
+    n, least, unit = tables.size, tables.span[0], tables.unit
+    wide, tall = counts.size, tables.counts.size
     slope, level = tables.slope[:, counts] / unit, (tables.level[:, counts] - least) / unit
     rows, column, eye = sparse.eye_array(n), np.ones((n, 1)), sparse.eye_array
     blocks: Any = [

@@ -82,6 +82,8 @@ def test_both_strategies_are_mixtures_that_hold_the_value():
         ([0.1, np.nan], [0, 1], "finite"),
         ([0.1, 0.2], [-1, 1], "0 or 1"),
         ([0.1, 0.2], ["a", "b"], "numbers"),
+        (np.array([1j]), [1], "real numbers"),
+        ([10**400], [1], "real numbers"),
         ([0.1, 0.2], [1], "2 potentials for 1 labels"),
         ([], [], "an entry for each row"),
         (np.zeros(limits.METRIC_BATCH + 1), np.zeros(limits.METRIC_BATCH + 1), "the limit is"),

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import csr_array
 
 import drodsl
 from drodsl import DroError, limits
@@ -140,8 +141,6 @@ def test_batches_of_all_the_rows_approach_the_exact_value(norm, monkeypatch):
 
 
 def test_sparse_features_train_as_dense_ones_do():
-    from scipy.sparse import csr_array
-
     frame = rows(60).assign(constant=0.1)
     x, labels = frame[["a", "b", "constant"]].to_numpy(), (frame.kind == "yes").to_numpy()
     one, other = (
