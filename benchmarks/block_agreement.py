@@ -13,6 +13,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
+from drodsl.conic.program import Program
 from drodsl.conic.solver import Settings, Status
 from drodsl_solvers.block import BlockSolver
 from drodsl_solvers.clarabel import ClarabelSolver
@@ -23,7 +24,7 @@ from block.programs import SHAPES, audit, random_program
 COLUMNS = ("programs", "retried", "gave up", "wrong", "compared", "iterations", "block s", "Clarabel s")
 
 
-def compare(program) -> Counter:
+def compare(program: Program) -> Counter:
     started = time.process_time()
     ours = BlockSolver().solve(program, Settings())
     tally = Counter({"programs": 1, "iterations": ours.iterations})
@@ -64,6 +65,8 @@ def main() -> int:
     parser.add_argument("--samples", type=int, default=200, help="the most samples in a program")
     parser.add_argument("--first-seed", type=int, default=0)
     arguments = parser.parse_args()
+    if arguments.each < 1 or arguments.samples < 15 or not set(arguments.shapes) <= set(SHAPES):
+        parser.error(f"--each is at least 1, --samples at least 15, and a shape one of {', '.join(SHAPES)}")
     print(f"| shape | {' | '.join(COLUMNS)} |\n|{' --- |' * (1 + len(COLUMNS))}")
     total = Counter()
     for shape in arguments.shapes:

@@ -11,13 +11,14 @@ from typing import Any
 
 from benchmarks import plot
 from benchmarks.rows import Measure, Point, Row
+from drodsl.files import write_atomically
 
 CHECKOUT = Path(__file__).parents[1]
 RESULTS, PAGE, PLOT = "benchmarks/results.json", "docs/performance.md", "images/time_against_rows.png"
 START, END = "<!-- measured: start -->", "<!-- measured: end -->"
 _COLUMNS = ("name", "work", "against", "drodsl", "other", "ratio", "target", "met", "optima")
 HEADER = f"| {' | '.join(_COLUMNS)} |\n|{' --- |' * len(_COLUMNS)}"
-_PACKAGES = "drodsl numpy scipy pandas pyomo highspy clarabel cvxpy dro rsome scikit-learn skfolio"
+_PACKAGES = "drodsl numpy scipy pandas pyomo highspy clarabel ap_perf cvxpy dro rsome scikit-learn skfolio"
 
 
 def line(name: str, row: Row) -> str:
@@ -45,7 +46,9 @@ def record(folder: Path, name: str, found: list[Row | Point]) -> None:
         "points": [asdict(item) for item in found if isinstance(item, Point)],
     }
     results = dict(sorted(results.items()))
-    _write(file, json.dumps(results, indent=1) + "\n")
+    for place in (file, (folder / PAGE).parent / PLOT):
+        place.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(file, json.dumps(results, indent=1) + "\n")
 
     rows = [line(key, Row(**_revived(row))) for key, entry in results.items() for row in entry["rows"]]
     parts = ["\n".join([HEADER, *rows])]
@@ -58,18 +61,11 @@ def record(folder: Path, name: str, found: list[Row | Point]) -> None:
     for machine, names in machines.items():
         parts.append(f"{'Measured' if len(machines) == 1 else ', '.join(names) + ': measured'} on {machine}.")
     before, _, rest = (CHECKOUT / PAGE).read_text(encoding="utf-8").partition(START)
-    _write(folder / PAGE, "\n\n".join([before + START, *parts, rest[rest.index(END) :]]))
+    write_atomically(folder / PAGE, "\n\n".join([before + START, *parts, rest[rest.index(END) :]]))
 
 
 def _revived(fields: dict[str, Any]) -> dict[str, Any]:
     return {key: Measure(**value) if isinstance(value, dict) else value for key, value in fields.items()}
-
-
-def _write(file: Path, text: str) -> None:
-    file.parent.mkdir(parents=True, exist_ok=True)
-    draft = file.with_suffix(".part")
-    draft.write_text(text, encoding="utf-8")
-    draft.replace(file)
 
 
 def _figure(value: float) -> str:

@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter
 
 from benchmarks.rows import Point
+from drodsl.pictures.files import save
 
 
 def draw(points: list[Point], file: Path) -> None:
@@ -32,7 +33,4 @@ def draw(points: list[Point], file: Path) -> None:
             axis.set_minor_formatter(NullFormatter())
     grid[0].set_ylabel("wall time, seconds")
     figure.legend(legend.values(), legend, loc="outside lower center", ncols=len(legend), frameon=False)
-    file.parent.mkdir(parents=True, exist_ok=True)
-    draft = file.with_suffix(".part")
-    figure.savefig(draft, format="png", dpi=130)
-    draft.replace(file)
+    save(figure, file)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from functools import partial
+from itertools import islice
 
 import numpy as np
 from ap_perf import common_metrics
@@ -30,17 +31,17 @@ def run(bench: Bench) -> Iterator[Row]:
         scores = digits.data @ fitted.weights + fitted.intercept
         for size, count in bench.size(((25, 20), (50, 6), (100, 2)), ((25, 5),)):
             stream = batches(labels.size, size, np.random.default_rng(1))
-            games = [(scores[rows] / size, labels[rows] * 1.0) for rows in map(next, [stream] * count)]
+            games = [(scores[rows] / size, labels[rows] * 1.0) for rows in islice(stream, count)]
             seconds, found = bench.median(partial(_each, partial(play, ours), games))
             require(max(each.gap for each in found) < 1e-7, "drodsl's bounds on each game meet")
             # ap_perf keeps matrices for one batch size, which the warm-up builds.
             theirs, answers = bench.median(partial(_each, deepcopy(peer).objective, games))
-            # Its objective is the least E[metric] - potentials @ z.
-            values = [1 - value - psi @ y for (value, _), (psi, y) in zip(answers, games, strict=True)]
-            error = max(abs(value - each.value) for value, each in zip(values, found, strict=True))
+            # Training uses only the gradient. ap_perf's value is off even where it has found the equilibrium.
+            ours_and_theirs = zip(found, answers, games, strict=True)
+            error = max(np.abs(q - y - each.gradient).max() for each, (_, q), (_, y) in ours_and_theirs)
             yield Row(
                 f"the game of `{name}`, batch {size}",
-                f"ap_perf, off by up to {error:.1g}",
+                f"ap_perf, gradient off by up to {error:.1g}",
                 Measure(seconds / count),
                 Measure(theirs / count),
                 faster=3 if size == 25 else None,
