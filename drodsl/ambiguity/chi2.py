@@ -42,8 +42,10 @@ def dualise(context: Context, risk: Risk) -> Dual:
 def highest(case: Case, losses: Floats, weights: Floats) -> float:
     """The best eta for each number of losses above it is the mean less a multiple of their deviation."""
     radius, top = case.options["radius"], float(losses.max())
-    if radius == 0:
-        return float(weights @ losses)
+    plain = float(weights @ losses)
+    deviation = float(np.sqrt(weights @ (losses - plain) ** 2))
+    if np.sqrt(radius) * (plain - losses.min()) <= deviation:  # no weight reaches 0, and eta is far off
+        return plain + float(np.sqrt(radius)) * deviation
     order = np.argsort(-losses)
     falls, mass = top - losses[order], np.cumsum(weights[order])
     mean = np.cumsum(weights[order] * falls) / mass

@@ -111,6 +111,11 @@ def options_of(risk: Risk) -> Mapping[str, Any]:
     return risk.ambiguity.options
 
 
+def fineness(risk: Risk) -> float:
+    """By how much to lower a threshold for noise in the masses: a far tail's whole mass is small."""
+    return min(1.0, *(100 * (1 - term.level) for term in risk.terms))
+
+
 def single_member(context: Context, risk: Risk) -> Dual:
     """For a set that holds the samples' distribution alone, where a dual need not be attained."""
     context.reductions["radius 0"] = "the set holds the samples alone, so the worst case is their mean"

@@ -22,7 +22,7 @@ import numpy as np
 
 from drodsl import limits
 from drodsl.ambiguity import conditional
-from drodsl.ambiguity.conditional.moments import penalty
+from drodsl.ambiguity.conditional.moments import Potentials
 from drodsl.ambiguity.kind import Adversary, Dual, SetKind, options_of
 from drodsl.arrays import Floats, Ints
 from drodsl.conic.affine import Affine
@@ -30,9 +30,7 @@ from drodsl.conic.cones import Cone
 from drodsl.data.distribution import Distribution
 from drodsl.diagnostics import error
 from drodsl.ir import expressions as ex
-from drodsl.ir.prediction import coefficients_shape, potentials_of
 from drodsl.lowering.context import Context, Place
-from drodsl.lowering.scope import Scope
 from drodsl.metrics.strategies import Strategy
 from drodsl.verify import conditional as moments
 from drodsl.verify import metric as verify
@@ -43,37 +41,25 @@ if TYPE_CHECKING:
 
 
 def dualise(context: Context, risk: ex.Risk) -> Dual:
-    options, verdict, scored = options_of(risk), risk.args[0], verify.criterion_of(risk)
-    assert isinstance(verdict, ex.Verdict)
-    strata = context.strata(risk.table, options["label"])
+    scored, strata = verify.criterion_of(risk), context.strata(risk.table, options_of(risk)["label"])
     if (n := sum(stratum.rows.size for stratum in strata)) > limits.METRIC_PROGRAM_ROWS:
         message = (
             f"the exact program of a metric has {n:,} samples; the limit is {limits.METRIC_PROGRAM_ROWS}"
         )
         help = "name no solver and leave out `generic`, to train by mini-batches"
         raise error("limit", message, risk.span, help=help)
-    shape = tuple(map(int, coefficients_shape(2, options["match"])))
-    name = verdict.predictor
-    if ex.Uses.DECISION not in verdict.uses:  # the worst case alone is that of the whole game
-        name = f"potentials {context.builder.slot_count}"
-        context.decisions[name] = context.builder.variables("potentials", shape)
-    coefficients, factor = context.decisions[name], abs(risk.terms[0].weight)
-    potentials = potentials_of(ex.Decision(shape=shape, span=risk.span, name=name), options["match"])
-
+    potentials = Potentials(context, risk, 2)  # with no decisions, the worst case is that of the whole game
     tables, shared = scored.metric.tables(n), context.place("count_bound")
     inner = np.flatnonzero((tables.counts > 0) & (tables.counts < n))
     mass = _chances(shared, "count_chance", tables.counts.size)
     levels, value = shared.variables("count_level", n - 1), shared.variables("game", 1)
     context.place("count_total").constrain(mass.sum() - 1, Cone.ZERO)
     counted = -mass.take(inner) * (tables.counts[inner] / n)
-    gains, lead_of_all, lead_of_labels = (
-        levels * (np.arange(1, n) / n),
-        Affine.constant(0),
-        Affine.constant(0),
-    )
+    gains, lead_of_all = levels * (np.arange(1, n) / n), Affine.constant(0)
+    lead_of_labels = Affine.constant(0)
     families = {}
     for stratum in strata:
-        own = Scope(context, stratum).lower(potentials)
+        own = potentials.at(stratum)
         lead = own.take([scored.positive]) - own.take([1 - scored.positive])
         place = context.place("relabelling_bound", stratum)
         gain = place.nonnegative("relabelling_gain", n - 1)
@@ -91,7 +77,7 @@ def dualise(context: Context, risk: ex.Risk) -> Dual:
         context.place("count_definition").constrain(counted, Cone.ZERO)
     by_count = Affine.stack([Affine.constant(0), gains, lead_of_all]) - mass.premultiplied(tables.level.T)
     of_counts = shared.constrain(value - by_count)
-    price = penalty(context, coefficients, 2, options["radius"], options["norm"])
+    value += potentials.penalty() - lead_of_labels
 
     def adversary(_: Point, multipliers: Sequence[Floats]) -> Adversary | None:
         if not multipliers[of_counts].sum() > 0:
@@ -103,14 +89,7 @@ def dualise(context: Context, risk: ex.Risk) -> Dual:
         vectors, chances = strategy.vectors()
         return Adversary(_drawn(np.where(vectors, scored.positive, 1 - scored.positive), chances))
 
-    return Dual(
-        factor * (value - lead_of_labels + options["radius"] * price),
-        adversary,
-        witness=lambda point: point(coefficients).reshape(shape),
-        radius_price=lambda point: (
-            factor * moments.dual_size(options["norm"], point(coefficients).reshape(shape))
-        ),
-    )
+    return potentials.dual(value, abs(risk.terms[0].weight), adversary)
 
 
 def _chances(place: Place, name: str, size: int) -> Affine:

@@ -51,11 +51,8 @@ def dualise(context: Context, risk: Risk) -> Dual:
         for part in parts:
             if not part.place_worst(worst, multipliers):
                 return None
-        return Adversary(
-            Distribution(
-                np.ones(1), None, (worst if support.box is None else np.clip(worst, *support.box))[None]
-            )
-        )
+        worst = worst if support.box is None else np.clip(worst, *support.box)
+        return Adversary(Distribution(np.ones(1), None, worst[None]))
 
     return Dual(Affine.total([Affine.constant(0), *(part.value for part in parts)]), adversary, witness)
 
@@ -69,10 +66,7 @@ def _centre(support: ConicSupport) -> Floats:
     rows = np.concatenate([support.rows_in(Region.ZERO), signed[support.offset[signed] < 0], *tails])
     if not support.offset[rows].any():
         return np.zeros(support.width)
-    terms = support.slack.take(rows)
-    matrix = np.zeros((rows.size, 1 + support.width))
-    np.add.at(matrix, (terms.row, terms.feature), terms.value)
-    centre = np.linalg.lstsq(matrix[:, 1:], -matrix[:, 0], rcond=None)[0]
+    centre = np.linalg.lstsq(support.normals(rows), -support.offset[rows], rcond=None)[0]
     digits = 12 - int(np.log10(np.abs(centre).max() or 1))  # so that a round centre is met exactly
     return np.asarray(np.round(centre, digits))
 

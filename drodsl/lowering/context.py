@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from drodsl.conic.program import Role
 from drodsl.data.instance import Instance
 from drodsl.ir.expressions import Expr, Risk, Uses
 from drodsl.lowering.strata import Stratum, gather
+
+# Rows gathered from the tables, kept across compilations so that the data is copied once at most.
+Gathered: TypeAlias = dict[tuple[str, bytes], Matrix]
 
 
 @dataclass(frozen=True)
@@ -54,8 +57,7 @@ class Context:
     instance: Instance
     mode: Mode
     lower_risk: Callable[[Context, Risk], Affine]
-    # Rows gathered from the tables, kept across compilations so that the data is copied once at most.
-    gathered: dict[tuple[str, bytes], Matrix] = field(default_factory=dict)
+    gathered: Gathered = field(default_factory=dict)
     builder: Builder = field(default_factory=Builder)
     shared: dict[Expr, Affine] = field(default_factory=dict)  # what has been lowered and uses no sample
     decisions: dict[str, Affine] = field(default_factory=dict)

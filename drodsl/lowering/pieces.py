@@ -13,6 +13,8 @@ from drodsl.diagnostics import Span, error
 from drodsl.ir import expressions as ex
 from drodsl.ir.atoms import Trend
 from drodsl.ir.evaluate import Evaluator
+from drodsl.ir.rewrite import integrand
+from drodsl.lowering.context import Context
 from drodsl.lowering.scope import FIRST_KINK, Kink, Scope
 
 
@@ -103,10 +105,9 @@ class Loss:
 
     def _expand(self, branches_of: Callable[[Kink], Affine]) -> Affine:
         if (count := self.piece_count()) > limits.LOSS_PIECES:
-            figure = f"{count:,}" if count < 10**9 else f"about 10^{math.log10(count):.0f}"
             raise error(
                 "limit",
-                f"the loss has {figure} affine pieces, and the limit is {limits.LOSS_PIECES:,}",
+                f"the loss has {figure(count)} affine pieces, and the limit is {limits.LOSS_PIECES:,}",
                 self.span,
                 "each maximum in a sum multiplies the pieces",
                 "maxima over separate random values need no expansion under `wasserstein` of order 1 with "
@@ -144,6 +145,17 @@ class Loss:
         where = np.clip(np.broadcast_arrays(*points), least, most)
         slopes, intercepts = map(self.stratum.fixed, node.atom.tangent(where, node.parameter))
         return self.scope.product(slopes, kink.argument.take(np.zeros(len(points)))) + intercepts
+
+
+def loss_at_origin(context: Context, risk: ex.Risk) -> Loss:
+    """For a set that starts from no sample."""
+    scope = Scope(context, context.origin(risk.table), moves=True)
+    return Loss(scope, scope.lower(integrand(risk)), risk.span)
+
+
+def figure(count: int) -> str:
+    """For a message about a count that grows exponentially."""
+    return f"{count:,}" if count < 10**9 else f"about 10^{math.log10(count):.0f}"
 
 
 def _kink_numbers(terms: Affine) -> list[int]:

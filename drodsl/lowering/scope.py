@@ -82,11 +82,10 @@ class Scope:
     def epigraph(self, node: ex.Extreme | ex.Apply, argument: Affine, size: int) -> Affine:
         """Variables that lie above the convex form of the atom."""
         stratum = self.stratum if self.context.varies(argument) else None
-        rule = (node.atom, node.parameter) if isinstance(node, ex.Apply) else "max"
-        known, key = self.context.epigraphs, (stratum, rule, size)
+        known, key = self.context.epigraphs, (stratum, _rule(node), size)
         if (*key, argument.key()) in known:
             return known[*key, argument.key()]
-        if rule == (SOFTPLUS, 0.0) and (*key, (-argument).key()) in known:
+        if _rule(node) == (SOFTPLUS, 0.0) and (*key, (-argument).key()) in known:
             return known[*key, (-argument).key()] + argument  # softplus(u) = softplus(-u) + u
         name = node.atom.name if isinstance(node, ex.Apply) else "max"
         place = self.context.place(f"{name}_epigraph", stratum)
@@ -188,9 +187,13 @@ class Scope:
     def _atom(self, node: ex.Extreme | ex.Apply, argument: Affine, size: int) -> Affine:
         if not (self.moves and ex.Uses.RANDOM in node.uses):
             return self.epigraph(node, argument, size)
-        rule = (node.atom, node.parameter) if isinstance(node, ex.Apply) else "max"
-        if (key := (rule, size, argument.key())) not in self._kink_starts:
+        if (key := (_rule(node), size, argument.key())) not in self._kink_starts:
             self._kink_starts[key] = FIRST_KINK + len(self.kinks)
             entries = np.arange(argument.size).reshape(-1, size)
             self.kinks += [Kink(node, k, argument.take(entries[:, k])) for k in range(size)]
         return Affine.of_slots(self._kink_starts[key] + np.arange(size))
+
+
+def _rule(node: ex.Extreme | ex.Apply) -> object:
+    """Equal for atoms whose convex forms are the same function."""
+    return (node.atom, node.parameter) if isinstance(node, ex.Apply) else "max"

@@ -57,10 +57,14 @@ class ConicSupport:
         return np.bincount(constants.row, constants.value, constants.size).astype(float)
 
     @cached_property
+    def rates(self) -> Affine:
+        """-C x."""
+        return self.slack.where(self.slack.feature > 0)
+
+    @cached_property
     def box(self) -> tuple[Floats, Floats] | None:
         """The lower and upper ends, if each row bounds one coordinate."""
-        terms = self.slack.where(self.slack.feature > 0)
-        linear = self.rows_in(Region.NONNEGATIVE, Region.ZERO)
+        terms, linear = self.rates, self.rows_in(Region.NONNEGATIVE, Region.ZERO)
         if linear.size < terms.size or np.unique(terms.row).size < terms.row.size:
             return None
         ends, fixed = -self.offset[terms.row] / terms.value, np.isin(terms.row, self.rows_in(Region.ZERO))
@@ -82,26 +86,29 @@ class ConicSupport:
             if region is Region.BALL:
                 norm_epigraph(place, g.take(rows[:1]), g.take(rows[1:]), Norm("", order).dual_order)
             elif region is Region.EXPONENTIAL:
-                # (u, v, w) is in the dual of the exponential cone when (u - v, -u, w) is in the cone.
-                u, v, w = (g.take([row]) for row in rows)
-                place.constrain(Affine.stack([u - v, -u, w]), Cone.EXPONENTIAL, 3)
+                in_dual_exponential(place, g.take(rows))
         return g
 
     def pull(self, g: Affine) -> Affine:
         """C' g."""
-        terms = self.slack.where(self.slack.feature > 0)
-        return (g.take(terms.row) * -terms.value).scatter(terms.feature - 1, self.width)
+        return (g.take(self.rates.row) * -self.rates.value).scatter(self.rates.feature - 1, self.width)
 
     def premium(self, g: Affine) -> Affine:
         """g . (d - C x) at a sample, where an equation has no slack."""
         terms = self.slack.where(~np.isin(self.slack.row, self.rows_in(Region.ZERO)))
         return replace(terms, slot=g.slot[terms.row]).sum()
 
+    def normals(self, rows: Ints) -> Floats:
+        """Those rows of -C."""
+        terms, matrix = self.rates.take(rows), np.zeros((rows.size, self.width))
+        np.add.at(matrix, (terms.row, terms.feature - 1), terms.value)
+        return matrix
+
     def change(self, moves: Floats) -> Floats:
         """-C move, for each row of `moves`."""
         from scipy import sparse
 
-        terms = self.slack.where(self.slack.feature > 0)
+        terms = self.rates
         matrix = sparse.csr_array((terms.value, (terms.row, terms.feature - 1)), (terms.size, self.width))
         return np.asarray(matrix @ moves.T).T
 
@@ -123,6 +130,12 @@ class ConicSupport:
                 start[0 if region is Region.BALL else 2] += tolerance[rows].max()
                 room = np.minimum(room, _curved_room(region, order, start, rate[:, rows].T))
         return room
+
+
+def in_dual_exponential(place: Place, triples: Affine) -> None:
+    """(u, v, w) is in the dual of the exponential cone when (u - v, -u, w) is in the cone."""
+    u, v, w = (triples.take(np.arange(k, triples.size, 3)) for k in range(3))
+    place.constrain(Affine.interleave([u - v, -u, w]), Cone.EXPONENTIAL, 3)
 
 
 def _curved_room(region: Region, order: float, start: Floats, rate: Floats) -> Floats:

@@ -22,37 +22,42 @@ _SOLVER_ERROR, _ROUND_OFF = 1e-8, 1e-15
 
 def highest_probability(case: Case) -> float:
     """Of direction * probability. The lowest probability is 1 less the highest of the opposite event."""
-    (operand,), direction, weights = case.risk.args, case.risk.direction, case.samples.weights
+    (operand,), direction, rows = case.risk.args, case.risk.direction, np.flatnonzero(case.samples.weights)
+    own, weights = outcomes_of(case.samples, rows), case.samples.weights[rows]
     is_strict = case.risk.terms[0].strict == (direction > 0)
     is_solved = Uses.DECISION in operand.uses
     distances = np.full(weights.size, np.inf)
-    for (outcomes, toll), selector in product(_labellings(case), direction * np.eye(math.prod(operand.dims))):
+    selectors = direction * np.eye(math.prod(operand.dims))
+    for (outcomes, toll), selector in product(_labellings(case, own), selectors):
         event = Differentiator(case.at(outcomes))(operand, selector.reshape(*operand.dims, 1))
         for margin, slope in event.pieces():
             steepness = dual_norm(case.options["norm"], slope)
             # With a tiny radius the last digit of a decision would show in the probability.
-            noise = is_solved * _noise(case, margin, slope)
+            noise = is_solved * _noise(own, margin, slope)
             fixed = np.where(margin > noise if is_strict else margin >= 0, 0, np.inf)
             with np.errstate(all="ignore"):
                 away = np.where(steepness > 0, np.maximum(noise - margin, 0) / steepness, fixed)
             distances = np.minimum(distances, toll + away)
+    if np.isnan(distances).any():
+        return np.inf
     order = np.argsort(distances)[: np.isfinite(distances).sum()]
     distances, weights = distances[order], weights[order]
     # At lambda = 1 / distance_k only the nearer samples count; lambda = 0 gives all that can be reached.
     mass, cost, apart = np.cumsum(weights), np.cumsum(weights * distances), distances > 0
-    bounds = mass[apart] + (case.options["radius"] - cost[apart]) / distances[apart]
+    with np.errstate(over="ignore"):
+        bounds = mass[apart] + (case.options["radius"] - cost[apart]) / distances[apart]
     return float(bounds.min(initial=weights.sum())) - (direction < 0)
 
 
-def _labellings(case: Case) -> list[tuple[Outcomes, Floats]]:
+def _labellings(case: Case, own: Outcomes) -> list[tuple[Outcomes, Floats]]:
     """The samples with each label that they can take, and what that costs each."""
-    own, label, cost = outcomes_of(case.samples), case.samples.label, case.options["label_cost"]
+    label, cost = case.samples.label, case.options["label_cost"]
     if label is None or cost == math.inf:
         return [(own, np.zeros(1))]
     return [(replace(own, labels=np.array([k])), cost * (own.labels != k)) for k in range(len(label.names))]
 
 
-def _noise(case: Case, margin: Floats, slope: Floats) -> float:
+def _noise(own: Outcomes, margin: Floats, slope: Floats) -> float:
     """Of the margins' typical size, and of the terms that cancel in them."""
-    terms = np.abs(column_ranges(case.samples.random)).max(axis=0) @ np.abs(slope).max(axis=1)
+    terms = np.abs(column_ranges(own.random)).max(axis=0) @ np.abs(slope).max(axis=1)
     return float(_SOLVER_ERROR * np.median(np.abs(margin)) + _ROUND_OFF * terms)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from drodsl.arrays import Floats, magnitudes
+from drodsl.data.components import marginals_of
 from drodsl.data.distribution import outcomes_of
 from drodsl.data.instance import Instance
 from drodsl.ir import expressions as ex
@@ -13,7 +14,9 @@ from drodsl.ir.evaluate import Evaluator, Outcomes
 from drodsl.ir.model import Constraint
 from drodsl.verify.case import Case
 
-_PROBE_ROWS = 512
+_PROBE_ROWS, _PROBE_DRAWS = 512, 16
+_RARE = 1e-3  # a probability
+_LEAST_SHARE = 1e-6  # of a risk's terms: with less, a tolerance would sink below their round-off
 
 
 class Checker:
@@ -84,4 +87,21 @@ class _Sizes(Evaluator):
         for term, operand in zip(risk.terms, risk.args, strict=True):
             is_chance = term.measure is ex.Measure.PROBABILITY
             total = total + abs(term.weight) * (1 if is_chance else sizes(operand).mean(-1, keepdims=True))
-        return total
+        is_coupled = risk.ambiguity is not None and risk.ambiguity.kind == "marginals"
+        return np.minimum(total, _with_rare_outcomes(case, total)) if is_coupled else total
+
+
+def _with_rare_outcomes(case: Case, terms: Floats) -> Floats:
+    """Terms that cancel at ordinary outcomes count only as often as the rarest value of a component comes.
+
+    A chance of failure of 1e-9 would otherwise pass for round-off beside the 1 that it is taken from.
+    """
+    marginals = marginals_of(case.instance, case.risk.table)
+    if (rarest := float(marginals.probabilities.min())) >= _RARE:
+        return terms
+    count, ends = len(marginals.names), np.cumsum(marginals.probabilities)  # component k's are in (k, k + 1]
+    draws = np.arange(count) + np.random.default_rng(0).uniform(_RARE, 1 - _RARE, (_PROBE_DRAWS, count))
+    evaluate = case.at(Outcomes(marginals.values[np.searchsorted(ends, draws)]))
+    pairs = zip(case.risk.terms, case.risk.args, strict=True)
+    ordinary = sum(abs(term.weight) * float(np.abs(evaluate(operand)).mean()) for term, operand in pairs)
+    return ordinary / _RARE + terms * max(rarest / _RARE, _LEAST_SHARE)

@@ -29,7 +29,7 @@ class Menu:
 
 def losses(case: Case, menu: Menu) -> Floats:
     count, options, width = menu.points.shape
-    outcomes = Outcomes(menu.points.reshape(-1, width), np.zeros((1, 0)), np.zeros(1, dtype=np.intp))
+    outcomes = Outcomes(menu.points.reshape(-1, width))
     if menu.has_samples:
         outcomes = replace(
             outcomes_of(case.samples, np.arange(count).repeat(options)), random=outcomes.random

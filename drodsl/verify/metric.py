@@ -23,10 +23,11 @@ def best_against(risk: ex.Risk, distribution: Distribution) -> Floats:
 
 
 def highest(case: Case, coefficients: Floats) -> float:
-    """Any coefficients give a bound."""
+    """Any coefficients give a bound. They come multiplied by the risk's weight."""
     scored, rows = criterion_of(case.risk), case.samples.count
-    lead = scored.leads(coefficients)
+    factor = abs(case.risk.terms[0].weight)
+    lead = scored.leads(coefficients / (factor or 1))
     scores = np.asarray(features(case) @ lead[:-1]) + lead[-1]
     found = play(scored.metric, scores / rows, outcomes_of(case.samples).labels == scored.positive, 1e-10)
     price = case.options["radius"] * dual_size(case.options["norm"], coefficients)
-    return float(abs(case.risk.terms[0].weight) * (found.value + found.gap - 1 + price))
+    return float(factor * (found.value + found.gap - 1) + price)

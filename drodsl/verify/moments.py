@@ -33,16 +33,14 @@ class _MeanFace(Face):
 
 def highest(case: Case, witness: Moments | None) -> float:
     moments = witness or moments_of(case.instance, case.risk)
-    given = np.zeros((1, case.samples.given.shape[1]))
-    loss = Differentiator(case.at(Outcomes(moments.centre[None], given, np.zeros(1, dtype=np.intp))))(
-        case.loss
-    )
+    loss = Differentiator(case.at(Outcomes(moments.centre[None])))(case.loss)
     if loss.curves:
         return _of_squares(case, loss)
     values, slopes = _pieces(loss)
     if moments.is_plain and values.size <= 2:  # Scarf's bound
         variance = _variances(case, slopes[:1] - slopes[-1:])[0]
-        return float(values.mean() + np.sqrt(variance + (values[0] - values[-1]) ** 2) / 2)
+        gap = np.ptp(values)  # the root less the gap is written as a quotient, in which nothing cancels
+        return float(values.max() + variance / (2 * (np.sqrt(variance + gap**2) + gap) or 1))
     if moments.factor is not None:
         miss = np.abs(((slopes @ moments.factor) ** 2).sum(axis=1) - _variances(case, slopes))
         noise = np.abs(slopes) @ (np.sqrt(ROW_NOISE) * moments.spread + DIGITS * np.abs(moments.centre))
@@ -80,10 +78,8 @@ def _variances(case: Case, slopes: Floats) -> Floats:
 def _of_squares(case: Case, loss: Branching) -> float:
     """The mean of a square is the square of the mean plus the variance."""
     errors = [curve.rising or curve.falling for curve in loss.curves]
-    values, slopes = (
-        np.array([e.value[0] for e in errors if e]),
-        np.array([e.slope[:, 0] for e in errors if e]),
-    )
+    values = np.array([error.value[0] for error in errors if error])
+    slopes = np.array([error.slope[:, 0] for error in errors if error])
     weights = np.array([curve.weight[0] for curve in loss.curves])
     return float(
         _pieces(replace(loss, curves=[]))[0].max() + weights @ (values**2 + _variances(case, slopes))

@@ -54,7 +54,7 @@ class _Linear(Evaluator):
     def __init__(self, width: int, slots: dict[ex.Expr, Ints]) -> None:
         self.count, self.slots = width + sum(own.size for own in slots.values()), slots
         points = cast("Floats", 1j * np.eye(self.count, width))
-        super().__init__(outcomes=Outcomes(points, np.empty((1, 0)), np.zeros(1, dtype=np.intp)))
+        super().__init__(outcomes=Outcomes(points))
 
     def _compute(self, node: ex.Expr) -> Floats:
         if node not in self.slots:

@@ -16,7 +16,7 @@ from scipy.sparse import csr_array, diags_array
 from drodsl.arrays import Bools, Floats, Ints, dense
 from drodsl.data.distribution import outcomes_of
 from drodsl.ir import expressions as ex
-from drodsl.ir.rewrite import nodes
+from drodsl.ir.rewrite import nodes, with_values
 from drodsl.verify.branches import Differentiator
 from drodsl.verify.case import Case
 from drodsl.verify.norms import dual_norm, norm_of
@@ -131,8 +131,8 @@ class _Audit:
         cost, count = self.rule.coefficients @ self.rows.cost, len(self.points)
         leaf = ex.Random(shape=(), span=self.cost.span, name=COST, table="", start=self.width)
         evaluate = self.case.at(replace(self.outcomes, random=np.c_[self.points, cost[:, 0]]))
-        found = []
-        for value, slope in Differentiator(evaluate)(_with(self.case.loss, self.cost, leaf)).pieces():
+        loss, found = with_values(self.case.loss, {self.cost: leaf}.get), []
+        for value, slope in Differentiator(evaluate)(loss).pieces():
             slope = np.broadcast_to(slope, (self.width + 1, count))
             terms = cost * slope[-1][:, None]
             terms[:, 0] = value
@@ -173,9 +173,3 @@ class _Audit:
             dual_norm(options["norm"], slopes, split).reshape(level.shape) + terms[:, -2],
             terms[:, -1],
         )
-
-
-def _with(root: ex.Expr, old: ex.Expr, new: ex.Expr) -> ex.Expr:
-    if root is old or old not in nodes([root]):
-        return new if root is old else root
-    return replace(root, args=tuple(_with(arg, old, new) for arg in root.args))

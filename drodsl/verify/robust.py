@@ -127,7 +127,7 @@ def _rise(case: Case, geometry: _Geometry, slope: Floats, multipliers: Floats) -
 
 
 def _branches(case: Case, start: Floats) -> Branching:
-    return Differentiator(case.at(Outcomes(start, np.zeros((1, 0)), np.zeros(1, dtype=np.intp))))(case.loss)
+    return Differentiator(case.at(Outcomes(start)))(case.loss)
 
 
 def _slope_terms(case: Case, geometry: _Geometry) -> Floats:

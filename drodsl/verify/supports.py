@@ -14,10 +14,6 @@ from drodsl.ir.sets import Membership, Norm, Region, Support
 from drodsl.verify.branches import Differentiator
 
 
-def _at(points: Matrix) -> Evaluator:
-    return Evaluator(outcomes=Outcomes(points, np.empty((1, 0)), np.zeros(1, dtype=np.intp)))
-
-
 @dataclass(frozen=True, eq=False)
 class Face:
     """One condition of a support."""
@@ -30,14 +26,13 @@ class Face:
     def gradient(self) -> Floats:
         """Of each entry of the slack: -C."""
         entries = self.member.slack.dims[0]
-        slope = Differentiator(_at(np.zeros((1, self.width))), far=True)(
-            self.member.slack, np.eye(entries)
-        ).slope
+        at_origin = Differentiator(Evaluator(outcomes=Outcomes(np.zeros((1, self.width)))))
+        slope = at_origin(self.member.slack, np.eye(entries)).slope
         return np.broadcast_to(slope, (self.width, entries)).T
 
     def slack(self, points: Matrix) -> Floats:
         """One column for each point."""
-        values = _at(points)(self.member.slack) + self.allowance[:, None]
+        values = Evaluator(outcomes=Outcomes(points))(self.member.slack) + self.allowance[:, None]
         return np.broadcast_to(values, (len(values), points.shape[0]))
 
     def miss(self, points: Matrix) -> Floats:

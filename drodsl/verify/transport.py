@@ -28,8 +28,9 @@ def excess(case: Case, distribution: Distribution) -> float:
         is_flipped = distribution.labels != samples.label.codes[distribution.sources]
         distances = distances + np.where(is_flipped, options["label_cost"], 0)
     if distances.any():
-        order = options["order"]
-        spent = distances.max() if order == math.inf else (weights @ distances**order) ** (1 / order)
+        order, spent = options["order"], distances.max()
+        if order < math.inf and spent < math.inf:  # the longest is divided out, so that no square overflows
+            spent *= (weights @ (distances / spent) ** order) ** (1 / order)
         faults.append(spent / options["radius"] - 1 if options["radius"] else math.inf)
     if options["support"] is not None:
         faces = faces_of(case.instance, options["support"])

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -104,47 +105,51 @@ def _order_infinity(case: Case, groups: list[Group]) -> float:
 
 
 def _order_two(case: Case, groups: list[Group]) -> float:
+    """Lengths count in radii, which leaves the price in the loss's units and the radius unsquared."""
     from scipy.optimize import minimize_scalar
 
     radius = case.options["radius"]
-    labelled = [[_quadratic_bound(group, toll, loss) for toll, loss in group.losses()] for group in groups]
-    floor = max(least for bounds in labelled for least, _, _ in bounds)
-    scale = max(size for bounds in labelled for _, size, _ in bounds) / radius or 1 / radius**2
+    labelled = [
+        [_quadratic_bound(g, loss, radius, toll / radius) for toll, loss in g.losses()] for g in groups
+    ]
+    floor = max(bound.least_price for bounds in labelled for bound in bounds)
+    scale = max(bound.typical_price for bounds in labelled for bound in bounds) or 1.0
 
     def bound_at(logarithm: float) -> float:
         price = floor + scale * math.exp(logarithm)
-        return float(
-            price * radius**2 + _mean(groups, [largest([at(price) for _, _, at in b]) for b in labelled])
-        )
+        return price + _mean(groups, [largest([bound.at(price) for bound in each]) for each in labelled])
 
-    return float(minimize_scalar(bound_at, bounds=(-30, 30), method="bounded", options={"xatol": 1e-11}).fun)
+    with np.errstate(all="ignore"):  # a price whose bound overflows is merely not the best
+        best = minimize_scalar(bound_at, bounds=(-30, 30), method="bounded", options={"xatol": 1e-11})
+    return float(best.fun)
 
 
-def _quadratic_bound(
-    group: Group, toll: float, loss: Branching
-) -> tuple[float, float, Callable[[float], Floats]]:
-    """(the least finite price, a typical slope, the inner supremum at a price)."""
+class _Quadratic(NamedTuple):
+    least_price: float  # below this, the inner supremum is infinite
+    typical_price: float
+    at: Callable[[float], Floats]  # the inner supremum at a price
+
+
+def _quadratic_bound(group: Group, loss: Branching, radius: float, toll: float) -> _Quadratic:
     if loss.curves:  # weight * e^2, and the rest does not move
         (curve,) = loss.curves
         assert curve.rising is not None
-        steepness = least_steepness(group.bounds(curve.rising.value, curve.rising.slope))
+        steepness = radius * least_steepness(group.bounds(curve.rising.value, curve.rising.slope))
         stiffness, square = curve.weight * steepness**2, curve.weight * curve.rising.value**2
-        typical = float(np.sqrt(stiffness * square).max() + stiffness.max() * group.case.options["radius"])
-        return (
-            float(stiffness.max()),
-            typical,
-            lambda price: loss.value + square * price / (price - stiffness),
+        typical = float((curve.weight * steepness * np.abs(curve.rising.value)).max() + stiffness.max())
+        return _Quadratic(
+            float(stiffness.max()), typical, lambda price: loss.value + square * (price / (price - stiffness))
         )
     pieces = [group.bounds(*piece) for piece in loss.pieces()]
 
     def at(price: float) -> Floats:
         def gain(steepness: Floats) -> Floats:
-            length = np.maximum(steepness / (2 * price) - toll, 0)
-            return steepness * length - price * (length + toll) ** 2
+            length = np.maximum(radius * steepness / (2 * price) - toll, 0)
+            return radius * steepness * length - price * (length + toll) ** 2
 
         return top(pieces, gain)
 
-    return 0.0, max(float(piece[0].steepness.max()) for piece in pieces), at
+    return _Quadratic(0.0, radius * max(float(piece[0].steepness.max()) for piece in pieces), at)
 
 
 def _mean(groups: list[Group], values: list[Floats]) -> float:

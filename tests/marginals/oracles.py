@@ -7,14 +7,6 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import linprog
 
-import drodsl
-
-
-def solve(text, data=None, solver=None, **params):
-    result = drodsl.loads(text).compile(data, params).solve(solver)
-    assert result.status == "optimal", result.messages
-    return result
-
 
 class Components:
     def __init__(self, values, probabilities):

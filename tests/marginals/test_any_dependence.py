@@ -8,7 +8,8 @@ import pytest
 from scipy.optimize import minimize_scalar
 
 import drodsl
-from marginals.oracles import Components, solve
+from marginals.oracles import Components
+from support import optimum
 
 PATHS = np.array([[1, 0, 0, 1, 0], [0, 1, 0, 0, 1], [1, 0, 1, 0, 1]])
 LOSSES = {
@@ -35,7 +36,7 @@ LOSSES = {
 def test_the_bound_is_tight_and_attained(text, seed, solver):
     known = Components.drawn(seed, 5)
     expected = known.highest(known.each(LOSSES[text]))
-    result = solve(
+    result = optimum(
         f"{known.text}minimize worst(M) E[{text}]\nreport apart = worst(I) E[{text}]", solver=solver
     )
     assert result.exact
@@ -46,7 +47,7 @@ def test_the_bound_is_tight_and_attained(text, seed, solver):
 
 def test_criticality_is_the_chance_of_being_on_the_longest_path():
     """With two parallel activities the worst case opposes them, so the second wins where it is high."""
-    result = solve(
+    result = optimum(
         """random c ~ discrete([[0, 4], [1, 9], [2, 3]], [[0.1, 0.9], [0.7, 0.3], [0.5, 0.5]])
         ambiguity M = marginals()\nreport length = highest(M) E[max(c[0], c[1]) + c[2]]"""
     )
@@ -56,12 +57,33 @@ def test_criticality_is_the_chance_of_being_on_the_longest_path():
 
 def test_large_values_that_cancel_lose_no_digits():
     text = "random c ~ discrete([1e9 + 1, 1e9 + 2], [[0.5, 0.5], [0.3, 0.7]])\nambiguity M = marginals()\n"
-    assert solve(f"{text}minimize worst(M) E[max(c) - 1e9]").objective == pytest.approx(2, rel=1e-6)
+    assert optimum(f"{text}minimize worst(M) E[max(c) - 1e9]").objective == pytest.approx(2, rel=1e-6)
+
+
+@pytest.mark.parametrize("third", ["3 * p", "0.5"])
+@pytest.mark.parametrize("p", [1e-7, 1e-9, 1e-12])
+def test_a_value_that_rare_outcomes_make_keeps_its_digits(p, third):
+    """The first two come up only together with the third, and never with each other."""
+    text = f"param p = 0\nrandom c ~ bernoulli([p, 2 * p, {third}])\nambiguity M = marginals()\n"
+    result = optimum(f"{text}report r = highest(M) E[max(sum(c) - 1, 0)]", p=p)
+    assert result["r"] == pytest.approx(3 * p, rel=1e-6, abs=0)
+
+
+@pytest.mark.parametrize(
+    "goal", ["minimize cap\nsubject to {{ {0} <= 1e-9 }}", "minimize cap + 2e9 / 3 * {0}"]
+)
+def test_rare_outcomes_bind_a_decision(goal):
+    """The outcomes exclude each other, so that the mean is 1e-9 (4 - cap) + 1e-9 max(3 - cap, 0)."""
+    text = (
+        "random c ~ discrete([[0, 4], [0, 3]], [1 - 1e-9, 1e-9])\nvar cap >= 1\nambiguity M = marginals()\n"
+    )
+    result = optimum(text + goal.format("worst(M) E[max(max(c) - cap, 0)]"))
+    assert result["cap"] == pytest.approx(3, rel=1e-5)
 
 
 def test_the_cvar_of_a_sum_is_the_sum_of_the_cvars():
     known = Components.drawn(3, 6)
-    result = solve(
+    result = optimum(
         f"{known.text}report joint = highest(M) CVaR[sum(c), 0.7]\nreport each = worst(I) CVaR[c, 0.7]"
     )
     assert result["joint"] == pytest.approx(result["each"].sum(), rel=1e-6)
@@ -70,7 +92,7 @@ def test_the_cvar_of_a_sum_is_the_sum_of_the_cvars():
 @pytest.mark.parametrize("integer", ["", "integer"])
 def test_a_decision_may_multiply_the_components(integer):
     known = Components.drawn(5, 3)
-    result = solve(
+    result = optimum(
         f"{known.text}var w >= 0 <= 9 {integer}\nminimize worst(M) E[abs(w * c[0] + (4 - w) * c[1] - c[2])]"
     )
 
@@ -88,7 +110,7 @@ def test_a_decision_may_multiply_the_components(integer):
 
 def test_the_columns_of_a_table_serve_as_marginals():
     frame = pd.DataFrame({"a": [0, 1, 1], "b": [0, 2, 2], "times": [2, 1, 1]})
-    result = solve(
+    result = optimum(
         """data t = ""\nrandom c = t[a, b]\nweight p = t[times]
         ambiguity I = independent()\nambiguity M = marginals()
         report seen = E[max(c)]\nreport apart = worst(I) E[max(c)]\nreport most = highest(M) E[max(c)]""",
@@ -112,7 +134,7 @@ POLYTOPES = {
 def test_a_polytope_stands_for_its_vertices(items, solver):
     known = Components.drawn(len(items), 6, most=2)
     points = np.array([x for x in map(np.array, itertools.product((0, 1), repeat=6)) if POLYTOPES[items](x)])
-    result = solve(
+    result = optimum(
         f"""{known.text}polytope X of x[len(c)] {{ 0 <= x <= 1; {items} }}
         loss best(u) = max(u @ y - sum(y) + 1, y in X)
         minimize worst(M) E[best(c)]
@@ -142,7 +164,7 @@ def test_a_polytope_stands_for_its_vertices(items, solver):
 )
 def test_fractional_vertices_give_only_a_bound(items, vertices):
     known = Components.drawn(1, 3, low=1)
-    result = solve(
+    result = optimum(
         f"{known.text}polytope X of x[3] {{ 0 <= x <= 1; {items} }}\nminimize worst(M) E[max(c @ x, x in X)]"
     )
     assert (result.exact, result.bounds.lower, result.bounds.upper) == (False, None, result.objective)

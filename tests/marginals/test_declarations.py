@@ -7,7 +7,7 @@ import pytest
 
 import drodsl
 from drodsl.cli import main
-from marginals.oracles import solve
+from support import optimum
 
 SETS = "ambiguity I = independent()\nambiguity M = marginals()\n"
 MEAN = f"{SETS}report mean = worst(I) E[c]"
@@ -35,20 +35,20 @@ def folder(tmp_path, monkeypatch):
     ],
 )
 def test_numbers_in_the_model(declaration, means):
-    assert solve(f"random c ~ {declaration}\n{MEAN}")["mean"] == pytest.approx(means, rel=1e-12)
+    assert optimum(f"random c ~ {declaration}\n{MEAN}")["mean"] == pytest.approx(means, rel=1e-12)
 
 
 def test_a_long_table_lists_components_in_order_of_appearance():
     frame = pd.DataFrame({"name": ["z", "a", "z"], "v": [1, 5, 3], "p": [0.5, 1, 0.5], "cost": [7, 8, 7]})
     text = 'data t = ""\nrandom c ~ discrete(t[v], t[p], by = t[name])\nparam cost = t[cost]\n'
-    result = solve(f"{text}{MEAN}\nreport costs = cost", frame)
+    result = optimum(f"{text}{MEAN}\nreport costs = cost", frame)
     assert (result["mean"].tolist(), result["costs"].tolist()) == ([2, 5], [7, 8])
 
 
 def test_two_declarations_share_a_measure():
     text = 'data t = ""\nrandom c ~ discrete(t[v], t[p])\nrandom up ~ bernoulli(0.5)\n'
     frame = pd.DataFrame({"v": [0, 4], "p": [0.5, 0.5]})
-    result = solve(
+    result = optimum(
         f"{text}{SETS}report a = worst(I) E[max(c, up)]\nreport b = highest(M) E[max(c, up)]", frame
     )
     assert dict(result.reports) == pytest.approx({"a": 2.25, "b": 2.5})
@@ -92,13 +92,13 @@ def test_the_command_line_gives_criticality_and_the_distribution(content, folder
 def test_a_bad_table(content, words, folder):
     (folder / "t.csv").write_text(content)
     with pytest.raises(drodsl.DroError) as refusal:
-        solve(PLAN + LENGTH)
+        optimum(PLAN + LENGTH)
     assert words in str(refusal.value)
 
 
 def test_a_misspelt_node_is_pointed_out(folder):
     (folder / "t.csv").write_text(ROWS.replace("b,c", "bb,c"))
-    notes = [message.partition(": ")[2] for message in solve(PLAN + LENGTH).messages]
+    notes = [message.partition(": ")[2] for message in optimum(PLAN + LENGTH).messages]
     assert notes == ["no arc enters `a`, `bb`", "no arc leaves `b`, `c`"]
 
 
@@ -143,5 +143,5 @@ BEST = "\nreport r = highest(M) E[max(c @ x, x in X)]"
 def test_a_bad_model(text, words, folder):
     (folder / "t.csv").write_text(ROWS)
     with pytest.raises(drodsl.DroError) as refusal:
-        solve(text)
+        optimum(text)
     assert words in str(refusal.value)

@@ -9,7 +9,8 @@ import pytest
 from scipy import stats
 
 import drodsl
-from marginals.oracles import Components, solve, tail_mean
+from marginals.oracles import Components, tail_mean
+from support import optimum
 
 I = "ambiguity I = independent()\n"  # noqa: E741
 EXPRESSIONS = {
@@ -36,7 +37,7 @@ def test_measures_match_enumeration(text, seed):
     level = float(np.sort(values)[values.size // 2].round(10))  # a tie, where the values are decimals
     if "sqrt" in text or "l2" in text:
         level += 1e-7
-    result = solve(
+    result = optimum(
         f"""{known.text}let z = {text}
         report mean = worst(I) E[z]
         report tail = worst(I) CVaR[z, 0.8]
@@ -59,7 +60,7 @@ def test_measures_match_enumeration(text, seed):
 
 
 def test_decimals_are_added_exactly():
-    result = solve(
+    result = optimum(
         f"random c ~ discrete([0.1, 0.2], {[[0.5, 0.5]] * 60})\n{I}"
         "report at_most = worst(I) Prob[sum(c) <= 9]\nreport below = worst(I) Prob[sum(c) < 9]"
     )
@@ -68,7 +69,7 @@ def test_decimals_are_added_exactly():
 
 
 def test_small_probabilities_keep_their_digits():
-    result = solve(
+    result = optimum(
         f"""random up ~ bernoulli({[0.01] * 300})\n{I}
         report many = worst(I) Prob[sum(up) >= 100]
         report band = worst(I) Prob[100 <= sum(up) <= 100]
@@ -83,7 +84,7 @@ def test_small_probabilities_keep_their_digits():
 
 
 def test_a_mean_needs_no_joint_outcomes_of_its_addends():
-    result = solve(
+    result = optimum(
         f"""random c ~ discrete([0, 10], {[[0.25, 0.75]] * 40})\nvar order[40] >= 0\n{I}
         minimize worst(I) E[sum(max(2 * (c - order), order - c)) + c @ order / 100]
         report neighbours = worst(I) E[sum(max(c[1:], c[:-1]))]"""
@@ -96,7 +97,7 @@ def test_a_mean_needs_no_joint_outcomes_of_its_addends():
 @pytest.mark.parametrize("surplus", ["sum(up) - x", "sum(up - x / 200)"])
 def test_the_surplus_of_a_sum_is_an_lp_on_its_atoms(surplus, solver):
     text = f"random up ~ bernoulli({[0.3] * 200})\nvar x\n{I}minimize 0.1 * x + worst(I) E[max({surplus}, 0)]"
-    result, best, counts = solve(text, solver=solver), stats.binom.ppf(0.9, 200, 0.3), np.arange(201)
+    result, best, counts = optimum(text, solver=solver), stats.binom.ppf(0.9, 200, 0.3), np.arange(201)
     assert result["x"] == pytest.approx(best, abs=1e-3)
     expected = 0.1 * best + stats.binom.pmf(counts, 200, 0.3) @ np.maximum(counts - best, 0)
     assert result.objective == pytest.approx(expected, rel=1e-6)
@@ -110,8 +111,8 @@ def test_decisions_match_the_same_model_on_a_table_of_all_outcomes():
         maximize {0} (E[min(c @ w, 2)] - 0.5 * CVaR[-c @ w, 0.7]) - 0.1 * cap
         subject to {{ sum(w) == 1; {0} Prob[sum(c) <= cap] >= 0.8 }}"""
     frame = pd.DataFrame(known.outcomes, columns=list("abc")).assign(p=known.weights)
-    listed = solve('data t = ""\nrandom c = t[a, b, c]\nweight p = t[p]\n' + rest.format(""), frame)
-    result = solve(known.text + rest.format("worst(I)"))
+    listed = optimum('data t = ""\nrandom c = t[a, b, c]\nweight p = t[p]\n' + rest.format(""), frame)
+    result = optimum(known.text + rest.format("worst(I)"))
     assert result.objective == pytest.approx(listed.objective, rel=1e-6)
     assert result["cap"] > 1
 
@@ -132,7 +133,7 @@ def no_two_neighbours(count, p):
 
 def test_a_hard_measure_is_refused_with_an_offer_to_sample():
     with pytest.raises(drodsl.DroError, match=r"(?s)10\^12 joint outcomes.*#P-hard.*samples = "):
-        solve(f"{HARD}{I}report p = worst(I) Prob[z <= 1]")
+        optimum(f"{HARD}{I}report p = worst(I) Prob[z <= 1]")
 
 
 def test_sampling_is_seeded_and_its_intervals_cover_the_truth():
@@ -144,7 +145,7 @@ def test_sampling_is_seeded_and_its_intervals_cover_the_truth():
         report easy = worst(I) E[max(c)]"""
     pair = 1 - no_two_neighbours(40, 0.1)
     truth = {"p": 1 - pair, "mean": 10 - (1 - 0.9**40 + pair), "tail": 1 + 2 * pair, "never": 0}
-    results = [solve(text, seed=seed) for seed in (*range(10), 0)]
+    results = [optimum(text, seed=seed) for seed in (*range(10), 0)]
     for name, value in truth.items():
         ends = np.array([result.intervals[name] for result in results])
         assert ((ends[:, 0] <= value) & (value <= ends[:, 1])).sum() >= 9
@@ -159,7 +160,7 @@ def test_sampling_is_seeded_and_its_intervals_cover_the_truth():
 
 def test_sampled_decisions_are_judged_on_fresh_draws():
     text = f"{HARD}var x\nambiguity I = independent(5000)\nminimize 0.5 * x + worst(I) E[max(z - x, 0)]"
-    result, truth = solve(text), 0.5 + 1 - no_two_neighbours(40, 0.1)
+    result, truth = optimum(text), 0.5 + 1 - no_two_neighbours(40, 0.1)
     low, high = result.intervals["objective"]
     assert (result.exact, result["x"]) == (False, pytest.approx(1, abs=1e-5))
     assert low < truth < high < low + 0.03
@@ -167,7 +168,7 @@ def test_sampled_decisions_are_judged_on_fresh_draws():
 
 
 def test_nothing_is_sampled_below_the_limit():
-    result = solve(
+    result = optimum(
         "random c ~ bernoulli([0.5, 0.5])\nambiguity I = independent(100)\nreport m = worst(I) E[max(c)]"
     )
     assert (result.exact, result["m"], result.intervals) == (True, 0.75, {})

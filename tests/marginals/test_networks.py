@@ -7,7 +7,8 @@ from scipy.optimize import linprog
 
 import drodsl
 from drodsl.ir.networks import MaxFlow
-from marginals.oracles import Components, cuts, paths, solve
+from marginals.oracles import Components, cuts, paths
+from support import optimum
 
 SETS = "ambiguity I = independent()\nambiguity M = marginals()\n"
 BRIDGE = [("s", "a"), ("s", "b"), ("a", "b"), ("a", "t"), ("b", "t")]
@@ -27,7 +28,7 @@ def drawn_arcs(seed, count, nodes):
 def test_the_longest_path(seed):
     arcs = BRIDGE + [("b", "t")] * 2 if seed == 0 else [tuple(sorted(arc)) for arc in drawn_arcs(seed, 7, 5)]
     known, rows = Components.drawn(seed, 7, most=2), paths(arcs)
-    result = solve(
+    result = optimum(
         f"""{head()}let length = longest_path(net, c)
         report apart = worst(I) E[length]
         report most = highest(M) E[length]
@@ -62,7 +63,7 @@ def test_the_maximum_flow(seed, kind):
     if seed:
         arcs = [("s", "a"), ("b", "t"), *drawn_arcs(seed, 5, list("stabx"))]
     known, rows = Components.drawn(seed, 7, most=2, low=0), cuts(arcs, "s", "t", kind == "arcs")
-    result = solve(
+    result = optimum(
         f"""{head(kind)}let flow = max_flow(net, c, "s", "t")
         report apart = worst(I) E[flow]\nreport least = lowest(M) E[flow]""",
         known.table(arcs),
@@ -91,7 +92,7 @@ def test_near_ties_between_paths_change_nothing(noise):
     arcs = np.c_[tails, np.minimum(tails + rng.integers(1, 9, 200), 60)].repeat(2, axis=0)
     frame = pd.DataFrame(arcs, columns=["from", "to"]).assign(name=np.arange(400) // 2, p=0.5)
     text, values = f"{head()}minimize worst(M) E[longest_path(net, c)]", rng.integers(1, 9, 400)
-    tied, near = (solve(text, frame.assign(value=values + e * rng.random(400))) for e in (0, noise))
+    tied, near = (optimum(text, frame.assign(value=values + e * rng.random(400))) for e in (0, noise))
     assert near.objective == pytest.approx(tied.objective, rel=1e-7)
 
 
@@ -106,7 +107,7 @@ LINKS = f'data net = ""\nrandom up ~ bernoulli(net[p], edges = net[from, to])\n{
 
 def test_the_reliability_of_a_bridge_and_a_decision_against_it():
     p = 0.9
-    result = solve(
+    result = optimum(
         f"""{LINKS}let works = connected(net, up, "s", "t")\nvar backup >= 0
         minimize 0.01 * backup + worst(I) E[max(1 - works - backup, 0)]
         report apart = worst(I) Prob[works >= 1]\nreport least = lowest(M) E[works]""",
@@ -125,13 +126,13 @@ def test_a_long_series_parallel_network_is_not_enumerated():
         links += [(node, node - 1), (0, node)]
         chance = 1 - (1 - 0.6 * chance) * 0.4
     frame = pd.DataFrame(links, columns=["from", "to"]).assign(p=0.6)
-    result = solve(f"{LINKS}report up_ = worst(I) E[connected(net, up, 0, 699)]", frame)
+    result = optimum(f"{LINKS}report up_ = worst(I) E[connected(net, up, 0, 699)]", frame)
     assert (result.exact, result["up_"]) == (True, pytest.approx(chance, rel=1e-12))
 
 
 def test_a_small_chance_of_failure_keeps_its_digits():
     frame = pd.DataFrame([("s", "t", 0.5)] * 200, columns=["from", "to", "p"])
-    result = solve(f'{LINKS}report down = worst(I) Prob[connected(net, up, "s", "t") < 1]', frame)
+    result = optimum(f'{LINKS}report down = worst(I) Prob[connected(net, up, "s", "t") < 1]', frame)
     assert result["down"] == pytest.approx(0.5**200, rel=1e-12, abs=0)
 
 
@@ -139,7 +140,7 @@ def test_a_small_chance_of_failure_keeps_its_digits():
 def test_crashing_under_a_budget(kind, solver):
     known, rows, costs = Components.drawn(2, 5, most=2, low=20), paths(BRIDGE), [1, 2, 0.5, 1.5, 3]
     frame = known.table(BRIDGE).assign(cost=np.repeat(costs, 2))
-    result = solve(
+    result = optimum(
         f"""{head()}param cost = net[cost]\nvar crash[len(c)] >= 0 <= 2
         minimize worst({kind}) E[longest_path(net, c - crash)]\nsubject to {{ cost @ crash <= 4 }}""",
         frame,

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from marginals.oracles import Components, solve
+from marginals.oracles import Components
+from support import optimum
 
 
 def drawn_loss(rng, parts):
@@ -21,7 +22,7 @@ def test_both_sets_match_their_exponential_forms(seed):
     leaves = ["c[0]", "c[1]", "(-c[2])", "(2 * c[3])", "abs(c[1] - c[2])", "(3 - c[0])"]
     text = drawn_loss(rng, list(rng.permutation(leaves)))
     losses = known.each(lambda c: eval(text, {"c": c}))
-    result = solve(
+    result = optimum(
         f"""{known.text}report most = highest(M) E[{text}]
         report apart = worst(I) E[{text}]
         report late = worst(I) Prob[{text} > 4]"""

@@ -3,13 +3,14 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.optimize import linprog, minimize
 
-import drodsl
 from drodsl import registry
 from drodsl.conic.cones import Cone
 from drodsl.solving.choice import obstacle
+from support import compiled
 
 TABLE = 'data t = "t.csv"\nrandom x = t\n'
 SCARF = TABLE + "var q >= 0\nambiguity P = moments()\nminimize q + 5 * worst(P) E[max(x[0] - q, 0)]"
@@ -19,10 +20,6 @@ PORTFOLIO = (
 )
 DEMAND = np.random.default_rng(0).gamma(9, 5, (40, 1))
 RETURNS = np.random.default_rng(1).normal(0.01, 0.05, (30, 4)) @ (np.eye(4) + 0.3)
-
-
-def compiled(text, data=None, generic=False, **params):
-    return drodsl.loads(text).compile(data, params, generic)
 
 
 def solved(text, data=None, generic=False, solver=None, **params):
@@ -108,8 +105,6 @@ def test_singular_covariances(data, generic):
 
 
 def test_weights_count_as_repeated_rows():
-    import pandas as pd
-
     counts = np.arange(40) % 3
     text = SCARF.replace("random x = t", "random x = t[except n]\nweight n = t[n]")
     repeated = np.repeat(DEMAND, counts)
@@ -126,6 +121,13 @@ def test_maximize_constraints_and_reports():
     stock = solved(declared + "minimize q\nsubject to { short: worst(P) CVaR[d - q, 0.8] <= 0 }")
     assert stock.objective == pytest.approx(50 + 2 * 10, rel=1e-6)
     assert stock.worst_cases["short"].value == pytest.approx(0, abs=1e-4)
+
+
+@pytest.mark.parametrize("level", [1 - 1e-9, 1 - 1e-13])
+def test_a_far_tail_keeps_its_digits_and_its_atom(level):
+    result = solved(f"random d\nambiguity P = moments(50, 100)\nreport r = highest(P) CVaR[d, {level}]")
+    expected = 50 + 10 * np.sqrt(level / (1 - level))
+    assert (result["r"], result.worst_cases["r"].value) == pytest.approx((expected, expected), rel=1e-6)
 
 
 def test_statistics_of_the_samples_as_options():

@@ -192,6 +192,22 @@ def test_reports_of_the_highest_and_lowest_probability():
     assert result["outside"] == pytest.approx(carried(3 - abs(x - 3), 0.5))
 
 
+def test_a_row_without_weight_cannot_spoil_a_probability():
+    text = """random x = t[x]
+    given g = t[g]
+    ambiguity P = wasserstein(radius = 0.1)
+    report high = highest(P) Prob[x / g > 2]"""
+    result = solve(text, x=[1.0, 3, 5, 0], g=[1.0, 2, 2, 0], p=[1, 1, 2, 0])
+    assert result["high"] == pytest.approx(carried(np.array([1, 1, 0]), 0.1, np.array([1, 1, 2])))
+
+
+@pytest.mark.parametrize(("radius", "expected"), [(1e-30, 0.4), (0.1, 0.4 + 0.1 / 1.5), (1e30, 1)])
+def test_samples_that_are_in_the_event_already_stay_where_they_are(radius, expected):
+    text = f"random x = t[x]\nambiguity P = wasserstein({radius})\nreport high = highest(P) Prob[x > 4.5]"
+    found = solve(text, x=[1.0, 2, 3, 5, 8]).worst_cases["high"]
+    assert (found.value, found.moved_mass) == pytest.approx((expected, expected - 0.4))
+
+
 def test_a_support_that_may_bind_makes_the_answer_a_bound():
     ball = "wasserstein(radius = 3, support = X)"
     text = SERVICE.format(kind="", ball=ball, condition="worst(P) Prob[demand > order] <= 0.1")

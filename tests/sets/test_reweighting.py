@@ -143,7 +143,7 @@ def test_logistic_regression_with_labels(kind, size):
     assert result.objective == pytest.approx(direct.fun, rel=1e-6)
 
 
-@pytest.mark.parametrize("radius", [1e-13, 1e-10, 1e-8])
+@pytest.mark.parametrize("radius", [1e-300, 1e-30, 1e-13, 1e-8])
 @pytest.mark.parametrize(("kind", "factor"), [("kl", 2), ("chi2", 1)])
 def test_a_tiny_radius_adds_its_root_in_deviations(kind, factor, radius):
     frame = table(3).assign(p=1.0)

@@ -206,6 +206,29 @@ def test_a_supremum_that_is_only_approached_says_so():
     assert result.worst_cases["objective"].value == pytest.approx(result.objective, rel=1e-5)
 
 
+@pytest.mark.parametrize(("norm", "order"), [("l1", 1), ("l2", 1), ("l2", 2), ("l2", np.inf)])
+def test_the_worst_case_of_a_far_tail_moves_a_sliver(norm, order):
+    """The tail is lighter than any sample, so the whole radius goes into carrying it away from the worst."""
+    level = 0.999999999
+    text = f"""{PORTFOLIO}ambiguity P = wasserstein(0.01, {norm}, order = {order})
+minimize worst(P) CVaR[-r @ w, {level}]\nsubject to {{ sum(w) == 1 }}"""
+    result = optimum(text, R)
+    steepness = np.linalg.norm(result["w"], np.inf if norm == "l1" else 2)
+    expected = (-R @ result["w"]).max() + 0.01 * steepness / (1 - level) ** (1 / order)
+    assert result.objective == pytest.approx(expected, rel=1e-6)
+    assert result.worst_cases["objective"].value == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("loss", "order", "at_zero"), [("logloss", 1, np.log(2)), ("hinge", 2, 1)])
+def test_a_radius_at_either_end_of_the_floats(loss, order, at_zero):
+    vast, tiny, none = (
+        optimum(svm(f"{r}, order = {order}", loss), frame(X, y=Y)) for r in (1e300, 1e-300, 0)
+    )
+    for result, expected in ((vast, at_zero), (tiny, none.objective)):
+        assert (result.objective, result.worst_cases["objective"].value) == pytest.approx((expected,) * 2)
+
+
 def test_a_loss_that_outgrows_the_transport_cost_is_refused():
     with pytest.raises(DroError, match="order 1 has no exact finite form"):
         compiled(f"{PORTFOLIO}ambiguity P = wasserstein(1)\nminimize worst(P) E[(r @ w)^2]", R)

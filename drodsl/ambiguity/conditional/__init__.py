@@ -18,7 +18,7 @@ import numpy as np
 
 from drodsl import limits
 from drodsl.ambiguity.conditional import game
-from drodsl.ambiguity.conditional.moments import Relabelling, hides_features, penalty
+from drodsl.ambiguity.conditional.moments import Potentials, Relabelling, hides_features
 from drodsl.ambiguity.kind import RADIUS, Adversary, Dual, SetKind, options_of
 from drodsl.ambiguity.pairs import EVERYTHING, Form, Variant
 from drodsl.arrays import Floats
@@ -28,7 +28,7 @@ from drodsl.data.distribution import Distribution
 from drodsl.data.samples import Samples
 from drodsl.diagnostics import error
 from drodsl.ir import expressions as ex
-from drodsl.ir.prediction import Costs, coefficients_shape, potentials_of
+from drodsl.ir.prediction import Costs, coefficients_shape
 from drodsl.ir.rewrite import integrand
 from drodsl.ir.sets import Norm, Option, OptionKind, SetSignature
 from drodsl.lowering.context import Context
@@ -44,27 +44,22 @@ if TYPE_CHECKING:
 def dualise(context: Context, risk: ex.Risk) -> Dual:
     options, samples, verdict = options_of(risk), context.instance.samples(risk.table), risk.args[0]
     classes = len(samples.facts.classes)
-    shape = tuple(map(int, coefficients_shape(classes, options["match"])))
-    if (terms := classes**2 * (shape[1] + classes)) > limits.RELABELLING_TERMS:
+    width = int(coefficients_shape(classes, options["match"])[1])
+    if (terms := classes**2 * (width + classes)) > limits.RELABELLING_TERMS:
         message = f"this set's rows have {terms:,} terms; the limit is {limits.RELABELLING_TERMS:,}"
         raise error("limit", message, risk.span, help="merge classes, or match fewer features")
-    strata = context.strata(risk.table, options["label"])
+    strata, potentials = context.strata(risk.table, options["label"]), Potentials(context, risk, classes)
     if isinstance(verdict, ex.Verdict) and ex.Uses.DECISION in verdict.uses:
         assert isinstance(verdict.criterion, Costs)
-        name, factor = verdict.predictor, abs(risk.terms[0].weight)
+        factor = abs(risk.terms[0].weight)
         if not context.mode.generic and hides_features(context, strata, options):
-            return _blind(context, context.decisions[name], verdict.criterion, samples, factor)
-        bound = game.formulation(context, verdict.criterion, samples.count, shape[0] * shape[1])
+            return _blind(context, potentials.coefficients, verdict.criterion, samples, factor)
+        bound = game.formulation(context, verdict.criterion, samples.count, classes * width)
     else:
-        name, factor = f"potentials {context.builder.slot_count}", 1.0  # no declaration has such a name
-        context.decisions[name] = context.builder.variables("potentials", shape)
-        bound = partial(_any_loss, context, integrand(risk))
-    coefficients = context.decisions[name]
-    potentials = potentials_of(ex.Decision(shape=shape, span=risk.span, name=name), options["match"])
-    price = penalty(context, coefficients, classes, options["radius"], options["norm"])
-    value, relabellings = options["radius"] * price, {}
+        factor, bound = 1.0, partial(_any_loss, context, integrand(risk))
+    value, relabellings = potentials.penalty(), {}
     for stratum in strata:
-        own = Scope(context, stratum).lower(potentials)
+        own = potentials.at(stratum)
         above, relabellings[stratum] = bound(stratum, own - own.take([stratum.label]))
         value += context.mean(above, stratum)
 
@@ -76,14 +71,7 @@ def dualise(context: Context, risk: ex.Risk) -> Dual:
             return None
         return Adversary(_relabelled(samples.weights, shares, 0.0))
 
-    return Dual(
-        factor * value,
-        adversary,
-        witness=lambda point: factor * point(coefficients).reshape(shape),
-        radius_price=lambda point: (
-            factor * verify.dual_size(options["norm"], point(coefficients).reshape(shape))
-        ),
-    )
+    return potentials.dual(value, factor, adversary)
 
 
 def _blind(context: Context, coefficients: Affine, costs: Costs, samples: Samples, factor: float) -> Dual:

@@ -1,19 +1,27 @@
-"""What the moment conditions charge for the potentials' coefficients."""
+"""The multipliers of the moment conditions, and what the conditions charge for them."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from drodsl.ambiguity.kind import Adversary, Dual, options_of
 from drodsl.arrays import Floats
 from drodsl.conic.affine import Affine
 from drodsl.conic.cones import Cone
+from drodsl.ir import expressions as ex
 from drodsl.ir.atoms import norm_epigraph
-from drodsl.ir.sets import Norm
+from drodsl.ir.prediction import coefficients_shape, potentials_of
 from drodsl.lowering.context import Context
 from drodsl.lowering.norms import length
 from drodsl.lowering.scope import Scope
 from drodsl.lowering.strata import Stratum
+from drodsl.verify.conditional import dual_size
+
+if TYPE_CHECKING:
+    from drodsl.conic.products import Point
 
 # Families of rows, each with the matrix that turns its multipliers into mass on the classes.
 Relabelling: TypeAlias = list[tuple[int, Floats]]
@@ -28,19 +36,49 @@ def hides_features(context: Context, strata: Sequence[Stratum], options: Mapping
     return bool(length(options["norm"], (np.abs(change) + round_off).reshape(1, -1))[0] < options["radius"])
 
 
-def penalty(context: Context, coefficients: Affine, classes: int, radius: float, norm: Norm) -> Affine:
-    """At least the dual norm of the weights, or 0 at radius 0.
+class Potentials:
+    """W x + b for each class: a predictor's own where one is trained, and otherwise new variables."""
 
-    Adding one function to every class's potential changes nothing else, so the columns of coefficients
-    that the norm does not hold in place are made to add up to 0.
-    """
-    positions = np.arange(coefficients.size).reshape(classes, -1)
-    free = positions[:, -1:] if radius else positions
-    sums = coefficients.take(free).scatter(np.arange(free.size) % free.shape[1], free.shape[1])
-    context.builder.constrain("potentials_centred", sums, Cone.ZERO)
-    if not radius:
-        return Affine.constant(0)
-    place = context.place("potentials_norm_bound")
-    size = place.variables("potentials_norm", 1)
-    norm_epigraph(place, size, coefficients.take(positions[:, :-1]), norm.dual_order)
-    return size
+    def __init__(self, context: Context, risk: ex.Risk, classes: int) -> None:
+        self.context, self.options, verdict = context, options_of(risk), risk.args[0]
+        self.shape = tuple(map(int, coefficients_shape(classes, self.options["match"])))
+        if isinstance(verdict, ex.Verdict) and ex.Uses.DECISION in verdict.uses:
+            name = verdict.predictor
+        else:
+            name = f"potentials {context.builder.slot_count}"  # no declaration has such a name
+            context.decisions[name] = context.builder.variables("potentials", self.shape)
+        self.coefficients = context.decisions[name]
+        decision = ex.Decision(shape=self.shape, span=risk.span, name=name)
+        self._expression = potentials_of(decision, self.options["match"])
+
+    def at(self, stratum: Stratum) -> Affine:
+        return Scope(self.context, stratum).lower(self._expression)
+
+    def penalty(self) -> Affine:
+        """At least the radius times the dual norm of the weights.
+
+        Adding one function to every class's potential changes nothing else, so the columns of coefficients
+        that the norm does not hold in place are made to add up to 0.
+        """
+        radius, positions = self.options["radius"], np.arange(self.coefficients.size).reshape(self.shape)
+        free = positions[:, -1:] if radius else positions
+        sums = self.coefficients.take(free).scatter(np.arange(free.size) % free.shape[1], free.shape[1])
+        self.context.builder.constrain("potentials_centred", sums, Cone.ZERO)
+        if not radius:
+            return Affine.constant(0)
+        place = self.context.place("potentials_norm_bound")
+        size = place.variables("potentials_norm", 1)
+        norm_epigraph(place, size, self.coefficients.take(positions[:, :-1]), self.options["norm"].dual_order)
+        return size * float(radius)
+
+    def dual(
+        self, value: Affine, factor: float, adversary: Callable[[Point, Sequence[Floats]], Adversary | None]
+    ) -> Dual:
+        """For a risk that is `factor` times the game's value."""
+
+        def witness(point: Point) -> Floats:
+            return factor * point(self.coefficients).reshape(self.shape)
+
+        return Dual(
+            factor * value, adversary, witness, lambda point: dual_size(self.options["norm"], witness(point))
+        )

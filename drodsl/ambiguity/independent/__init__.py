@@ -25,6 +25,7 @@ from drodsl.ir.networks import Arcs
 from drodsl.ir.sets import Option, OptionKind, SetSignature
 from drodsl.ir.structures import Combinatorial
 from drodsl.ir.tables import TableFacts
+from drodsl.lowering.pieces import figure
 
 
 def member(instance: Instance, risk: Risk) -> Member:
@@ -85,36 +86,14 @@ class _Restater:
         return float(self._marginals.means[leaf.detail] if leaf.op is Op.COMPONENT else leaf.detail)
 
     def _plain(self, measure: RiskTerm, root: Term) -> ex.Expr:
-        span, options = self._risk.span, options_of(self._risk)
+        """The measure of one term, as a plain one over a table of the term's outcomes."""
+        span = self._risk.span
         if root.op is Op.CHOSEN and measure.measure is Measure.MEAN:
             entry = _expression(root, [], self._risk)
             return ex.Multiply(shape=(), span=span, args=(self._number(measure.weight), entry))
         outcomes = Outcomes(root, self._marginals, span)
-        most = limits.INDEPENDENT_OUTCOMES
-        if len(outcomes.columns) > 1 or any(map(_is_polytope, outcomes.open)):
-            most = limits.SOLVED_OUTCOMES
-        most = min(most, limits.OUTCOME_WORK // outcomes.operations)
-        count = 0
-        if not outcomes.columns:
-            rows, weights = np.zeros((1, 0)), np.ones(1)
-        elif outcomes.count <= most:
-            rows, weights = outcomes.enumerated()
-        elif count := int(options["samples"] or 0):
-            self._require_room(count, outcomes)
-            # The decisions get draws of their own, so that they are judged on others.
-            rows, weights = outcomes.sampled(
-                count, np.random.default_rng([int(options["seed"]), root.is_chosen])
-            )
-        else:
-            raise _too_hard(self._risk, outcomes.count, most)
-        # Named by content, since rows that were gathered for one compilation serve the next.
-        table = f"outcomes {sha256(rows.tobytes() + weights.tobytes() + b'%d' % count).hexdigest()[:16]}"
-        names = tuple(f"outcome_{k}" for k in range(rows.shape[1]))
-        self.tables[table] = Samples(
-            "the joint outcomes", rows, names, rows[:, :0], (), None, {}, weights, None, TableFacts({}, {})
-        )
-        if count:
-            self.draws[table] = count
+        table = self._table(outcomes, root.is_chosen)
+        names = self.tables[table].random_columns
         done: dict[Term | Known, ex.Expr] = {
             column: ex.Random(shape=(), span=span, name=names[k], table=table, start=k)
             for k, column in enumerate(outcomes.columns)
@@ -128,6 +107,32 @@ class _Restater:
                     message = f"the decisions are nested more than {limits.EXPRESSION_DEPTH} levels deep here"
                     raise error("limit", message, span, help="`marginals()` takes them at any depth")
         return Risk(shape=(), span=span, args=(done[outcomes.root],), terms=(measure,), table=table)
+
+    def _table(self, outcomes: Outcomes, is_chosen: bool) -> str:
+        """Adds the table of all the outcomes, or else of samples of them, and returns its name."""
+        is_solved = len(outcomes.columns) > 1 or any(map(_is_polytope, outcomes.open))
+        most = limits.SOLVED_OUTCOMES if is_solved else limits.INDEPENDENT_OUTCOMES
+        most = min(most, limits.OUTCOME_WORK // outcomes.operations)
+        options, count = options_of(self._risk), 0
+        if not outcomes.columns:
+            rows, weights = np.zeros((1, 0)), np.ones(1)
+        elif outcomes.count <= most:
+            rows, weights = outcomes.enumerated()
+        elif count := int(options["samples"] or 0):
+            self._require_room(count, outcomes)
+            # The decisions get draws of their own, so that they are judged on others.
+            rows, weights = outcomes.sampled(count, np.random.default_rng([int(options["seed"]), is_chosen]))
+        else:
+            raise _too_hard(self._risk, outcomes.count, most)
+        # Named by content, since rows that were gathered for one compilation serve the next.
+        table = f"outcomes {sha256(rows.tobytes() + weights.tobytes() + b'%d' % count).hexdigest()[:16]}"
+        names = tuple(f"outcome_{k}" for k in range(rows.shape[1]))
+        self.tables[table] = Samples(
+            "the joint outcomes", rows, names, rows[:, :0], (), None, {}, weights, None, TableFacts({}, {})
+        )
+        if count:
+            self.draws[table] = count
+        return table
 
     def _require_room(self, count: int, outcomes: Outcomes) -> None:
         most = min(limits.OUTCOME_WORK // outcomes.operations, limits.SAMPLED_CELLS // len(outcomes.columns))
@@ -157,10 +162,9 @@ def _expression(term: Term, args: list[ex.Expr], risk: Risk) -> ex.Expr:
 
 
 def _too_hard(risk: Risk, count: int, most: int) -> DroError:
-    figure = f"{count:,}" if count < 10**12 else f"about 10^{math.log10(count):.0f}"
     return error(
         "limit",
-        f"this measure would take {figure} joint outcomes, and the limit is {most:,}",
+        f"this measure would take {figure(count)} joint outcomes, and the limit is {most:,}",
         risk.span,
         "under independence such a measure is #P-hard in general",
         "to estimate it with a confidence interval, write `independent(samples = 10000, seed = 0)`; "

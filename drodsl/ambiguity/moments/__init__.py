@@ -7,11 +7,10 @@ from drodsl.ambiguity.moments import piecewise, squares
 from drodsl.ambiguity.pairs import Form, Variant
 from drodsl.diagnostics import error
 from drodsl.ir.expressions import Risk, Uses
-from drodsl.ir.rewrite import integrand, nodes
+from drodsl.ir.rewrite import nodes
 from drodsl.ir.sets import ANY, Option, OptionKind, SetSignature
 from drodsl.lowering.context import Context
-from drodsl.lowering.pieces import Loss
-from drodsl.lowering.scope import Scope
+from drodsl.lowering.pieces import loss_at_origin
 from drodsl.verify import moments as verify
 from drodsl.verify.moments_options import Moments, covariance_fault, moments_of
 from drodsl.verify.moments_primal import located
@@ -20,11 +19,8 @@ from drodsl.verify.moments_primal import located
 def dualise(context: Context, risk: Risk) -> Dual:
     _require_random_only(risk)
     moments = _inhabited(risk, moments_of(context.instance, risk))
-    scope = Scope(context, context.origin(risk.table), moves=True)
-    loss = Loss(scope, scope.lower(integrand(risk)), risk.span)
-    if loss.smooth_atoms:
-        squares.require_squares(risk, moments, loss)
-    return (squares.dualise if loss.smooth_atoms else piecewise.dualise)(context, moments, loss)
+    loss = loss_at_origin(context, risk)
+    return (squares.dualise if loss.smooth_atoms else piecewise.dualise)(context, risk, moments, loss)
 
 
 def _require_random_only(risk: Risk) -> None:

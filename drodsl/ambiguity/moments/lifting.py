@@ -18,6 +18,7 @@ from drodsl.ir.atoms import norm_epigraph
 from drodsl.ir.sets import Region
 from drodsl.lowering.context import Context, Place
 from drodsl.lowering.scope import Scope
+from drodsl.lowering.supports import in_dual_exponential
 from drodsl.verify.moments_options import Moments
 
 
@@ -69,8 +70,7 @@ def _in_dual_cone(place: Place, g: Affine, rows: Rows) -> None:
     elif cone is Cone.SECOND_ORDER:
         place.constrain(g, cone, dimension)
     elif cone is Cone.EXPONENTIAL:
-        u, v, w = (g.take(np.arange(k, g.size, 3)) for k in range(3))
-        place.constrain(Affine.interleave([u - v, -u, w]), cone, 3)
+        in_dual_exponential(place, g)
     elif cone is not Cone.ZERO:  # a rotated cone is the power cone of exponent 1/2
         factors = np.r_[1 / e, 1 / (1 - e), np.ones(dimension - 2)]
         place.constrain(g * np.tile(factors, g.size // dimension), cone, dimension, rows.exponent)

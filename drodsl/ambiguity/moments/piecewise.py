@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from drodsl import limits
-from drodsl.ambiguity.kind import Adversary, Dual
+from drodsl.ambiguity.kind import Adversary, Dual, fineness
 from drodsl.ambiguity.moments import majorant
 from drodsl.ambiguity.moments.forms import at_centre, each_times, gradients
 from drodsl.ambiguity.moments.lifting import lift, priced
@@ -22,6 +22,7 @@ from drodsl.conic.cones import Cone
 from drodsl.conic.standard import DIGITS, EQUATION_NOISE, Standard
 from drodsl.data.distribution import Distribution
 from drodsl.diagnostics import error
+from drodsl.ir.expressions import Risk
 from drodsl.ir.sets import Region
 from drodsl.lowering.context import Context
 from drodsl.lowering.pieces import Loss
@@ -36,7 +37,7 @@ _NEGLIGIBLE = 1e-8  # a mass, or a mass times a distance in standard deviations
 _HALVINGS = 40
 
 
-def dualise(context: Context, moments: Moments, loss: Loss) -> Dual:
+def dualise(context: Context, risk: Risk, moments: Moments, loss: Loss) -> Dual:
     pieces = Affine.stack(loss.pieces())
     count, width = pieces.size, moments.centre.size
     slopes, has_quadratic = gradients(pieces, width), moments.factor is not None
@@ -83,7 +84,10 @@ def dualise(context: Context, moments: Moments, loss: Loss) -> Dual:
         masses, firsts = above.read(multipliers)
         if not (total_mass := masses.sum()) > 0:
             return None
-        return Adversary(_distribution(moments, factor_at(point), masses / total_mass, firsts / total_mass))
+        factor, least = factor_at(point), _NEGLIGIBLE * fineness(risk)
+        weights, middle, moves = _atoms(moments, factor, masses / total_mass, firsts / total_mass, least)
+        shares = _shares_in_support(moments, np.linalg.norm(factor, axis=1), middle, moves)
+        return Adversary(Distribution(weights, None, middle + shares[:, None] * moves))
 
     return Dual(level + above.cost, adversary, lambda _: moments)
 
@@ -141,19 +145,28 @@ def _unit(vectors: Floats) -> Floats:
     return units
 
 
-def _distribution(moments: Moments, factor: Floats, masses: Floats, firsts: Floats) -> Distribution:
-    """Where the supremum is only approached, a mass of 0 has a moment: it becomes a small mass far away."""
+def _atoms(
+    moments: Moments, factor: Floats, masses: Floats, firsts: Floats, least: float
+) -> tuple[Floats, Floats, Floats]:
+    """Their weights, their mean, and each one's move from that.
+
+    Where the supremum is only approached, a mass of 0 has a moment: it becomes a small mass far away.
+    """
     mean = np.zeros(firsts.shape[1]) if moments.has_mean else firsts.sum(axis=0)
-    kept = (masses > _NEGLIGIBLE) | (np.abs(firsts).max(axis=1) > _NEGLIGIBLE)
+    kept = (masses > least) | (np.abs(firsts).max(axis=1) > least)
     masses, firsts = np.maximum(masses[kept], 0), firsts[kept]
-    added = np.where(masses < 100 * _NEGLIGIBLE, 10 * _NEGLIGIBLE / masses.size, 0)
+    added = np.where(masses < 100 * least, 10 * least / masses.size, 0)
     moves = (firsts - np.outer(masses, mean)) / (masses + added)[:, None]
     weights = (masses + added) / (masses + added).sum()
     moves -= weights @ moves
     if moments.has_mean and moments.factor is not None:
         moves /= max(1, np.linalg.norm(moves * np.sqrt(weights)[:, None], 2))
-    middle, moves = moments.centre + factor @ mean, moves @ factor.T
-    spread, digits = np.linalg.norm(factor, axis=1), DIGITS * np.abs(middle)
+    return weights, moments.centre + factor @ mean, moves @ factor.T
+
+
+def _shares_in_support(moments: Moments, spread: Floats, middle: Floats, moves: Floats) -> Floats:
+    """How much of each move to make. Dividing by a small mass has magnified the solver's error in it."""
+    digits = DIGITS * np.abs(middle)
     steps = {
         m: (EQUATION_NOISE if m.region is Region.ZERO else _NEGLIGIBLE) * spread + digits
         for m in moments.support
@@ -163,10 +176,9 @@ def _distribution(moments: Moments, factor: Floats, masses: Floats, firsts: Floa
         points = middle + shares[:, None] * moves
         return np.asarray(np.max([misses(m, points, None, step) for m, step in steps.items()], axis=0) <= 1)
 
-    # Dividing by a small mass magnifies the solver's error, so such an atom is drawn back into the support.
-    shares = np.ones(weights.size)
+    shares = np.ones(len(moves))
     if moments.support and not (inside := fits(shares)).all():
         shares = np.where(inside | ~fits(0 * shares), 1.0, 0.0)
         for change in 0.5 ** np.arange(1, _HALVINGS):
             shares += change * (fits(shares + change) & (shares < 1))
-    return Distribution(weights, None, middle + shares[:, None] * moves)
+    return shares

@@ -18,7 +18,8 @@ from drodsl.lowering.scope import FIRST_KINK
 from drodsl.verify.moments_options import Moments
 
 
-def dualise(context: Context, moments: Moments, loss: Loss) -> Dual:
+def dualise(context: Context, risk: Risk, moments: Moments, loss: Loss) -> Dual:
+    _require_squares(risk, moments, loss)
     assert moments.factor is not None
     factor, centre = moments.factor, moments.centre
     context.reductions["squared error"] = "its mean depends on the mean and the covariance alone"
@@ -40,7 +41,7 @@ def dualise(context: Context, moments: Moments, loss: Loss) -> Dual:
     return Dual(above + levels.take([0]), adversary, lambda _: moments)
 
 
-def require_squares(risk: Risk, moments: Moments, loss: Loss) -> None:
+def _require_squares(risk: Risk, moments: Moments, loss: Loss) -> None:
     others = [atom for atom in loss.smooth_atoms if atom.atom is not SQUARE]
     culprit = (others or loss.smooth_atoms)[0]
     if others:

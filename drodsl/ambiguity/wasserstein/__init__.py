@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from drodsl.ambiguity.kind import RADIUS, Dual, SetKind, options_of, single_member
@@ -10,6 +11,7 @@ from drodsl.ambiguity.wasserstein import chance, curved, piecewise, probability
 from drodsl.ambiguity.wasserstein.ball import Ball
 from drodsl.ambiguity.wasserstein.event import Event
 from drodsl.ambiguity.wasserstein.simplify import simpler
+from drodsl.arrays import Floats
 from drodsl.diagnostics import error
 from drodsl.ir.curvature import is_probability
 from drodsl.ir.expressions import Measure, Risk, Uses
@@ -38,21 +40,17 @@ def dualise(context: Context, risk: Risk) -> Dual:
     if is_probability(risk):
         event = Event(context, risk)
         return chance.dual(event) if Uses.DECISION in risk.uses else probability.dual(event)
-    ball = Ball(context, risk)
+    ball = Ball(context, _with_wider_tail(risk, context.instance.samples(risk.table).weights))
     if not ball.smooth_atoms:
         is_large = max(loss.piece_count() for loss in ball.losses) > _PIECES_WORTH_LISTING
-        if (
-            is_large
-            and ball.order == 1
-            and ball.support is None
-            and not (context.mode.generic or ball.separates)
-        ):
+        is_unconfined = ball.order == 1 and ball.support is None
+        if is_large and is_unconfined and not (context.mode.generic or ball.separates):
             return curved.lipschitz(ball)
         return piecewise.dual(ball)
     if ball.order != 1:
         return curved.single_atom(ball)
     curved.require_linear_growth(ball)
-    ball.omit_support()
+    ball.support = None
     return piecewise.dual(ball) if context.mode.generic else curved.lipschitz(ball)
 
 
@@ -62,9 +60,17 @@ def _is_idle(risk: Risk) -> bool:
     return options["radius"] == 0 or (is_probability(risk) and not can_move)
 
 
+def _with_wider_tail(risk: Risk, weights: Floats) -> Risk:
+    """At order inf, the CVaR of any tail that is lighter than each sample is the largest loss in reach."""
+    term, *others = risk.terms
+    if others or options_of(risk)["order"] < math.inf:
+        return risk
+    return replace(risk, terms=(replace(term, level=min(term.level, 1 - weights[weights > 0].min() / 2)),))
+
+
 def _highest(case: Case, witness: Any) -> float:
     if not is_probability(case.risk):
-        return highest(case, witness)
+        return highest(replace(case, risk=_with_wider_tail(case.risk, case.samples.weights)), witness)
     return float(case.samples.weights @ case.losses()) if _is_idle(case.risk) else highest_probability(case)
 
 

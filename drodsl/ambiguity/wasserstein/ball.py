@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from drodsl import limits
+from drodsl.ambiguity.kind import options_of
 from drodsl.arrays import Floats, column_ranges
 from drodsl.diagnostics import error
 from drodsl.ir.expressions import Apply, Risk, Uses
@@ -21,14 +22,14 @@ from drodsl.lowering.supports import ConicSupport
 
 class Ball:
     def __init__(self, context: Context, risk: Risk) -> None:
-        assert risk.ambiguity is not None
-        options = risk.ambiguity.options
+        options = options_of(risk)
         self.context, self.risk, self.samples = context, risk, context.instance.samples(risk.table)
         self.radius: float = options["radius"]
         self.norm: Norm = options["norm"]
         self.label_cost: float = options["label_cost"]
         self.order: float = options["order"]
-        # `region` is where atoms must lie, and `support` is what the program knows of it.
+        # `region` is where atoms must lie, and `support` is what the program knows of it: a dual that
+        # cannot take a support sets it to None.
         self.region = None if options["support"] is None else ConicSupport.lower(context, options["support"])
         self.support = None if context.mode.without_supports else self.region
 
@@ -48,9 +49,6 @@ class Ball:
     def losses_of(self, stratum: Stratum) -> list[Loss]:
         """The one at the samples' own label comes first."""
         return [loss for loss in self.losses if loss.stratum is stratum]
-
-    def omit_support(self) -> None:
-        self.support = None
 
     @property
     def omits_support(self) -> bool:

@@ -75,7 +75,7 @@ def lipschitz(ball: Ball) -> Dual:
                 rides = _on_asymptotes(loss, point, len(routes[loss]))
                 found += [Flow(route, 0, mass * on) for route, on in zip(routes[loss], rides, strict=True)]
                 found.append(Flow(_still(loss.stratum, loss.scope.label), 0, mass * ~rides.any(axis=0)))
-        return adversary(ball, found, point, multipliers, masses_are_known=bool(families))
+        return adversary(ball, found, multipliers, masses_are_known=bool(families))
 
     return Dual(value, recover, transport.witness, transport.radius_price, ball.omits_support)
 
@@ -148,8 +148,8 @@ def _within_reach(ball: Ball, shapes: Sequence[_Shape]) -> Dual:
         else:
             worst[stratum] = level
 
-    def recover(point: Point, multipliers: Sequence[Floats]) -> Adversary | None:
-        return adversary(ball, piecewise.flows(rows, multipliers), point, multipliers)
+    def recover(_: Point, multipliers: Sequence[Floats]) -> Adversary | None:
+        return adversary(ball, piecewise.flows(rows, multipliers), multipliers)
 
     value = Affine.total([context.mean(level, stratum) for stratum, level in worst.items()])
     return Dual(value, recover, transport.witness, transport.radius_price, ball.omits_support)
@@ -169,7 +169,7 @@ def _squared(ball: Ball, shapes: Sequence[_Shape]) -> Dual:
             ball.risk.ambiguity.option_spans["label_cost"],
             help=advice(ball.risk, Form.SQUARE, "leave `label_cost` out"),
         )
-    ball.omit_support()
+    ball.support = None
     context.reductions["squared error"] = "each sample moves in proportion to its error"
     transport = Transport(ball, slopes_only=True)
     errors = [shape.kink.argument * math.sqrt(shape.coefficient.value[0]) for shape in shapes]

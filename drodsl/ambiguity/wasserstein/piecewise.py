@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from drodsl.ambiguity.kind import Adversary, Dual
+from drodsl.ambiguity.kind import Adversary, Dual, fineness
 from drodsl.ambiguity.wasserstein.ball import Ball
 from drodsl.ambiguity.wasserstein.transport import Route, Transport
 from drodsl.ambiguity.wasserstein.worst_case import Flow, adversary
@@ -38,8 +38,8 @@ class Piece:
 class PieceRow:
     """Where a piece's multiplier, the mass that takes its route, is found."""
 
+    piece: Piece
     route: Route
-    part: int
     family: int
     entry: int
 
@@ -48,8 +48,11 @@ def dual(ball: Ball) -> Dual:
     transport = Transport(ball)
     worst, rows = bound_pieces(transport, ball.losses)
 
-    def recover(point: Point, multipliers: Sequence[Floats]) -> Adversary | None:
-        return adversary(ball, flows(rows, multipliers), point, multipliers)
+    def recover(_: Point, multipliers: Sequence[Floats]) -> Adversary | None:
+        found = flows(rows, multipliers)
+        if fineness(ball.risk) < 1:
+            _level_tails(ball, rows, found)
+        return adversary(ball, found, multipliers)
 
     means = [ball.context.mean(worst[stratum], stratum) for stratum in ball.strata]
     value = Affine.total([transport.budget, *means])
@@ -64,7 +67,20 @@ def dual(ball: Ball) -> Dual:
 
 
 def flows(rows: Sequence[PieceRow], multipliers: Sequence[Floats]) -> list[Flow]:
-    return [Flow(row.route, row.part, multipliers[row.family][:, row.entry]) for row in rows]
+    return [Flow(row.route, row.piece.part, multipliers[row.family][:, row.entry]) for row in rows]
+
+
+def _level_tails(ball: Ball, rows: Sequence[PieceRow], found: Sequence[Flow]) -> None:
+    """The pieces that fall with a CVaR's threshold hold just its tail. A solver misses that in a far one."""
+    total = sum(flow.mass.sum() for flow in found if flow.part == 0)
+    for term in ball.risk.terms:
+        if term.threshold is not None:
+            slot = ball.context.decisions[term.threshold.name].slot[0]
+            rates = (row.piece.terms.value @ (row.piece.terms.slot == slot) for row in rows)
+            tail = [flow for flow, rate in zip(found, rates, strict=True) if rate < 0]
+            if (mass := sum(flow.mass.sum() for flow in tail)) > 0:
+                for flow in tail:
+                    flow.mass = flow.mass * ((1 - term.level) * total / mass)
 
 
 def bound_pieces(
@@ -133,6 +149,5 @@ def _emit(ball: Ball, above: Affine, members: Sequence[tuple[Piece, Route]]) -> 
             family = ball.context.builder.constrain(
                 name, slack.take(entries), block=block, is_bound=chosen is is_bound
             )
-            kept = [members[k] for k in entries.tolist()]
-            rows += [PieceRow(route, piece.part, family, k) for k, (piece, route) in enumerate(kept)]
+            rows += [PieceRow(*members[k], family, entry) for entry, k in enumerate(entries.tolist())]
     return rows

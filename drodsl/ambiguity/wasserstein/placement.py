@@ -47,8 +47,7 @@ def kept_inside(ball: Ball, sources: Ints, moves: Floats) -> Floats:
 
 
 def _tolerance(ball: Ball, region: ConicSupport) -> Floats:
-    terms = region.slack.where(region.slack.feature > 0)
-    scale = np.maximum(ball.extent, 1e-6 * ball.extent.max())
+    terms, scale = region.rates, np.maximum(ball.extent, 1e-6 * ball.extent.max())
     sizes = np.bincount(terms.row, np.abs(terms.value) * scale[terms.feature - 1], terms.size)
     return (_SLIP * sizes).astype(float)
 
@@ -59,7 +58,7 @@ def _onto_faces(region: ConicSupport, points: Floats, moves: Floats) -> Floats:
     if not linear.size:
         return moves
     is_equation = np.isin(linear, region.rows_in(Region.ZERO))
-    normals = region.change(np.eye(region.width))[:, linear].T
+    normals = region.normals(linear)
     squares = np.maximum((normals**2).sum(axis=1), 1e-300)
     spare = np.where(is_equation, 0, np.maximum(region.offset[linear] + points @ normals.T, 0))
     everyone = np.arange(len(moves))

@@ -10,6 +10,7 @@ from drodsl.data.distribution import Distribution, outcomes_of
 from drodsl.data.samples import Samples
 
 _PAST_THE_EDGE = 1e-8  # of a move, so that it ends inside an event that leaves out its boundary
+_WELL_INSIDE = 1e-6  # of the margins' mean size: a sample this deep in the event needs no move at all
 
 
 def dual(event: Event) -> Dual:
@@ -18,9 +19,9 @@ def dual(event: Event) -> Dual:
     rows = np.flatnonzero(np.isfinite(distances))
     rows = rows[np.argsort(distances[rows])]
     costs = samples.weights[rows] * distances[rows]
-    left = event.radius - (np.cumsum(costs) - costs)
+    left = np.maximum(event.radius - (np.cumsum(costs) - costs), 0)
     shares = np.zeros(samples.count)  # of each sample, how much is carried
-    shares[rows] = np.clip(np.divide(left, costs, out=np.ones(rows.size), where=costs > 0), 0, 1)
+    shares[rows] = np.divide(left, costs, out=np.ones(rows.size), where=costs > left)
     steps = np.where(shares > 0, distances, 0)
     tolls = np.where((shares > 0) & (labels != outcomes_of(samples).labels), event.label_cost, 0)
     found = _carried(event, samples, shares, steps - tolls, directions, labels)
@@ -38,6 +39,7 @@ def _ways_in(event: Event, samples: Samples) -> tuple[Floats, Floats, Ints]:
         stratum, flips = margin.stratum, margin.scope.label != margin.stratum.label
         for values, slope in zip(stratum.values(margin.entries), slopes, strict=True):
             gains, moves = event.steepest(stratum.values(slope).T)
+            moves[values > _WELL_INSIDE * np.abs(values).mean()] = 0
             happens = values > 0 if is_strict else values >= 0
             away = np.divide(np.maximum(-values, 0), gains, out=np.where(happens, 0, np.inf), where=gains > 0)
             away += event.label_cost if flips else 0
@@ -52,7 +54,7 @@ def _carried(
     event: Event, samples: Samples, shares: Floats, steps: Floats, directions: Floats, labels: Ints
 ) -> Adversary:
     moved, left = np.flatnonzero(shares), np.flatnonzero((shares < 1) & (samples.weights > 0))
-    lengths = steps[moved] + _PAST_THE_EDGE * (steps[moved] + event.radius)
+    lengths = steps[moved] + _PAST_THE_EDGE * (steps[moved] + min(event.radius, steps.max() or event.radius))
     # Far from the origin, a move must also outlast the rounding of the point that it ends at.
     heading = np.abs(directions[moved])
     rounding = (np.spacing(np.abs(dense(outcomes_of(samples, moved).random))) * heading).sum(axis=1)

@@ -8,6 +8,7 @@ import numpy as np
 from drodsl.arrays import Bools, Floats
 from drodsl.data.distribution import Distribution
 from drodsl.ir.curvature import is_probability
+from drodsl.lowering.norms import unit_lengths
 from drodsl.verify.case import Case
 from drodsl.verify.supports import faces_of, outside
 from drodsl.verify.transport import lengths
@@ -26,7 +27,7 @@ def simpler(case: Case, found: Distribution) -> Iterator[Distribution]:
     radius, distances = case.options["radius"], lengths(case, found)
     is_sliver = found.weights < _SLIVER * case.samples.weights[found.sources]
     escapes = is_sliver & (distances > _FAR * radius)
-    prices = lengths(case, Distribution(np.ones(found.moves.shape[1]), None, np.eye(found.moves.shape[1])))
+    prices = unit_lengths(case.options["norm"], found.moves.shape[1])
     quiet = replace(found, moves=np.where(np.abs(found.moves) * prices > _NOISE * radius, found.moves, 0))
     for dropped in (is_sliver, escapes):
         if escapes.any():
@@ -50,7 +51,7 @@ def _carried(case: Case, found: Distribution, dropped: Bools, escapes: Bools) ->
     faces = [] if support is None else faces_of(case.instance, support)
     for atom in np.argsort(-spent)[: min(_DIRECTIONS, int(escapes.sum()))]:
         for sign in (1, -1):
-            step = sign * budget * found.moves[atom] / distances[atom]
+            step = sign * budget * (found.moves[atom] / distances[atom])
             step = np.where(np.abs(step) > _SLIVER**2 * np.abs(step).max(), step, 0)
             rise = _losses(case, replace(rest, moves=rest.moves + step)) - before
             carries = rise >= gain - 1e-5 * abs(gain)

@@ -73,28 +73,27 @@ class Transport:
 
     def route(self, slopes: Sequence[tuple[Loss, Affine]]) -> list[Route]:
         """Prices all the slopes, and a slope that recurs only once."""
-        ball, generic = self.ball, self.context.mode.generic
-        keys: list[object] = []
-        scales: list[float] = []
-        steepest = self._steepest
-        for loss, slope in slopes:
-            # With no support only the dual norm counts: not the sign, and at order 1 only the longest.
-            scale = 1.0
-            if slope.value.size and ball.support is None and not generic:
-                scale = slope.value[0] if ball.order == 1 else np.sign(slope.value[0])
-            owner = loss.stratum if self._is_per_sample(slope) else None
-            flips = ball.order != 1 and loss.scope.label != loss.stratum.label
-            keys.append(
-                len(self.routes) + len(keys) if generic else (owner, flips, (slope * (1 / scale)).key())
-            )
-            scales.append(scale)
-            steepest[keys[-1]] = max(steepest.get(keys[-1], 0.0), scale, key=abs)
+        keyed = [self._keyed(loss, slope) for loss, slope in slopes]
+        for key, scale in keyed:
+            self._steepest[key] = max(self._steepest.get(key, 0.0), scale, key=abs)
         routes = [
-            self._route(*pair, key, s / steepest[key])
-            for pair, key, s in zip(slopes, keys, scales, strict=True)
+            self._route(loss, slope, key, scale / self._steepest[key])
+            for (loss, slope), (key, scale) in zip(slopes, keyed, strict=True)
         ]
         self.routes += routes
         return routes
+
+    def _keyed(self, loss: Loss, slope: Affine) -> tuple[object, float]:
+        """A key that is equal for the slopes that one mover can serve, and this slope's scale among them."""
+        if self.context.mode.generic:
+            return object(), 1.0
+        # With no support only the dual norm counts: not the sign, and at order 1 only the longest.
+        ball, scale = self.ball, 1.0
+        if slope.value.size and ball.support is None:
+            scale = slope.value[0] if ball.order == 1 else np.sign(slope.value[0])
+        owner = loss.stratum if self._is_per_sample(slope) else None
+        flips = ball.order != 1 and loss.scope.label != loss.stratum.label
+        return (owner, flips, (slope * (1 / scale)).key()), scale
 
     def _is_per_sample(self, slope: Affine) -> bool:
         by_support = self.ball.support is not None and not self.ball.separates
@@ -112,11 +111,11 @@ class Transport:
             cost = toll if ball.order == 1 else (toll / ball.radius) ** 2
             return Route(stratum, label, slope, None, 0.0, -cost * self.price)
         if key not in self._movers:
-            self._movers[key] = self._mover(stratum, slope * (1 / factor), toll)
+            self._movers[key] = self._mover(stratum, slope * (1 / factor))
         mover = self._movers[key]
         return Route(stratum, label, slope, mover, factor, mover.gain - toll * mover.limit)
 
-    def _mover(self, stratum: Stratum, slope: Affine, toll: float) -> Mover:
+    def _mover(self, stratum: Stratum, slope: Affine) -> Mover:
         ball, notes = self.ball, self.context.reductions
         owner = stratum if self._is_per_sample(slope) else None
         place = self.context.place("slope_bound", owner, Role.PRICE)
@@ -154,11 +153,8 @@ class Transport:
             own = block if mover.stratum else None
             slope = point(route.slope, block if self.context.varies(route.slope) else None)
             g = None if mover.multipliers is None else np.atleast_2d(point(mover.multipliers, own))
-            h = (
-                None
-                if mover.bound.split is None
-                else np.atleast_2d(point(mover.bound.split * route.factor, own))
-            )
+            split = mover.bound.split
+            h = None if split is None else np.atleast_2d(point(split * route.factor, own))
             pieces.append(PieceWitness(route.stratum.label, np.atleast_2d(slope), g, h))
         return Witness(float(point(self.price)[0]), self.ball.support is not None, tuple(pieces))
 

@@ -9,16 +9,16 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from drodsl.ambiguity.kind import Adversary
+from drodsl.ambiguity.kind import Adversary, fineness
 from drodsl.ambiguity.wasserstein.ball import Ball
 from drodsl.ambiguity.wasserstein.placement import kept_inside, rooms
 from drodsl.ambiguity.wasserstein.transport import Mover, Route
 from drodsl.arrays import Floats, Ints
-from drodsl.data.distribution import Distribution
+from drodsl.data.distribution import Distribution, outcomes_of
 from drodsl.lowering.norms import length
 from drodsl.lowering.strata import Stratum
 
@@ -38,12 +38,19 @@ class Flow:
     moves: Floats | None = None  # one row for all those samples, or one for each
 
 
+class _Atoms(NamedTuple):
+    weights: Floats
+    sources: Ints
+    moves: Floats
+    labels: Ints
+
+    @staticmethod
+    def joined(parts: Sequence[_Atoms]) -> _Atoms:
+        return _Atoms(*map(np.concatenate, zip(*parts, strict=True)))
+
+
 def adversary(
-    ball: Ball,
-    flows: Sequence[Flow],
-    point: Point,
-    multipliers: Sequence[Floats],
-    masses_are_known: bool = True,
+    ball: Ball, flows: Sequence[Flow], multipliers: Sequence[Floats], masses_are_known: bool = True
 ) -> Adversary | None:
     riders: dict[Mover, list[Flow]] = {}
     for flow in flows:
@@ -56,25 +63,28 @@ def adversary(
         return None
     push_weight = weight
     if not masses_are_known:
-        push_weight = (
-            sum(float(length(ball.norm, push).sum()) for push in pushes.values()) / ball.radius or 1.0
-        )
+        total = sum(float(length(ball.norm, push).sum()) for push in pushes.values())
+        push_weight = total / ball.radius or 1.0
     for flow in flows:
         flow.mass = np.maximum(flow.mass, 0) / weight
     is_whole = True
     for mover, members in riders.items():
-        is_whole &= _spread(ball, mover, members, pushes[mover] / push_weight, flows)
-    by_stratum = [
-        _atoms(stratum, [f for f in flows if f.route.stratum is stratum]) for stratum in ball.strata
-    ]
-    return _finish(ball, by_stratum, is_whole)
+        push = pushes[mover] / push_weight
+        if ball.order == math.inf:
+            _move_within_reach(mover, members, push)
+        elif mover.stratum is not None:
+            _move_each(ball, mover.stratum, members, push)
+        else:
+            is_whole &= _share_out(ball, members, push[0], flows)
+    atoms = [_atoms(ball, each, [f for f in flows if f.route.stratum is each]) for each in ball.strata]
+    return _finish(ball, _Atoms.joined(atoms), is_whole)
 
 
 def stretched(
     ball: Ball, routes: Sequence[Route], growth: Sequence[Floats], point: Point, multipliers: Sequence[Floats]
 ) -> Adversary:
     """Each sample moves along its route's steepest direction, until its error has grown by `growth`."""
-    atoms, is_whole = [], True
+    parts, is_whole = [], True
     for route, rise in zip(routes, growth, strict=True):
         stratum, moves = route.stratum, np.zeros((route.stratum.rows.size, route.stratum.width))
         if route.mover is not None:
@@ -82,70 +92,81 @@ def stretched(
             rate = (push * point(route.slope, stratum.block)).sum(axis=1)
             is_whole &= bool((rate > 0).all())
             moves = push * np.divide(rise, rate, out=np.zeros_like(rise), where=rate > 0)[:, None]
-        atoms.append((stratum.weights, stratum.rows, moves, np.full(stratum.rows.size, stratum.label)))
-    spent = math.sqrt(sum(float(weights @ length(ball.norm, moves) ** 2) for weights, _, moves, _ in atoms))
+        parts.append(_Atoms(stratum.weights, stratum.rows, moves, np.full(stratum.rows.size, stratum.label)))
+    atoms = _Atoms.joined(parts)
+    spent = float(np.hypot.reduce(np.sqrt(atoms.weights) * length(ball.norm, atoms.moves)))
     is_whole &= abs(spent - ball.radius) <= 1e-2 * ball.radius
-    return _finish(ball, [(w, r, m * (ball.radius / (spent or 1)), y) for w, r, m, y in atoms], is_whole)
+    return _finish(ball, atoms._replace(moves=atoms.moves * (ball.radius / (spent or 1))), is_whole)
 
 
-def _spread(ball: Ball, mover: Mover, members: Sequence[Flow], push: Floats, flows: Sequence[Flow]) -> bool:
-    """Turns mass times move into moves, and says whether they fit in the support."""
-    if ball.order == math.inf:  # every move is within reach, however little mass takes it
-        total = (
-            sum(flow.mass for flow in members) if mover.stratum else sum(flow.mass.sum() for flow in members)
-        )
-        for flow in members:
-            flow.moves = flow.route.factor * push / np.maximum(np.reshape(total, (-1, 1)), 1e-300)
-        return True
-    if mover.stratum is not None:
-        weights = mover.stratum.weights
-        matters = length(ball.norm, push) > _DRIFT * ball.stride * weights
-        total = sum(flow.mass for flow in members) + np.zeros(weights.size)
-        if ball.order == 1:
-            lacking = np.where(matters, np.maximum(2 * _NOISE * weights - total, 0), 0)
-            members[0].mass, total = members[0].mass + lacking, total + lacking
-        move = push * np.divide(1, total, out=np.zeros_like(total), where=matters & (total > 0))[:, None]
-        for flow in members:
-            flow.moves = flow.route.factor * move
-        return True
-    if length(ball.norm, push)[0] <= _DRIFT * ball.stride:
+def _least_share(ball: Ball) -> float:
+    """Of a sample's weight, that is not taken for noise."""
+    return _NOISE * fineness(ball.risk)
+
+
+def _least_push(ball: Ball) -> float:
+    """Likewise, of a mass times its move."""
+    return _DRIFT * fineness(ball.risk) * ball.stride
+
+
+def _move_within_reach(mover: Mover, members: Sequence[Flow], push: Floats) -> None:
+    """At order inf every move is within reach, however little mass takes it."""
+    total = sum(flow.mass if mover.stratum else flow.mass.sum() for flow in members)
+    for flow in members:
+        flow.moves = flow.route.factor * push / np.maximum(np.reshape(total, (-1, 1)), 1e-300)
+
+
+def _move_each(ball: Ball, stratum: Stratum, members: Sequence[Flow], push: Floats) -> None:
+    """Where each sample has a norm row, and so a push, of its own."""
+    weights = stratum.weights
+    matters = length(ball.norm, push) > _least_push(ball) * weights
+    total = sum(flow.mass for flow in members) + np.zeros(weights.size)
+    if ball.order == 1:
+        lacking = np.where(matters, np.maximum(2 * _least_share(ball) * weights - total, 0), 0)
+        members[0].mass, total = members[0].mass + lacking, total + lacking
+    move = push * np.divide(1, total, out=np.zeros_like(total), where=matters & (total > 0))[:, None]
+    for flow in members:
+        flow.moves = flow.route.factor * move
+
+
+def _share_out(ball: Ball, members: Sequence[Flow], push: Floats, flows: Sequence[Flow]) -> bool:
+    """Spreads one push over the samples that share its row, and says whether it fits in the support."""
+    if length(ball.norm, push[None])[0] <= _least_push(ball):
         return True
     for flow in members:
-        flow.mass = np.where(flow.mass > _NOISE * flow.route.stratum.weights, flow.mass, 0)
+        flow.mass = np.where(flow.mass > _least_share(ball) * flow.route.stratum.weights, flow.mass, 0)
     if not any(flow.mass.any() for flow in members):
         if ball.order != 1:
             return True
-        _escape(members, push[0], flows)
+        _escape(ball, members, push, flows)
     # Each sample goes the same share of the way that it has room for.
-    spaces = [rooms(ball, flow.route.stratum, flow.route.factor * push[0]) for flow in members]
-    capacity = sum(flow.mass @ space for flow, space in zip(members, spaces, strict=True)) + np.zeros(
-        push.shape[1]
-    )
+    spaces = [rooms(ball, flow.route.stratum, flow.route.factor * push) for flow in members]
+    capacity = sum(flow.mass @ space for flow, space in zip(members, spaces, strict=True)) + 0 * push
     for flow, space in zip(members, spaces, strict=True):
         flow.moves = flow.route.factor * push * space / np.where(capacity > 0, capacity, 1)
     lost = push * (capacity <= 0)
-    return bool(length(ball.norm, lost)[0] <= _DRIFT * ball.stride)
+    return bool(length(ball.norm, lost[None])[0] <= _least_push(ball))
 
 
-def _escape(members: Sequence[Flow], push: Floats, flows: Sequence[Flow]) -> None:
+def _escape(ball: Ball, members: Sequence[Flow], push: Floats, flows: Sequence[Flow]) -> None:
     """Gives the route a little mass, from the sample that already lies farthest along it."""
     flow = min(members, key=lambda member: member.route.flips)
     stratum = flow.route.stratum
     sample = int(np.argmax(np.asarray(stratum.random @ (flow.route.factor * push))))
-    flow.mass[sample] = np.clip(_ESCAPE, 4 * _NOISE * stratum.weights[sample], stratum.weights[sample] / 2)
+    weight = stratum.weights[sample]
+    flow.mass[sample] = np.clip(_ESCAPE * fineness(ball.risk), 4 * _least_share(ball) * weight, weight / 2)
     others = [f for f in flows if f.route.stratum is stratum and f.part == flow.part and f is not flow]
     for other in others:
-        other.mass[sample] *= 1 - flow.mass[sample] / stratum.weights[sample]
+        other.mass[sample] *= 1 - flow.mass[sample] / weight
 
 
-def _atoms(stratum: Stratum, flows: Sequence[Flow]) -> tuple[Floats, Ints, Floats, Ints]:
-    """(weights, sources, moves, labels). A sample with no mass on any route stays as it is."""
+def _atoms(ball: Ball, stratum: Stratum, flows: Sequence[Flow]) -> _Atoms:
+    """A sample with no mass on any route stays as it is."""
     count = stratum.rows.size
     total = sum(flow.mass for flow in flows if flow.part == 0) + np.zeros(count)
     idle = np.flatnonzero(total <= 0)
-    found = [
-        (np.ones(idle.size), idle, np.zeros((idle.size, stratum.width)), np.full(idle.size, stratum.label))
-    ]
+    still = np.zeros((idle.size, stratum.width))
+    found = [_Atoms(np.ones(idle.size), idle, still, np.full(idle.size, stratum.label))]
     for label in sorted({flow.route.label for flow in flows}):
         parts: dict[int, list[Flow]] = {}
         for flow in flows:
@@ -157,7 +178,7 @@ def _atoms(stratum: Stratum, flows: Sequence[Flow]) -> tuple[Floats, Ints, Float
         ends = [end / np.maximum(end[-1], 1e-300) for end in ends]
         cuts = np.sort(np.concatenate([np.zeros((1, count)), *ends]), axis=0)
         widths = np.diff(cuts, axis=0) * share
-        interval, sample = np.nonzero(widths > _NOISE)
+        interval, sample = np.nonzero(widths > _least_share(ball))
         middle = (cuts[interval, sample] + cuts[interval + 1, sample]) / 2
         moves = np.zeros((sample.size, stratum.width))
         for members, end in zip(parts.values(), ends, strict=True):
@@ -166,35 +187,41 @@ def _atoms(stratum: Stratum, flows: Sequence[Flow]) -> tuple[Floats, Ints, Float
                 if flow.moves is not None:
                     takers = np.flatnonzero(choice == k)
                     moves[takers] += np.broadcast_to(flow.moves, (count, stratum.width))[sample[takers]]
-        found.append((widths[interval, sample], sample, moves, np.full(sample.size, label)))
-    shares, samples, moves, labels = (np.concatenate(column) for column in zip(*found, strict=True))
+        found.append(_Atoms(widths[interval, sample], sample, moves, np.full(sample.size, label)))
+    shares, samples, moves, labels = _Atoms.joined(found)
     weights = stratum.weights[samples] * shares / np.bincount(samples, shares, count)[samples]
-    return weights, stratum.rows[samples], moves, labels
+    return _Atoms(weights, stratum.rows[samples], moves, labels)
 
 
-def _finish(ball: Ball, strata: Sequence[tuple[Floats, Ints, Floats, Ints]], is_whole: bool) -> Adversary:
+def _finish(ball: Ball, atoms: _Atoms, is_whole: bool) -> Adversary:
     """Takes out what the solver's tolerances have left beyond the support or the radius."""
-    weights, sources, wanted, labels = (np.concatenate(column) for column in zip(*strata, strict=True))
-    moves = kept_inside(ball, sources, wanted)
-    is_whole &= bool(weights @ length(ball.norm, moves - wanted) <= _DRIFT * ball.stride)
-    own = ball.samples.label.codes[sources] if ball.samples.label else labels
-    labels = labels if ball.flips else own
-    tolls = np.where(labels != own, ball.label_cost, 0.0)
-    distances = length(ball.norm, moves) + tolls
-    if ball.order == math.inf:
-        spare, used = ball.radius - tolls, distances - tolls
-        moves = moves * np.divide(spare, used, out=np.ones_like(used), where=used > spare)[:, None]
-    elif (spent := float(weights @ (distances / ball.radius) ** ball.order)) > 1:
-        # That share of each atom stays at home, on the sample's unmoved atom if it has one.
-        home = (distances == 0) & (np.bincount(sources, distances == 0)[sources] == 1)
-        flipped = tolls > 0
-        returned = np.bincount(sources, weights * flipped * (1 - 1 / spent), ball.samples.count)
-        moves[~flipped] /= spent ** (1 / ball.order)
-        weights = np.where(flipped, weights / spent, weights + home * returned[sources])
-        returned[sources[home]] = 0
-        extra = np.flatnonzero(returned)
-        weights, sources = np.r_[weights, returned[extra]], np.r_[sources, extra]
-        moves = np.r_[moves, np.zeros((extra.size, moves.shape[1]))]
-        labels = np.r_[labels, ball.samples.label.codes[extra] if ball.samples.label else extra * 0]
+    moves = kept_inside(ball, atoms.sources, atoms.moves)
+    is_whole &= bool(atoms.weights @ length(ball.norm, moves - atoms.moves) <= _least_push(ball))
+    weights, sources, moves, labels = _within_radius(ball, atoms._replace(moves=moves))
     order = np.argsort(sources, kind="stable")
     return Adversary(Distribution(weights[order], sources[order], moves[order], labels[order]), is_whole)
+
+
+def _within_radius(ball: Ball, atoms: _Atoms) -> _Atoms:
+    (weights, sources, moves, labels), own = atoms, outcomes_of(ball.samples).labels
+    labels = labels if ball.flips else own[sources]
+    flipped, lengths = labels != own[sources], length(ball.norm, moves)
+    tolls = np.where(flipped, ball.label_cost, 0.0)
+    if ball.order == math.inf:
+        spare = ball.radius - tolls
+        shares = np.divide(spare, lengths, out=np.ones_like(lengths), where=lengths > spare)
+        return _Atoms(weights, sources, moves * shares[:, None], labels)
+    with np.errstate(over="ignore"):
+        spent = float(weights @ ((lengths + tolls) / ball.radius) ** ball.order)
+    if spent <= 1:
+        return _Atoms(weights, sources, moves, labels)
+    # Moves get shorter. A flip cannot, so part of its mass goes home: to the unmoved atom, if there is one.
+    moves = np.where(flipped[:, None], moves, moves / spent ** (1 / ball.order))
+    stays = lengths + tolls == 0
+    home = stays & (np.bincount(sources, stays)[sources] == 1)
+    returned = np.bincount(sources, weights * flipped * (1 - 1 / spent), ball.samples.count).astype(float)
+    weights = np.where(flipped, weights / spent, weights + home * returned[sources])
+    returned[sources[home]] = 0
+    extra = np.flatnonzero(returned)
+    unmoved = _Atoms(returned[extra], extra, np.zeros((extra.size, moves.shape[1])), own[extra])
+    return _Atoms.joined([_Atoms(weights, sources, moves, labels), unmoved])
