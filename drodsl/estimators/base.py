@@ -19,7 +19,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from drodsl.arrays import Floats, Ints, dense
 from drodsl.data.samples import Samples
 from drodsl.diagnostics import DroError, error
-from drodsl.estimators.rows import checked_weights, merged
+from drodsl.estimators.rows import checked_weights, merged, unmerged
 from drodsl.ir import expressions as ex
 from drodsl.ir.atoms import SOFTPLUS
 from drodsl.ir.rewrite import nodes, optimised
@@ -27,6 +27,7 @@ from drodsl.ir.tables import TableSpec
 from drodsl.learning.fit import Fit
 from drodsl.learning.rule import Classifier, Regressor, rule_of
 from drodsl.learning.trials import is_zero_model
+from drodsl.metrics.criterion import Scored
 from drodsl.model import Model
 from drodsl.problem import Problem
 
@@ -99,16 +100,34 @@ def _only_table(model: Model) -> TableSpec:
     return next(iter(model.ir.tables.values()))
 
 
+def _has_metric(model: Model) -> bool:
+    roots = [*optimised(model.ir), *model.ir.reports.values()]
+    return any(isinstance(node, ex.Verdict) and isinstance(node.criterion, Scored) for node in nodes(roots))
+
+
+def _takes_two_classes(model: Model) -> bool:
+    """Whether the label stands for -1 and +1."""
+    return any(isinstance(node, ex.Label) and not node.shape for node in nodes(optimised(model.ir)))
+
+
+def _class_order(codes: Ints, samples: Samples) -> Ints:
+    """For each of NumPy's classes its place among drodsl's, which sorts text without regard to case."""
+    assert samples.label is not None
+    order = np.arange(codes.max() + 1)
+    if len(samples.label.names) != order.size:
+        raise error("classes", "some classes differ only in case or spacing", help="spell them alike")
+    order[codes] = samples.label.codes
+    return order
+
+
 class BaseClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     """A model of two classes is fitted to more by one against the rest."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64)
         check_classification_targets(y)
-        rows, weights = merged(
-            X, np.unique(y, return_inverse=True)[1], checked_weights(sample_weight, len(y))
-        )
-        classes, codes = np.unique(y[rows], return_inverse=True)
+        weights = checked_weights(sample_weight, len(y))
+        classes = np.unique(y[weights > 0])
         if len(classes) < 2:
             raise ValueError(f"a classifier needs two classes with weight, but y has one class: {classes[0]}")
         with _as_value_errors():
@@ -116,20 +135,16 @@ class BaseClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
             if (label := _only_table(model).label) is None:
                 raise error("table", "a classifier's model needs a `label`", help="use ModelRegressor")
             self.target_name_ = label.name
-            labels = [node for node in nodes(optimised(model.ir)) if isinstance(node, ex.Label)]
+            codes = np.searchsorted(classes, y)
+            rows, weights = unmerged(weights) if _has_metric(model) else merged(X, codes, weights)
+            codes = codes[rows]
             targets = [classes[codes] if self._uses_names else codes]
-            if is_split := len(classes) > 2 and any(not node.shape for node in labels):
+            if is_split := len(classes) > 2 and _takes_two_classes(model):
                 targets = [codes == code for code in range(len(classes))]
             solved = [self._solve(model, params, X[rows], each, weights) for each in targets]
             if not all(isinstance(fit.rule, Classifier) for fit, _ in solved):
                 raise error("no-prediction", "the model's loss does not depend on the label and the features")
-            # drodsl sorts text without regard to case, and NumPy does not.
-            order, read = np.arange(len(classes)), solved[0][1].label
-            assert read is not None
-            if not is_split and len(read.names) != len(classes):
-                raise error("classes", "some classes differ only in case or spacing", help="spell them alike")
-            if not is_split:
-                order[codes] = read.codes
+            order = np.arange(len(classes)) if is_split else _class_order(codes, solved[0][1])
         self.classes_, self.class_order_, self.fits_ = classes, order, [fit for fit, _ in solved]
         return self
 

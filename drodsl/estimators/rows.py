@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.utils import check_array
 
 from drodsl.arrays import Floats, Ints
+from drodsl.diagnostics import error
 
 
 def checked_weights(sample_weight: Any, count: int) -> Floats:
@@ -19,6 +20,15 @@ def checked_weights(sample_weight: Any, count: int) -> Floats:
     if (weights < 0).any() or not weights.any():
         raise ValueError("sample_weight must not be negative, and not every weight may be zero")
     return weights
+
+
+def unmerged(weights: Floats) -> tuple[Ints, Floats]:
+    """The rows that have weight, for a metric. It is not a mean over the rows, so each counts once."""
+    rows = np.flatnonzero(weights)
+    if np.ptp(weights[rows]):
+        message = "a metric counts rows, so it cannot take their weights"
+        raise error("metric", message, help="leave out sample_weight, and repeat rows in the data instead")
+    return rows, np.full(rows.size, 1 / rows.size)
 
 
 def merged(features: Any, targets: Any, weights: Floats) -> tuple[Ints, Floats]:

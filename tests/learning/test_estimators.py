@@ -67,6 +67,17 @@ def test_the_classifier_and_the_wrapper_solve_the_written_model():
     assert wrapped.predict(frame(X)).tolist() == np.where(scores > 0, "Yes", "no").tolist()
 
 
+def test_a_metric_counts_repeated_rows():
+    text = """data t = "t.csv"\nrandom x = t[except y]\nlabel y = t[y]\npredictor guess of y
+    ambiguity Q = conditional(label = y, match = x, radius = 0.05, norm = linf)
+    maximize worst(Q) E[f1(guess, y)]"""
+    x, y = np.array([[0.0], [0], [0], [1], [1], [2], [2], [2]]), np.array([0, 0, 0, 0, 1, 1, 1, 0])
+    found = ModelClassifier(text).fit(x, y).fits_[0].objective
+    assert found == pytest.approx(optimum(text, frame(x, y=y)).objective)
+    with pytest.raises(ValueError, match="cannot take their weights"):
+        ModelClassifier(text).fit(x, y, np.arange(8))
+
+
 def test_a_grid_search_over_a_models_own_params():
     pipeline = make_pipeline(StandardScaler(), ModelClassifier(drodsl.loads(SVM)))
     search = GridSearchCV(pipeline, {"modelclassifier__params__eps": [5, 0.01]}, cv=2, scoring="roc_auc")
