@@ -93,7 +93,7 @@ def evaluation_table(found: Evaluation) -> list[str]:
         (name, _figure(each.excess), "met" if each.holds else "violated")
         for name, each in found.constraints.items()
     ]
-    tables = {
+    tables: dict[tuple[str, ...], Sequence[tuple[str, ...]]] = {
         ("risk", "value"): [(name, _values(value)) for name, value in found.risks.items()],
         ("constraint", "excess"): constraints,
         ("score", "value"): [(name, _figure(value)) for name, value in found.scores.items()],

@@ -66,18 +66,19 @@ def solve_and_show(
             fields["messages"].append(f"{worst_case} was not written: {reason}")
     if save and result.certificate is None:
         fields["messages"].append(f"{save} was not written: the status is `{result.status}`")
+    # The answer is written and shown even if a disk is full, or an outcome has no recourse.
     actions: list[str] = []
     try:
         try:
             if save and result.certificate is not None:
                 result.save(save)
             actions = recourse.answer(result, fields)
-        finally:  # nor must an outcome without recourse
+        finally:
             if output and not exported:
                 files.write_atomically(output, as_json(fields) + "\n")
         if worst_case and found:
             files.write_csv(found.atoms, worst_case)
-    finally:  # a full disk must not cost the answer
+    finally:
         if wants_json:
             say(as_json(fields))
         else:

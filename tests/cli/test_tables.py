@@ -68,6 +68,13 @@ def test_a_small_weight_on_a_large_column_is_not_noise(run, folder):
     assert {"w[big] 2e-10", "w[plain] 3", "objective 0"} <= set(run("solve m.dro", model).lines)
 
 
+def test_a_small_action_beside_a_large_one_is_shown(run, folder):
+    (folder / "t.csv").write_text("grams,tonnes\n1e8,2\n")
+    model = 'data t = "t.csv"\nrandom d = t\nvar q >= 0\nrecourse buy[2]\n'
+    model += "minimize q + E[sum(buy)]\nsubject to { buy >= d }"
+    assert run("solve m.dro --recourse t.csv", model).lines[-1] == "0 buy[1] 2"
+
+
 def test_a_long_vector_shows_its_largest_entries(run):
     target = np.arange(40.0) - 10
     lines = run("solve m.dro", f"var q[40]\nminimize l1(q - {target.tolist()})").lines
