@@ -20,7 +20,7 @@ from drodsl.ir.sets import Norm, Region
 from drodsl.lowering.context import Place
 from drodsl.lowering.norms import SlopeBound, unit_lengths
 from drodsl.lowering.scope import FIRST_KINK
-from drodsl.lowering.supports import ConicSupport
+from drodsl.lowering.supports import ConicSupport, in_dual_exponential
 from drodsl.recourse.stage import Sparse, applied
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class Premium:
         self._g, self.value = Affine.constant([]), Affine.constant(0)
         if support.slack.size:
             self._g = _in_dual_cone(support, place, count)
-            terms = support.slack.where(support.slack.feature > 0)
+            terms = support.rates
             pull = sparse.csr_array(
                 (-terms.value, (terms.feature - 1, terms.row)), (support.width, terms.size)
             )
@@ -77,6 +77,5 @@ def _in_dual_cone(support: ConicSupport, place: Place, count: int) -> Affine:
         if region is Region.BALL:
             norm_epigraph(place, g.take(index[rows[0]]), g.take(index[rows[1:]]), Norm("", order).dual_order)
         elif region is Region.EXPONENTIAL:
-            u, v, w = (g.take(index[row]) for row in rows)
-            place.constrain(Affine.interleave([u - v, -u, w]), Cone.EXPONENTIAL, 3)
+            in_dual_exponential(place, g.take(index[rows].T))
     return g

@@ -68,10 +68,11 @@ BUDGET = HEAD + f"ambiguity P = {L1_BOX}\nminimize sum(stock)\nsubject to {{ ris
             head=HEAD.replace("rush >= d", "rush == d + spare").replace("let", "recourse spare[2] >= 0\nlet"),
         ),
         network("moments(support = X)"),
+        network(L1_BOX, head=HEAD.replace("0 <= d <= 10", "d >= 0; [d[0] / 4, 1, 20 - d[1]] in exp")),
         GAINS,
         BUDGET,
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_bounds_bracket_the_exact_value(text, request):
     exact = optimum(text, DATA[:3], eps=2.5)
