@@ -16,12 +16,14 @@ from drodsl.data.instance import Instance
 from drodsl.diagnostics import DroError
 from drodsl.ir.expressions import Constant, Expr, Risk
 from drodsl.ir.model import Model
-from drodsl.ir.rewrite import nodes, worst_cases
+from drodsl.ir.rewrite import nodes, optimised, worst_cases
+from drodsl.metrics.criterion import Scored
 from drodsl.result import Bounds, Certificate, Result, Value, WorstCases
 from drodsl.solving.certificate import Candidate
 from drodsl.solving.estimates import CONFIDENCE
 from drodsl.solving.request import Outcome, Request
 from drodsl.solving.settle import Settler
+from drodsl.verify.metric import criterion_of
 from drodsl.worst_case import find_worst_case
 
 _SAMPLED = (
@@ -35,10 +37,8 @@ def result_of(
 ) -> Result:
     """`constants` is what folded the model before it was compiled."""
     instance, is_exact = compiled.instance, constants.is_exact
-    notes = [note for samples in instance.tables.values() for note in samples.notes]
-    bare = Result(
-        outcome.status, outcome.solver, compiled.program.size, 0.0, (*notes, *outcome.messages), is_exact
-    )
+    messages = [*notes_of(instance), *outcome.messages]
+    bare = Result(outcome.status, outcome.solver, compiled.program.size, 0.0, tuple(messages), is_exact)
     if outcome.decisions is None:
         return replace(bare, exact=is_exact and not compiled.omits_support)
 
@@ -46,7 +46,7 @@ def result_of(
     settler = Settler(instance, request)
     reports, problems = reports_of(settler, declared)
     certificate = _certificate(outcome, sense)
-    messages = [*bare.messages, *problems]
+    messages += problems
     if instance.model.objective is not None and not outcome.is_proved:
         messages.append(_unproved(outcome))
     exact, bounds = is_exact and outcome.is_exact and settler.is_exact, None
@@ -85,6 +85,21 @@ def result_of(
         criticality=_criticality(settler, outcome, declared),
         intervals=_intervals(constants, settler, declared),
     )
+
+
+def games(instance: Instance) -> list[Risk]:
+    """The worst cases of metrics."""
+    risks = worst_cases(optimised(instance.model))
+    return [risk for risk in risks if risk.ambiguity and risk.ambiguity.kind == Scored.set_kind]
+
+
+def notes_of(instance: Instance) -> list[str]:
+    """On how the data was taken."""
+    notes = []
+    for risk in games(instance):
+        scored, classes = criterion_of(risk), instance.samples(risk.table).facts.classes
+        notes.append(f"the positive class of `{scored.metric.name}` is `{classes[scored.positive]}`")
+    return notes + [note for samples in instance.tables.values() for note in samples.notes]
 
 
 def _value(array: Floats) -> Value:

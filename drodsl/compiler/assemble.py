@@ -10,7 +10,6 @@ import numpy as np
 
 from drodsl.ambiguity import kind_of
 from drodsl.ambiguity.kind import Dual, sample_mean
-from drodsl.arrays import Matrix
 from drodsl.compiler.chances import chance_levels, holds_chance
 from drodsl.conic.affine import Affine
 from drodsl.conic.conditioning import condition
@@ -23,7 +22,7 @@ from drodsl.diagnostics import error
 from drodsl.ir.expressions import Decision, Risk
 from drodsl.ir.model import Variable
 from drodsl.ir.rewrite import nodes, optimised
-from drodsl.lowering.context import Context, Mode
+from drodsl.lowering.context import Context, Gathered, Mode
 from drodsl.lowering.scope import Scope
 
 
@@ -37,12 +36,18 @@ class Compiled:
     duals: Mapping[Risk, Dual]
     reductions: Mapping[str, str]
     uses_tangents: bool
-    gathered: dict[tuple[str, bytes], Matrix]
+    gathered: Gathered
 
     @property
     def program(self) -> Program:
         """What a solver is given."""
         return self.scaled.program
+
+    @property
+    def sense(self) -> int:
+        """The program minimises this multiple of the model's objective."""
+        objective = self.instance.model.objective
+        return 1 if objective is None else objective.sense
 
     @property
     def omits_support(self) -> bool:
@@ -57,9 +62,7 @@ class Compiled:
         return replace(self, scaled=_with_margins(scaled, self.mode))
 
 
-def assemble(
-    instance: Instance, mode: Mode, gathered: dict[tuple[str, bytes], Matrix] | None = None
-) -> Compiled:
+def assemble(instance: Instance, mode: Mode, gathered: Gathered | None = None) -> Compiled:
     model, duals = instance.model, {}
 
     def lower_risk(context: Context, risk: Risk) -> Affine:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
 from drodsl.arrays import Floats, Ints, Matrix, dense
 from drodsl.conic.affine import Affine
@@ -55,9 +56,9 @@ def offsets(blocks: Sequence[Block]) -> tuple[Floats, Floats]:
 
 def _centres_and_sizes(block: Block) -> tuple[Floats, Floats]:
     """Estimated from some of the rows. A centre is a round number, so that blocks differ exactly."""
-    data = block.data
+    data, step = block.data, max(1, block.count // _PROBE_ROWS)
     if isinstance(data, np.ndarray):
-        probe = data[:: max(1, block.count // _PROBE_ROWS)]
+        probe = data[::step]
         mean, spread = probe.mean(axis=0), probe.std(axis=0)
         if len(probe) < block.count and (flat := np.flatnonzero(np.ptp(probe, axis=0) == 0)).size:
             mean[flat], spread[flat] = data[:, flat].mean(axis=0), data[:, flat].std(axis=0)
@@ -73,21 +74,22 @@ def _centres_and_sizes(block: Block) -> tuple[Floats, Floats]:
     centres = np.where(
         is_offset, np.where(spread > 0, np.round(mean / grid) * grid, dense(data[:1]).ravel()), 0
     )
-    usual = np.maximum(_OUTLIER_RATIO * _upper_deciles(data), block.reach)
-    return centres, np.where(is_offset, spread, np.minimum(np.hypot(mean, spread), usual))
+    sizes = np.maximum(_without_outliers(data[::step], np.hypot(mean, spread)), block.reach)
+    return centres, np.where(is_offset, spread, sizes)
 
 
-def _upper_deciles(data: Matrix) -> Floats:
-    """Of each column's nonzero magnitudes. Sized by an outlier, the other samples would vanish."""
-    probe = data[:: max(1, data.shape[0] // _PROBE_ROWS)]
+def _without_outliers(probe: Matrix, sizes: Floats) -> Floats:
+    """Sized by an outlier, the other samples would vanish. So the nonzeros' upper decile caps each size."""
     if isinstance(probe, np.ndarray):
-        counts, ordered = np.count_nonzero(probe, axis=0), np.sort(np.abs(probe), axis=0).T.ravel()
-        ends = len(probe) * np.arange(1, counts.size + 1)
-    else:
-        counts = np.bincount(probe.indices, minlength=data.shape[1])
-        ordered, ends = np.abs(probe.data[np.lexsort((np.abs(probe.data), probe.indices))]), np.cumsum(counts)
-    deciles = np.r_[0.0, ordered][ends - np.ceil(counts / 10).astype(np.intp)]
-    return np.where((counts > 1) & (deciles > 0), deciles, np.inf)
+        # Only a column with few large entries can be capped, and needs sorting.
+        is_suspect = (np.abs(probe) >= sizes / _OUTLIER_RATIO).sum(axis=0) <= len(probe) / 10 + 1
+        if not is_suspect.any():
+            return sizes
+        probe = sparse.csr_array(probe * is_suspect)
+    counts = np.bincount(probe.indices, minlength=sizes.size)
+    ordered = np.abs(probe.data[np.lexsort((np.abs(probe.data), probe.indices))])
+    deciles = np.r_[0.0, ordered][np.cumsum(counts) - np.ceil(counts / 10).astype(np.intp)]
+    return np.where((counts > 1) & (deciles > 0), np.minimum(sizes, _OUTLIER_RATIO * deciles), sizes)
 
 
 def _less(data: Matrix, centres: Floats) -> Matrix:

@@ -5,10 +5,10 @@ row has changed by 1. A residual that is harmless at their usual size may then h
 """
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from drodsl.arrays import Floats, Ints, dense
 from drodsl.conic.affine import Affine
+from drodsl.conic.matrices import ONCE, matrix, times
 from drodsl.conic.program import Program, Role
 
 _WEAK, _ABSENT = 1e-4, 1e-12  # strengths; below the second, columns are equal but for round-off
@@ -31,18 +31,18 @@ def hidden_gain(program: Program, residual: Floats, units: Floats) -> float:
         data = dense(samples.data[:: max(1, samples.count // probe)])
         for row in np.unique(terms.row):
             entry = terms.where(terms.row == row)
-            cells = np.searchsorted(slots, entry.slot), entry.feature - 1
-            slopes = csr_array((entry.value, cells), (slots.size, data.shape[1]))
-            parts.append((slopes @ data.T).T / np.sqrt(len(data)))
-    matrix = np.concatenate(parts)
+            cells = entry.feature - 1, np.searchsorted(slots, entry.slot)
+            slopes = matrix(*cells, entry.value, (data.shape[1], slots.size), ONCE)
+            parts.append(times(data, slopes) / np.sqrt(len(data)))
+    seen = np.concatenate(parts)
     # Columns are compared at equal length: one that is merely small already has its own unit.
-    lengths = np.linalg.norm(matrix, axis=0)
+    lengths = np.linalg.norm(seen, axis=0)
     lengths = np.where(lengths > 0, lengths, 1 / units[slots])
-    gram = matrix.T @ matrix / np.outer(lengths, lengths)
+    gram = seen.T @ seen / np.outer(lengths, lengths)
     present = np.flatnonzero(gram.diagonal())
     if np.linalg.eigvalsh(gram[np.ix_(present, present)]).min(initial=1) > _WEAK**2:
         return 0.0  # the Gram matrix is quick, but too coarse to measure a weak direction
-    _, strengths, directions = np.linalg.svd(np.linalg.qr(matrix / lengths, mode="r"), full_matrices=False)
+    _, strengths, directions = np.linalg.svd(np.linalg.qr(seen / lengths, mode="r"), full_matrices=False)
     weak = (strengths < _WEAK) & (strengths > _ABSENT)
     return float((np.abs(directions[weak] @ (residual[slots] / lengths)) / strengths[weak]).sum())
 
@@ -66,9 +66,9 @@ def _shared_rows(program: Program, slots: Ints) -> Floats:
     rows, position = np.unique(terms.row, return_inverse=True)
     # Many rows are summed into few with random signs, which keeps their rank.
     rng = np.random.default_rng(0)
-    matrix = np.zeros((min(rows.size, 8 * slots.size), slots.size))
+    summed = np.zeros((min(rows.size, 8 * slots.size), slots.size))
     if rows.size:
         signs = rng.choice([-1.0, 1.0], rows.size)[position]
-        where = rng.permutation(rows.size)[position] % len(matrix), np.searchsorted(slots, terms.slot)
-        np.add.at(matrix, where, signs * terms.value)
-    return matrix
+        where = rng.permutation(rows.size)[position] % len(summed), np.searchsorted(slots, terms.slot)
+        np.add.at(summed, where, signs * terms.value)
+    return summed

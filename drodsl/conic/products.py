@@ -1,13 +1,16 @@
 """Products with a Program's matrix and its transpose, without forming it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 
 from drodsl.arrays import Floats, Ints, Matrix, dense
 from drodsl.conic.affine import Affine
+from drodsl.conic.matrices import matrix, per_sample, times
 from drodsl.conic.program import Program
+
+_DENSE_ROUTES = 4096
 
 
 class Point:
@@ -18,10 +21,8 @@ class Point:
         # What each slot stands for in a shared row.
         self.shared = np.ones(program.slot_count)
         for family, value in zip(program.variables, values, strict=True):
-            is_shared = family.block is None
-            self.shared[family.slots] = (
-                value if is_shared else program.blocks[family.block or 0].weights @ value
-            )
+            block = family.block
+            self.shared[family.slots] = value if block is None else program.blocks[block].weights @ value
 
     def __call__(self, terms: Affine, block: int | None = None) -> Floats:
         """The expression's value: (size,), or (samples, size) in a block."""
@@ -30,7 +31,7 @@ class Point:
         data = self.program.blocks[block].data
         own = self.program.slot_blocks[terms.slot] >= 0
         common = terms.where(~own)
-        result = _combine(data, common, common.value * self.shared[common.slot])
+        result = per_sample(replace(common, value=common.value * self.shared[common.slot]), data).T
         for family, value in zip(self.program.variables, self.values, strict=True):
             if family.block == block:
                 part = terms.where((terms.slot >= family.start) & (terms.slot < family.slots.stop))
@@ -62,20 +63,6 @@ def transposed_product(program: Program, multipliers: Sequence[Floats]) -> tuple
     return float(shared[0]), slopes
 
 
-def _combine(data: Matrix, terms: Affine, coefficients: Floats) -> Floats:
-    """Per sample and row, the sum of coefficient * feature."""
-    plain = terms.feature == 0
-    constants = np.bincount(terms.row[plain], coefficients[plain], terms.size).astype(float)
-    result = np.tile(constants, (data.shape[0], 1))
-    rows, position = np.unique(terms.row[~plain], return_inverse=True)
-    if rows.size:
-        where = (terms.feature[~plain] - 1, position)
-        result[:, rows] += (
-            data @ sparse.coo_array((coefficients[~plain], where), (data.shape[1], rows.size)).toarray()
-        )
-    return result
-
-
 def _moments(data: Matrix, terms: Affine, multiplier: Floats) -> Floats:
     """Per term, the sum over samples of its feature times its row's multiplier."""
     result: Floats = (np.ones(len(multiplier)) @ multiplier)[terms.row]
@@ -89,13 +76,9 @@ def _moments(data: Matrix, terms: Affine, multiplier: Floats) -> Floats:
 def _route(data: Matrix, terms: Affine, source: Floats, origin: Ints, target: Ints, width: int) -> Floats:
     """Adds value * feature * source[:, origin] into column `target`, for each term."""
     plain = terms.feature == 0
-    routes = sparse.csr_array((terms.value[plain], (target[plain], origin[plain])), (width, source.shape[1]))
-    result: Floats = source @ routes.toarray().T if source.shape[1] * width <= 4096 else (routes @ source.T).T
-    varies = np.flatnonzero(~plain)
-    if varies.size:
-        routes = sparse.csr_array(
-            (terms.value[varies], (target[varies], np.arange(varies.size))), (width, varies.size)
-        )
-        products = dense(data[:, terms.feature[varies] - 1]) * source[:, origin[varies]]
-        result = result + (routes @ products.T).T
+    routes = matrix(origin[plain], target[plain], terms.value[plain], (source.shape[1], width), _DENSE_ROUTES)
+    result = times(source, routes)
+    if (varies := np.flatnonzero(~plain)).size:
+        routes = matrix(np.arange(varies.size), target[varies], terms.value[varies], (varies.size, width))
+        result += times(dense(data[:, terms.feature[varies] - 1]) * source[:, origin[varies]], routes)
     return result

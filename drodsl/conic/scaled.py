@@ -37,6 +37,19 @@ class Scaled:
         own = self.slots.where(self.slots.row == self.slots.slot)
         return np.bincount(own.row, own.value, own.size).astype(float)
 
+    def guess(self, earlier: Point) -> Floats | None:
+        """The program's shared slots at a point of another program, if that has the original's variables."""
+        from scipy.sparse import csc_array, linalg
+
+        ours, theirs = (
+            [(v.name, v.shape, v.block) for v in p.variables] for p in (self.original, earlier.program)
+        )
+        if ours != theirs:
+            return None
+        terms, added = self.slots, np.zeros(self.program.slot_count - self.slots.size)
+        change = csc_array((terms.value, (terms.row, terms.slot)), (terms.size, terms.size))
+        return np.concatenate([linalg.spsolve(change, earlier.shared), added])
+
     def restore(self, solution: Solution) -> Solution:
         """A solution of the program as one of the original."""
         values, multipliers, bound = solution.values, solution.multipliers, solution.bound

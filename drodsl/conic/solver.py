@@ -42,6 +42,7 @@ class Settings:
     attempt: int = 0  # 1, 2, ... after an answer failed its check: try other settings
     objective_floor: float = 1e-3  # close the gap to 1e-7 of max(|objective|, this)
     progress: Callable[[str], None] = lambda _: None
+    start: Floats | None = None  # by slot, a guess at the shared variables: the answer to a similar program
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ class Capabilities:
     multipliers: bool
     summary: str
     attempts: int = 1  # how many different settings Settings.attempt selects
+    uses_start: bool = False  # whether Settings.start can shorten a solve
 
 
 class Solver(Protocol):

@@ -55,6 +55,8 @@ def _once(
     compiled: Compiled, solver: Solver, request: Request, number: int, written: Written | None
 ) -> Outcome:
     settings = request.settings(number, FLOOR * compiled.scaled.objective_unit)
+    if request.start is not None and solver.capabilities.uses_start:
+        settings = replace(settings, start=compiled.scaled.guess(request.start))
     edits = None
     if isinstance(solver, PyomoSolver):
         from drodsl.emit.pyomo import write

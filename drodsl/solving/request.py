@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from drodsl.arrays import Floats
+from drodsl.conic.products import Point
 from drodsl.conic.solver import Settings, Status
 from drodsl.solving.certificate import Candidate
 
@@ -18,6 +19,7 @@ class Request:
     deadline: float | None = None  # by time.monotonic
     progress: Callable[[str], None] = lambda _: None
     doubted: str | None = None  # a solver that the automatic choice asks last
+    start: Point | None = None  # the answer under other parameters
 
     @property
     def is_late(self) -> bool:
@@ -25,7 +27,7 @@ class Request:
 
     def on_the_side(self) -> Request:
         """For the compiler's own small problems."""
-        return replace(self, solver=None, options={})
+        return replace(self, solver=None, options={}, start=None)
 
     def settings(self, attempt: int = 0, objective_floor: float = Settings.objective_floor) -> Settings:
         remaining = None if self.deadline is None else max(self.deadline - time.monotonic(), 1e-3)

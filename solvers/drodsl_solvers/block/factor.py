@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from drodsl.arrays import Floats
+from drodsl.conic.matrices import times
 from drodsl_solvers.block.cones import Cones
-from drodsl_solvers.block.linear import times
 from drodsl_solvers.block.plan import Plan
 
 

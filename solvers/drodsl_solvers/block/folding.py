@@ -17,7 +17,7 @@ from drodsl_solvers.block.driver import Samples, solve_whole
 from drodsl_solvers.block.iteration import Iterate, Outcome
 from drodsl_solvers.block.options import Options
 from drodsl_solvers.block.pieces import Losses, Pieces, find_pieces
-from drodsl_solvers.block.smoothing import Estimate, Spread, approach, with_model
+from drodsl_solvers.block.smoothing import Estimate, Spread, approach, from_guess, with_model
 from drodsl_solvers.block.structure import Core
 
 _LEAST_SAMPLES = 3000  # below this the whole program is solved as quickly
@@ -25,13 +25,17 @@ _PILOT_SIZE = 20  # times the least number of samples kept
 _MOST_ROUNDS = 4
 
 
-def solve(core: Core, blocks: Sequence[Samples], options: Options, pool: Executor) -> Outcome:
+def solve(
+    core: Core, blocks: Sequence[Samples], options: Options, pool: Executor, guess: Floats | None
+) -> Outcome:
     """Folded if that is likely to be quicker, else whole. Each way stands in where the other fails."""
     count = sum(block.weights.size for block in blocks)
     least = max(12 * core.size, 500)  # about core.size samples end at a kink
     is_large = count >= max(_LEAST_SAMPLES, 3 * least)
-    if options.folds and is_large and (folded := _solve_folded(core, blocks, least, options, pool)):
-        return folded
+    if options.folds and is_large:
+        warm = None if guess is None else _solve_folded(core, blocks, least, options, pool, guess)
+        if folded := warm or _solve_folded(core, blocks, least, options, pool):
+            return folded
     whole = solve_whole(core, blocks, options, pool)
     if options.folds and not is_large and count and whole.status is Status.FAILED:
         return _solve_folded(core, blocks, min(least, count // 3), options, pool) or whole
@@ -39,7 +43,12 @@ def solve(core: Core, blocks: Sequence[Samples], options: Options, pool: Executo
 
 
 def _solve_folded(
-    core: Core, blocks: Sequence[Samples], least: int, options: Options, pool: Executor
+    core: Core,
+    blocks: Sequence[Samples],
+    least: int,
+    options: Options,
+    pool: Executor,
+    guess: Floats | None = None,
 ) -> Outcome | None:
     """Keeps at least `least` samples. None if the program does not fold, or gains nothing by it."""
     count = sum(block.weights.size for block in blocks)
@@ -48,7 +57,10 @@ def _solve_folded(
     if len(pieces) < len(blocks) or core.links:
         return None
     samples, estimate = Spread(blocks, pieces, options.threads, pool), None
-    if 0 < (share := _PILOT_SIZE * least / count) <= 0.25:
+    if guess is not None:
+        if (estimate := from_guess(core, samples, budget, options, guess)) is None:
+            return None
+    elif 0 < (share := _PILOT_SIZE * least / count) <= 0.25:
         # The first steps need only a few of the samples.
         pilot = Spread([_thinned(block, share) for block in blocks], pieces, options.threads, pool)
         if rough := approach(core, pilot, 2 * least, options):

@@ -8,10 +8,10 @@ import numpy as np
 from drodsl.arrays import Floats, Matrix
 from drodsl.conic.affine import Affine
 from drodsl.conic.cones import Cone
+from drodsl.conic.matrices import matrix, times
 from drodsl.conic.program import Rows
 from drodsl_solvers.block.cones import Cones, Nonnegative, SecondOrder, Zero
 from drodsl_solvers.block.entropic import Exponential, Softplus
-from drodsl_solvers.block.linear import matrix, times
 
 # For each cone: its kind, the map of its leading entries, and the factor on its other entries.
 _COORDINATES: dict[Cone, tuple[type[Cones], list[list[int]], int]] = {

@@ -13,10 +13,10 @@ import numpy as np
 from scipy import sparse
 
 from drodsl.arrays import Floats, Matrix, dense
+from drodsl.conic.matrices import matrix, per_sample, summation, times
 from drodsl_solvers.block.cones import Aim, Cones
 from drodsl_solvers.block.factor import Factor
 from drodsl_solvers.block.layout import Run
-from drodsl_solvers.block.linear import matrix, per_sample, summation, times
 from drodsl_solvers.block.plan import Plan
 from drodsl_solvers.block.structure import Core
 

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from drodsl.arrays import Bools, Floats, Ints, Matrix, dense
+from drodsl.conic.matrices import per_sample, times
 from drodsl_solvers.block.cones import Nonnegative
 from drodsl_solvers.block.entropic import Softplus
-from drodsl_solvers.block.linear import per_sample, times
 from drodsl_solvers.block.plan import Plan
 from drodsl_solvers.block.ports import Ports
 from drodsl_solvers.block.structure import Template

@@ -12,7 +12,7 @@ import numpy as np
 
 from drodsl.arrays import Bools, Ints, dense
 from drodsl.conic.affine import Affine
-from drodsl_solvers.block.linear import matrix, summation
+from drodsl.conic.matrices import matrix, summation
 from drodsl_solvers.block.ordering import LONG, Pattern, pairs_within
 from drodsl_solvers.block.ports import Ports
 from drodsl_solvers.block.structure import Template

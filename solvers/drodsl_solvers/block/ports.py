@@ -13,7 +13,7 @@ from scipy.linalg import qr
 from drodsl.arrays import Floats, Ints, Matrix
 from drodsl.conic.affine import Affine
 from drodsl.conic.margins import factor_margins
-from drodsl_solvers.block.linear import ONCE, matrix, times
+from drodsl.conic.matrices import ONCE, matrix, times
 
 _CACHED_NUMBERS = 40_000  # of the data, scaled at one time for a Gram product
 

@@ -16,6 +16,7 @@ import numpy as np
 from drodsl.arrays import Floats
 from drodsl.conic.solver import Status
 from drodsl_solvers.block.driver import Samples, solve_whole
+from drodsl_solvers.block.iteration import Iterate, Outcome
 from drodsl_solvers.block.options import Options
 from drodsl_solvers.block.pieces import Losses, Pieces
 from drodsl_solvers.block.structure import Core
@@ -25,7 +26,10 @@ T = TypeVar("T")
 _FIRST_TEMPERATURE = 0.5  # the pieces are of order 1
 _REACH = 6  # temperatures from a kink, beyond which a sample's active piece is taken as settled
 _LEAST_BATCH = 3000  # samples that are worth a thread
-_MOST_ROUNDS = 40
+_FROZEN = 1e-4  # a temperature this low means that a guess has most samples at a kink, as the zero model has
+_MOST_ROUNDS, _ROUNDS_FROM_A_GUESS = 40, 5
+_SHORTEST_FROM_A_GUESS = 0.2  # of a step: past it, the quadratic model is poor and a fresh start is quicker
+_WARM_ITERATIONS = 15
 _PATIENCE = 7  # steps that leave as many samples near a kink, as when the optimum has all slopes zero
 
 
@@ -43,6 +47,7 @@ class Spread:
             spans = block.spans(round(min(threads, count / _LEAST_BATCH) * block.weights.size / count))
             self.batches += [Losses(own, block.rows(span), block.weights[span]) for span in spans]
             self.blocks += [number] * len(spans)
+        self.weights = np.concatenate([block.weights for block in blocks])
 
     def map(self, work: Callable[..., T], *arguments: Sequence[object]) -> list[T]:
         run = self.pool.map if self._is_threaded else map
@@ -60,6 +65,15 @@ class Spread:
 
         totals, shares = zip(*self.map(work, values), strict=True)
         return sum(totals), list(shares)
+
+    def derivatives(self, shares: list[Floats], temperature: float) -> tuple[Floats, Floats]:
+        """The gradient and the Hessian of that cost."""
+
+        def work(batch: Losses, own: Floats) -> tuple[Floats, Floats]:
+            return batch.gradient(own, batch.weights), batch.hessian(own, batch.weights, temperature)
+
+        gradients, hessians = zip(*self.map(work, shares), strict=True)
+        return np.sum(gradients, axis=0), np.sum(hessians, axis=0)
 
     def leads(self, values: list[Floats]) -> Floats:
         return np.concatenate(self.map(Losses.leads, values))
@@ -81,24 +95,32 @@ class Estimate:
     runs_away: bool = False  # the losses vanish as the point grows, and nothing charges for that
 
 
+def from_guess(core: Core, samples: Spread, budget: int, options: Options, guess: Floats) -> Estimate | None:
+    """Takes up a similar program's run at the temperature where it ended. None if the guess is far off."""
+    leads = samples.leads(samples.values(guess))
+    temperature = min(0.9 * float(np.partition(leads, budget)[budget]) / _REACH, _FIRST_TEMPERATURE)
+    if not temperature > _FROZEN:
+        return None
+    start = Estimate(guess, np.zeros((core.offset.size, 1)), temperature, 0)
+    return approach(core, samples, budget, options, start, is_guess=True)
+
+
 def approach(
-    core: Core, samples: Spread, budget: int, options: Options, start: Estimate | None = None
+    core: Core,
+    samples: Spread,
+    budget: int,
+    options: Options,
+    start: Estimate | None = None,
+    is_guess: bool = False,
 ) -> Estimate | None:
     """A point near the optimum with at most `budget` samples near a kink, if one is found."""
-    point, temperature = (
-        (start.point, start.temperature) if start else (np.zeros(core.size), _FIRST_TEMPERATURE)
-    )
-    values, weights = samples.values(point), np.concatenate([batch.weights for batch in samples.batches])
+    point, multipliers = (start.point, start.multipliers) if start else (np.zeros(core.size), None)
+    temperature = start.temperature if start else _FIRST_TEMPERATURE
+    values, weights = samples.values(point), samples.weights
     stuck, crowd = 0, weights.size
     total, shares = samples.soften(values, temperature)
-    for count in range(1, _MOST_ROUNDS + 1):
-
-        def expand(batch: Losses, own: Floats, heat: float = temperature) -> tuple[Floats, Floats]:
-            return batch.gradient(own, batch.weights), batch.hessian(own, batch.weights, heat)
-
-        gradient, hessian = (
-            np.sum(terms, axis=0) for terms in zip(*samples.map(expand, shares), strict=True)
-        )
+    for count in range(1, 1 + (_ROUNDS_FROM_A_GUESS if is_guess else _MOST_ROUNDS)):
+        gradient, hessian = samples.derivatives(shares, temperature)
         # Where no sample bends the model, this keeps it bounded.
         hessian += np.diag(1e-6 * np.diag(hessian) + 1e-7 / max(float(point @ point), 1))
         objective = core.constant + float(core.cost @ point) + total
@@ -106,24 +128,26 @@ def approach(
         # A step that moves the pieces by about one temperature gains about this much.
         worth = temperature * float(weights @ (samples.leads(values) < temperature)) * 0.2
         worth = max(worth, 1e-5 * scale)
-        model = with_model(core, point, total, gradient, hessian)
-        rough = replace(
-            options, tolerance=min(0.1 * worth / scale, 1e-2), objective_floor=scale, progress=lambda _: None
+        # The first step goes from outside the shared rows to inside, whatever that costs.
+        is_inside = multipliers is not None
+        outcome = _minimised(
+            with_model(core, point, total, gradient, hessian),
+            replace(options, tolerance=min(0.1 * worth / scale, 1e-2), objective_floor=scale),
+            samples.pool,
+            None if multipliers is None else (Iterate(point, multipliers, [], []), worth),
         )
-        outcome = solve_whole(model, [], rough, samples.pool)
         if outcome.status is not Status.OPTIMAL:
             return None
-        step, is_inside = outcome.point.shared - point, count > 1 or start is not None
+        step, multipliers = outcome.point.shared - point, outcome.point.shared_multipliers
         slope, length = float((core.cost + gradient) @ step), 1.0
         trial = ahead = samples.values(point + step)
         while True:
             reached, shares = samples.soften(trial, temperature)
             change = reached - total + length * float(core.cost @ step)
-            # The first step goes from outside the shared rows to inside, whatever that costs.
             if not is_inside or change <= 0.1 * length * slope + 0.1 * worth:
                 break
             length *= max(0.1, min(0.5, -slope * length / (2 * (change - slope * length))))
-            if not length > 1e-8:
+            if not length > (_SHORTEST_FROM_A_GUESS if is_guess else 1e-8):
                 return None
             trial = [old + length * (new - old) for old, new in zip(values, ahead, strict=True)]
         point, values, total = point + length * step, trial, reached
@@ -131,19 +155,29 @@ def approach(
         options.progress(
             f"smoothing {count}: objective {objective + change:.9g}, {near:,} samples near a kink"
         )
+        estimate = Estimate(point, multipliers, temperature, count)
         if time.monotonic() >= options.deadline:
-            return Estimate(point, outcome.point.shared_multipliers, temperature, count)
-        is_free = (
-            abs(core.cost @ point) <= 1e-6 * total and 0 < total < weights.min() / 2
-        )  # no sample is wrong
+            return estimate
+        is_all_right = 0 < total < weights.min() / 2  # no sample is on the wrong side
+        is_free = is_all_right and abs(core.cost @ point) <= 1e-6 * total
         if is_free and not near and np.abs(step).max() > 0.02 * np.abs(point).max():
-            return Estimate(point, outcome.point.shared_multipliers, temperature, count, runs_away=True)
+            return replace(estimate, runs_away=True)
         stuck, crowd = (0, near) if near < 0.7 * crowd or near <= budget else (stuck + 1, crowd)
         if stuck > _PATIENCE:
             return None
         if is_inside and min(-slope / 2, -30 * change) <= worth * (1 if near <= budget else 3):
             if near <= budget:
-                return Estimate(point, outcome.point.shared_multipliers, temperature, count)
+                return estimate
             temperature /= min(4, 1.5 * near / budget)
             total, shares = samples.soften(values, temperature)
     return None
+
+
+def _minimised(model: Core, options: Options, pool: Executor, start: tuple[Iterate, float] | None) -> Outcome:
+    """From the last step's answer, which takes half the iterations, and failing that afresh."""
+    quiet = replace(options, progress=lambda _: None)
+    if start is not None:
+        outcome = solve_whole(model, [], replace(quiet, max_iterations=_WARM_ITERATIONS), pool, start=start)
+        if outcome.status is Status.OPTIMAL:
+            return outcome
+    return solve_whole(model, [], quiet, pool)

@@ -2,7 +2,6 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -12,19 +11,12 @@ from drodsl.conic.solver import Capabilities, Settings, Solution, refusal
 from drodsl.diagnostics import error
 from drodsl.threads import blas_threads
 from drodsl_solvers.block import folding
-from drodsl_solvers.block.driver import Samples
 from drodsl_solvers.block.layout import CONES
 from drodsl_solvers.block.options import ATTEMPTS, read_options
-from drodsl_solvers.block.ordering import TooDense
-from drodsl_solvers.block.plan import Plan
+from drodsl_solvers.block.preparation import prepare
 from drodsl_solvers.block.recovery import recover
-from drodsl_solvers.block.structure import Structure, analyse
 
 _HEAP_KEPT = 31 * 2**20  # bytes
-_MOST_SHARED = 6000  # a dense matrix of this order takes 290 MB
-_MOST_NUMBERS = 500_000_000  # in the factors and rows of all samples
-
-_prepared: WeakKeyDictionary[Program, tuple[Structure, list[Samples]] | str] = WeakKeyDictionary()
 
 
 class BlockSolver:
@@ -35,23 +27,23 @@ class BlockSolver:
         multipliers=True,
         summary="interior-point method that eliminates the samples in batch",
         attempts=len(ATTEMPTS),
+        uses_start=True,
     )
 
     def missing(self) -> str | None:
         return None
 
     def declines(self, program: Program) -> str | None:
-        prepared = _prepare(program)
+        prepared = prepare(program)
         return prepared if isinstance(prepared, str) else None
 
     def is_fastest(self, program: Program) -> bool:
         """Whether it is likely to beat Clarabel. Both take about as many iterations, so one is compared."""
         size = program.size
-        if len(program.blocks) > max(
-            10, size.nonzeros / 2000
-        ):  # so many small blocks are not worth analysing
+        # Many small blocks are not worth analysing.
+        if len(program.blocks) > max(10, size.nonzeros / 2000):
             return False
-        if refusal(self, program) or isinstance(prepared := _prepare(program), str):
+        if refusal(self, program) or isinstance(prepared := prepare(program), str):
             return False
         structure, blocks = prepared
         # In microseconds, from measurements. Ours: NumPy's calls, the samples' factors, and the dense factor.
@@ -73,10 +65,11 @@ class BlockSolver:
 
     def solve(self, program: Program, settings: Settings) -> Solution:
         options = read_options(settings)
-        prepared = refusal(self, program) or _prepare(program)
+        prepared = refusal(self, program) or prepare(program)
         if isinstance(prepared, str):
             raise error("solver-refused", f"`block` cannot solve this program: {prepared}")
         structure, blocks = prepared
+        guess = None if settings.start is None else settings.start[structure.core.slots]
         # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise each
         # iteration's temporaries go back to the system, and their page faults take a quarter of the time.
         np.empty(_HEAP_KEPT, np.uint8)
@@ -87,33 +80,6 @@ class BlockSolver:
             ThreadPoolExecutor(options.threads, initializer=partial(np.seterr, all="ignore")) as pool,
             np.errstate(all="ignore"),
         ):
-            outcome = folding.solve(structure.core, blocks, options, pool)
+            outcome = folding.solve(structure.core, blocks, options, pool, guess)
             values, multipliers = recover(program, structure, outcome.point)
         return Solution(outcome.status, values, multipliers, None, outcome.iterations, outcome.message)
-
-
-def _prepare(program: Program) -> tuple[Structure, list[Samples]] | str:
-    """The program's structure, or why it is declined. The choice of a solver and the solve share this."""
-    if program not in _prepared:
-        _prepared[program] = _analysed(program)
-    return _prepared[program]
-
-
-def _analysed(program: Program) -> tuple[Structure, list[Samples]] | str:
-    too_many = f"it takes at most {_MOST_SHARED:,} variables that all samples share"
-    if (program.slot_blocks < 0).sum() - 1 > _MOST_SHARED:
-        return too_many
-    structure = analyse(program)
-    if (
-        max([structure.core.size, *(template.ports.size // 2 for template in structure.templates)])
-        > _MOST_SHARED
-    ):
-        return too_many
-    try:
-        pairs = zip(structure.templates, program.blocks, strict=True)
-        blocks = [Samples(Plan(template), block.data, block.weights) for template, block in pairs]
-    except TooDense:
-        return "each sample has too many variables that are tied to each other"
-    if sum(block.plan.width * block.weights.size for block in blocks) > _MOST_NUMBERS:
-        return f"the samples' factors would hold more than {_MOST_NUMBERS:,} numbers"
-    return structure, blocks

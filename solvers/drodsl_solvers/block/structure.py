@@ -13,9 +13,9 @@ import numpy as np
 
 from drodsl.arrays import Floats, Ints, Matrix
 from drodsl.conic.affine import Affine
+from drodsl.conic.matrices import ONCE, matrix
 from drodsl.conic.program import Program
 from drodsl_solvers.block.layout import Layout, lay_out
-from drodsl_solvers.block.linear import ONCE, matrix
 from drodsl_solvers.block.ports import Ports, find_ports
 
 
@@ -70,6 +70,12 @@ class Core:
     def size(self) -> int:
         return self.cost.size
 
+    def priced(self, program: Program) -> "Core":
+        costs = _costs(program)
+        return replace(
+            self, constant=float(costs[0]), cost=np.r_[costs[self.slots], np.zeros(2 * self.links)]
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Structure:
@@ -78,6 +84,7 @@ class Structure:
 
 
 def analyse(program: Program) -> Structure:
+    """The costs of the shared variables are left for `Core.priced`."""
     slots = np.flatnonzero(program.slot_blocks < 0)[1:]
     position = np.full(program.slot_count, -1)
     position[slots] = np.arange(slots.size)
@@ -90,8 +97,6 @@ def analyse(program: Program) -> Structure:
     prices, size = sums + linking.size, slots.size + 2 * linking.size
 
     direct, fixed = terms.where(position[terms.slot] >= 0), terms.where(terms.slot == 0)
-    objective = program.objective
-    cost = np.bincount(objective.slot, objective.value, program.slot_count).astype(float)
     core = Core(
         families,
         layout,
@@ -105,13 +110,17 @@ def analyse(program: Program) -> Structure:
             ONCE,
         ),
         np.bincount(fixed.row, fixed.value, terms.size).astype(float),
-        float(cost[0]),
-        np.r_[cost[slots], np.zeros(2 * linking.size)],
+        0.0,
+        np.zeros(size),
         matrix(np.r_[sums, prices], np.r_[prices, sums], -1.0, (size, size), ONCE),
     )
     priced = replace(summed, size=size, row=prices[link])
-    blocks = range(len(program.blocks))
+    blocks, cost = range(len(program.blocks)), _costs(program)
     return Structure(core, tuple(_template(program, block, position, cost, priced) for block in blocks))
+
+
+def _costs(program: Program) -> Floats:
+    return np.bincount(program.objective.slot, program.objective.value, program.slot_count).astype(float)
 
 
 def _template(program: Program, block: int, position: Ints, cost: Floats, priced: Affine) -> Template:

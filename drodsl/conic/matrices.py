@@ -9,7 +9,7 @@ from scipy import sparse
 from drodsl.arrays import Floats, Ints, Matrix
 from drodsl.conic.affine import Affine
 
-ONCE = 25_000  # `small` for a matrix that multiplies one vector, and not one for each sample
+ONCE = 25_000  # `small` for a matrix that is used once, or on one vector
 
 
 def matrix(rows: Ints, columns: Ints, values: ArrayLike, shape: tuple[int, int], small: int = 128) -> Matrix:
@@ -29,9 +29,8 @@ def summation(targets: Ints, size: int) -> Matrix:
 def times(left: Matrix, right: Matrix) -> Floats:
     """The product, as a dense array."""
     if isinstance(left, np.ndarray) and isinstance(right, np.ndarray):
-        return (
-            np.dot(left, right) if left.shape[-1] == 1 else left @ right
-        )  # matmul is slow on outer products
+        # matmul is slow on outer products.
+        return np.dot(left, right) if left.shape[-1] == 1 else left @ right
     product: Any = left @ right
     return np.asarray(product if isinstance(product, np.ndarray) else product.toarray())
 
@@ -44,6 +43,6 @@ def per_sample(terms: Affine, data: Matrix) -> Floats:
     if not plain.all():
         part = terms.where(~plain)
         rows, position = np.unique(part.row, return_inverse=True)
-        weights = matrix(part.feature - 1, position, part.value, (data.shape[1], rows.size))
+        weights = matrix(part.feature - 1, position, part.value, (data.shape[1], rows.size), ONCE)
         values[rows] += times(data, weights).T
     return values

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from drodsl import limits
-from drodsl.answer import reports_of
+from drodsl.answer import games, notes_of, reports_of
 from drodsl.compiler.assemble import Compiled, assemble
 from drodsl.conic.solver import Status
 from drodsl.data.distribution import outcomes_of
@@ -16,9 +17,9 @@ from drodsl.data.instance import Instance
 from drodsl.diagnostics import DroError, error, suggest
 from drodsl.ir import expressions as ex
 from drodsl.ir.model import Objective
-from drodsl.ir.rewrite import optimised, with_values, worst_cases
+from drodsl.ir.rewrite import with_values
 from drodsl.lowering.context import Mode
-from drodsl.metrics.criterion import Scored
+from drodsl.methods.direct import Direct
 from drodsl.metrics.training import Penalty, Schedule, for_batch, train
 from drodsl.result import Bounds, Certificate, Result, WorstCases
 from drodsl.solving.request import Request
@@ -28,25 +29,14 @@ from drodsl.verify.conditional import features
 from drodsl.verify.metric import criterion_of
 from drodsl.worst_case import WorstCase
 
-SOLVER = "mini-batches"
+if TYPE_CHECKING:
+    from drodsl.emit.pyomo import Written
+
+_SOLVER = "mini-batches"
 
 
-def games(instance: Instance) -> list[ex.Risk]:
-    """The worst cases of metrics."""
-    risks = worst_cases(optimised(instance.model))
-    return [risk for risk in risks if risk.ambiguity and risk.ambiguity.kind == Scored.set_kind]
-
-
-def positive_classes(instance: Instance) -> list[str]:
-    notes = []
-    for risk in games(instance):
-        scored, classes = criterion_of(risk), instance.samples(risk.table).facts.classes
-        notes.append(f"the positive class of `{scored.metric.name}` is `{classes[scored.positive]}`")
-    return notes
-
-
-def plan(instance: Instance) -> Batches | None:
-    """None if each metric has few enough rows to be compiled exactly."""
+def too_long(instance: Instance) -> ex.Risk | None:
+    """The metric that has too many rows to be compiled exactly, if there is one."""
     long = [risk for risk in games(instance) if instance.samples(risk.table).count > limits.METRIC_EXACT_ROWS]
     if not long:
         return None
@@ -60,7 +50,21 @@ def plan(instance: Instance) -> Batches | None:
         )
         help = f"maximise the metric alone; `generic` compiles up to {limits.METRIC_PROGRAM_ROWS} samples"
         raise error("metric", message, risk.span, help=help)
-    return Batches(instance, risk)
+    return risk
+
+
+def one_batch(instance: Instance, whole: ex.Risk) -> Compiled:
+    """To describe, and never to solve."""
+    model, samples = instance.model, instance.samples(whole.table)
+    (verdict,), scored = whole.args, criterion_of(whole)
+    assert isinstance(verdict, ex.Verdict) and model.objective is not None
+    shrunk = replace(scored, metric=for_batch(scored.metric, Schedule.batch, samples.count))
+    risk = replace(whole, args=(replace(verdict, criterion=shrunk),))
+    first = replace(samples, weights=(np.arange(samples.count) < Schedule.batch) / Schedule.batch)
+    alone = replace(model, objective=Objective(risk, risk.direction))
+    tables = {**instance.tables, risk.table: first}
+    compiled = assemble(replace(instance, model=alone, tables=tables), Mode())
+    return replace(compiled, instance=instance)
 
 
 def _at_value(objective: Objective, risk: ex.Risk, value: float) -> ex.Expr:
@@ -71,28 +75,33 @@ def _at_value(objective: Objective, risk: ex.Risk, value: float) -> ex.Expr:
 class Batches:
     instance: Instance
     risk: ex.Risk
+    constants: Settler  # what folded the model
+    compiled: Compiled  # of one batch
+
+    is_exact = False
 
     @property
-    def reason(self) -> str:
-        return (
+    def unwritable(self) -> DroError:
+        message = "this model is trained by mini-batches, so it has no one program to write"
+        help = f"`generic` compiles up to {limits.METRIC_PROGRAM_ROWS} samples exactly"
+        return error("metric", message, help=help)
+
+    @property
+    def reductions(self) -> Mapping[str, str]:
+        reason = (
             f"past {limits.METRIC_EXACT_ROWS} samples the metric is that of random batches; "
             "the class and size are those of one batch"
         )
+        return {_SOLVER: reason, **self.compiled.reductions}
 
-    def one_batch(self) -> Compiled:
-        """To describe, and never to solve."""
-        model, samples = self.instance.model, self.instance.samples(self.risk.table)
-        (verdict,), scored = self.risk.args, criterion_of(self.risk)
-        assert isinstance(verdict, ex.Verdict) and model.objective is not None
-        shrunk = replace(scored, metric=for_batch(scored.metric, Schedule.batch, samples.count))
-        risk = replace(self.risk, args=(replace(verdict, criterion=shrunk),))
-        first = replace(samples, weights=(np.arange(samples.count) < Schedule.batch) / Schedule.batch)
-        alone = replace(model, objective=Objective(risk, risk.direction))
-        tables = {**self.instance.tables, risk.table: first}
-        compiled = assemble(replace(self.instance, model=alone, tables=tables), Mode())
-        return replace(compiled, instance=self.instance)
+    def solve(self, request: Request, written: Written | None) -> tuple[Result, None]:
+        if request.solver is None:
+            return self._train(request), None
+        # A solver can take only the exact program.
+        exact = Direct(assemble(self.instance, Mode(generic=True)), self.constants)
+        return exact.solve(request, None)[0], None
 
-    def solve(self, compiled: Compiled, request: Request) -> Result:
+    def _train(self, request: Request) -> Result:
         model, case, scored = self.instance.model, Case(self.instance, self.risk, {}), criterion_of(self.risk)
         schedule = _schedule(request.options, case.samples.count)
         # The classes' weights are -w / 2 and w / 2, which is the least norm that has the difference w.
@@ -113,8 +122,7 @@ class Batches:
         assert isinstance(objective, ex.Constant)
         is_cut_short = found.steps < schedule.steps
         messages = [
-            *(note for samples in self.instance.tables.values() for note in samples.notes),
-            *positive_classes(self.instance),
+            *notes_of(self.instance),
             f"trained by {found.steps:,} mini-batches of {schedule.batch} rows with seed {schedule.seed}, so "
             f"nothing certifies that it is the best; the worst-case `{scored.metric.name}` is that of such a "
             f"batch, estimated with a standard error of {found.standard_error:.2g}",
@@ -123,8 +131,8 @@ class Batches:
         ]
         return Result(
             Status.LIMIT if is_cut_short else Status.OPTIMAL,
-            SOLVER,
-            compiled.program.size,
+            _SOLVER,
+            self.compiled.program.size,
             0.0,
             tuple(messages),
             exact=False,
@@ -135,12 +143,6 @@ class Batches:
             bounds=Bounds(None, None),
             worst_cases=WorstCases({"objective": _no_worst_case}),
         )
-
-
-def no_program() -> DroError:
-    message = "this model is trained by mini-batches, so it has no one program to write"
-    help = f"`generic` compiles up to {limits.METRIC_PROGRAM_ROWS} samples exactly"
-    return error("metric", message, help=help)
 
 
 def _no_worst_case() -> WorstCase:

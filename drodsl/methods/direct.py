@@ -1,0 +1,38 @@
+"""A model that is one convex program."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from drodsl.answer import result_of
+from drodsl.compiler.assemble import Compiled
+from drodsl.result import Result
+from drodsl.solving import outcomes
+from drodsl.solving.request import Outcome, Request
+from drodsl.solving.settle import Settler
+
+if TYPE_CHECKING:
+    from drodsl.emit.pyomo import Written
+
+
+@dataclass(frozen=True, eq=False)
+class Direct:
+    compiled: Compiled
+    constants: Settler  # what folded the model before it was compiled
+
+    unwritable = None
+
+    @property
+    def reductions(self) -> Mapping[str, str]:
+        return self.compiled.reductions
+
+    @property
+    def is_exact(self) -> bool:
+        return self.constants.is_exact and not (self.compiled.omits_support or self.compiled.uses_tangents)
+
+    def solve(self, request: Request, written: Written | None) -> tuple[Result, Outcome]:
+        outcome = outcomes.solve(self.compiled, request, written)
+        sense = self.compiled.sense if written is None else written.current_sense()
+        return result_of(self.compiled, outcome, request, sense, self.constants), outcome
