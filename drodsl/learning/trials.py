@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
@@ -24,17 +24,17 @@ from drodsl.result import Result
 from drodsl.syntax import Tree
 
 Task: TypeAlias = tuple[int, int]  # a split and a setting
+Run: TypeAlias = tuple[Task, ...]  # of one split; each solve starts from the one before
 Trial: TypeAlias = dict[str, Any]  # plain values, so that a checkpoint can hold them
 
 _MISUSE = ("solver-option",)  # no setting would fare better
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class _Fold:
     split: int
     train: Mapping[str, Samples]
     test: Mapping[str, Samples]
-    problem: Problem | None = None
 
 
 @dataclass(eq=False)
@@ -59,15 +59,21 @@ class Job:
     def solve(self, problem: Problem) -> Result:
         return problem.solve(self.solver, time_limit=self.time_limit, options=self.options)
 
-    def run(self, task: Task) -> Trial:
-        split, setting = task
-        try:
-            found = self._score(self._rows(split), {**self.params, **self.settings[setting]})
-        except DroError as refused:
-            if refused.diagnostics[0].code in _MISUSE:
-                raise
-            found = {"status": "refused", "message": refused.diagnostics[0].message}
-        return {"setting": setting, "split": split, **found}
+    def run(self, tasks: Run) -> Iterator[Trial]:
+        problem = None
+        for split, setting in tasks:
+            fold, params = self._rows(split), {**self.params, **self.settings[setting]}
+            try:
+                if problem is None or problem.params.keys() != params.keys():
+                    problem = Problem(self.tree, fold.train, params)
+                else:
+                    problem = problem.with_params(params)
+                found = self._score(fold, self.solve(problem))
+            except DroError as refused:
+                if refused.diagnostics[0].code in _MISUSE:
+                    raise
+                found = {"status": "refused", "message": refused.diagnostics[0].message}
+            yield {"setting": setting, "split": split, **found}
 
     def _rows(self, number: int) -> _Fold:
         if self._fold is None or self._fold.split != number:
@@ -82,12 +88,7 @@ class Job:
             self._fold = _Fold(number, train, test)
         return self._fold
 
-    def _score(self, fold: _Fold, params: Mapping[str, object]) -> Trial:
-        if fold.problem is None or fold.problem.params.keys() != params.keys():
-            fold.problem = Problem(self.tree, fold.train, params)
-        else:
-            fold.problem = fold.problem.with_params(params)
-        result = self.solve(fold.problem)
+    def _score(self, fold: _Fold, result: Result) -> Trial:
         if result.status != "optimal":
             return {"status": str(result.status), "message": "; ".join(result.messages)}
         fit = result.fit

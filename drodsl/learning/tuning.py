@@ -15,6 +15,7 @@ import numpy as np
 from drodsl import limits, registry
 from drodsl.ambiguity import Signatures
 from drodsl.check import check
+from drodsl.conic.program import Program
 from drodsl.diagnostics import error, suggest
 from drodsl.ir import expressions as ex
 from drodsl.ir.model import Model as Checked
@@ -28,7 +29,7 @@ from drodsl.learning.rule import Classifier, Regressor, rule_of
 from drodsl.learning.splits import Scheme, make_splits, subset
 from drodsl.learning.trials import Job, Task, Trial
 from drodsl.learning.yardstick import yardstick_of
-from drodsl.problem import Problem
+from drodsl.problem import Problem, require_time_limit
 from drodsl.solving import choice
 from drodsl.syntax import tree as syntax
 
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from drodsl.model import Model
 
 _RELIABILITY = 0.8  # where the objective alone would reward breaking a constraint
+_LONGEST_RUN, _RUN_NONZEROS = 10, 10_000_000  # the second keeps what an interruption loses to seconds
 
 
 def tune(
@@ -102,16 +104,13 @@ def tune(
     yardstick = yardstick_of(own, params, (_same_decisions(own, checked(each)) for each in settings))
     messages += yardstick.messages if yardstick else ()
     # Whatever the compiler or the solver would refuse on every split shows here.
-    widest = Problem(tree, samples, {**params, **asked[-1]})
-    if solver is not None:
-        choice.named(solver, widest.program)
-    del widest
+    length = _run_length(Problem(tree, samples, {**params, **asked[-1]}).program, solver)
 
     job = Job(
         tree, own.tables, samples, params, settings, splits, yardstick, solver, time_limit, options or {}
     )
     store = None if checkpoint is None else Checkpoint(Path(checkpoint), key_of(job, own.params))
-    trials, resumed = _run(job, store, jobs, cluster, progress or (lambda *_: None))
+    trials, resumed = _run(job, length, store, jobs, cluster, progress or (lambda *_: None))
 
     shown = [{**each, **{name: each.get(name, value) for name, value in varied.items()}} for each in settings]
     columns = ranking.column_names(list(shown[0]), offered)
@@ -168,8 +167,7 @@ def _require_arguments(
         raise error("grid", "a model with only reports has nothing to tune")
     if reliability is not None and not (isinstance(reliability, Real) and 0 < float(reliability) <= 1):
         raise error("argument", f"the reliability must be above 0 and at most 1, not {reliability}")
-    if time_limit is not None and not (isinstance(time_limit, Real) and float(time_limit) > 0):
-        raise error("argument", f"the time limit must be a positive number of seconds, not {time_limit!r}")
+    require_time_limit(time_limit)
     if jobs is not None and (not isinstance(jobs, Integral) or jobs == 0):
         raise error("argument", f"the jobs must be a positive whole number, or -1 for all cores, not {jobs}")
     if jobs is not None and cluster is not None:
@@ -223,18 +221,37 @@ def _same_decisions(own: Checked, tuned: Checked) -> Checked:
     return tuned
 
 
+def _run_length(program: Program, solver: str | None) -> int:
+    """How many settings one worker solves in a row. That pays where each can start from the last.
+
+    It goes by sizes and never by the clock, so that the scores do not depend on the number of workers.
+    """
+    first = next(choice.automatic(program)) if solver is None else choice.named(solver, program)
+    if not first.capabilities.uses_start:
+        return 1
+    return int(np.clip(_RUN_NONZEROS // max(program.size.nonzeros, 1), 1, _LONGEST_RUN))
+
+
 def _run(
     job: Job,
+    length: int,
     store: Checkpoint | None,
     jobs: int | None,
     cluster: object,
     progress: Callable[[int, int], None],
 ) -> tuple[list[Trial], int]:
     """With the number of trials that the checkpoint held."""
-    tasks = [(split, setting) for split in range(len(job.splits)) for setting in range(len(job.settings))]
+    splits, settings = range(len(job.splits)), range(len(job.settings))
+    runs = [
+        tuple((split, k) for k in settings[first : first + length])
+        for split in splits
+        for first in settings[::length]
+    ]
+    tasks = [task for run in runs for task in run]
     stored = store.read() if store else {}
     done: dict[Task, Trial] = {task: stored[task] for task in tasks if task in stored}
-    resumed, pending = len(done), [task for task in tasks if task not in done]
+    # A run that was cut short starts again, so that its solves start where they would have.
+    resumed, pending = len(done), [run for run in runs if not done.keys() >= set(run)]
     progress(resumed, len(tasks))
     with ExitStack() as stack:
         if cluster is None or not pending:
@@ -242,7 +259,8 @@ def _run(
         else:
             finished = workers.on_cluster(job, pending, workers.connect(cluster, stack))
         for trial in stack.enter_context(closing(finished)):
-            done[trial["split"], trial["setting"]] = trial
+            if done.setdefault((trial["split"], trial["setting"]), trial) is not trial:
+                continue
             if store and trial["status"] != "failed":  # that may have been the machine's fault
                 store.add(trial)
             progress(len(done), len(tasks))

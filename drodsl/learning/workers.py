@@ -5,47 +5,47 @@ from __future__ import annotations
 import os
 import threading
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from itertools import chain
 from typing import Any
 
 from drodsl.diagnostics import error
-from drodsl.learning.trials import Job, Task, Trial
+from drodsl.learning.trials import Job, Run, Trial
 from drodsl.threads import blas_threads
 
-_WORTH_PROCESSES = 6.0  # seconds of work left; starting them takes a few
+_WORTH_PROCESSES = 3.0  # seconds of work left; starting them takes about one
 _CONNECT_SECONDS = 10
 _SENDINGS = 3
 _ONE_SOLVE = threading.Lock()  # solvers change the state of their process
 
 
-def locally(job: Job, tasks: Sequence[Task], jobs: int | None) -> Generator[Trial]:
-    """With `jobs` None, other processes start only once the run proves long enough to gain by them."""
-    from joblib import Parallel, delayed, effective_n_jobs, parallel_config
+def locally(job: Job, runs: Sequence[Run], jobs: int | None) -> Generator[Trial]:
+    """With `jobs` None, other processes start only once the work proves long enough to gain by them."""
+    from joblib import effective_n_jobs
 
     count, seconds = effective_n_jobs(jobs or -1), list[float]()
-    pending = list(tasks)[::-1]
-    while pending and (count == 1 or len(pending) == 1 or jobs is None):
-        if count > 1 and len(pending) > 1 and _is_long(seconds, len(pending)):
-            break
+    if jobs is not None and min(count, len(runs)) > 1:
+        yield from _in_processes(job, runs, count, meanwhile=())
+        return
+    for position, run in enumerate(runs):
+        later, trials = runs[position + 1 :], _timed(job.run(run), seconds)
+        for trial in trials:
+            yield trial
+            if min(count, len(later)) > 1 and _is_long(seconds, sum(map(len, later))):
+                yield from _in_processes(job, later, count, meanwhile=trials)
+                return
+
+
+def _timed(trials: Iterator[Trial], seconds: list[float]) -> Iterator[Trial]:
+    while True:
         started = time.monotonic()
         with blas_threads(1):  # BLAS's threads mostly wait for each other on such matrices
-            trial = job.run(pending.pop())
+            if (trial := next(trials, None)) is None:
+                return
         seconds.append(time.monotonic() - started)
         yield trial
-    if not pending:
-        return
-    count = min(count, len(pending))
-    threads = max(effective_n_jobs(-1) // count, 1)
-    # joblib maps large arrays into the workers' memory once, however many tasks refer to them.
-    with parallel_config("loky", inner_max_num_threads=threads):
-        parallel = Parallel(count, return_as="generator_unordered", mmap_mode="c")
-        try:
-            yield from parallel(delayed(_run_alone)(job, task, threads) for task in pending[::-1])
-        except BrokenExecutor:
-            message = "a worker process died; it may have run out of memory"
-            raise error("worker", message, help="use fewer at once, as with --jobs 1") from None
 
 
 def _is_long(seconds: list[float], remaining: int) -> bool:
@@ -54,11 +54,28 @@ def _is_long(seconds: list[float], remaining: int) -> bool:
     return usual * remaining > _WORTH_PROCESSES
 
 
-def _run_alone(job: Job, task: Task, threads: int) -> Trial:
+def _in_processes(job: Job, runs: Sequence[Run], count: int, meanwhile: Iterable[Trial]) -> Iterator[Trial]:
+    """`meanwhile` is worked through here while the processes start."""
+    from joblib import Parallel, delayed, effective_n_jobs, parallel_config
+
+    count = min(count, len(runs))
+    threads = max(effective_n_jobs(-1) // count, 1)
+    # joblib maps large arrays into the workers' memory once, however many tasks refer to them.
+    with parallel_config("loky", inner_max_num_threads=threads):
+        parallel = Parallel(count, return_as="generator_unordered", mmap_mode="c")
+        try:
+            with closing(parallel(delayed(_run_alone)(job, run, threads) for run in runs)) as finished:
+                yield from chain(meanwhile, chain.from_iterable(finished))
+        except BrokenExecutor:
+            message = "a worker process died; it may have run out of memory"
+            raise error("worker", message, help="use fewer at once, as with --jobs 1") from None
+
+
+def _run_alone(job: Job, run: Run, threads: int) -> list[Trial]:
     """In a worker. The block solver and Clarabel take their numbers of threads from these variables."""
     with _ONE_SOLVE, blas_threads(1):
         os.environ.update(OMP_NUM_THREADS=str(threads), RAYON_NUM_THREADS=str(threads))
-        return job.run(task)
+        return list(job.run(run))
 
 
 def connect(cluster: object, stack: ExitStack) -> Any:
@@ -81,29 +98,32 @@ def connect(cluster: object, stack: ExitStack) -> Any:
     return client
 
 
-def on_cluster(job: Job, tasks: Sequence[Task], client: Any) -> Generator[Trial]:
+def on_cluster(job: Job, runs: Sequence[Run], client: Any) -> Generator[Trial]:
     """Dask reruns a lost worker's tasks. The job is sent again only if every copy of it was lost."""
     from distributed import KilledWorker, as_completed
 
-    pending = dict.fromkeys(tasks)
+    pending = dict.fromkeys(runs)
     for _ in range(_SENDINGS):
-        futures: dict[Any, Task] = {}
+        futures: dict[Any, Run] = {}
         try:
             client.wait_for_workers(1, timeout=6 * _CONNECT_SECONDS)
             (sent,) = client.scatter([job], broadcast=True, hash=False)
-            for order, task in enumerate(pending):
-                futures[client.submit(_run_alone, sent, task, 1, pure=False, priority=-order)] = task
+            for order, run in enumerate(pending):
+                futures[client.submit(_run_alone, sent, run, 1, pure=False, priority=-order)] = run
             for future in as_completed(futures, loop=client.loop):
                 if future.cancelled() or future.status == "lost":
                     continue
-                split, setting = task = futures[future]
+                run = futures[future]
                 try:
-                    trial = future.result()
+                    trials = future.result()
                 except KilledWorker:
                     message = "each worker that took it died; it may need more memory"
-                    trial = {"setting": setting, "split": split, "status": "failed", "message": message}
-                del pending[task]
-                yield trial
+                    trials = [
+                        {"setting": setting, "split": split, "status": "failed", "message": message}
+                        for split, setting in run
+                    ]
+                del pending[run]
+                yield from trials
         except (OSError, ImportError) as cause:
             help = "check that it has workers, with this release of drodsl installed"
             raise error("cluster", f"the Dask cluster cannot do the work: {cause}", help=help) from None

@@ -39,12 +39,12 @@ def serial():
 def test_processes_share_the_cores(serial, solved):
     class Probe:
         def run(self, _):
-            return max(pool["num_threads"] for pool in threadpool_info()), read_options(Settings()).threads
+            yield max(pool["num_threads"] for pool in threadpool_info()), read_options(Settings()).threads
 
     try:
         pd.testing.assert_frame_equal(scores(jobs=2), serial)
         assert not solved
-        for blas, block in workers.locally(Probe(), [(0, 0), (0, 1)], 2):
+        for blas, block in workers.locally(Probe(), [((0, 0),), ((0, 1),)], 2):
             assert blas == 1 and block <= max(os.cpu_count() // 2, 1)
     finally:
         get_reusable_executor(reuse=True).shutdown()
