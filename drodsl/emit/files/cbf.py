@@ -16,7 +16,7 @@ from drodsl.conic.flat import Flat
 from drodsl.conic.program import Role, Rows
 from drodsl.conic.scaled import Scaled
 from drodsl.emit.files.names import stems
-from drodsl.emit.pyomo.layout import Twins
+from drodsl.emit.pyomo.layout import Twins, integer_columns
 
 _NAMES = {
     Cone.ZERO: "L=",
@@ -69,7 +69,6 @@ def contents(scaled: Scaled, flat: Flat, sense: int, remarks: Iterable[str]) -> 
     body = sparse.vstack(parts, format="csr")
     factor = sense / scaled.objective_factor
     cost = placed(sparse.csr_array(flat.cost[None] * factor), [0.0])
-    is_integer = np.repeat([family.integer for family in program.variables], np.diff(flat.column_starts))
     sections = [
         [*(f"# {remark}" for remark in (*remarks, *_index(flat, named))), "VER", "3"],
         _section(
@@ -77,7 +76,7 @@ def contents(scaled: Scaled, flat: Flat, sense: int, remarks: Iterable[str]) -> 
         ),
         ["OBJSENSE", "MIN" if sense > 0 else "MAX"],
         ["VAR", f"{width} 1", f"F {width}"],
-        _section("INT", list(map(str, places[np.flatnonzero(is_integer)]))),
+        _section("INT", list(map(str, places[integer_columns(flat)]))),
         _section("PSDCON", [str(math.isqrt(2 * matrix.shape[0])) for matrix in matrices]),
         ["CON", f"{body.shape[0]} {len(cones)}", *cones] if cones else [],
         _section("OBJACOORD", _lines(cost.indices, cost.data)),

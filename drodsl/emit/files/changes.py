@@ -14,11 +14,9 @@ from pyomo.repn import generate_standard_repn
 
 from drodsl.emit.pyomo import Written
 from drodsl.emit.pyomo.expressions import sums
-from drodsl.emit.pyomo.ranges import misread, require_readable_costs
+from drodsl.emit.pyomo.ranges import INFINITY, USUAL_SIZES, misread, require_readable_costs
 
-_USUAL_SIZES = (1e-3, 1e6)
 _WIDEST_ROW = 1e14  # of largest to smallest coefficient
-_INFINITY = 1e20
 
 
 def changed_model(written: Written) -> Any:
@@ -68,7 +66,7 @@ def add_free(model: Any, name: str, component: Any) -> Any:
 
 
 def _is_usual(number: float) -> bool:
-    return bool(_USUAL_SIZES[0] <= abs(number) <= _USUAL_SIZES[1])
+    return bool(USUAL_SIZES[0] <= abs(number) <= USUAL_SIZES[1])
 
 
 def _restate(name: str, row: Any, through_twins: dict[int, Any]) -> None:
@@ -83,6 +81,6 @@ def _restate(name: str, row: Any, through_twins: dict[int, Any]) -> None:
     is_usual = _is_usual(smallest) and _is_usual(largest)
     factor = 1.0 if is_usual else 2.0 ** -round((math.log2(smallest) + math.log2(largest)) / 2)
     lower, upper = (None if side is None else factor * side for side in (lower, upper))
-    if (lower or 0) >= _INFINITY or (upper or 0) <= -_INFINITY:
+    if (lower or 0) >= INFINITY or (upper or 0) <= -INFINITY:
         raise misread("the file", f"the bound of `{name}` is too large", "correct or rescale it")
     row.set_value((lower, factor * form.to_expression(), upper))

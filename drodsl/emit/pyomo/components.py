@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pyomo.core import ConcreteModel, Constraint, Var
 
 from drodsl.arrays import Ints
+from drodsl.emit.grouping import disjoint_groups
 
 Objects: TypeAlias = NDArray[Any]
 
@@ -110,18 +111,7 @@ def _sample_axis(family: Family) -> list[Sequence[int]]:
 
 def _groups(families: Sequence[Family]) -> list[list[int]]:
     """Per-sample families of one name and shape go together, unless they have a source in common."""
-    groups: list[list[int]] = []
-    open_groups: dict[object, list[tuple[list[int], set[int]]]] = {}
-    for k, family in enumerate(families):
-        if family.sources is None:
-            groups.append([k])
-            continue
-        sources = set(_sample_axis(family)[0])
-        alike = open_groups.setdefault((family.name, family.shape, family.is_users), [])
-        if not any(used.isdisjoint(sources) for _, used in alike):
-            groups.append([])
-            alike.append((groups[-1], set()))
-        members, used = next(group for group in alike if group[1].isdisjoint(sources))
-        members.append(k)
-        used |= sources
-    return groups
+    return disjoint_groups(
+        (k, set()) if f.sources is None else ((f.name, f.shape, f.is_users), set(_sample_axis(f)[0]))
+        for k, f in enumerate(families)
+    )

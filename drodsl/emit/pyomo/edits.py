@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pyomo.environ as pyo
 
-from drodsl.conic.program import Role
 from drodsl.emit.pyomo.layout import Layout
 
 # These state no condition by themselves.
@@ -109,14 +108,7 @@ def summarise(changes: Changes, layout: Layout) -> Edits | None:
     origin_of |= {id(c): flat.program.rows[k].origin for c, k in zip(layout.rows, families, strict=True)}
     origins = {origin_of.get(id(constraint)) for constraint in changes.removed}
 
-    named = layout.columns.copy()
-    named[layout.twins.columns] = layout.linked
-    decision_of = {
-        id(variable): family.name
-        for k, family in enumerate(flat.program.variables)
-        if family.role is Role.DECISION
-        for variable in named[flat.column_starts[k] : flat.column_starts[k + 1]]
-    }
+    decision_of = {id(variable): name for name, variables in layout.decisions() for variable in variables}
     decisions = {decision_of.get(id(variable)) for variable in changes.bounded}
     return Edits(
         tuple(descriptions),

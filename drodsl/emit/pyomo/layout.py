@@ -18,6 +18,20 @@ def is_variable_bound(rows: Rows) -> bool:
     return rows.is_bound and rows.origin is None
 
 
+def integer_columns(flat: Flat) -> Ints:
+    is_integer = [family.integer for family in flat.program.variables]
+    return np.flatnonzero(np.repeat(is_integer, np.diff(flat.column_starts)))
+
+
+def column_units(scaled: Scaled) -> Floats:
+    """The expected size of each flat column."""
+    program = scaled.program
+    parts = (
+        np.tile(scaled.units[family.slots], program.copies(family.block)) for family in program.variables
+    )
+    return np.concatenate([np.zeros(0), *parts])
+
+
 @dataclass(frozen=True, eq=False)
 class Bounds:
     """Per column, the tightest bounds and the flat rows that state them (-1 if none does)."""
@@ -119,3 +133,10 @@ class Layout:
     links: Objects  # and the constraint between the two
     objective: Any
     objective_value: Any  # the named expression in the user's units
+
+    def decisions(self) -> list[tuple[str, Objects]]:
+        """Each decision's name, and its variables in the user's units."""
+        named, starts = self.columns.copy(), self.flat.column_starts
+        named[self.twins.columns] = self.linked
+        families = zip(self.flat.program.variables, np.split(named, starts[1:]), strict=False)
+        return [(family.name, variables) for family, variables in families if family.role is Role.DECISION]

@@ -14,8 +14,10 @@ from drodsl.conic.flat import Flat
 from drodsl.conic.program import Role
 from drodsl.conic.scaled import Scaled
 from drodsl.diagnostics import DroError, error
-from drodsl.emit.pyomo.layout import Bounds, Twins
+from drodsl.emit.pyomo.layout import Bounds, Twins, column_units
 
+INFINITY = 1e20  # as solvers read it
+USUAL_SIZES = (1e-3, 1e6)  # a row with such coefficients needs no scaling
 _ZERO = 1e-9  # a coefficient of this size is dropped, and two bounds this close are one
 _HUGE = 1e15  # a larger coefficient is rejected, and a larger value is on its way to counting as infinite
 _OBJECTIVE_SIZES = (5e-4, 1e13)  # smaller costs are lost in a solver's absolute tolerances
@@ -26,10 +28,7 @@ _NOTICEABLE = 1e-7  # of the largest term in its row
 def require_faithful(scaled: Scaled, flat: Flat, what: str) -> None:
     """`what` is the thing that would be misread, such as "the Pyomo model"."""
     program, twins, bounds = flat.program, Twins.of(scaled, flat), Bounds.of(flat)
-    parts = [
-        np.tile(scaled.units[family.slots], program.copies(family.block)) for family in program.variables
-    ]
-    units = np.concatenate([np.zeros(0), *parts])
+    units = column_units(scaled)
     factors = np.ones(units.size)
     factors[twins.columns] = np.abs(twins.factors)
     sizes, widths = units * factors, (bounds.upper - bounds.lower) * factors

@@ -22,7 +22,7 @@ from drodsl.emit.pyomo.expressions import (
     relations,
     sums,
 )
-from drodsl.emit.pyomo.layout import Bounds, Cones, Layout, Twins, is_variable_bound
+from drodsl.emit.pyomo.layout import Bounds, Cones, Layout, Twins, integer_columns, is_variable_bound
 from drodsl.emit.pyomo.written import Written
 
 # Beyond these factors the user's costs would meet a solver's absolute tolerances, or its infinity.
@@ -87,8 +87,7 @@ def _write_variables(
     own = np.ones(columns.size, dtype=bool)
     own[twins.columns[plain & (twins.factors >= _SMALL_FACTOR)]] = False
     _set_bounds(columns[own], bounds.lower[own], bounds.upper[own])
-    integer = np.repeat([family.integer for family in program.variables], np.diff(flat.column_starts))
-    for j in np.flatnonzero(integer):
+    for j in integer_columns(flat):
         columns[j].domain = pyo.Binary if (bounds.lower[j], bounds.upper[j]) == (0, 1) else pyo.Integers
     return columns, linked
 

@@ -10,10 +10,9 @@ from pyomo.core.expr import identify_variables
 from pyomo.repn import generate_standard_repn
 
 from drodsl.arrays import Floats
-from drodsl.conic.program import Role
 from drodsl.conic.scaled import Scaled
 from drodsl.emit.pyomo.edits import Changes, Edits, Snapshot, summarise
-from drodsl.emit.pyomo.layout import Layout
+from drodsl.emit.pyomo.layout import Layout, column_units
 
 
 class Written:
@@ -33,24 +32,18 @@ class Written:
         """Puts values of `scaled.program` into the model. A fixed variable keeps its own."""
         layout, flat = self.layout, self.layout.flat
         columns = np.concatenate([np.zeros(0), *(value.ravel() for value in values)])
-        rows = flat.matrix @ columns + flat.offset
+        by_family = np.split(flat.matrix @ columns + flat.offset, flat.row_starts[1:])
         parts = [
             (layout.columns, columns),
             (layout.linked, layout.twins.matrix @ columns + layout.twins.offset),
         ]
-        parts += [(c.entries.ravel(), rows[slice(*flat.row_starts[c.family :][:2])]) for c in layout.cones]
+        parts += [(c.entries.ravel(), by_family[c.family]) for c in layout.cones]
         self._refused = {}
         self._set(parts)
 
     def load_decisions(self, decisions: Mapping[str, Floats]) -> None:
         """Puts values, in the user's units, into the user's own variables."""
-        flat, named = self.layout.flat, self.layout.columns.copy()
-        named[self.layout.twins.columns] = self.layout.linked
-        self._set(
-            (named[flat.column_starts[k] : flat.column_starts[k + 1]], decisions[family.name].ravel())
-            for k, family in enumerate(flat.program.variables)
-            if family.role is Role.DECISION
-        )
+        self._set((variables, decisions[name].ravel()) for name, variables in self.layout.decisions())
 
     def current_sense(self) -> int:
         """1 if the active objective is minimised, and -1 if it is maximised."""
@@ -98,9 +91,7 @@ class Written:
 
     def _units(self) -> dict[int, float]:
         """The expected size of each written variable, by its id."""
-        layout, program = self.layout, self.scaled.program
-        parts = [np.tile(self.scaled.units[f.slots], program.copies(f.block)) for f in program.variables]
-        units = np.concatenate([np.zeros(0), *parts])
+        layout, units = self.layout, column_units(self.scaled)
         units = np.r_[units, units[layout.twins.columns] * np.abs(layout.twins.factors)]
         return dict(zip(map(id, [*layout.columns, *layout.linked]), units.tolist(), strict=True))
 

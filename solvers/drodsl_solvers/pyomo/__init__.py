@@ -1,10 +1,7 @@
 """The solvers that are given a Pyomo model. Pyomo itself is imported only to solve."""
 
-import shutil
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from drodsl.conic.cones import Cone
@@ -18,13 +15,9 @@ from drodsl_solvers.watch import Watch
 if TYPE_CHECKING:
     from drodsl.emit.pyomo import Written
 
-_QUICK_CHECKS: dict[str, Callable[[], object]] = {
-    "highs": partial(find_spec, "highspy"),
-    "glpk": partial(shutil.which, "glpsol"),
-    "scip": partial(find_spec, "pyscipopt"),
-}
 # Pyomo's other names are wrappers around a second solver, equation solvers, or remote services.
 _LINEAR = ("cplex", "mosek", "xpress", "cuopt")
+# Each with whether it takes integers.
 _NONLINEAR = {"baron": True, "knitro": True, "maingo": True, "conopt": False, "cyipopt": False}
 
 
@@ -36,11 +29,12 @@ class ModelSolver:
             self._profile.integers,
             self._profile.duals,
             self._profile.summary,
-            max(len(self._profile.native), 3 if not self._profile.interfaces else 2),
+            # A second attempt has stricter cuts, and HiGHS has three sets of options.
+            max(len(self._profile.native), 2 if self._profile.interfaces else 3),
         )
 
     def missing(self) -> str | None:
-        found = _QUICK_CHECKS.get(self.name, self._interface)()
+        found = (self._profile.is_installed or self._interface)()
         return None if found else self._profile.advice or f"install {self.name} where Pyomo can find it"
 
     def declines(self, program: Program) -> str | None:
@@ -90,7 +84,7 @@ class PyomoCatalog:
             profile = Profile((), "nonlinear programs", "", (CURVED, frozenset()), True, _NONLINEAR[maker])
         else:
             profile = PROFILES.get(maker, Profile((), PROFILES["highs"].summary))
-        return ModelSolver(name, replace(profile, interfaces=(name,)))
+        return ModelSolver(name, replace(profile, interfaces=(name,), is_installed=None))
 
 
 def _maker(name: str) -> str | None:

@@ -174,7 +174,7 @@ class MirrorEngine:
         if profile.gap_option:
             options[profile.gap_option] = gap
         if seconds < 1e6 and profile.time_option:
-            options[profile.time_option] = math.ceil(seconds) if self._name == "glpk" else max(seconds, 1e-3)
+            options[profile.time_option] = math.ceil(seconds) if profile.whole_seconds else max(seconds, 1e-3)
         elif seconds < 1e6:
             arguments["timelimit"] = math.ceil(seconds)
         for name, value in (options | self._options).items():

@@ -1,7 +1,9 @@
 """What each solver behind Pyomo takes, and the settings that make it accurate enough."""
 
-from collections.abc import Mapping
+import shutil
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 
 from drodsl.conic.cones import Cone
 
@@ -25,8 +27,10 @@ class Profile:
     continuous_options: Mapping[str, object] = field(default_factory=dict)  # if nothing is integer either
     takes_roots: bool = False  # |u| <= t with a square root, whose tolerance is not squared near the tip
     time_option: str | None = None  # without one, Pyomo's own time limit is used
+    whole_seconds: bool = False
     gap_option: str | None = None  # the absolute gap of a search
     tolerance: float = 1e-7  # by how much it may violate a row
+    is_installed: Callable[[], object] | None = None  # a check that need not import Pyomo
 
     @property
     def sharpness(self) -> float:
@@ -36,13 +40,15 @@ class Profile:
 
 _BY_CUTS = "linear and integer programs, and cones by cuts"
 PROFILES = {
-    "highs": Profile((), _BY_CUTS),
+    "highs": Profile((), _BY_CUTS, is_installed=lambda: find_spec("highspy")),
     "glpk": Profile(
         ("glpk",),
         _BY_CUTS,
         "install GLPK, so that `glpsol` is on the PATH (Debian: `apt install glpk-utils`)",
         options={"noscale": "", "nopresol": ""},
         time_option="tmlim",
+        whole_seconds=True,
+        is_installed=lambda: shutil.which("glpsol"),
     ),
     "cbc": Profile(
         ("cbc",),
@@ -70,6 +76,7 @@ PROFILES = {
         time_option="limits/time",
         gap_option="limits/absgap",
         tolerance=1e-9,
+        is_installed=lambda: find_spec("pyscipopt"),
     ),
     "gurobi": Profile(
         ("gurobi_direct", "gurobi"),

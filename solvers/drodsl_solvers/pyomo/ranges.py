@@ -12,11 +12,10 @@ from scipy import sparse
 
 from drodsl.arrays import Bools, Floats
 from drodsl.diagnostics import DroError, error
+from drodsl.emit.pyomo.ranges import INFINITY, USUAL_SIZES
 from drodsl_solvers.pyomo.problem import Columns, Linear
 
-_INFINITY = 1e20
 _WIDEST_ROW = 1e16  # of largest to smallest coefficient: a wider sum loses its small terms in round-off
-_USUAL_SIZES = (1e-3, 1e6)
 
 
 def out_of_range(source: Any, what: str) -> DroError:
@@ -34,7 +33,7 @@ def require_finite(rows: Linear, sources: Sequence[Any]) -> None:
 def scaled_rows(rows: Linear) -> tuple[Linear, Floats]:
     """The program's rows and the factor given to each: 1, unless its coefficients are of unusual size."""
     _, largest = _extremes(rows.matrix)
-    usual = (largest >= _USUAL_SIZES[0]) & (largest <= _USUAL_SIZES[1])
+    usual = (largest >= USUAL_SIZES[0]) & (largest <= USUAL_SIZES[1])
     factors = np.where(usual, 1.0, _power_of_two(1 / largest))
     return _times(rows, factors), factors
 
@@ -71,11 +70,11 @@ def checked_bounds(
     ignored, sides = None, []
     for part, sources in ((columns, variables), (rows, constraints)):
         for sign, side in ((1, part.lower), (-1, part.upper)):
-            if (bad := ~(sign * side < _INFINITY)).any():
+            if (bad := ~(sign * side < INFINITY)).any():
                 raise out_of_range(
                     sources[int(bad.argmax())], "has a bound that is too large or not a number"
                 )
-            loose = (sign * side <= -_INFINITY) & np.isfinite(side)
+            loose = (sign * side <= -INFINITY) & np.isfinite(side)
             ignored = sources[int(loose.argmax())] if loose.any() else ignored
             sides.append(np.where(loose, -sign * np.inf, side))
     return replace(columns, lower=sides[0], upper=sides[1]), Linear(rows.matrix, sides[2], sides[3]), ignored
