@@ -14,12 +14,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from drodsl.arrays import Ints
+from drodsl.arrays import Floats, Ints
 from drodsl.explain.tree import Kind, Node, Symbol, Term, at, op
 
 Pairs: TypeAlias = NDArray[Any]
 
-_LISTED = 12  # entries; a larger array is only described
+_LISTED = 24  # entries; a larger array is only described
 _LETTERS = ("a c d e f h", "A B C D F G H M")
 
 
@@ -86,7 +86,7 @@ class Constants:
         self._forms: list[tuple[Node, Table]] = []
         for name, value in params.items():
             p = Symbol(
-                Kind.CONSTANT, name, f"the param {name}: {_listed(Table.whole(value))}", value.real, True
+                Kind.CONSTANT, name, f"the param {name}: {listed(Table.whole(value))}", value.real, True
             )
             forms: list[tuple[Node, Any]] = [(p, lambda v: v), (op("over", 1.0, p), lambda v: 1 / v)]
             if not value.ndim:
@@ -112,7 +112,7 @@ class Constants:
 
     def positions(self, values: Ints, *subscripts: Node) -> Node:
         table = Table.whole(paired(values, values))
-        return at(self._letter(table, "k l m n", "positions"), *subscripts)
+        return at(self._letter(table, "k l m n p q", "positions"), *subscripts)
 
     def _named(self, table: Table, is_matrix: bool) -> tuple[float, Node | None]:
         values = table.values
@@ -133,7 +133,7 @@ class Constants:
 
     def _letter(self, table: Table, letters: str, noun: str) -> Symbol:
         if (key := _key(table, noun)) not in self._known:
-            self._known[key] = Symbol(Kind.CONSTANT, letters, f"{noun}: {_listed(table)}", table)
+            self._known[key] = Symbol(Kind.CONSTANT, letters, f"{noun}: {listed(table)}", table)
         return self._known[key]
 
 
@@ -146,16 +146,25 @@ def _unsigned(table: Table) -> tuple[int, Table]:
     return (-1, replace(table, values=-table.values)) if is_negative else (1, table)
 
 
-def _listed(table: Table) -> str:
-    def written(array: Pairs) -> str:
-        return f"[{', '.join(map(written, array))}]" if array.ndim else f"{array + 0.0:.6g}"
+def values_in_words(values: Floats) -> str:
+    if (distinct := np.unique(values)).size <= 3:
+        return " or ".join(map(_written, distinct))
+    return f"from {_written(distinct[0])} to {_written(distinct[-1])}"
 
+
+def _written(array: Any) -> str:
+    return f"[{', '.join(map(_written, array))}]" if array.ndim else f"{array + 0.0:.6g}"
+
+
+def listed(table: Table) -> str:
+    size, count = size_in_words(table.shape), table.places.size
     if math.prod(table.shape) <= _LISTED:
-        return written(table.dense().real)
-    values = np.unique(table.values.real)
-    size, zeros = size_in_words(table.shape), math.prod(table.shape) - table.places.size
-    if not values.size:
+        return _written(table.dense().real)
+    if not count:
         return f"{size}, all 0"
-    few = " or ".join(map(written, values[:3]))
-    each = few if values.size <= 3 else f"from {written(values[0])} to {written(values[-1])}"
-    return f"{size}; {table.places.size:,} are {each}, and the rest 0" if zeros else f"{size}, each {each}"
+    each = values_in_words(table.values.real)
+    return (
+        f"{size}; {count:,} are {each}, and the rest 0"
+        if count < math.prod(table.shape)
+        else f"{size}, each {each}"
+    )

@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePath
-from typing import TypeAlias
 
 import numpy as np
 
-from drodsl.ambiguity import kind_of
 from drodsl.conic.cones import Cone
 from drodsl.explain.constants import Constants, size_in_words
 from drodsl.explain.layout import Layout
 from drodsl.explain.nudge import Subject, in_pairs, nudged
-from drodsl.explain.primal import MOVE, Primal, nudged_params, roots
+from drodsl.explain.primal import Primal, nudged_params, roots
 from drodsl.explain.rows import Statement, Writer
-from drodsl.explain.tree import CASE, SAMPLE, Kind, Node, Op, Symbol, op, symbols
+from drodsl.explain.sets import Sets
+from drodsl.explain.tree import CASE, SAMPLE, Kind, Node, Op, Sentence, Symbol, named, op, parts, symbols
 from drodsl.ir import expressions as ex
 from drodsl.ir.rewrite import nodes, optimised, worst_cases
-from drodsl.ir.sets import Ambiguity, OptionKind
 
 _NAMED = 6  # columns or classes
 _SIGNS = {
@@ -33,8 +30,6 @@ _SIGNS = {
     "range": "takes the entries from the first position up to, but not including, the second",
     **{f"col{name}": f"is the {name} of each column" for name in ("sum", "max", "min", "norm")},
 }
-
-Sentence: TypeAlias = Sequence[Node]  # here a string is prose
 
 
 @dataclass(frozen=True)
@@ -64,19 +59,21 @@ class Explanation:
         constants = Constants(nudged_params(model, twin.model))
         self.title = PurePath(model.source.name).name
         self.primal = Primal(model, twin.model, constants)
-        self._layout = Layout(subject.program, subject.compiled.instance)
-        writer = Writer(in_pairs(subject.program, twin.program), self._layout, constants)
+        self._sets = Sets(self.primal, twin.model)
         self.sense = model.objective.sense if model.objective else 1
+        stated = Section("The model", lines=_led(list(self._model())))
+        self._layout = Layout(subject.program, subject.compiled.instance, self.primal.predictors)
+        writer = Writer(in_pairs(subject.program, twin.program), self._layout, constants)
         self.objective, self.statements = writer.objective(self.sense), list(writer.statements())
 
-        stated = Section("The model", lines=_led(list(self._model())))
         conventions = Section("Conventions", points=list(self._conventions()))
         reasons = [[f"{name}: {reason}."] for name, reason in subject.reductions.items()]
         none = "None, as asked." if subject.compiled.mode.generic else "None applies."
         reductions = Section("Reductions", [none] * (not reasons), points=reasons)
         program = self._program()
         legend = _legend([f for each in (stated, conventions, program) for f in each.formulas])
-        self.sections = [stated, conventions, reductions, program, Section("Symbols", points=legend)]
+        self.sections = [stated, conventions, reductions, program]
+        self.sections += [Section("Symbols", points=legend)] * bool(legend)
 
     def _model(self) -> Iterator[Line]:
         model, primal, later = self._subject.model, self.primal, self._subject.model.second_stage
@@ -90,22 +87,19 @@ class Explanation:
                 if not variable.hidden and (domain := primal.domain(variable)):
                     yield Line("subject to", domain, scope)
         for name, value in model.reports.items():
-            yield Line("report", [op("=", Symbol(Kind.NAME, name, is_users=True), primal.formula(value))])
-        yield from (Line("where", [primal.definition(each)]) for each in list(primal.sets.values()))
-        for name, support in primal.supports.items():
-            region = Symbol(Kind.NAME, name, is_users=True)
-            yield Line("where", [op("=", region, op("set", *primal.conditions(support)))])
+            yield Line("report", [op("=", named(name), primal.formula(value))])
+        yield from (Line("where", [each]) for each in self._sets.definitions())
         yield from (Line("where", [each]) for each in primal.abbreviations)
 
     def _conventions(self) -> Iterator[Sentence]:
         model, tables = self._subject.model, self._subject.compiled.instance.tables
         used = {n.name: n for n in nodes(roots(model)) if isinstance(n, ex.Random | ex.Given | ex.Label)}
         for name, node in used.items():
-            symbol, samples = Symbol(Kind.NAME, name, is_users=True), tables.get(node.table)
+            symbol, samples = named(name), tables.get(node.table)
             if isinstance(node, ex.Label) and samples and samples.label:
                 classes = samples.label.names
                 if len(classes) == 2:
-                    yield symbol, f" is -1 for {classes[0]} and +1 for {classes[1]}."
+                    yield symbol, f" is -1 for class {classes[0]} and +1 for class {classes[1]}."
                 else:
                     yield symbol, f" has {len(classes):,} classes, numbered from 0: {_some(classes)}."
                 continue
@@ -114,34 +108,8 @@ class Explanation:
             source = f"from {node.table}: {_some(columns)}" if columns else f"({size_in_words(node.dims)})"
             role = "random" if isinstance(node, ex.Random) else "given, and never moved,"
             yield symbol, f" is {role} {source}{known}."
-        for name, each in self.primal.sets.items():
-            symbol, kinds = Symbol(Kind.NAME, name, is_users=True), kind_of(each.kind).signature.options
-            for norm in (o.name for o in kinds if o.kind is OptionKind.NORM and each.options[o.name]):
-                cost = self.primal.option(each, norm) or ""
-                dual = self.primal.dual_norm(each, norm)
-                yield (
-                    "In ",
-                    symbol,
-                    ", a move by ",
-                    MOVE,
-                    " has length ",
-                    cost,
-                    ". The dual norm is ",
-                    dual,
-                    ".",
-                )
-            if each.kind == "wasserstein":
-                yield from self._transport(symbol, each, any(isinstance(n, ex.Label) for n in used.values()))
+        yield from self._sets.conventions(any(isinstance(n, ex.Label) for n in used.values()))
         yield ["Positions count from 0. Comparisons hold entry by entry. Numbers are rounded to six digits."]
-
-    def _transport(self, name: Symbol, ball: Ambiguity, has_label: bool) -> Iterator[Sentence]:
-        cost, radius = (self.primal.option(ball, option) or 0.0 for option in ("label_cost", "radius"))
-        if has_label and cost == math.inf:
-            yield "In ", name, ", labels do not change."
-        elif has_label:
-            yield "In ", name, ", changing a label adds ", cost, " to the length of the move."
-        mean = {1: "mean", 2: "root mean square"}.get(ball.options["order"], "greatest")
-        yield "In ", name, f", the {mean} length of the samples' moves is at most ", radius, "."
 
     def _program(self) -> Section:
         program, notes = self._subject.program, [[note] for note in self._notes()]
@@ -201,10 +169,7 @@ def _line(statement: Statement) -> Line:
 def _led(lines: list[Line]) -> list[Line]:
     """A lead is not repeated."""
     leads = ["", *(line.lead for line in lines)]
-    return [
-        Line(x.lead * (x.lead != last), x.formulas, x.scope, x.name)
-        for x, last in zip(lines, leads, strict=False)
-    ]
+    return [replace(x, lead="") if x.lead == last else x for x, last in zip(lines, leads, strict=False)]
 
 
 def _some(names: Sequence[object]) -> str:
@@ -222,11 +187,9 @@ def _legend(formulas: list[Node]) -> list[Sentence]:
         (s, f": {s.about}") for s in sorted(described.values(), key=lambda s: order.index(s.kind))
     ]
     signs: dict[str, Op] = {}
-    pending = formulas[::-1]
-    while pending:
-        if isinstance(node := pending.pop(), Op):
+    for node in parts(formulas):
+        if isinstance(node, Op):
             signs.setdefault(str(node.args[0]) if node.name == "call" else node.name, node)
-            pending += node.args[::-1]
     for name, node in signs.items():
         if name in _SIGNS:
             blank = op(node.name, *["…"] * len(node.args)) if node.name != "call" else name

@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
 
-from drodsl.explain.document import Line, Section, Sentence
+from drodsl.explain.document import Line, Section
 from drodsl.explain.notation import BREAK, Notation, plain, tex_text
+from drodsl.explain.tree import Node, Sentence
 
 _TEXT_WIDTH, _FORMULA_WIDTH, _ALIGNED_WIDTH, _TEX_WIDTH = 100, 84, 56, 62  # in characters
 _PREAMBLE = r"""\documentclass{article}
@@ -16,29 +18,44 @@ _PREAMBLE = r"""\documentclass{article}
 \allowdisplaybreaks
 \begin{document}
 \raggedright"""
+# GitHub reads a formula as Markdown first, which eats a backslash before a sign and takes `_` for
+# emphasis and `](` for a link. These spellings come through unchanged, and mean the same to TeX.
+_PAST_MARKDOWN = {"\\\\": r"\cr", r"\,": r"\mkern3mu", r"\;": r"\mkern5mu", "_": " _ ", "](": "] ("}
 
 
 def _notation(sections: Sequence[Section], tex: bool, browser: bool = False) -> Notation:
     return Notation([formula for section in sections for formula in section.formulas], tex, browser)
 
 
-def _sentence(parts: Sentence, write: Notation, prose: Callable[[str], str], fence: str = "") -> str:
-    words = (prose(part) if isinstance(part, str) else f"{fence}{write(part)}{fence}" for part in parts)
-    return "".join(words).replace(BREAK, "")
+def _sentence(parts: Sentence, formula: Callable[[Node], str], prose: Callable[[str], str]) -> str:
+    return "".join(prose(part) if isinstance(part, str) else formula(part) for part in parts).replace(
+        BREAK, ""
+    )
 
 
 def _wrapped(formula: str, width: int, tex: bool) -> list[str]:
+    """A line ends where the fewest brackets are open, and never inside a group of TeX's."""
+
     def length(text: str) -> int:
         bare = re.sub(r"\\text\w*|\\,|[{}_^ ]", "", text) if tex else text
         return len(re.sub(r"\\[a-zA-Z]+", "x", bare) if tex else bare)
 
-    lines = [""]
-    for piece in formula.split(BREAK):
-        is_open = tex and lines[-1].count("{") > lines[-1].count("}")
-        if lines[-1] and not is_open and length(lines[-1] + piece) > width:
-            lines.append("")
-        lines[-1] += piece
-    return [line.rstrip() for line in lines]
+    def depth(text: str, opening: str = "([{", closing: str = ")]}") -> int:
+        return sum(map(text.count, opening)) - sum(map(text.count, closing))
+
+    lines, pieces = [], formula.split(BREAK)
+    while pieces:
+        ends: list[tuple[int, str]] = []  # each way to end the line: the pieces that it takes, and its text
+        for count, line in enumerate(accumulate(pieces), 1):
+            if ends and length(line) > width:
+                ends = [end for end in ends if length(end[1]) > width / 3] or ends[-1:]
+                count, line = min(reversed(ends), key=lambda end: depth(end[1]))
+                break
+            if not (tex and depth(line, "{", "}")):
+                ends.append((count, line))
+        lines.append(line.rstrip())
+        pieces = pieces[count:]
+    return lines
 
 
 def _text_lines(lines: Sequence[Line], write: Notation) -> Iterator[str]:
@@ -93,28 +110,41 @@ def _markdown_text(prose: str) -> str:
     return marked.replace("&", "&amp;").replace("<", "&lt;").replace("$", "`$`")
 
 
+def _markdown_tex(tex: str) -> str:
+    return re.sub("|".join(map(re.escape, _PAST_MARKDOWN)), lambda found: _PAST_MARKDOWN[found[0]], tex)
+
+
 def markdown(title: str, sections: Sequence[Section]) -> Iterator[str]:
     write = _notation(sections, tex=True, browser=True)
+
+    def said(parts: Sentence) -> str:
+        return _sentence(parts, lambda node: f"${_markdown_tex(write(node))}$", _markdown_text)
+
     yield f"# {_markdown_text(title)}"
     for section in sections:
         yield f"## {section.title}"
-        yield _sentence(section.opening, write, _markdown_text, "$")
+        yield said(section.opening)
         if section.lines:
-            yield f"$$\n\\begin{{aligned}}\n{_tex_lines(section.lines, write)}\n\\end{{aligned}}\n$$"
-        yield "\n".join(f"- {_sentence(point, write, _markdown_text, '$')}" for point in section.points)
+            rows = _markdown_tex(_tex_lines(section.lines, write))
+            yield f"$$\n\\begin{{aligned}}\n{rows}\n\\end{{aligned}}\n$$"
+        yield "\n".join(f"- {said(point)}" for point in section.points)
 
 
 def latex(title: str, sections: Sequence[Section]) -> Iterator[str]:
     write = _notation(sections, tex=True)
+
+    def said(parts: Sentence) -> str:
+        return _sentence(parts, lambda node: f"${write(node)}$", tex_text)
+
     yield _PREAMBLE
     yield rf"\section*{{{tex_text(title)}}}"
     for section in sections:
         yield rf"\subsection*{{{section.title}}}"
-        yield _sentence(section.opening, write, tex_text, "$")
+        yield said(section.opening)
         if section.lines:
             yield f"\\begin{{alignat*}}{{2}}\n{_tex_lines(section.lines, write)}\n\\end{{alignat*}}"
         if section.points:
-            items = "".join(f"\\item {_sentence(point, write, tex_text, '$')}\n" for point in section.points)
+            items = "".join(f"\\item {said(point)}\n" for point in section.points)
             yield f"\\begin{{itemize}}\\itemsep0pt\n{items}\\end{{itemize}}"
     yield r"\end{document}"
 

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from drodsl.arrays import Ints, dense
+from drodsl.arrays import Floats, Ints, dense
+from drodsl.conic.cones import Cone
 from drodsl.conic.program import Block, Program, Role, Variables
 from drodsl.data.instance import Instance
 from drodsl.data.samples import Samples
-from drodsl.explain.constants import size_in_words
+from drodsl.emit.grouping import disjoint_groups
+from drodsl.explain.constants import size_in_words, values_in_words
 from drodsl.explain.tree import SAMPLE, Kind, Node, Symbol, at, op
-from drodsl.ir.tables import Selection
+from drodsl.ir.tables import Selection, TableSpec
 
 _FOLDED = 3  # this many alike families of variables become one with an index
 _LETTERS = {
@@ -26,7 +28,7 @@ _LETTERS = {
     "level": "η",
     "threshold": "τ",
 }
-_ROLES = {Role.AUXILIARY: ("t u v z r q", "auxiliary"), Role.PRICE: ("μ ξ ζ β", "a multiplier")}
+_ROLES = {Role.AUXILIARY: "t u v z r q", Role.PRICE: "μ ξ ζ β"}
 
 
 @dataclass(frozen=True)
@@ -48,60 +50,89 @@ class Group:
 
     def __init__(self, program: Program, instance: Instance, table: str | None, members: list[int]) -> None:
         self.members, self._blocks = members, [program.blocks[k] for k in members]
-        samples = None if table is None else instance.tables[table]
-        rows = np.concatenate([block.sources for block in self._blocks])
-        about, place = f"{rows.size:,} points that the compiler chose", (None, *members)
-        codes: list[Ints] = []
-        if samples is not None:
-            whole = "the" if rows.size == samples.count else f"{rows.size:,} of the"
-            about, place = f"{whole} {samples.count:,} rows of {table}", (table, np.sort(rows).tobytes())  # type: ignore[assignment]
-            codes = [np.unique(samples.label.codes[b.sources]) for b in self._blocks] if samples.label else []
-        self.samples = Symbol(Kind.SAMPLES, "I", about, members, identity=("samples", place))
-
-        self.weight: Node = at(
-            Symbol(Kind.WEIGHT, "p", "the sample's weight", identity=("p", table or place)), SAMPLE
-        )
-        if samples is not None and not np.ptp(samples.weights):
-            count = Symbol(Kind.CONSTANT, "N", f"{samples.count:,}", samples.count, identity=("N", table))
-            self.weight = op("over", 1.0, count)
-
-        self.signs: Ints | None = None
+        self._rows = np.concatenate([block.sources for block in self._blocks])
+        count = self._rows.size
+        about = f"{count:,} points that the compiler chose"
+        self.samples = Symbol(Kind.SAMPLES, "I", about, members, identity=("samples", *members))
+        weight = Symbol(Kind.WEIGHT, "p", "the sample's weight", identity=("p", table or tuple(members)))
+        self.weight: Node = at(weight, SAMPLE)
+        self.which = _which(f"which of {len(members):,} groups of samples holds the sample, from 0", members)
+        self.signs: Ints | None = None  # of each block's label, if there are two classes
         self.label: Node = 1.0
-        about = f"which of {len(members):,} groups of samples holds the sample, from 0"
-        if table and samples and samples.label and codes and all(code.size == 1 for code in codes):
-            classes, spec = np.concatenate(codes), instance.model.tables[table].label
-            if spec and len(samples.label.names) == 2:
-                self.signs = 2 * classes - 1
-                self.label = at(Symbol(Kind.CLASS, spec.name, "", self.signs, True), SAMPLE)
-            if np.array_equal(classes, np.arange(classes.size)):
-                about = "the sample's class, from 0 in sorted order"
-        self.which = at(Symbol(Kind.CLASS, "c", about, np.arange(len(members))), SAMPLE)
-
-        width = self._blocks[0].data.shape[1]
         self.columns: list[Operand] = [Operand(1.0, ())]
-        self.column, self.entry = np.zeros((2, 1 + width), dtype=np.intp)  # of each feature
-        if table is not None and samples is not None:
-            self._name_columns(instance, table, samples)
-        if (rest := 1 + np.flatnonzero(self.column[1:] == 0)).size:
-            shape = rest.shape if rest.size > 1 else ()
-            about = f"worked out for each sample: {size_in_words(shape)}"
-            self._add(Symbol(Kind.COLUMN, "φ ψ", about, rest.reshape(shape)))
+        # For each feature: its operand, and its entry in that.
+        self.column, self.entry = np.zeros((2, 1 + self._blocks[0].data.shape[1]), dtype=np.intp)
+        if table is not None:
+            samples, spec = instance.tables[table], instance.model.tables[table]
+            self._name_samples(table, samples)
+            self._name_classes(spec, samples)
+            self._name_columns(spec, samples)
+        self._name_other_columns(program)
 
-    def _name_columns(self, instance: Instance, table: str, samples: Samples) -> None:
-        spec, width = instance.model.tables[table], samples.random.shape[1]
-        rows = np.concatenate([block.sources for block in self._blocks])
-        derived = np.vstack([dense(block.data[:, width:]) for block in self._blocks])
+    def _name_samples(self, table: str, samples: Samples) -> None:
+        count = self._rows.size
+        about = "the" if count == samples.count else f"{count:,} of the"
+        about += f" {samples.count:,} rows of {table}"
+        identity = ("samples", table, np.sort(self._rows).tobytes())
+        self.samples = Symbol(Kind.SAMPLES, "I", about, self.members, identity=identity)
+        if not np.ptp(samples.weights):
+            about = f"the number of rows of {table}: {samples.count:,}"
+            self.weight = op(
+                "over", 1.0, Symbol(Kind.CONSTANT, "N", about, samples.count, identity=("N", table))
+            )
+
+    def _name_classes(self, spec: TableSpec, samples: Samples) -> None:
+        if not (label := samples.label):
+            return
+        classes = np.concatenate([np.unique(label.codes[block.sources]) for block in self._blocks])
+        if classes.size > len(self.members):  # a block holds several
+            return
+        if spec.label and len(label.names) == 2:
+            self.signs = 2 * classes - 1
+            self.label = at(Symbol(Kind.CLASS, spec.label.name, "", self.signs, True), SAMPLE)
+        if np.array_equal(classes, np.arange(classes.size)):
+            self.which = _which("the sample's class, from 0 in sorted order", self.members)
+
+    def _name_columns(self, spec: TableSpec, samples: Samples) -> None:
+        """The random columns come first in a block, and a given one is found by its values."""
+        width = samples.random.shape[1]
+        derived = self._data(np.arange(width, self.column.size - 1))
         known = {column.tobytes(): width + 1 + k for k, column in enumerate(derived.T)}
-        given = np.array([known.pop(column.tobytes(), 0) for column in samples.given[rows].T], dtype=np.intp)
+        given = np.array([known.pop(c.tobytes(), 0) for c in samples.given[self._rows].T], dtype=np.intp)
         for selections, features in ((spec.random, 1 + np.arange(width)), (spec.given, given)):
             for name, own in _split(samples, selections, features):
                 if own.size and own.all():
                     self._add(Symbol(Kind.COLUMN, name, "", own, True))
 
+    def _name_other_columns(self, program: Program) -> None:
+        """One that multiplies nothing but the sample's own binaries is a big-M."""
+        is_switch, is_big_m = np.zeros(program.slot_count, dtype=bool), np.ones(self.column.size, dtype=bool)
+        for family in program.variables:
+            is_switch[family.slots] = family.integer and family.role is not Role.DECISION
+        used = np.zeros_like(is_big_m)
+        for terms in (rows.terms for rows in program.rows if rows.block in self.members):
+            used[terms.feature], is_big_m[terms.feature[~is_switch[terms.slot]]] = True, False
+        for chosen, letters, what in (
+            (~is_big_m, "φ ψ", "data worked out before the solve"),
+            (is_big_m & used, "M", "big-M, which switches the row off"),
+        ):
+            if (features := 1 + np.flatnonzero((chosen & (self.column == 0))[1:])).size:
+                shape = features.shape if features.size > 1 else ()
+                values = values_in_words(self._data(features - 1))
+                about = f"{what}: {size_in_words(shape)} for each sample, {values}"
+                self._add(Symbol(Kind.COLUMN, letters, about, features.reshape(shape)))
+
+    def _data(self, columns: Ints) -> Floats:
+        return np.vstack([dense(block.data[:, columns]) for block in self._blocks])
+
     def _add(self, symbol: Symbol) -> None:
         features = symbol.value.ravel()
         self.column[features], self.entry[features] = len(self.columns), np.arange(features.size)
         self.columns.append(Operand(at(symbol, SAMPLE), symbol.value.shape))
+
+
+def _which(about: str, members: list[int]) -> Node:
+    return at(Symbol(Kind.CLASS, "c", about, np.arange(len(members))), SAMPLE)
 
 
 def _split(samples: Samples, selections: tuple[Selection, ...], joined: Ints) -> Iterator[tuple[str, Ints]]:
@@ -113,7 +144,8 @@ def _split(samples: Samples, selections: tuple[Selection, ...], joined: Ints) ->
 
 
 class Layout:
-    def __init__(self, program: Program, instance: Instance) -> None:
+    def __init__(self, program: Program, instance: Instance, predictors: Collection[str]) -> None:
+        self._predictors = predictors
         self.variables: list[Operand] = [Operand(1.0, ())]
         self.integers: list[Operand] = []
         # For each slot: its operand, its entry in that, and its block's position in its group.
@@ -125,18 +157,16 @@ class Layout:
         for family in program.variables:
             families[family.block].append(family)
 
-        alike: dict[object, list[tuple[str | None, list[int], set[int]]]] = defaultdict(list)
-        for k, block in enumerate(program.blocks):
-            own, table = [program.rows[r] for r in self.rows[k]], _table_of(block, instance)
+        tables = [_table_of(block, instance) for block in program.blocks]
+
+        def outline(k: int) -> tuple[Hashable, set[int]]:
+            block, own = program.blocks[k], [program.rows[r] for r in self.rows[k]]
             shapes = tuple((r.name, r.cone, r.dimension, r.exponent, r.terms.size) for r in own)
-            key = (table, block.data.shape[1], shapes, tuple(map(_likeness, families[k])))
-            sources = set(block.sources.tolist() if table else ())
-            if not any(taken.isdisjoint(sources) for *_, taken in alike[key]):
-                alike[key].append((table, [], set()))
-            _, members, taken = next(each for each in alike[key] if each[2].isdisjoint(sources))
-            members.append(k)
-            taken |= sources
-        self.groups = [Group(program, instance, t, ks) for each in alike.values() for t, ks, _ in each]
+            key = (tables[k], block.data.shape[1], shapes, tuple(map(_likeness, families[k])))
+            return key, set(block.sources.tolist() if tables[k] else ())
+
+        alike = disjoint_groups(map(outline, range(len(tables))))
+        self.groups = [Group(program, instance, tables[members[0]], members) for members in alike]
 
         for group in (None, *self.groups):
             copies: dict[object, list[tuple[Variables, ...]]] = defaultdict(list)
@@ -145,25 +175,38 @@ class Layout:
             for each in copies.values():
                 for together in [each] if len(each) >= _FOLDED else [[one] for one in each]:
                     self._add(together, group)
+        semidefinite = (rows.terms.slot for rows in program.rows if rows.cone is Cone.SEMIDEFINITE)
+        self.in_matrices = {k for slots in semidefinite for k in self.variable[slots].tolist()}
 
     def _add(self, together: list[tuple[Variables, ...]], group: Group | None) -> None:
+        """`together` lists the families that get one symbol, each with its copy in every block."""
         first = together[0][0]
         starts = np.array([[family.start for family in across] for across in together]).T
-        slots = (starts[..., None] + np.arange(first.size)).reshape(len(starts), -1)
-        self.variable[slots], self.entry[slots] = len(self.variables), np.arange(slots.shape[1])
-        self.member[slots] = np.arange(len(slots))[:, None]
         shape = (len(together),) * (len(together) > 1) + first.shape
-        value = slots.reshape((-1, *shape) if group else shape)
-        about = size_in_words(shape) + " for each sample" * bool(group)
-        if first.role is Role.DECISION:
-            symbol = Symbol(Kind.VARIABLE, first.name, f"the decision {first.name}: {about}", value, True)
+        slots = (starts[..., None] + np.arange(first.size)).reshape(len(starts), *shape)
+        is_users = first.role is Role.DECISION
+        if is_users and first.name in self._predictors:
+            potentials = f"of the potentials that {first.name} is made from, by class"
+            self._name(slots[..., :-1], "W V", f"the weights {potentials}", group)
+            self._name(slots[..., -1], "b β", f"the intercepts {potentials}", group)
+        elif is_users:
+            self._name(slots, first.name, f"the decision {first.name}", group, is_users)
         else:
-            letters, role = _ROLES[first.role]
-            letters = f"{_LETTERS.get(first.name, '')} {letters}"
-            symbol = Symbol(Kind.VARIABLE, letters, f"{first.name}, {role}: {about}", value)
-        self.variables.append(Operand(at(symbol, SAMPLE) if group else symbol, shape, group))
+            letters = f"{_LETTERS.get(first.name, '')} {_ROLES[first.role]}"
+            self._name(slots, letters, f"the program's variable {first.name}", group)
         if first.integer:
             self.integers.append(self.variables[-1])
+
+    def _name(
+        self, slots: Ints, letters: str, what: str, group: Group | None, is_users: bool = False
+    ) -> None:
+        """The first axis of `slots` runs over the group's blocks."""
+        shape, flat = slots.shape[1:], slots.reshape(len(slots), -1)
+        self.variable[flat], self.entry[flat] = len(self.variables), np.arange(flat.shape[1])
+        self.member[flat] = np.arange(len(flat))[:, None]
+        about = f"{what}: {size_in_words(shape)}" + " for each sample" * bool(group)
+        symbol = Symbol(Kind.VARIABLE, letters, about, slots if group else slots[0], is_users)
+        self.variables.append(Operand(at(symbol, SAMPLE) if group else symbol, shape, group))
 
 
 def _likeness(family: Variables) -> object:

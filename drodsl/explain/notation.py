@@ -61,17 +61,20 @@ FORMS: dict[str, tuple[int, tuple[int, ...], str, str]] = {
     "measure": (_ATOM, (_ATOM, _RELATION), "{}[{}]", "{}[{}]"),
     "holds": (_ATOM, (_RELATION,), "[{}]", "[{}]"),
     "list": (_ATOM, (_RELATION,), "[{}]", "[{}]"),
+    "blocks": (
+        _ATOM,
+        (_SUM,) * 4,
+        "[{}, {}; \0{}, {}]",
+        r"{{\begin{{bmatrix}} {} & {} \cr {} & {} \end{{bmatrix}}}}",
+    ),
     "joined": (_ATOM, (_SUM,), "({})", "({})"),
     "set": (_ATOM, (_RELATION,), "{{{}}}", r"\lbrace {} \rbrace"),
     "ones": (_ATOM, (_SUM,), "ones({})", r"\mathbf{{1}}_{{{}}}"),
     "range": (_SUM, (_SUM, _SUM), "{}:{}", "{}:{}"),
     "at": (_ATOM, (_ATOM, _SUM), "{}_{{{}}}", "{}_{{{}}}"),
 }
-_CLASHES = {
-    "at": ("at", "norm", "ones"),
-    "power": ("transposed",),
-    "transposed": ("transposed",),
-}  # of scripts
+# The forms that need brackets before they take another subscript or superscript.
+_CLASHES = {"at": ("at", "norm", "ones"), "power": ("transposed",), "transposed": ("transposed",)}
 _OPEN_ENDED = ("over samples", "sup", "inf", "least")
 
 
@@ -127,7 +130,7 @@ class Notation:
         if not self._browser:
             return rf"\{font}{{{tex_text(text)}}}"
         parts = re.sub(r"[^\w .,:=\"'…-]", "?", text).split("_")
-        return r"\_".join(rf"\{font}{{{part}}}" for part in parts)
+        return r"\underline{\enspace}".join(rf"\{font}{{{part}}}" for part in parts)
 
     def _written(self, node: Node) -> tuple[int, str]:
         if isinstance(node, Op):
@@ -139,9 +142,8 @@ class Notation:
         name = self._names[node.key]
         if self._tex and name in _COMMANDS:
             return _ATOM, f"\\{_COMMANDS[name]}"
-        return _ATOM, name if len(name) == 1 and name.isascii() and name.isalpha() else self.word(
-            name, "textit"
-        )
+        is_letter = len(name) == 1 and name.isascii() and name.isalpha()
+        return _ATOM, name if is_letter else self.word(name, "textit")
 
     def _number(self, value: float) -> tuple[int, str]:
         text = str(int(value)) if abs(value) < 1e9 and value == int(value) else f"{value:.6g}"
@@ -188,10 +190,10 @@ class Notation:
         text = ""
         for k, factor in enumerate(ordered):
             written = self._factor(factor, k == len(ordered) - 1)
-            needs_sign = written[0].isdigit() or written.startswith(r"\frac")
-            gap = (
-                r"\; " if r"\textit" in text[text.rfind(" ") + 1 :] + written[:7] else r"\, "
-            )  # beside a word
-            signs = (r" \times ", gap) if self._tex else (" \N{MULTIPLICATION SIGN} ", " ")
-            text += (signs[not needs_sign] if k else "") + written
+            if k and (written[0].isdigit() or written.startswith(r"\frac")):
+                text += r" \times " if self._tex else " \N{MULTIPLICATION SIGN} "
+            elif k:
+                is_beside_a_word = r"\textit" in text.rpartition(" ")[2] + written[:7]
+                text += " " if not self._tex else r"\; " if is_beside_a_word else r"\, "
+            text += written
         return text

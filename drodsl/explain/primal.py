@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from drodsl.arrays import Floats, Ints
 from drodsl.diagnostics import Span
-from drodsl.explain.constants import Constants, Table, paired, same, size_in_words
+from drodsl.explain.constants import Constants, Table, listed, paired, same, size_in_words
 from drodsl.explain.tree import (
     Kind,
     Node,
@@ -21,7 +21,9 @@ from drodsl.explain.tree import (
     Symbol,
     Term,
     at,
+    named,
     op,
+    parts,
     product,
     span,
     symbols,
@@ -30,11 +32,12 @@ from drodsl.explain.tree import (
 )
 from drodsl.ir import expressions as ex
 from drodsl.ir.model import Constraint, Model, Variable
+from drodsl.ir.prediction import Costs
 from drodsl.ir.rewrite import nodes, optimised
-from drodsl.ir.sets import Ambiguity, Membership, Norm, Region, Support
+from drodsl.ir.sets import Ambiguity, Support
 
 _ABBREVIATED = 14  # a longer formula that is used twice gets a name
-_LAW, MOVE = Symbol(Kind.NAME, "Q R"), Symbol(Kind.NAME, "Δ")
+LAW = Symbol(Kind.NAME, "Q R")
 
 
 def roots(model: Model) -> list[ex.Expr]:
@@ -42,23 +45,22 @@ def roots(model: Model) -> list[ex.Expr]:
     return [*optimised(model), *later, *model.reports.values()]
 
 
-def _name(name: str, about: str = "", value: object = None) -> Symbol:
-    return Symbol(Kind.NAME, name, about, value, is_users=True)
-
-
 class Primal:
     def __init__(self, model: Model, nudged: Model, constants: Constants) -> None:
         self._model, self._nudged, self._constants = model, nudged, constants
-        self._twins: dict[Any, Any] = {}
+        self._twins: dict[ex.Expr, ex.Expr] = {}
         self._uses: Counter[ex.Expr] = Counter()
         self._known: dict[ex.Expr, Term] = {}
         self._lets = {node: name for name, node in model.lets.items()}
-        self._meet(roots(model), roots(nudged))
+        self.meet(roots(model), roots(nudged))
         self.abbreviations: list[Op] = []
-        self.sets: dict[str, Ambiguity] = {}
+        # What the formulas written so far mention. Each set comes with its nudged twin.
+        self.sets: dict[str, tuple[Ambiguity, Ambiguity]] = {}
         self.supports: dict[str, Support] = {}
+        self.predictors: set[str] = set()
 
-    def _meet(self, ours: list[ex.Expr], theirs: list[ex.Expr]) -> None:
+    def meet(self, ours: list[ex.Expr], theirs: list[ex.Expr]) -> None:
+        """Pairs expressions with their nudged twins, before they are written."""
         self._twins.update(zip(nodes(ours), nodes(theirs), strict=False))
         self._uses.update(arg for node in nodes(ours) for arg in node.args)
 
@@ -66,101 +68,34 @@ class Primal:
         return total(self._addends(node))
 
     def constraint(self, constraint: Constraint) -> Op:
-        return self._compared("=" if constraint.is_equality else "<=", constraint.excess)
+        return self.compared("=" if constraint.is_equality else "<=", constraint.excess)
 
     def domain(self, variable: Variable) -> list[Op]:
         later = self._nudged.second_stage.variables if self._nudged.second_stage else ()
         twin = next((v for v in (*self._nudged.variables, *later) if v.name == variable.name), variable)
-        name = _name(variable.name)
+        name = named(variable.name)
         sides = ((">=", variable.lower, twin.lower), ("<=", variable.upper, twin.upper))
         bounds = [op(sign, name, self._bound(a, b)) for sign, a, b in sides if a is not None]
         return bounds + [op("integer", name)] * variable.integer
 
-    def option(self, ambiguity: Ambiguity, name: str) -> Node | None:
-        value = ambiguity.options[name]
-        return self._value(value, self._twins[ambiguity].options.get(name, value))
-
-    def definition(self, ambiguity: Ambiguity) -> Op:
-        values = {name: self.option(ambiguity, name) for name in ambiguity.options}
-        options = [op("=", name, value) for name, value in values.items() if value is not None]
-        is_hidden = "." in ambiguity.kind  # the compiler put it in place of the one that was written
-        kind = _as_written(ambiguity.span, "set")[0] if is_hidden else ambiguity.kind
-        return op("=", _name(ambiguity.name), op("call", kind, *options))
-
-    def conditions(self, support: Support) -> Iterator[Op]:
-        twin = next((each for each in self._nudged.supports if each.name == support.name), support)
-        return map(self._condition, support.members, twin.members)
-
-    def _condition(self, member: Membership, twin: Membership, on_average: bool = False) -> Op:
-        self._meet([member.slack], [twin.slack])
-        sign = {Region.NONNEGATIVE: ">=", Region.ZERO: "="}.get(member.region)
-        if sign and not on_average:
-            return self._compared(sign, _bare(member.slack))
-        slack = self.formula(_bare(member.slack) if sign else member.slack)
-        if sign == ">=" and isinstance(slack, Op) and slack.name == "minus":
-            sign, slack = "<=", slack.args[0]
-        slack = op("measure", at("E", _LAW), slack) if on_average else slack
-        if sign:
-            return op(sign, slack, 0.0)
-        if member.region is Region.EXPONENTIAL:
-            return op("in", slack, "the exponential cone")
-        head, tail = at(slack, 0.0), at(slack, span(1, member.slack.dims[0]))
-        if isinstance(slack, Op) and slack.name == "joined" and not member.slack.args[0].args[0].dims:
-            head, tail = slack.args[0], op("joined", *slack.args[1:]) if slack.args[2:] else slack.args[1]
-        elif isinstance(slack, Op) and slack.name == "list" and slack.args[1:]:
-            head, tail = slack.args[0], op("list", *slack.args[1:])
-        return op("<=", op("norm", tail, float(member.order)), head)
-
-    def dual_norm(self, ambiguity: Ambiguity, name: str) -> Op:
-        norm, twin = ambiguity.options[name], self._twins[ambiguity].options[name]
-        slope, order, factor = Symbol(Kind.NAME, "θ"), float(norm.dual_order), norm.factor
-        dual: Node = op("norm", slope, order)
-        if factor is not None and factor.ndim == 1:
-            dual = op("norm", self._applied(1 / factor, 1 / twin.factor, slope), order)
-        elif factor is not None:
-            part, turned = Symbol(Kind.NAME, "ω"), transposed(self._array(factor, twin.factor))
-            dual = op("least", op("=", op("matrix", turned, part), slope), op("norm", part, order))
-        return op("=", op("norm", slope, "*"), dual)
-
-    def _applied(self, factor: Floats, twin: Floats, vector: Node) -> Node:
-        return op("entrywise" if factor.ndim == 1 else "matrix", self._array(factor, twin), vector)
-
-    def _value(self, value: Any, twin: Any) -> Node | None:
-        match value:
-            case None | ():
-                return None
-            case Norm():
-                inside = MOVE if value.factor is None else self._applied(value.factor, twin.factor, MOVE)
-                return op("norm", inside, float(value.order))
-            case Support():
-                self.supports[value.name] = value
-                return _name(value.name)
-            case ex.Expr():
-                self._meet([value], [twin])
-                return self.formula(value)
-            case [Membership(), *_]:
-                return op("list", *(self._condition(*pair, True) for pair in zip(value, twin, strict=True)))
-            case str():
-                return value
-            case float() | int() | np.ndarray():
-                return self._array(value, twin)
-        return "as written"
-
-    def _array(self, value: Any, twin: Any) -> Node:
+    def array(self, value: Any, twin: Any) -> Node:
         return total([self._constant(value, twin)])
 
     def _bound(self, value: Floats, twin: Any) -> Node:
         is_one = np.shape(twin) == value.shape and value.size and same(value, value.flat[0])
-        return self._array(value.flat[0], twin.flat[0]) if is_one else self._array(value, twin)
+        return self.array(value.flat[0], twin.flat[0]) if is_one else self.array(value, twin)
 
     def _constant(self, value: Any, twin: Any) -> Term:
         twin = twin if np.shape(twin) == np.shape(value) else value
         return self._constants.term(Table.whole(paired(value, twin)))
 
-    def _compared(self, sign: str, excess: ex.Expr) -> Op:
+    def compared(self, sign: str, excess: ex.Expr) -> Op:
         terms = [term for term in self._addends(excess) if term.factors != (0.0,)]
-        sides = [total(t for t in terms if t.sign > 0), total(-t for t in terms if t.sign < 0)]
-        if all(symbol.kind is Kind.CONSTANT for symbol in symbols(sides[:1])):
+        left = [term for term in terms if term.sign > 0]
+        if len(left) == len(terms):  # r >= -1 is not written r + 1 >= 0
+            left = [term for term in left if not _is_constant(term.unsigned)]
+        sides = [total(left), total(-term for term in terms if term not in left)]
+        if _is_constant(sides[0]):
             return op(sign.translate(str.maketrans("<>", "><")), *sides[::-1])
         return op(sign, *sides)
 
@@ -172,8 +107,8 @@ class Primal:
     def _term(self, node: ex.Expr) -> Term:
         if node not in self._known:
             term = self._compute(node)
-            if self._uses[node] > 1 and isinstance(term.body, Op) and term.body.length > _ABBREVIATED:
-                name = _name(self._lets[node]) if node in self._lets else Symbol(Kind.NAME, "m e")
+            if self._uses[node] > 1 and term.body and len(list(parts([term.body]))) > _ABBREVIATED:
+                name = named(self._lets[node]) if node in self._lets else Symbol(Kind.NAME, "m e")
                 self.abbreviations.append(op("=", name, total([term])))
                 term = Term(body=name)
             self._known[node] = term
@@ -184,26 +119,30 @@ class Primal:
             case ex.Constant():
                 return self._constant(node.value, getattr(self._twins.get(node), "value", node.value))
             case ex.Multiply() | ex.MatMul():
-                left, right = map(self._term, node.args)
-                bodies = [term.body for term in (left, right) if term.body is not None]
-                ranks = [len(arg.dims) for arg in node.args]
-                body = product(*bodies) if bodies else None
-                if isinstance(node, ex.MatMul):
-                    body = op("dot" if ranks[0] == 1 else "matrix", *bodies)
-                elif all(ranks):
-                    body = op("entrywise", *bodies)
-                return Term(left.sign * right.sign, left.factors + right.factors, body)
+                return self._product(node)
         return Term(body=self._body(node))
+
+    def _product(self, node: ex.Multiply | ex.MatMul) -> Term:
+        left, right = map(self._term, node.args)
+        bodies = [term.body for term in (left, right) if term.body is not None]
+        body = product(*bodies) if bodies else None
+        if isinstance(node, ex.MatMul):
+            body = op("dot" if len(node.args[0].dims) == 1 else "matrix", *bodies)
+        elif left.body and isinstance(right.body, Op) and right.body == op("over", 1.0, right.body.args[-1]):
+            body = op("over", left.body, right.body.args[1])
+        elif all(arg.dims for arg in node.args):
+            body = op("entrywise", *bodies)
+        return Term(left.sign * right.sign, left.factors + right.factors, body)
 
     def _body(self, node: ex.Expr) -> Node:
         match node:
             case ex.Decision():
                 when = ", taken once the outcome is seen" if isinstance(node, ex.Recourse) else ""
-                return _name(node.name, f"the decision {node.name}{when}: {size_in_words(node.dims)}", node)
+                return named(node.name, f"the decision {node.name}{when}: {size_in_words(node.dims)}", node)
             case ex.Label() if node.dims:
-                return op("call", "onehot", _name(node.name, "", node))
+                return op("call", "onehot", named(node.name, "", node))
             case ex.Random() | ex.Given() | ex.Label():
-                return _name(node.name, "", node)
+                return named(node.name, "", node)
             case ex.Add():
                 return total(term for arg in node.args for term in self._addends(arg))
             case ex.Take():
@@ -217,11 +156,18 @@ class Primal:
             case ex.Risk():
                 return self._risk(node)
             case ex.Verdict():
-                about = "a randomised prediction; in the program, the coefficients of its potentials"
-                name, further = _as_written(node.span, "loss")  # such as which class is positive
-                labels = [_name(n.name) for n in nodes(node.args[1:]) if isinstance(n, ex.Label)]
-                return op("call", name, _name(node.predictor, about), *labels, *further)
+                return self._verdict(node)
         return op("call", type(node).__name__.lower(), *map(self.formula, node.args))
+
+    def _verdict(self, node: ex.Verdict) -> Node:
+        self.predictors.add(node.predictor)
+        name, further = as_written(node.span, "loss")  # such as which class is positive
+        judge: Node = name
+        if isinstance(node.criterion, Costs):
+            costs = listed(Table.whole(node.criterion.matrix))
+            judge = named(name, f"costs, with a row for each prediction and a column for each class: {costs}")
+        labels = [named(n.name) for n in nodes(node.args[1:]) if isinstance(n, ex.Label)]
+        return op("call", judge, named(node.predictor, "a randomised prediction"), *labels, *further)
 
     def _taken(self, node: ex.Expr, source: ex.Expr, index: Ints) -> Node:
         inner = self.formula(source)
@@ -255,11 +201,11 @@ class Primal:
             return op("call", f"col{name}", self.formula(source))
         if isinstance(source, ex.Apply) and source.atom.name == "abs" and name != "min":
             return op("norm", self.formula(source.args[0]), 1.0 if name == "sum" else math.inf)
-        return op("call", name, self.formula(_bare(source)))
+        return op("call", name, self.formula(bare(source)))
 
     def _atom(self, node: ex.Apply) -> Node:
         u, twin = self.formula(node.args[0]), getattr(self._twins.get(node), "parameter", node.parameter)
-        parameter = self._array(node.parameter, twin)
+        parameter = self.array(node.parameter, twin)
         match node.atom.name:
             case "abs":
                 return op("abs", u)
@@ -283,27 +229,30 @@ class Primal:
         for term, other, operand in zip(node.terms, twin.terms, node.args, strict=True):
             inner = self.formula(operand) if term.measure is not ex.Measure.PROBABILITY else 0.0
             if term.measure is ex.Measure.PROBABILITY:
-                inner = self._compared(">" if term.strict else ">=", _bare(operand))
+                inner = self.compared(">" if term.strict else ">=", bare(operand))
                 inner = op("call", "any", inner) if operand.dims else inner
-            levels = [self._array(term.level, other.level)] * (term.measure is ex.Measure.CVAR)
+            levels = [self.array(term.level, other.level)] * (term.measure is ex.Measure.CVAR)
             if not is_point:
-                inner = op("measure", at(term.measure.value, *[_LAW] * bool(ambiguity)), inner, *levels)
+                inner = op("measure", at(term.measure.value, *[LAW] * bool(ambiguity)), inner, *levels)
             terms.append(replace(self._constant(term.weight, other.weight), body=inner))
         if ambiguity is None:
             return total(terms)
-        over: Node = _LAW
+        over: Node = LAW
         if is_point:
-            self._value(ambiguity.options.get("support"), None)
-            moved = {n.name: _name(n.name) for n in nodes(node.args) if isinstance(n, ex.Random)}
+            self.supports[ambiguity.name] = ambiguity.options["support"]
+            moved = {n.name: named(n.name) for n in nodes(node.args) if isinstance(n, ex.Random)}
             over = op("joined", *moved.values()) if len(moved) != 1 else next(iter(moved.values()))
         else:
-            self.sets[ambiguity.name], self._twins[ambiguity] = ambiguity, twin.ambiguity or ambiguity
-        return op(
-            "sup" if node.direction >= 0 else "inf", op("in", over, _name(ambiguity.name)), total(terms)
-        )
+            self.sets[ambiguity.name] = ambiguity, twin.ambiguity or ambiguity
+        side = "sup" if node.direction >= 0 else "inf"
+        return op(side, op("in", over, named(ambiguity.name)), total(terms))
 
 
-def _as_written(place: Span, otherwise: str) -> tuple[str, list[str]]:
+def _is_constant(formula: Node) -> bool:
+    return all(symbol.kind is Kind.CONSTANT for symbol in symbols([formula]))
+
+
+def as_written(place: Span, otherwise: str) -> tuple[str, list[str]]:
     """The name of the call there, and its arguments after the second."""
     call = re.search(r"(\w+)\s*\((.*)\)", place.source.text[place.start : place.stop], re.DOTALL)
     if call is None:
@@ -311,12 +260,12 @@ def _as_written(place: Span, otherwise: str) -> tuple[str, list[str]]:
     return call[1], [rest.strip() for rest in call[2].split(",", 2)[2:] if rest.strip()]
 
 
-def _bare(node: ex.Expr) -> ex.Expr:
+def bare(node: ex.Expr) -> ex.Expr:
     """Without a mere change of shape."""
     is_reshaped = isinstance(node, ex.Take) and np.array_equal(
         np.ravel(np.asarray(node.index)), np.arange(math.prod(node.args[0].dims))
     )
-    return _bare(node.args[0]) if is_reshaped else node
+    return bare(node.args[0]) if is_reshaped else node
 
 
 def nudged_params(model: Model, nudged: Model) -> Mapping[str, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,11 +17,11 @@ from drodsl.conic.program import Program, Rows
 from drodsl.explain.constants import Constants, Table
 from drodsl.explain.layout import Group, Layout
 from drodsl.explain.terms import Reader
-from drodsl.explain.tree import Node, Op, Term, op, product, symbols, total, vector
+from drodsl.explain.tree import Node, Op, Term, is_op, op, parts, product, symbols, total, transposed, vector
 
 _FEW = 3  # rows, families or parts of a vector that may be written one by one
 # What a reader pays, against 1 for each sign or symbol.
-_PRICE_OF_AXIS, _PRICE_OF_INDEX = 7, 7
+_PRICE_OF_AXIS, _PRICE_OF_INDEX, _PRICE_OF_KRONECKER = 7, 7, 60
 _PRICE_OF_LINE = {1: 4, 2: 30}  # by its cases: two read better written out
 
 
@@ -150,9 +151,9 @@ class _Family:
     def _terms(self, expression: Affine, cases: int, size: int) -> list[Term]:
         return Reader(self.layout, self.constants, self.group, cases, size).terms(expression)
 
-    def _vector(self, index: Ints, any_sign: bool = False) -> Node:
+    def _vector(self, index: Ints, any_sign: bool = False, factor: float = 1.0) -> Node:
         def whole(part: Ints) -> Node:
-            terms = self._terms(self.everything.take(part), *part.shape[1:])
+            terms = self._terms(self.everything.take(part) * factor, *part.shape[1:])
             return vector(_upright(terms) if any_sign else terms, part.shape[2])
 
         ways, size = [whole(index)], index.shape[2]
@@ -163,10 +164,21 @@ class _Family:
             ways.append(op("joined", *(whole(index[..., a:b]) for a, b in pairwise(cuts))))
         return min(ways, key=lambda way: _price([way]))
 
+    def _matrix(self, index: Ints) -> Node:
+        """With its last row and column apart, as a Schur complement has them."""
+        side = math.isqrt(2 * index.shape[2])
+        if side == 1:
+            return op("call", "smat", self._vector(index))
+        inner, corner = self._vector(index[..., :-side]), self._vector(index[..., -1:])
+        border = self._vector(index[..., -side:-1], factor=math.sqrt(0.5))
+        if side == 2:
+            return op("blocks", inner, border, border, corner)
+        return op("blocks", op("call", "smat", inner), border, transposed(border), corner)
+
     def _cone(self, index: Ints) -> tuple[Op, ...]:
         cone, size = self.first.cone, index.shape[2]
         if cone is Cone.SEMIDEFINITE:
-            return (op("semidefinite", op("call", "smat", self._vector(index))),)
+            return (op("semidefinite", self._matrix(index)),)
         a, b = (self._vector(index[..., k : k + 1]) if k < size else 0.0 for k in (0, 1))
 
         def length(start: int) -> Node:
@@ -214,5 +226,5 @@ def _relation(terms: list[Term], cone: Cone) -> Op:
 
 def _price(formulas: list[Op] | list[Node]) -> int:
     tables = {symbol.value for symbol in symbols(formulas) if isinstance(symbol.value, Table)}
-    lengths = sum(formula.length if isinstance(formula, Op) else 1 for formula in formulas)
+    lengths = sum(_PRICE_OF_KRONECKER if is_op(node, "kronecker") else 1 for node in parts(formulas))
     return lengths + _PRICE_OF_AXIS * sum(len(table.shape) ** 2 for table in tables)

@@ -56,7 +56,10 @@ class Reader:
                 reader, terms = replace(self, group=variable.group), summed.setdefault(variable.group, [])
                 own = replace(own, row=own.row + layout.member[own.slot] * self.cases * self.size)
             for part in _weights_and_intercepts(replace(own, slot=layout.entry[own.slot])):
-                for operand, piece in reader._narrowed(variable, part):
+                special = reader._gathered(variable, part) or (
+                    rank in layout.in_matrices and _trace(variable, part)
+                )
+                for operand, piece in [special] if special else reader._narrowed(variable, part):
                     is_plain = not piece.feature.any()
                     terms += [
                         replace(t, rank=rank, is_plain=is_plain) for t in reader._variable(operand, piece)
@@ -87,11 +90,10 @@ class Reader:
         r, entry, length = part.row % self.size, part.feature, column.size
         if variable.size == length == self.size and (entry == r).all() and (part.slot == r).all():
             return self._linear(Operand(op("entrywise", variable.node, column.node), (length,)), part)
-        matrix = variable.matrix
-        if matrix and matrix.shape == (self.size, length) and (entry == r * length + part.slot).all():
-            term = self._constant(part.row * length + part.slot, part, (variable.size,), True)
-            if term.body is None:
-                return replace(term, body=op("matrix", matrix.node, column.node), is_wide=True)
+        if (matrix := variable.matrix) and matrix.shape[1] == length and (entry % length == part.slot).all():
+            scores, k = Operand(op("matrix", matrix.node, column.node), matrix.shape[:1]), entry // length
+            if _is_even(part, part.row * scores.size + k, part.slot, length):
+                return self._linear(scores, replace(part, slot=k).where(part.slot == 0))
         both = Operand(op("kronecker", variable.node, column.node), (variable.size * length,))
         return self._linear(both, replace(part, slot=entry * length + part.slot))
 
@@ -107,6 +109,23 @@ class Reader:
             swapped = replace(part, slot=self.group.entry[part.feature], feature=part.slot)
             for k in np.unique(owner[owner > 0]).tolist():
                 yield from self._narrowed(self.group.columns[k], swapped.where(owner == k))
+
+    def _gathered(self, variable: Operand, part: Affine) -> tuple[Operand, Affine] | None:
+        """Where each case has scattered entries of its own, which meet the data: g_{k_j} for a list k_j."""
+        if len(variable.shape) != 1 or not part.feature.any():
+            return None
+        case = part.row // self.size % self.cases
+        slots, first, place = np.unique(part.slot, return_index=True, return_inverse=True)
+        if (case[first][place] != case).any() or np.ptp(np.bincount(case[first], minlength=self.cases)):
+            return None
+        lists = slots[np.argsort(case[first], kind="stable")].reshape(self.cases, -1)
+        if lists.shape[1] < 2 or (self.cases == 1 and np.ptp(slots) < 2 * slots.size):
+            return None
+        position = np.zeros(variable.size, dtype=np.intp)
+        position[lists] = np.arange(lists.shape[1])
+        positions = self.constants.positions
+        subscript = positions(lists, CASE) if self.cases > 1 else positions(lists[0])
+        return Operand(at(variable.node, subscript), lists.shape[1:]), replace(part, slot=position[part.slot])
 
     def _narrowed(self, operand: Operand, part: Affine) -> Iterator[tuple[Operand, Affine]]:
         """The numbers or vectors within the operand that are used: an entry, a row, a slice, or all."""
@@ -190,6 +209,22 @@ class Reader:
                 subscripts = [group.which, *subscripts]  # type: ignore[list-item]
         term = self.constants.term(shared or table, *subscripts)
         return replace(term, factors=(*term.factors, *factor))
+
+
+def _is_even(part: Affine, sums: Ints, addends: Ints, count: int) -> bool:
+    """Whether each of the sums holds all its `count` addends, with one coefficient."""
+    return Table.of((int(sums.max()) + 1, count), sums * count + addends, part.value).without(1) is not None
+
+
+def _trace(variable: Operand, part: Affine) -> tuple[Operand, Affine] | None:
+    """Where the terms add up the diagonal of the symmetric matrix that the variable fills."""
+    side = math.isqrt(2 * variable.size)
+    diagonal = np.cumsum(np.arange(1, side + 1)) - 1
+    if side < 2 or variable.shape != (diagonal[-1] + 1,) or not np.isin(part.slot, diagonal).all():
+        return None
+    if part.feature.any() or not _is_even(part, part.row, np.searchsorted(diagonal, part.slot), side):
+        return None
+    return Operand(op("call", "trace", op("call", "smat", variable.node)), ()), part.where(part.slot == 0)
 
 
 def _weights_and_intercepts(part: Affine) -> list[Affine]:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from functools import cached_property
 from typing import Any, TypeAlias
 
 
@@ -42,14 +41,16 @@ class Op:
     name: str
     args: tuple[Node, ...]
 
-    @cached_property
-    def length(self) -> int:
-        return 1 + sum(arg.length if isinstance(arg, Op) else 1 for arg in self.args)
-
 
 Node: TypeAlias = Symbol | Op | float | str  # a string is upright text
+Sentence: TypeAlias = Sequence[Node]  # here a string is prose
 
 SAMPLE, CASE = Symbol(Kind.NAME, "i"), Symbol(Kind.NAME, "j")
+
+
+def named(name: str, about: str = "", value: object = None) -> Symbol:
+    """Something of the model, under the user's name."""
+    return Symbol(Kind.NAME, name, about, value, is_users=True)
 
 
 def op(name: str, *args: Node) -> Op:
@@ -85,13 +86,16 @@ def product(*factors: Node) -> Node:
     return op("times", *kept) if len(kept) > 1 else kept[0] if kept else 1.0
 
 
-def symbols(roots: Iterable[Node]) -> Iterator[Symbol]:
+def parts(roots: Iterable[Node]) -> Iterator[Node]:
     """In reading order, with repeats."""
     for node in roots:
+        yield node
         if isinstance(node, Op):
-            yield from symbols(node.args)
-        elif isinstance(node, Symbol):
-            yield node
+            yield from parts(node.args)
+
+
+def symbols(roots: Iterable[Node]) -> Iterator[Symbol]:
+    return (node for node in parts(roots) if isinstance(node, Symbol))
 
 
 @dataclass(frozen=True)
@@ -114,13 +118,34 @@ class Term:
 
 
 def collected(terms: Iterable[Term]) -> list[Term]:
-    """With common factors taken out, as y is in y (w . x + b)."""
+    """With common matrices and factors taken out, as in A (W x + b) and y (w . x + b)."""
+
+    def matrix(term: Term) -> object:
+        body = term.body
+        return (
+            term.is_wide and isinstance(body, Op) and body.name == "matrix" and (term.factors, body.args[0])
+        )
+
+    def factors(term: Term) -> object:
+        return term.body is not None and term.factors
+
+    return _merged(_merged(terms, matrix, _applied_once), factors, _bracketed)
+
+
+def _merged(
+    terms: Iterable[Term], key: Callable[[Term], object], join: Callable[[list[Term]], Term]
+) -> list[Term]:
+    """Joins the terms that have the same key. One with a false key stays by itself."""
     groups: dict[object, list[Term]] = {}
     for position, term in enumerate(terms):
-        groups.setdefault(term.factors if term.factors and term.body is not None else position, []).append(
-            term
-        )
-    return [group[0] if len(group) == 1 else _bracketed(group) for group in groups.values()]
+        groups.setdefault(key(term) or position, []).append(term)
+    return [group[0] if len(group) == 1 else join(group) for group in groups.values()]
+
+
+def _applied_once(group: list[Term]) -> Term:
+    first, bodies = group[0], [(term.sign, term.body.args) for term in group if isinstance(term.body, Op)]
+    inner = total(Term(first.sign * sign, (), args[1]) for sign, args in bodies)
+    return replace(first, body=op("matrix", bodies[0][1][0], inner))
 
 
 def _bracketed(group: list[Term]) -> Term:
@@ -130,10 +155,10 @@ def _bracketed(group: list[Term]) -> Term:
 
 
 def total(terms: Iterable[Term]) -> Node:
-    parts = collected(terms)
-    if lead := next((k for k, term in enumerate(parts) if term.sign > 0), 0):
-        parts.insert(0, parts.pop(lead))
-    signed = [term.unsigned if term.sign > 0 else op("minus", term.unsigned) for term in parts]
+    addends = collected(terms)
+    if lead := next((k for k, term in enumerate(addends) if term.sign > 0), 0):
+        addends.insert(0, addends.pop(lead))
+    signed = [term.unsigned if term.sign > 0 else op("minus", term.unsigned) for term in addends]
     return op("sum", *signed) if len(signed) > 1 else signed[0] if signed else 0.0
 
 

@@ -47,6 +47,7 @@ CALLS = {
     "any": np.max,
     "vec": np.ravel,
     "smat": smat,
+    "trace": np.trace,
     "huber": atoms.HUBER.value,
 }
 # A relation comes to its slack.
@@ -72,6 +73,7 @@ SIGNS = {
     "holds": lambda difference: float(difference == 0),
     "list": lambda *args: np.stack(np.broadcast_arrays(*args)),
     "joined": lambda *args: np.hstack(args),
+    "blocks": lambda inner, column, row, corner: np.vstack([np.c_[inner, column], np.r_[row, corner]]),
     "ones": lambda *shape: np.ones([int(length) for length in shape]),
     "range": lambda start, stop: slice(int(start), int(stop)),
     "at": subscripted,

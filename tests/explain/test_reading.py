@@ -1,10 +1,12 @@
 """What a reader sees."""
 
+import html
 import re
 
 import numpy as np
 import pandas as pd
 import pytest
+from markdown_it import MarkdownIt
 
 import drodsl
 from drodsl.cli import main
@@ -47,7 +49,7 @@ def test_the_svm_is_the_textbook_program():
         "‖w‖_2 ≤ λ",
     ]
     assert "sup_{Q ∈ P} E_Q[max(1 - y (w·x + b), 0)]" in text
-    assert "y is -1 for setosa and +1 for versicolor" in text
+    assert "y is -1 for class setosa and +1 for class versicolor" in text
     assert "no support: one norm row" in text and "each shared margin" in text
 
 
@@ -82,6 +84,38 @@ def test_the_length_does_not_grow(text, small, large):
     assert program(problem.explain()) == program(compiled(text, small).explain())
 
 
+@pytest.mark.parametrize(
+    ("name", "generic", "shown"),
+    [
+        (
+            "adversarial_zero_one",
+            False,
+            ["a - A_{c_i} (W x_i + b) ≤ u_i", "[[0, 1, 1], [1, 0, 1], [1, 1, 0]]"],
+        ),
+        ("chance_joint", False, ["φ_i - v - t_i M_i ≤ u_i", "M: big-M"]),
+        (
+            "portfolio_moments",
+            True,
+            ["η + trace(smat(t))", "[smat(t), A w - 0.5 u; (A w - 0.5 u)ᵀ, a·w + 9 τ + η] ⪰ 0"],
+        ),
+    ],
+)
+def test_structure_is_read_back(name, generic, shown):
+    problem = drodsl.load(SVM.with_stem(name)).compile(generic=generic)
+    check(problem)
+    text = " ".join(problem.explain().split())
+    assert [each for each in shown if each not in text] == []
+
+
+def test_markdown_leaves_each_formula_as_it_is():
+    """GitHub reads the Markdown first, and only then looks for mathematics."""
+    text = drodsl.load(SVM.with_stem("portfolio_moments")).compile(generic=True).explain("markdown")
+    text += compiled(BOX, classes(6, 2, 2)).explain("markdown")
+    page = html.unescape(MarkdownIt().render(text))
+    formulas = re.findall(r"\$\$[^$]+\$\$|\$[^$]+\$", text)
+    assert len(formulas) > 20 and [each for each in formulas if each not in page] == []
+
+
 def test_a_metric_is_shown_as_it_was_written():
     text = (
         CLASSIFIER.split("var")[0] + "predictor guess of y\nambiguity Q = conditional(label = y, match = x)\n"
@@ -106,7 +140,7 @@ def test_what_happens_on_the_way_to_the_solver_is_said():
     [
         ("(a - (b - 1))^2", "(a - (b - 1))^2"),
         ("-2 * (a + b) + 3 * exp(-a)", "3 exp(-a) - 2 (a + b)"),
-        ("(2 * a)^2 / (b + 1)", "(2 a)^2 (1/(b + 1))"),
+        ("(2 * a)^2 / (b + 1)", "((2 a)^2)/(b + 1)"),
         ("(a^2)^3 * -(a * b)", "-|a^2|^3 a b"),
     ],
 )
@@ -141,7 +175,7 @@ def test_the_users_names_stay_text():
 def test_the_command(tmp_path, capsys):
     assert main(["explain", str(SVM), "--set", "kappa=inf", "--format", "markdown"]) == 0
     printed = capsys.readouterr().out
-    assert r"1 - y_{i}\, (w \cdot x_{i} + b) \le s_{i}" in printed and "labels do not change" in printed
+    assert r"(w \cdot x _ {i} + b) \le s _ {i}" in printed and "labels do not change" in printed
     assert main(["explain", str(SVM), "--generic", "-o", str(tmp_path / "svm.tex")]) == 0
     written = (tmp_path / "svm.tex").read_text()
     assert written.startswith(r"\documentclass") and "None, as asked" in written

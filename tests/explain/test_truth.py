@@ -8,7 +8,7 @@ from scipy import sparse
 
 import drodsl
 from drodsl.explain.document import Explanation
-from drodsl.explain.tree import Kind, symbols
+from drodsl.explain.tree import Kind, is_op, parts, symbols
 from drodsl.resources import bundled
 from explain.meaning import check, check_program
 from support import CLASSIFIER, PORTFOLIO, REGRESSION, compiled, frame, linear_trend, returns, two_classes
@@ -58,7 +58,9 @@ CASES = {
 
 @pytest.mark.parametrize("path", sorted(MODELS.glob("*.dro")), ids=lambda path: path.stem)
 def test_every_example(path):
-    check(drodsl.load(path).compile())
+    explanation = check(drodsl.load(path).compile())
+    written = [relation for statement in explanation.statements for relation in statement.relations]
+    assert not any(is_op(node, "kronecker") for node in parts(written)), "a row that nobody can read"
 
 
 @pytest.mark.parametrize("name", ["svm_iris", "svm_multiclass", "logistic_iris", "newsvendor", "portfolio"])
