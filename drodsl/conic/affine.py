@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -48,7 +49,7 @@ class Affine:
     @staticmethod
     def stack(parts: Sequence[Affine]) -> Affine:
         """One part after the other."""
-        starts = np.cumsum([0, *(part.size for part in parts)])
+        starts = list(accumulate((part.size for part in parts), initial=0))
         return Affine(
             int(starts[-1]),
             np.concatenate([part.row + start for part, start in zip(parts, starts, strict=False)]),
@@ -78,7 +79,7 @@ class Affine:
 
     def merged(self) -> Affine:
         """The canonical form: terms sorted, like terms added, and those that cancel dropped."""
-        if not self.row.size:
+        if self.row.size < 2 and self.value.all():
             return self
         terms = self.where(np.lexsort((self.feature, self.slot, self.row)))
         row, slot, feature, is_new = terms.row, terms.slot, terms.feature, np.ones(self.row.size, dtype=bool)
@@ -97,12 +98,12 @@ class Affine:
 
     def terms_of(self, rows: Ints) -> tuple[Ints, Ints]:
         """Pairs (k, t), one for each term t in row rows[k]."""
-        order = np.argsort(self.row, kind="stable")
+        order = self.row.argsort(kind="stable")
         per_row = np.bincount(self.row, minlength=self.size)
         counts = per_row[rows]
-        position = np.repeat(np.arange(rows.size), counts)
-        within = np.arange(position.size) - (np.cumsum(counts) - counts)[position]
-        return position, order[(np.cumsum(per_row) - per_row)[rows][position] + within]
+        position = np.arange(rows.size).repeat(counts)
+        within = np.arange(position.size) - (counts.cumsum() - counts)[position]
+        return position, order[(per_row.cumsum() - per_row)[rows][position] + within]
 
     def take(self, rows: ArrayLike) -> Affine:
         """The entries `rows`, in that order; they may repeat."""
@@ -130,6 +131,8 @@ class Affine:
 
     def __mul__(self, factor: ArrayLike) -> Affine:
         factors = np.asarray(factor, dtype=float).ravel()
+        if factors.size == 1 and factors[0]:
+            return Affine(self.size, self.row, self.slot, self.feature, self.value * factors)
         if self.size == 1 and factors.size != 1:
             return self.take(np.zeros(factors.size)) * factors
         by_term = np.broadcast_to(factors, self.size)[self.row]
@@ -159,5 +162,5 @@ def _as_affine(part: Affine | ArrayLike) -> Affine:
 
 def _broadcast(parts: Sequence[Affine | ArrayLike]) -> list[Affine]:
     vectors = [_as_affine(part) for part in parts]
-    (size,) = np.broadcast_shapes(*{(vector.size,) for vector in vectors})
+    (size,) = {vector.size for vector in vectors} - {1} or {1}
     return [vector if vector.size == size else vector.take(np.zeros(size)) for vector in vectors]

@@ -6,6 +6,7 @@ w_k x_k do in 1 - w.x and 1 + w.x, form one margin.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -37,9 +38,8 @@ def factor_margins(
     rounded = np.ldexp(np.round(np.ldexp(mantissa, _PATTERN_BITS)), exponent)
     entries = np.column_stack([part.row.astype(float), rounded])
     patterns: dict[bytes, int] = {}
-    pattern = np.array(
-        [patterns.setdefault(e.tobytes(), len(patterns)) for e in np.split(entries, first[1:])]
-    )
+    spans = pairwise([*first.tolist(), index.size])
+    pattern = np.array([patterns.setdefault(entries[a:b].tobytes(), len(patterns)) for a, b in spans])
 
     _, example, term_counts = np.unique(pattern, return_index=True, return_counts=True)
     kept = (term_counts >= least_terms) & (np.bincount(product)[example] >= least_rows)

@@ -2,43 +2,20 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
-from itertools import pairwise
+from dataclasses import replace
+from itertools import islice, pairwise
 
 import numpy as np
 
-from drodsl.arrays import Floats, Matrix
+from drodsl.arrays import Floats
 from drodsl_solvers.block.iteration import Iterate, Iteration, Outcome, Refresh
 from drodsl_solvers.block.options import Options
 from drodsl_solvers.block.parts import Batch, Shared
-from drodsl_solvers.block.plan import Plan
+from drodsl_solvers.block.samples import Samples, merged
 from drodsl_solvers.block.structure import Core
 
 _SHARED_WEIGHT = 0.1  # of all shared rows together, in the centring
-_BATCH_NUMBERS = 400_000  # a batch's factor, so that its arrays stay in the cache
 _THREADED_WORK = 1_000_000  # numbers read in one iteration, below which threads only wait for each other
-
-
-@dataclass(frozen=True, eq=False)
-class Samples:
-    """A block, or some of its samples."""
-
-    plan: Plan
-    data: Matrix
-    weights: Floats
-
-    @property
-    def work(self) -> int:
-        return self.data.size * self.plan.template.ports.margins + 4 * self.plan.width * self.weights.size
-
-    def rows(self, span: slice) -> Matrix:
-        return self.data if span.stop - span.start == self.weights.size else self.data[span]
-
-    def spans(self, least: int = 1) -> list[slice]:
-        """Equal batches."""
-        count = self.weights.size
-        batches = min(max(least, -(-count * self.plan.width // _BATCH_NUMBERS)), count)
-        return [slice(*ends) for ends in pairwise(np.linspace(0, count, batches + 1).astype(int).tolist())]
 
 
 def solve_whole(
@@ -54,11 +31,9 @@ def solve_whole(
     is_threaded = options.threads > 1 and work >= _THREADED_WORK
     threads = min(options.threads, 2 * work // _THREADED_WORK)
     spans = [block.spans(round(threads * block.work / work) if is_threaded else 1) for block in blocks]
-    batches = [
-        Batch(block.plan, block.rows(span), block.weights[span])
-        for block, own in zip(blocks, spans, strict=True)
-        for span in own
-    ]
+    places = [(k, span) for k, own in enumerate(spans) for span in own]
+    parts = [blocks[k].part(span) for k, span in places]
+    batches = [Batch(each) for each in ([[part] for part in parts] if is_threaded else merged(parts))]
     # Centred with the weight of a whole table each, the shared rows would bend the path far out of the way.
     count, total = sum(b.weights.size for b in blocks), sum(float(b.weights.sum()) for b in blocks)
     degree = max(sum(run.degree for run in core.layout.runs), 1)
@@ -69,18 +44,29 @@ def solve_whole(
     else:
         point, mu = start
         shared.resume(point.shared, point.shared_multipliers, mu)
-        places = [(number, span) for number, own in enumerate(spans) for span in own]
-        for batch, (k, span) in zip(batches, places, strict=True):
-            batch.resume(point.shared, point.locals[k][:, span], point.multipliers[k][:, span], mu)
+        waiting = iter(places)
+        for batch in batches:
+            taken = list(islice(waiting, len(batch.parts)))
+            own, multipliers = (
+                np.hstack([side[k][:, span] for k, span in taken])
+                for side in (point.locals, point.multipliers)
+            )
+            batch.resume(point.shared, own, multipliers, mu)
     outcome = iteration.run(refresh)
     ends = list(pairwise(np.cumsum([0, *map(len, spans)])))
 
-    def joined(arrays: list[Floats], sizes: list[int]) -> list[Floats]:
+    def joined(by_batch: list[Floats], sizes: list[int]) -> list[Floats]:
+        arrays = [
+            array[:, span] for batch, array in zip(batches, by_batch, strict=True) for _, span in batch.parts
+        ]
         return [
             np.hstack([np.zeros((size, 0)), *arrays[a:b]]) for size, (a, b) in zip(sizes, ends, strict=True)
         ]
 
     templates, point = [block.plan.template for block in blocks], outcome.point
-    own = joined(point.locals, [template.locals for template in templates])
-    multipliers = joined(point.multipliers, [template.entries.size for template in templates])
-    return replace(outcome, point=replace(point, locals=own, multipliers=multipliers))
+    by_block = replace(
+        point,
+        locals=joined(point.locals, [template.locals for template in templates]),
+        multipliers=joined(point.multipliers, [template.entries.size for template in templates]),
+    )
+    return replace(outcome, point=by_block)

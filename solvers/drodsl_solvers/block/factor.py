@@ -15,16 +15,22 @@ from drodsl_solvers.block.plan import Plan
 
 
 class Factor:
-    def __init__(self, plan: Plan, cones: Sequence[Cones], coefficients: Floats, weights: Floats) -> None:
-        """`coefficients` are the entries of A that vary by sample."""
+    def __init__(
+        self,
+        plan: Plan,
+        cones: Sequence[Cones],
+        coefficients: Floats,
+        weights: Floats,
+        spans: Sequence[slice],
+    ) -> None:
+        """`coefficients` are the entries of A that vary by sample. Each span of samples has its own ports."""
         self._plan = plan
-        self._entries = entries = np.repeat(
-            plan.initial[:, None], weights.size, axis=1
-        )  # becomes 1 / D and L
+        # These become 1 / D and L.
+        self._entries = entries = np.repeat(plan.initial[:, None], weights.size, axis=1)
         if cones:
             self._assemble(cones, coefficients)
         ports, pairs = plan.template.ports, plan.pattern.pairs
-        summed = np.zeros((ports.count, ports.count))
+        sums = [(span, np.zeros((ports.count, ports.count))) for span in spans]
         is_whole = False
         for front in plan.pattern.fronts:
             if front.phase and not is_whole:
@@ -41,15 +47,19 @@ class Factor:
             entries[front.updated] -= times(front.update, products)
             for run in front.outer:
                 where = front.others[run] - plan.signs.size
-                summed[np.ix_(where, where)] -= (scaled[run] * weights) @ columns[run].T
+                for span, summed in sums:
+                    summed[np.ix_(where, where)] -= (scaled[run, span] * weights[span]) @ columns[run, span].T
             columns[:] = scaled
         between, (first, second) = entries[len(entries) - len(pairs) :], pairs.T
-        totals = between @ weights
-        summed[first, second] += totals
-        summed[second, first] += totals * (first != second)
+        for span, summed in sums:
+            totals = between[:, span] @ weights[span]
+            summed[first, second] += totals
+            summed[second, first] += totals * (first != second)
         coupled = int(np.searchsorted(first, ports.margins))
         # The weighted Schur complements, as Ports.hessian takes them.
-        self.schur = pairs[:coupled], between[:coupled] * weights, summed
+        self.schur = [
+            (pairs[:coupled], between[:coupled, span] * weights[span], summed) for span, summed in sums
+        ]
 
     def _assemble(self, cones: Sequence[Cones], coefficients: Floats) -> None:
         plan, entries, samples = self._plan, self._entries, coefficients.shape[1]

@@ -13,10 +13,11 @@ import numpy as np
 
 from drodsl.arrays import Bools, Floats, Ints
 from drodsl.conic.solver import Status
-from drodsl_solvers.block.driver import Samples, solve_whole
+from drodsl_solvers.block.driver import solve_whole
 from drodsl_solvers.block.iteration import Iterate, Outcome
 from drodsl_solvers.block.options import Options
 from drodsl_solvers.block.pieces import Losses, Pieces, find_pieces
+from drodsl_solvers.block.samples import Samples
 from drodsl_solvers.block.smoothing import Estimate, Spread, approach, from_guess, with_model
 from drodsl_solvers.block.structure import Core
 

@@ -6,8 +6,10 @@ equations are (K + A' H A) dx = A' offset - g.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from itertools import accumulate, pairwise
 
 import numpy as np
 from scipy import sparse
@@ -17,7 +19,7 @@ from drodsl.conic.matrices import matrix, per_sample, summation, times
 from drodsl_solvers.block.cones import Aim, Cones
 from drodsl_solvers.block.factor import Factor
 from drodsl_solvers.block.layout import Run
-from drodsl_solvers.block.plan import Plan
+from drodsl_solvers.block.samples import Samples
 from drodsl_solvers.block.structure import Core
 
 
@@ -200,15 +202,19 @@ def _scaled_product(left: Matrix, factors: Floats, right: Matrix) -> Floats:
 
 
 class Batch(Part):
-    """Some samples of one block."""
+    """Some samples of one block, or of several whose plans have the same form."""
 
-    def __init__(self, plan: Plan, data: Matrix, weights: Floats) -> None:
+    def __init__(self, parts: Sequence[Samples]) -> None:
+        plan = self.plan = parts[0].plan
         template = self.template = plan.template
-        super().__init__(template.layout.runs, per_sample(template.constants, data), weights)
-        self.plan, self.data = plan, data
+        weights = np.concatenate([part.weights for part in parts])
+        constants = np.hstack([per_sample(part.plan.template.constants, part.data) for part in parts])
+        super().__init__(template.layout.runs, constants, weights)
+        ends = pairwise(accumulate((part.weights.size for part in parts), initial=0))
+        self.parts = [(part, slice(*span)) for part, span in zip(parts, ends, strict=True)]
         self.x = np.zeros((template.nodes, weights.size))
         self._mismatch = np.zeros((plan.long_terms.size, weights.size))
-        self._coefficients = per_sample(plan.varying, data)
+        self._coefficients = np.hstack([per_sample(plan.varying, part.data) for part in parts])
         links, shape = template.links, (template.nodes, template.nodes)
         ends = np.r_[links.row, links.slot], np.r_[links.slot, links.row]
         self._links = matrix(*ends, np.tile(links.value, 2), shape) if links.row.size else None
@@ -216,9 +222,20 @@ class Batch(Part):
     def resume(self, shared: Floats, own: Floats, multipliers: Floats, mu: float) -> None:
         """Starts near a known point instead, whose active rows have slacks of the order of mu."""
         self.x[: len(own)] = own
-        self.template.ports.values(self.data, shared, self.x[len(own) :])
+        self._read_ports(shared, self.x[len(own) :])
         self.rows += self._push(self.x)
         self._resume(multipliers, mu, 3 * mu)
+
+    def _read_ports(self, shared: Floats, out: Floats) -> None:
+        for part, span in self.parts:
+            part.plan.template.ports.values(part.data, shared, out[:, span])
+
+    def _in_shared(self, slopes: Floats) -> Floats:
+        """Slopes in the ports, summed as one in the shared variables."""
+        return reduce(
+            np.add,
+            (p.plan.template.ports.gradient(p.data, p.weights, slopes[:, span]) for p, span in self.parts),
+        )
 
     def _push(self, x: Floats) -> Floats:
         """A x."""
@@ -245,19 +262,23 @@ class Batch(Part):
         return Measures(
             float(template.cost @ (self.x[own] @ self.weights)),
             self.complementarity(),
-            template.ports.gradient(self.data, self.weights, gradient[own.stop :]),
+            self._in_shared(gradient[own.stop :]),
             float(((np.abs(gradient[own]) * np.maximum(np.abs(self.x[own]), 1)) @ self.weights).sum()),
         )
 
     def hessian(self, mu: float) -> Floats:
         self._linearize(mu)
-        self._factor = Factor(self.plan, self.cones, self._coefficients, self.weights)
-        return self.plan.bending_ports.hessian(self.data, *self._factor.schur)
+        spans = [span for _, span in self.parts]
+        self._factor = Factor(self.plan, self.cones, self._coefficients, self.weights, spans)
+        terms = zip(self.parts, self._factor.schur, strict=True)
+        return reduce(
+            np.add, (part.plan.bending_ports.hessian(part.data, *schur) for (part, _), schur in terms)
+        )
 
     def _reduce(self, right_side: Floats, mismatch: Floats | float = 0.0) -> Floats:
         self._work = self._factor.forward(right_side, -mismatch)
         self._ports = self._work[self.plan.terms + self.template.locals :]
-        return self.template.ports.gradient(self.data, self.weights, self._ports)
+        return self._in_shared(self._ports)
 
     def right_side(self, aim: Aim) -> Floats:
         self._is_new = True
@@ -272,7 +293,7 @@ class Batch(Part):
 
     def extend(self, shared: Floats) -> None:
         plan = self.plan
-        self.template.ports.values(self.data, shared, self._ports)
+        self._read_ports(shared, self._ports)
         step = self._factor.backward(self._work)
         self.dx = step if self._is_new else self.dx + step
         self.change = self._push(self.dx)

@@ -7,6 +7,7 @@ which solves "diagonal plus low rank" without forming it. Unknowns are numbered 
 """
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -73,6 +74,13 @@ class Plan:
         )
         self.into_long_terms = summation(self.long_members[1], self.long_terms.size)
         self.from_long_terms = summation(self.long_members[0], rows)
+
+    @cached_property
+    def form(self) -> object:
+        """Equal for blocks whose problems differ only in their constants and in what their ports read."""
+        t = self.template
+        runs = [(run.kind, run.dimension, run.emphasis.tobytes()) for run in t.layout.runs]
+        return t.entries.key(), t.links.key(), t.cost.tobytes(), t.ports.count, t.ports.margins, runs
 
     @property
     def width(self) -> int:

@@ -8,9 +8,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from drodsl.conic.program import Block, Program
-from drodsl_solvers.block.driver import Samples
 from drodsl_solvers.block.ordering import TooDense
 from drodsl_solvers.block.plan import Plan
+from drodsl_solvers.block.samples import Samples
 from drodsl_solvers.block.structure import Structure, analyse
 
 _MOST_SHARED = 6000  # a dense matrix of this order takes 290 MB

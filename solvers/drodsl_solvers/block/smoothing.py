@@ -15,10 +15,11 @@ import numpy as np
 
 from drodsl.arrays import Floats
 from drodsl.conic.solver import Status
-from drodsl_solvers.block.driver import Samples, solve_whole
+from drodsl_solvers.block.driver import solve_whole
 from drodsl_solvers.block.iteration import Iterate, Outcome
 from drodsl_solvers.block.options import Options
 from drodsl_solvers.block.pieces import Losses, Pieces
+from drodsl_solvers.block.samples import Samples
 from drodsl_solvers.block.structure import Core
 
 T = TypeVar("T")
@@ -45,7 +46,7 @@ class Spread:
         self.blocks: list[int] = []  # of each batch
         for number, (block, own) in enumerate(zip(blocks, pieces, strict=True)):
             spans = block.spans(round(min(threads, count / _LEAST_BATCH) * block.weights.size / count))
-            self.batches += [Losses(own, block.rows(span), block.weights[span]) for span in spans]
+            self.batches += [Losses(own, part.data, part.weights) for part in map(block.part, spans)]
             self.blocks += [number] * len(spans)
         self.weights = np.concatenate([block.weights for block in blocks])
 

@@ -1,0 +1,48 @@
+"""A block's samples with their plan, and how they are cut into batches."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from drodsl.arrays import Floats, Matrix
+from drodsl_solvers.block.plan import Plan
+
+_BATCH_NUMBERS = 400_000  # a batch's factor, so that its arrays stay in the cache
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """A block, or some of its samples."""
+
+    plan: Plan
+    data: Matrix
+    weights: Floats
+
+    @property
+    def work(self) -> int:
+        return self.data.size * self.plan.template.ports.margins + 4 * self.plan.width * self.weights.size
+
+    def part(self, span: slice) -> "Samples":
+        is_whole = span.stop - span.start == self.weights.size
+        return self if is_whole else Samples(self.plan, self.data[span], self.weights[span])
+
+    def spans(self, least: int = 1) -> list[slice]:
+        """Equal batches."""
+        count = self.weights.size
+        batches = min(max(least, -(-count * self.plan.width // _BATCH_NUMBERS)), count)
+        return [slice(*ends) for ends in pairwise(np.linspace(0, count, batches + 1).astype(int).tolist())]
+
+
+def merged(parts: list[Samples]) -> list[list[Samples]]:
+    """Small neighbours that differ only in their ports, as two classes do, share a batch and its overhead."""
+    batches: list[list[Samples]] = []
+    room = 0
+    for part in parts:
+        numbers = part.weights.size * part.plan.width
+        if not (batches and numbers <= room and batches[-1][0].plan.form == part.plan.form):
+            batches.append([])
+            room = _BATCH_NUMBERS
+        batches[-1].append(part)
+        room -= numbers
+    return batches
