@@ -11,7 +11,7 @@ from pygls.uris import to_fs_path
 from drodsl.diagnostics import Diagnostic, Span
 from drodsl.editor.completion import Kind, complete
 from drodsl.editor.document import Document
-from drodsl.editor.hover import hover
+from drodsl.editor.hover import Hover, hover
 
 _ICONS = {
     Kind.KEYWORD: types.CompletionItemKind.Keyword,
@@ -89,14 +89,23 @@ def _hover(params: types.HoverParams) -> types.Hover | None:
     document = server.documents.get(params.text_document.uri)
     if document is None or (found := hover(document, server.offset(document, params.position))) is None:
         return None
+    texts = server.client_capabilities.text_document
+    formats = texts.hover.content_format if texts and texts.hover else None
+    is_plain = formats and types.MarkupKind.Markdown not in formats
+    return types.Hover((_plain if is_plain else _markdown)(found), server.range(document, found.span))
+
+
+def _plain(found: Hover) -> types.MarkupContent:
+    """The facts come first, since Emacs echoes one line."""
+    facts = "; ".join(found.facts).replace(":;", ":")
+    return types.MarkupContent(types.MarkupKind.PlainText, f"{facts}\n{found.code}")
+
+
+def _markdown(found: Hover) -> types.MarkupContent:
     # The user's text stays text: no run of backticks in it can close the fence.
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", found.code))])
-    text = "\n\n".join(
-        [f"{fence}dro\n{found.code}\n{fence}", *(re.sub(r"([*_])", r"\\\1", f) for f in found.facts)]
-    )
-    return types.Hover(
-        types.MarkupContent(types.MarkupKind.Markdown, text), server.range(document, found.span)
-    )
+    parts = [f"{fence}dro\n{found.code}\n{fence}", *(re.sub(r"([*_])", r"\\\1", f) for f in found.facts)]
+    return types.MarkupContent(types.MarkupKind.Markdown, "\n\n".join(parts))
 
 
 @server.feature(types.TEXT_DOCUMENT_DEFINITION)

@@ -12,9 +12,13 @@ from drodsl.cli import main
 # The first name is one character, two UTF-16 units and four bytes. U+2028 ends no line.
 X = "\U0001d465"
 MODEL = f'\ufeffvar {X}[2]; param eps = 0.5 # ``` \u2028\r\ndata t = "t.csv"\r\nminimize l2({X}) + epz\r\n'
+HOVERS = {
+    "markdown": f"```dro\nl2({X})\n```\n\nA single number\n\nConvex in the decisions",
+    "plaintext": f"A single number; Convex in the decisions\nl2({X})",
+}
 
 
-async def session(folder, encoding, units):
+async def session(folder, encoding, units, markup):
     client, published = LanguageClient("test", "1"), asyncio.Queue()
 
     @client.feature(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)
@@ -37,8 +41,11 @@ async def session(folder, encoding, units):
     await client.start_io(sys.executable, "-m", "drodsl", "lsp", "--stdio")
     try:
         general = types.GeneralClientCapabilities(position_encodings=encoding and [encoding])
+        texts = types.TextDocumentClientCapabilities(
+            hover=types.HoverClientCapabilities(content_format=[markup])
+        )
         greeting = await client.initialize_async(
-            types.InitializeParams(types.ClientCapabilities(general=general))
+            types.InitializeParams(types.ClientCapabilities(general=general, text_document=texts))
         )
         assert greeting.capabilities.position_encoding == (encoding or "utf-16")
         client.initialized(types.InitializedParams())
@@ -52,7 +59,7 @@ async def session(folder, encoding, units):
 
         assert await change(MODEL.replace("epz", "eps"), 2) == []
         found = await client.text_document_hover_async(types.HoverParams(document, types.Position(2, 9)))
-        assert found.contents.value == f"```dro\nl2({X})\n```\n\nA single number\n\nConvex in the decisions"
+        assert (found.contents.kind, found.contents.value) == (markup, HOVERS[markup])
         assert found.range == place(2, 9, 13 + wide)
         target = await client.text_document_definition_async(
             types.DefinitionParams(document, types.Position(2, 99))
@@ -67,7 +74,7 @@ async def session(folder, encoding, units):
 
         await change('data t = "```"; report r = t', 4)
         found = await client.text_document_hover_async(types.HoverParams(document, types.Position(0, 5)))
-        assert found.contents.value.startswith('````dro\ndata t = "```"\n````\n')
+        assert markup == "plaintext" or found.contents.value.startswith('````dro\ndata t = "```"\n````\n')
 
         client.text_document_did_close(types.DidCloseTextDocumentParams(document))
         assert not (await published.get()).diagnostics
@@ -79,14 +86,17 @@ async def session(folder, encoding, units):
 
 
 @pytest.mark.parametrize(
-    ("encoding", "units"),
-    [(None, lambda text: len(text.encode("utf-16-le")) // 2), ("utf-8", lambda text: len(text.encode()))],
+    ("encoding", "units", "markup"),
+    [
+        (None, lambda text: len(text.encode("utf-16-le")) // 2, "markdown"),
+        ("utf-8", lambda text: len(text.encode()), "plaintext"),
+    ],
 )
-def test_a_session(tmp_path, encoding, units):
+def test_a_session(tmp_path, encoding, units, markup):
     folder = tmp_path / "my módels"
     folder.mkdir()
     (folder / "t.csv").write_text("price,a b\n1,2\n")
-    asyncio.run(asyncio.wait_for(session(folder, encoding, units), 120))
+    asyncio.run(asyncio.wait_for(session(folder, encoding, units, markup), 120))
 
 
 def test_without_the_extra(monkeypatch, capfd):
