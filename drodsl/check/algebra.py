@@ -10,8 +10,8 @@ from drodsl.check.faults import quote, too_big
 from drodsl.check.nodes import Nodes, is_finite, number_of
 from drodsl.ir import atoms
 from drodsl.ir import expressions as ex
-from drodsl.ir.curvature import sign_of, value_range
 from drodsl.ir.expressions import Constant, Expr
+from drodsl.ir.ranges import sign_of, value_range
 
 _ROUND_OFF = 1e-12  # of an eigenvalue of a matrix with a unit diagonal, for each of its rows
 

@@ -19,6 +19,10 @@ class Parameters:
     by_name_only: Sequence[str] = ()
     noun: str = "argument"  # also the errors' code
 
+    def nodes(self, call: tree.Call) -> dict[str, tree.Node]:
+        """The arguments as written, for a caller that reads them itself."""
+        return self.bind(call.arguments, call.span, lambda _, node: tree.ungrouped(node))
+
     def bind(
         self, arguments: Sequence[tree.Argument], span: Span, evaluate: Callable[[str, tree.Node], _Value]
     ) -> dict[str, _Value]:

@@ -17,7 +17,7 @@ from drodsl.check import (
     variables,
 )
 from drodsl.check.comparisons import Relation, difference, relations
-from drodsl.check.expressions import Typer, ungrouped
+from drodsl.check.expressions import Typer
 from drodsl.check.faults import each, together
 from drodsl.check.judges import Predictor
 from drodsl.check.metrics import declare as declare_metric
@@ -27,7 +27,7 @@ from drodsl.check.nodes import constant_of
 from drodsl.check.orientation import Orientation, Place
 from drodsl.check.params import override
 from drodsl.check.scope import Names, twice
-from drodsl.check.sets import Sets, norm_function, unsupported
+from drodsl.check.sets import Sets, norm_function
 from drodsl.check.tables import Tables
 from drodsl.diagnostics import Diagnostic, DroError, Span, error, suggest
 from drodsl.ir.expressions import Expr
@@ -107,10 +107,8 @@ class _Checker:
         )
         if not (self.objective or self._items or self.reports):
             end = len(self.tree.source.text.rstrip())
-            span, help = (
-                Span(self.tree.source, max(end - 1, 0), end),
-                "add `minimize`, `subject to` or `report`",
-            )
+            span = Span(self.tree.source, max(end - 1, 0), end)
+            help = "add `minimize`, `subject to` or `report`"
             raise error("objective", "the model asks for nothing", span, help=help)
         model = Model(
             self.tree.source,
@@ -127,7 +125,8 @@ class _Checker:
         )
         if self._predictors and self._waiting:
             span = next(iter(self._predictors.values())).span
-            raise unsupported("a `predictor` beside `recourse`", span, "write a model for each")
+            message = "a `predictor` beside `recourse` is not supported"
+            raise error("unsupported", message, span, help="write a model for each")
         if self._predictors:
             model = predictors.with_potentials(model, self._predictors, self._signatures)
             require_whole_tables(model)
@@ -228,10 +227,8 @@ class _Checker:
     def _objective(self, statement: tree.Objective) -> None:
         keyword, span = statement.keyword, statement.value.span
         if self._first_objective:
-            label, help = (
-                f"the first is on line {self._first_objective.line}",
-                "add them up, or bound one of them",
-            )
+            label = f"the first is on line {self._first_objective.line}"
+            help = "add them up, or bound one of them"
             raise error("objective", "a model has only one objective", keyword.span, label, help)
         self._first_objective = keyword.span
         value = self._value(statement.value)
@@ -251,7 +248,7 @@ class _Checker:
         self._items += 1
         word = item.name or tree.Word(item.span, "NAME", f"constraint_{self._items}")
         self._taken.add(word.text)
-        n, body = self.typer.at(item.body.span), ungrouped(item.body)
+        n, body = self.typer.at(item.body.span), tree.ungrouped(item.body)
 
         def settle(excess: Expr, sign: str) -> None:
             demand = convexity.EQUATION if sign == "==" else convexity.INEQUALITY

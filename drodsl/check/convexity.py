@@ -10,7 +10,7 @@ from drodsl.ir.curvature import Curvature, bend, curvature, slopes
 from drodsl.ir.expressions import Expr, Uses
 
 _WANTED = {1: "convex", -1: "concave", 0: "affine"}
-AS_DATA = "declare the column `given` if the adversary need not move it"
+_AS_DATA = "declare the column `given` if the adversary need not move it"
 
 
 @dataclass(frozen=True)
@@ -69,17 +69,19 @@ def _explain(node: Expr, own: Curvature, sign: int | None, demand: Demand) -> tu
         if in_decisions:
             fix = "make one factor a `param`; a square is `u^2`, and `u @ S @ u` needs a semidefinite `S`"
             return "both factors depend on the decisions", fix
-        return "both factors are random", AS_DATA
+        return "both factors are random", _AS_DATA
     if isinstance(node, ex.Apply) and own is Curvature.NEITHER:
+        if node.atom is not atoms.RAISE:
+            return "this is neither convex nor concave", "apply it to constants or `given` values only"
         if node.parameter == -1:
-            fix = "in a constraint, multiply both sides by the divisor" if in_decisions else AS_DATA
+            fix = "in a constraint, multiply both sides by the divisor" if in_decisions else _AS_DATA
             return f"this divides by {'a decision' if in_decisions else 'a random value'}", fix
         if node.parameter > 1:
             return "the base of this power can be negative", f"write `abs(u)^{node.parameter:g}`"
         return f"the power {node.parameter:g} has no convex form here", "use `sqrt`, `log` or a power above 1"
     fix = "check its sign" if demand.sign else "use `<=` or `>=`"
     if not in_decisions:
-        fix = AS_DATA
+        fix = _AS_DATA
     if isinstance(node, ex.Extreme):
         label = f"a {'maximum' if node.sign > 0 else 'minimum'} of affine pieces is {own.value}"
         written = node.span.text.partition("(")[0].strip()
@@ -91,10 +93,8 @@ def _explain(node: Expr, own: Curvature, sign: int | None, demand: Demand) -> tu
         label = f"the {'highest' if node.direction > 0 else 'lowest'} value over a set is {own.value}"
         fix = f"did you mean `worst({node.ambiguity.name})`?" if sign else fix
     elif isinstance(node, ex.Risk):
-        label, fix = (
-            "a CVaR is convex",
-            "the mean of the smallest values is `-CVaR[-X, level]`" if sign else fix,
-        )
+        label = "a CVaR is convex"
+        fix = "the mean of the smallest values is `-CVaR[-X, level]`" if sign else fix
     else:
         label = f"this is {own.value}"
     if sign and sign != demand.sign:
@@ -106,8 +106,7 @@ def _explain(node: Expr, own: Curvature, sign: int | None, demand: Demand) -> tu
 def _explain_slope(node: Expr, arg: Expr, shape: Curvature) -> tuple[str, str]:
     if isinstance(node, ex.Apply):
         label = f"{quote(arg.span)} is {shape.value} and can have either sign"
-        is_size = node.atom.trend is atoms.Trend.WITH_SIZE
-        return label, "keep one side only, as in `max(u, 0)`" if is_size else "give it an affine argument"
+        return label, "keep one side only, as in `max(u, 0)`"
     factor = node.args[node.args[0] is arg]
     label = f"{quote(arg.span)} is {shape.value}, and its factor {quote(factor.span)} can have either sign"
     if Uses.RANDOM in factor.uses:
@@ -130,7 +129,7 @@ def require_biaffine(node: Expr, reason: str, seen: set[Expr]) -> None:
                             "this product of a decision and a random value has no convex reformulation",
                             node.span,
                             f"{quote(factor.span)} is not affine",
-                            f"{reason} needs both factors to be affine; {AS_DATA}",
+                            f"{reason} needs both factors to be affine; {_AS_DATA}",
                         )
     for arg in node.args:
         require_biaffine(arg, reason, seen)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from drodsl.check import convexity
 from drodsl.check.comparisons import difference, relations
-from drodsl.check.expressions import Typer, ungrouped
+from drodsl.check.expressions import Typer
 from drodsl.check.faults import each
 from drodsl.check.measures import find_leaf, inside_mean, is_plain_mean, one_table
 from drodsl.check.nodes import Nodes, require_finite
@@ -46,7 +46,7 @@ def bounds(typer: Typer, node: tree.Node) -> tuple[tuple[Membership, ...], str]:
     tables: set[str] = set()
 
     def members(item: tree.Node) -> list[Membership]:
-        n, body = typer.at(item.span), ungrouped(item)
+        n, body = typer.at(item.span), tree.ungrouped(item)
         sides = typer.values(
             body.operands if isinstance(body, tree.Comparison) else (body,), typer.names.scope
         )

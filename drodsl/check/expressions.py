@@ -4,7 +4,7 @@ from dataclasses import replace
 from math import inf, isinf
 
 from drodsl import limits
-from drodsl.check import algebra, measures, networks, shapes
+from drodsl.check import algebra, extrema, measures, networks, shapes
 from drodsl.check.arguments import Parameters
 from drodsl.check.faults import each, quote, together
 from drodsl.check.functions import LP, Builtin, norm_function
@@ -20,12 +20,7 @@ from drodsl.syntax import tree
 
 _PRODUCTS = {"*": algebra.times, "/": algebra.divide, "@": algebra.dot}
 _DIRECTIONS = {"worst": 0, "highest": 1, "lowest": -1}
-
-
-def ungrouped(node: tree.Node) -> tree.Node:
-    while isinstance(node, tree.Group):
-        node = node.inner
-    return node
+_USAGES = {Measure.MEAN: "E[X]", Measure.CVAR: "CVaR[X, 0.95]", Measure.PROBABILITY: "Prob[a >= b]"}
 
 
 class Typer:
@@ -114,7 +109,7 @@ class Typer:
             help = f"compare it with its label, as in `zero_one({name.text}, {meaning.label.name})`"
         elif isinstance(meaning, Measure):
             help = f"write `{name.text}[...]`"
-        elif isinstance(meaning, Support | measures.DeclaredSet):
+        elif isinstance(meaning, Support | extrema.DeclaredSet):
             help = f"use it in `worst({name.text}) ...`"
         else:
             help = "name the columns that you need, with `random x = t[a, b]` or `given g = t[c]`"
@@ -129,23 +124,22 @@ class Typer:
             if isinstance(meaning, Measure):
                 help = f"use square brackets: `{node.text}[...]`"
             raise self.names.misuse(node, scope, "a function", help)
-        is_named = isinstance(node, tree.Call) and isinstance(node.function, tree.Name)
-        called = self.function(node.function, scope) if isinstance(node, tree.Call) and is_named else None
-        if isinstance(node, tree.Call) and isinstance(called, MetricJudge):
-            return with_arguments(self.names, scope, node)
-        if isinstance(node, tree.Call) and called is LP:
-            given = Parameters("lp", ("p",), ("p",)).bind(
-                node.arguments, node.span, lambda _, p: self.value(p, scope)
-            )
-            order = number_of(given["p"], "the order of `lp`", node.span)
-            if order is not None and order < 1:
-                help = "below 1 it is not a norm, and not convex"
-                raise error(
-                    "norm", f"the order of `lp` must be at least 1, not {order:g}", node.span, help=help
-                )
-            return norm_function(f"lp({order or 2:g})", order or 2.0)
+        if isinstance(node, tree.Call) and isinstance(node.function, tree.Name):
+            called = self.function(node.function, scope)
+            if isinstance(called, MetricJudge):
+                return with_arguments(self.names, scope, node)
+            if called is LP:
+                return self._lp(node, scope)
         help = "put `*` before the parenthesis to multiply"
         raise error("type", f"{quote(node.span)} is not a function", node.span, help=help)
+
+    def _lp(self, call: tree.Call, scope: Scope) -> Builtin:
+        given = Parameters("lp", ("p",), ("p",)).nodes(call)
+        order = number_of(self.value(given["p"], scope), "the order of `lp`", call.span)
+        if order is not None and order < 1:
+            message = f"the order of `lp` must be at least 1, not {order:g}"
+            raise error("norm", message, call.span, help="below 1 it is not a norm, and not convex")
+        return norm_function(f"lp({order or 2:g})", order or 2.0)
 
     def _call(self, call: tree.Call, scope: Scope, n: Nodes) -> Expr:
         try:
@@ -188,9 +182,7 @@ class Typer:
         if isinstance(judge, MetricJudge):
             judge.require_arguments(n)
         optional = ("positive",) if isinstance(judge, MetricJudge) else ()
-        given = Parameters(judge.name, judge.parameters, judge.parameters, optional).bind(
-            call.arguments, call.span, lambda _, node: ungrouped(node)
-        )
+        given = Parameters(judge.name, judge.parameters, judge.parameters, optional).nodes(call)
         if isinstance(judge, MetricJudge):
             judge = MetricJudge.of(judge.definition, given.get("positive"))
         name, help = given[guess], "declare `predictor guess of y`, and pass it before the label"
@@ -223,10 +215,7 @@ class Typer:
         return index(n, base, each(subscript, node.subscripts))
 
     def _measure(self, measure: Measure, node: tree.Index, scope: Scope, n: Nodes) -> Expr:
-        usage = {Measure.MEAN: "E[X]", Measure.CVAR: "CVaR[X, 0.95]", Measure.PROBABILITY: "Prob[a >= b]"}[
-            measure
-        ]
-        count = usage.count(",") + 1
+        usage, count = _USAGES[measure], 2 if measure is Measure.CVAR else 1
         if len(node.subscripts) != count or any(isinstance(part, tree.Slice) for part in node.subscripts):
             takes = "a value and a level" if count == 2 else "one argument"
             raise n.error("argument", f"`{measure.value}` takes {takes}", f"write `{usage}`")
@@ -238,10 +227,10 @@ class Typer:
             if measure is Measure.MEAN:
                 return measures.mean(n, operand)
             return measures.cvar(n, operand, level[0], node.subscripts[1].span)
-        event, quantifier = ungrouped(node.subscripts[0]), "all"
+        event, quantifier = tree.ungrouped(node.subscripts[0]), "all"
         match event:
             case tree.Call(function=tree.Name(text="any" | "all" as quantifier), arguments=(argument,)):
-                event = ungrouped(argument.value)
+                event = tree.ungrouped(argument.value)
         if not isinstance(event, tree.Comparison):
             raise error("type", "`Prob` needs a comparison", event.span, help=f"write `{usage}`")
         return measures.probability(
@@ -251,13 +240,13 @@ class Typer:
     def _extremum(self, node: tree.Extremum, scope: Scope, n: Nodes) -> Expr:
         try:
             over = self.names.find(node.over, scope)
-            if not isinstance(over, Support | measures.DeclaredSet):
+            if not isinstance(over, Support | extrema.DeclaredSet):
                 help = "declare one, as in `ambiguity P = wasserstein(radius = 0.1)`"
                 raise self.names.misuse(node.over, scope, "an ambiguity set or a support", help)
         except DroError as failure:
             self._fail_with(failure, (node.operand,), scope)
             raise
-        return measures.extremum(n, over, _DIRECTIONS[node.keyword.text], self.value(node.operand, scope))
+        return extrema.extremum(n, over, _DIRECTIONS[node.keyword.text], self.value(node.operand, scope))
 
 
 def _joined(first: tree.Node, last: tree.Node) -> Span:

@@ -9,8 +9,8 @@ from drodsl.check import algebra, shapes
 from drodsl.check.indexing import class_count, one_hot
 from drodsl.check.nodes import Nodes, constant_of, number_of
 from drodsl.ir import atoms
-from drodsl.ir.curvature import value_range
 from drodsl.ir.expressions import Expr
+from drodsl.ir.ranges import value_range
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ import numpy as np
 from drodsl import limits
 from drodsl.arrays import Floats
 from drodsl.check.arguments import Parameters
-from drodsl.check.expressions import Typer, ungrouped
+from drodsl.check.expressions import Typer
 from drodsl.check.faults import each
 from drodsl.check.nodes import constant_of, require_finite
-from drodsl.check.tables import Table, Tables
+from drodsl.check.tables import Table, Tables, columns_in
 from drodsl.diagnostics import Diagnostic, DroError, error, suggest
 from drodsl.ir.expressions import Constant, Expr, Shape
 from drodsl.ir.marginals import Declared, Marginals, coin_flips, improper
@@ -24,16 +24,14 @@ _Rows = list[Floats] | None  # None while they await the data
 
 
 def declare(typer: Typer, tables: Tables, statement: tree.Definition) -> Expr:
-    call, name = ungrouped(statement.value), statement.name.text
+    call, name = tree.ungrouped(statement.value), statement.name.text
     if not (isinstance(call, tree.Call) and isinstance(call.function, tree.Name)):
         help = "write `discrete(values, probs)` or `bernoulli(probs)`"
         raise error("marginal", "a distribution is needed after `~`", call.span, help=help)
     if (family := call.function.text) not in _FAMILIES:
         help = suggest(family, _FAMILIES, "distributions")
         raise error("marginal", f"unknown distribution `{family}`", call.function.span, help=help)
-    given = Parameters(family, _FAMILIES[family], _FAMILIES[family], _KEYS).bind(
-        call.arguments, call.span, lambda _, node: ungrouped(node)
-    )
+    given = Parameters(family, _FAMILIES[family], _FAMILIES[family], _KEYS).nodes(call)
     table = next(filter(None, (_table_of(typer, node) for node in given.values())), None)
     shape, marginals = _listed(table, name, given) if table else _written(typer, name, given)
     random = tables.without_samples(statement, shape)
@@ -64,15 +62,12 @@ def _table_of(typer: Typer, node: tree.Node) -> Table | None:
 
 
 def _columns(table: Table, node: tree.Node, what: str, count: int) -> tuple[Column, ...]:
-    is_own = isinstance(node, tree.Index) and node.base.span.text == table.name
-    written = node.subscripts if isinstance(node, tree.Index) and is_own else ()
-    if len(written) != count or not all(
-        isinstance(c, tree.Name | tree.String | tree.Number) for c in written
-    ):
+    columns = columns_in(node) if isinstance(node, tree.Index) and node.base.span.text == table.name else ()
+    if len(columns) != count:
         wanted, example = ("one column", "column") if count == 1 else ("two columns", "from, to")
         message = f"{what} must be {wanted} of table `{table.name}`"
         raise error("marginal", message, node.span, help=f"write `{table.name}[{example}]`")
-    return tuple(Column(c.text if isinstance(c, tree.String) else c.span.text, c.span) for c in written)
+    return columns
 
 
 def _listed(table: Table, name: str, given: dict[str, tree.Node]) -> tuple[Shape, Marginals | None]:

@@ -1,30 +1,22 @@
-"""`E`, `CVaR` and `Prob`, and `worst`, `highest` and `lowest` before them."""
+"""`E`, `CVaR` and `Prob`, and how those of a vector come apart into single numbers."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import islice, pairwise
-from math import isnan, nan
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from math import nan
 
 import numpy as np
 
 from drodsl import limits
-from drodsl.check import algebra, components, shapes
+from drodsl.check import algebra, shapes
 from drodsl.check.faults import Overrun, too_big
 from drodsl.check.nodes import Nodes, number_of
-from drodsl.diagnostics import DroError, Span, error
+from drodsl.diagnostics import Span, error
 from drodsl.ir import expressions as ex
-from drodsl.ir.curvature import is_probability
 from drodsl.ir.expressions import Constant, Expr, Measure, Risk, RiskTerm, Uses
-from drodsl.ir.sets import Ambiguity, SetSignature, Support
+from drodsl.ir.sets import Ambiguity
 from drodsl.ir.tables import NO_TABLE
 from drodsl.syntax.tree import Word
-
-
-@dataclass(frozen=True, eq=False)
-class DeclaredSet:
-    ambiguity: Ambiguity  # its declared norms are still functions, to be sized for a table
-    signature: SetSignature
-    tables: Mapping[str, str]  # of the options that belong to one
 
 
 def find_leaf(node: Expr, kinds: Uses) -> Expr:
@@ -45,7 +37,7 @@ def one_table(n: Nodes, tables: set[str], what: str) -> str:
     return tables.pop()
 
 
-def _risk(
+def risk_of(
     n: Nodes, terms: Sequence[tuple[RiskTerm, Expr]], ambiguity: Ambiguity | None = None, direction: int = 0
 ) -> Expr:
     kinds, args = zip(*terms, strict=True)
@@ -64,7 +56,7 @@ def _risk(
 
 
 def mean(n: Nodes, operand: Expr) -> Expr:
-    return _risk(n, [(RiskTerm(1.0, Measure.MEAN), operand)]) if operand.uses & Uses.SAMPLE else operand
+    return risk_of(n, [(RiskTerm(1.0, Measure.MEAN), operand)]) if operand.uses & Uses.SAMPLE else operand
 
 
 def cvar(n: Nodes, operand: Expr, level: Expr, span: Span) -> Expr:
@@ -76,8 +68,8 @@ def cvar(n: Nodes, operand: Expr, level: Expr, span: Span) -> Expr:
     if not operand.uses & Uses.SAMPLE:
         return operand
     term = RiskTerm(1.0, Measure.CVAR, nan if share is None else share)
-    return _entrywise(
-        n, operand, lambda entry: _risk(n, [(term, entry)]) if entry.uses & Uses.SAMPLE else entry
+    return entrywise(
+        n, operand, lambda entry: risk_of(n, [(term, entry)]) if entry.uses & Uses.SAMPLE else entry
     )
 
 
@@ -115,124 +107,13 @@ def _event(n: Nodes, margin: Expr, strict: bool) -> Expr:
     return n.finish(Risk(shape=(), span=n.span, args=(margin,), terms=terms, table=table))
 
 
-def extremum(n: Nodes, over: Support | DeclaredSet, direction: int, operand: Expr) -> Expr:
-    if isinstance(over, Support):
-        return _over_points(n, over, direction, operand)
-    if operand.uses & Uses.SAMPLE:
-        leaf, name = find_leaf(operand, Uses.SAMPLE), over.ambiguity.name
-        message = f"`{leaf.span.text}` needs a measure, since `{name}` is a set of distributions"
-        raise error(
-            "random", message, leaf.span, help=f"write `worst({name}) E[...]`, or use `CVaR` or `Prob`"
-        )
-    return _entrywise(n, operand, lambda entry: _over_distributions(n, over, direction, entry))
-
-
-def _over_points(n: Nodes, support: Support, direction: int, operand: Expr) -> Expr:
-    if operand.uses & (Uses.GIVEN | Uses.LABEL):
-        leaf = find_leaf(operand, Uses.GIVEN | Uses.LABEL)
-        message = f"`{leaf.span.text}` belongs to a sample, and the support `{support.name}` has no samples"
-        raise error("random", message, leaf.span, help="declare it `random`, or use an ambiguity set")
-    if Uses.RANDOM not in operand.uses and Uses.RISK in operand.uses:
-        help = f"leave the measure out, or make `{support.name}` the `support` of an ambiguity set"
-        raise n.error("set", f"`{support.name}` is a support, so it holds points and not distributions", help)
-    for table in sorted(n.ledger.extent(operand).tables - {support.table}):
-        message = f"the support `{support.name}` is on {table_name(support.table)}, not {table_name(table)}"
-        raise n.error("table", message, "use a support on the same random values")
-    ambiguity = Ambiguity(
-        support.name, "support", {"support": support}, {"support": support.span}, support.span
-    )
-
-    def build(entry: Expr) -> Expr:
-        if Uses.RANDOM not in entry.uses:
-            return entry
-        return _risk(n, [(RiskTerm(1.0, Measure.POINT), entry)], ambiguity, direction)
-
-    return _entrywise(n, operand, build)
-
-
-def _over_distributions(n: Nodes, over: DeclaredSet, direction: int, operand: Expr) -> Expr:
-    parts = list(islice(_terms(n, operand, 1.0), limits.RISK_ENTRIES + 1))
-    if len(parts) > limits.RISK_ENTRIES:
-        message = f"this sum has more than {limits.RISK_ENTRIES:,} terms"
-        raise n.error("limit", message, "add up the values inside one `E[...]`")
-    risks = [(weight, node) for weight, node in parts if isinstance(node, Risk)]
-    certain = [_weighted(n, weight, node) for weight, node in parts if not isinstance(node, Risk)]
-    if not risks:
-        return operand
-    _require_fit(n, over, [risk for _, risk in risks])
-    weight, first = risks[0]
-    if is_probability(first):
-        if over.signature.has_one_member and weight < 0 and first.args[0].shape:
-            certain = [n.add(*certain, n.constant(weight))]
-            weight, first = -weight, components.complement(n, first)
-        direction *= -1 if weight < 0 else 1
-        risk = n.finish(replace(first, span=n.span, ambiguity=over.ambiguity, direction=direction))
-        return n.add(*certain, _weighted(n, weight, risk))
-    terms = [(replace(risk.terms[0], weight=weight), risk.args[0]) for weight, risk in risks]
-    return n.add(_risk(n, terms, over.ambiguity, direction), *certain)
-
-
-def _require_fit(n: Nodes, over: DeclaredSet, risks: list[Risk]) -> None:
-    name, signature = over.ambiguity.name, over.signature
-    table = one_table(n, {risk.table for risk in risks}, f"this use of `{name}`")
-    for risk in risks:
-        if (measure := risk.terms[0].measure) not in signature.measures:
-            taken = " and ".join(sorted(f"`{each.value}`" for each in signature.measures))
-            message = f"`{signature.name}` does not take `{measure.value}`"
-            raise error("set", message, risk.span, help=f"it takes {taken}; `wasserstein` and `kl` take all")
-        if signature.needs_marginals:
-            components.require_components(n, signature.name, risk)
-        if is_probability(risk) and len(risks) > 1:
-            message = "a probability cannot share its distribution with other terms"
-            raise error("set", message, risk.span, help=f"give it a `worst({name})` of its own")
-    if table == NO_TABLE and signature.needs_samples:
-        help = "take them from a table, or use a bare support, as in `worst(X) (...)`"
-        raise n.error("random", f"`{signature.name}` needs samples, and these random values have none", help)
-    for option, other in over.tables.items():
-        if other != table:
-            message = f"the `{option}` of `{name}` is on {table_name(other)}, not {table_name(table)}"
-            raise n.error("table", message, "declare one set for each table")
-
-
-def _weighted(n: Nodes, weight: float, node: Expr) -> Expr:
-    return n.multiply(n.unknown(), node) if isnan(weight) else n.scale(weight, node)
-
-
-def _terms(n: Nodes, node: Expr, weight: float) -> Iterator[tuple[float, Expr]]:
-    """A single number as a weighted sum of plain measures, and of terms that hold no measure."""
-    if np.isinf(weight):
-        raise n.error("value", "the weight of a term is not finite", "look for an overflow")
-    split = algebra.split_factor(node)
-    if Uses.RISK not in node.uses or (isinstance(node, Risk) and node.ambiguity is None):
-        yield weight, node
-    elif isinstance(node, ex.Add):
-        for arg in node.args:
-            yield from _terms(n, arg, weight)
-    elif split:
-        yield from _terms(n, split[1], weight * (nan if split[0].value is None else float(split[0].value)))
-    elif (inside := inside_mean(n, node)) is not None:
-        yield weight, mean(n, inside)
-    elif vector := algebra.summed(n, node):
-        for at in _positions(n, vector):
-            yield from _terms(n, _entry(n, vector, at), weight)
-    elif isinstance(node, ex.Take) and (entry := _picked(n, node)):
-        yield from _terms(n, entry, weight)
-    else:
-        raise _not_a_sum(node)
-
-
-def _not_a_sum(node: Expr) -> DroError:
-    if isinstance(node, Risk):
-        return error(
-            "set", "this measure already has a set", node.span, help="move it outside the parentheses"
-        )
-    return error(
-        "set",
-        "one distribution can serve only a sum of measures with constant weights",
-        node.span,
-        "this is not such a sum",
-        "move it outside, as in `max(worst(P) E[a], worst(P) E[b])`",
-    )
+def complement(n: Nodes, risk: Risk) -> Risk:
+    """The probability of the opposite event, which is lowest where this one is highest."""
+    (margin,), event = risk.args, replace(risk.terms[0], strict=not risk.terms[0].strict)
+    largest = margin if shapes.size(margin.shape) == 1 else n.extreme(1, margin)
+    opposite = replace(risk, args=(n.scale(-1, largest),), terms=(event,), direction=-risk.direction)
+    n.finish(opposite)
+    return opposite
 
 
 def inside_mean(n: Nodes, node: Expr) -> Expr | None:
@@ -254,7 +135,7 @@ def is_plain_mean(risk: Risk) -> bool:
     return risk.ambiguity is None and risk.terms[0].measure is Measure.MEAN
 
 
-def _positions(n: Nodes, node: Expr) -> Sequence[int | None]:
+def flat_positions(n: Nodes, node: Expr) -> Sequence[int | None]:
     """Of its entries. While their number awaits the data, None stands for any of them."""
     count = shapes.size(node.shape)
     n.ledger.risk_entries += count or 0
@@ -267,39 +148,36 @@ def _positions(n: Nodes, node: Expr) -> Sequence[int | None]:
     return [None] if count is None else range(count)
 
 
-def _entrywise(n: Nodes, node: Expr, build: Callable[[Expr], Expr]) -> Expr:
+def entrywise(n: Nodes, node: Expr, build: Callable[[Expr], Expr]) -> Expr:
     if not node.shape:
         return build(node)
     if isinstance(node, Constant):
         return node
-    stack = n.stack([build(_entry(n, node, at)) for at in _positions(n, node)])
+    stack = n.stack([build(entry_at(n, node, at)) for at in flat_positions(n, node)])
     return stack if stack.shape == node.shape else n.take(stack, n.positions(node.shape), node.shape)
 
 
-def _picked(n: Nodes, node: ex.Take) -> Expr | None:
-    entry = _entry(n, node, 0)
-    return None if isinstance(entry, ex.Take) else entry
-
-
-def _entry(n: Nodes, node: Expr, at: int | None) -> Expr:
+def entry_at(n: Nodes, node: Expr, at: int | None) -> Expr:
     """The entry at a flat position, with the index moved inside the sums and products of measures."""
     if isinstance(node, ex.Take) and Uses.RISK in node.uses:
-        return _entry(n, node.args[0], None if at is None or node.index is None else int(node.index.flat[at]))
+        return entry_at(
+            n, node.args[0], None if at is None or node.index is None else int(node.index.flat[at])
+        )
     if not node.shape:
         return node
     if shapes.size(node.shape) is None:
         at = None
     if isinstance(node, ex.Stack):
         if at is None:
-            return n.multiply(n.unknown(), _entry(n, node.args[0], None))
+            return n.multiply(n.unknown(), entry_at(n, node.args[0], None))
         row, at = divmod(at, int(np.prod(node.dims[1:])))
-        return _entry(n, node.args[row], _before_broadcast(at, node.shape[1:], node.args[row].shape))
+        return entry_at(n, node.args[row], _before_broadcast(at, node.shape[1:], node.args[row].shape))
     if Uses.RISK in node.uses:
         if isinstance(node, ex.Add | ex.Multiply):
-            args = [_entry(n, arg, _before_broadcast(at, node.shape, arg.shape)) for arg in node.args]
+            args = [entry_at(n, arg, _before_broadcast(at, node.shape, arg.shape)) for arg in node.args]
             return n.add(*args) if isinstance(node, ex.Add) else n.multiply(*args)
         if isinstance(node, Risk):
-            return mean(Nodes(n.ledger, node.span), _entry(n, node.args[0], at))
+            return mean(Nodes(n.ledger, node.span), entry_at(n, node.args[0], at))
     return n.take(node, None if at is None else np.array(at))
 
 

@@ -97,7 +97,7 @@ def _distances(places: Ints) -> Costs:
 
 
 def _ordinal(_: Typer, name: str, call: tree.Call) -> Judge:
-    given = Parameters("ordinal", ("order",), ("order",)).bind(call.arguments, call.span, lambda _, v: v)
+    given = Parameters("ordinal", ("order",), ("order",)).nodes(call)
     order = _listed([given["order"]])
     return _judge(name, lambda classes, _: _distances(_positions(order, classes, given["order"].span)))
 
@@ -120,9 +120,7 @@ def _taxonomy(_: Typer, name: str, call: tree.Call) -> Judge:
 
 
 def _costs(typer: Typer, name: str, call: tree.Call) -> Judge:
-    given = Parameters("costs", ("matrix",), ("matrix",), ("extra", "order")).bind(
-        call.arguments, call.span, lambda _, node: node
-    )
+    given = Parameters("costs", ("matrix",), ("matrix",), ("extra", "order")).nodes(call)
     span = given["matrix"].span
     matrix = constant_of(typer.value(given["matrix"], typer.names.scope), "the costs", span)
     require_finite(matrix, span)

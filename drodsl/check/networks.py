@@ -30,7 +30,7 @@ _NODES_NAMED = 20
 
 def call(typer: Typer, function: Builtin, written: tree.Call, scope: Scope) -> ex.Expr:
     n, keys = typer.at(written.span), function.parameters
-    given = Parameters(function.name, keys, keys).bind(written.arguments, written.span, lambda _, node: node)
+    given = Parameters(function.name, keys, keys).nodes(written)
     named = given["network"]
     table = typer.names.find(named, scope) if isinstance(named, tree.Name) else None
     if not (isinstance(table, Table) and table.listing and table.listing.ends):

@@ -17,10 +17,11 @@ from drodsl.check.faults import Overrun, quote, too_big
 from drodsl.diagnostics import DroError, Span, error
 from drodsl.ir import atoms
 from drodsl.ir import expressions as ex
-from drodsl.ir.curvature import is_affine, sign_of, trend, value_range
+from drodsl.ir.curvature import is_affine, trend
 from drodsl.ir.evaluate import Evaluator
 from drodsl.ir.expressions import Constant, Expr, Shape
 from drodsl.ir.marginals import Declared
+from drodsl.ir.ranges import sign_of, value_range
 
 _FLOPS_PER_ENTRY = 200  # a matrix product does about this many in the time that it takes to fill one entry
 

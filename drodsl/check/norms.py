@@ -12,9 +12,10 @@ from drodsl.check.scope import Function, Scope
 from drodsl.diagnostics import DroError
 from drodsl.ir import atoms
 from drodsl.ir import expressions as ex
-from drodsl.ir.curvature import is_affine, sign_of
+from drodsl.ir.curvature import is_affine
 from drodsl.ir.evaluate import Evaluator, Outcomes
 from drodsl.ir.expressions import Expr, Uses
+from drodsl.ir.ranges import sign_of
 from drodsl.ir.rewrite import nodes
 from drodsl.ir.sets import Norm
 

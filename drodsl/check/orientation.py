@@ -55,15 +55,9 @@ class Orientation:
         require_finite(node, span)
         if node.uses & Uses.SAMPLE and place is not Place.EACH_OUTCOME:
             leaf = measures.find_leaf(node, Uses.SAMPLE)
-            name = leaf.span.text
+            message = f"`{leaf.span.text}` varies with the outcome, but stands outside any measure"
             help = "put it inside `E[...]`, `CVaR[...]` or `Prob[...]`, or after `worst(X)` with a support"
-            raise error(
-                "random",
-                f"`{name}` varies with the outcome, but stands outside any measure",
-                leaf.span,
-                "",
-                help,
-            )
+            raise error("random", message, leaf.span, help=help)
         self._moved.clear()
         node = self._orient(node, demand.sign if demand else 0, _Context(place))
         if demand:
@@ -98,11 +92,7 @@ class Orientation:
         is_chance = is_probability(risk) and context.place is Place.CONSTRAINT
         if is_chance and polarity == -1 and risk.args[0].shape in ((), (1,)):
             # A chance constraint always bounds a probability from above: that of the opposite event.
-            event = replace(risk.terms[0], strict=not risk.terms[0].strict)
-            opposite = replace(
-                risk, args=(n.scale(-1, risk.args[0]),), terms=(event,), direction=-risk.direction
-            )
-            return n.subtract(n.constant(1), self._risk(_finished(n, opposite), 1, context))
+            return n.subtract(n.constant(1), self._risk(measures.complement(n, risk), 1, context))
         direction: int | None = 0
         ambiguity, moves_values = None, False
         if risk.ambiguity:
@@ -115,9 +105,8 @@ class Orientation:
             replace(term, threshold=self._threshold(risk.span)) if term.measure is Measure.CVAR else term
             for term in risk.terms
         )
-        result = _finished(
-            n, replace(risk, args=args, terms=terms, ambiguity=ambiguity, direction=direction or 0)
-        )
+        result = replace(risk, args=args, terms=terms, ambiguity=ambiguity, direction=direction or 0)
+        n.finish(result)
         if is_chance and Uses.DECISION in result.uses and polarity is not None:
             _require_chance(n, result, polarity)
         if ambiguity and direction:
@@ -133,11 +122,6 @@ class Orientation:
 
 def _has_sides(risk: Risk) -> bool:
     return risk.ambiguity is not None and not risk.ambiguity.has_one_member
-
-
-def _finished(n: Nodes, risk: Risk) -> Risk:
-    n.finish(risk)
-    return risk
 
 
 def _require_place(n: Nodes, risk: Risk, polarity: int | None, context: _Context) -> None:

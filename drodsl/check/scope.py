@@ -127,14 +127,10 @@ class Names:
             kind = KINDS[entry.declaration.keyword.text]
         elif name.text in METRICS:
             kind = "a metric"
+        elif name.text in MEASURES:
+            kind = "a measure"
         else:
-            kind = (
-                "a function"
-                if name.text in BUILTINS or name.text in NAMED_LOSSES
-                else "a measure"
-                if name.text in MEASURES
-                else "a number"
-            )
+            kind = "a number" if name.text == "inf" else "a function"
         return error("type", f"`{name.text}` is {kind}, not {wanted}", name.span, help=help)
 
 

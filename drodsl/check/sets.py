@@ -3,29 +3,23 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-import numpy as np
-
 from drodsl.check import expectations, norms
 from drodsl.check.arguments import Parameters
-from drodsl.check.expressions import Typer, ungrouped
+from drodsl.check.expressions import Typer
+from drodsl.check.extrema import DeclaredSet
 from drodsl.check.functions import Builtin
 from drodsl.check.indexing import class_count
-from drodsl.check.measures import DeclaredSet, find_leaf, one_table, table_name
-from drodsl.check.nodes import Nodes, constant_of, number_of
+from drodsl.check.measures import find_leaf, one_table, table_name
+from drodsl.check.nodes import Nodes, number_of
 from drodsl.check.orientation import Fitted
 from drodsl.check.scope import Function
-from drodsl.check.tables import Tables
-from drodsl.diagnostics import DroError, Span, error, suggest
+from drodsl.check.tables import Tables, columns_in
+from drodsl.diagnostics import Span, error, suggest
 from drodsl.ir.expressions import Constant, Expr, Uses
 from drodsl.ir.sets import Ambiguity, Norm, Option, OptionKind, SetSignature, Support
-from drodsl.ir.tables import Column
 from drodsl.syntax import tree
 
 _NORMS = "use `l1`, `l2`, `linf`, `lp(p)`, or one declared like `norm cost(u) = l1([1, 2] * u)`"
-
-
-def unsupported(what: str, span: Span, help: str) -> DroError:
-    return error("unsupported", f"{what} is not supported", span, help=help)
 
 
 def norm_function(typer: Typer, node: tree.Node) -> Builtin | Function:
@@ -73,7 +67,7 @@ class Sets:
 
         def evaluate(name: str, node: tree.Node) -> object:
             spans[name] = node.span
-            return self._option(options[name], ungrouped(node), tables)
+            return self._option(options[name], tree.ungrouped(node), tables)
 
         required = [option.name for option in signature.options if option.required]
         given = Parameters(kind.text, list(options), required, noun="option").bind(
@@ -135,26 +129,22 @@ class Sets:
                 raise error("option", fault[0], node.span, help=fault[1])
             return statistic
         if option.kind is OptionKind.COLUMN:
-            match node:
-                case tree.Index(
-                    base=tree.Name() as base, subscripts=(tree.Name() | tree.String() | tree.Number() as c,)
-                ):
-                    table, name = (
-                        self._tables.find(base),
-                        c.text if isinstance(c, tree.String) else c.span.text,
-                    )
-                    table.categories.setdefault(name, Column(name, c.span))
-                    tables[option.name] = table.name
-                    return name
-            raise error(
-                "option", f"{what} must be one column", node.span, help=f"write `{option.name} = t[column]`"
-            )
-        constant = constant_of(self._typer.value(node, names.scope), what, node.span)
-        value = number_of(constant, what, node.span) if option.kind is OptionKind.NUMBER else constant.value
-        if value is not None and (fault := option.fault(value)):
-            label = f"this is {value:g}" if np.ndim(value) == 0 and not isinstance(node, tree.Number) else ""
+            if (
+                isinstance(node, tree.Index)
+                and isinstance(node.base, tree.Name)
+                and len(columns_in(node)) == 1
+            ):
+                table, (named,) = self._tables.find(node.base), columns_in(node)
+                table.categories.setdefault(named.name, named)
+                tables[option.name] = table.name
+                return named.name
+            help = f"write `{option.name} = t[column]`"
+            raise error("option", f"{what} must be one column", node.span, help=help)
+        number = number_of(self._typer.value(node, names.scope), what, node.span)
+        if number is not None and (fault := option.fault(number)):
+            label = "" if isinstance(node, tree.Number) else f"this is {number:g}"
             raise error("option", fault[0], node.span, label, fault[1])
-        return value
+        return number
 
     def fit(self, ambiguity: Ambiguity, table: str) -> Fitted:
         """The set as it covers that table. Every measure on the table gets the same object."""

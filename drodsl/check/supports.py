@@ -5,7 +5,7 @@ from math import inf
 
 from drodsl.check import algebra, shapes
 from drodsl.check.comparisons import difference, relations
-from drodsl.check.expressions import Typer, ungrouped
+from drodsl.check.expressions import Typer
 from drodsl.check.faults import each
 from drodsl.check.measures import find_leaf, one_table
 from drodsl.check.nodes import Nodes, is_finite
@@ -13,8 +13,9 @@ from drodsl.check.norms import as_norm
 from drodsl.diagnostics import DroError, error, suggest
 from drodsl.ir import atoms
 from drodsl.ir import expressions as ex
-from drodsl.ir.curvature import is_affine, sign_of, value_range
+from drodsl.ir.curvature import is_affine
 from drodsl.ir.expressions import Constant, Expr, Uses
+from drodsl.ir.ranges import sign_of, value_range
 from drodsl.ir.sets import Membership, Region, Support
 from drodsl.syntax import tree
 
@@ -26,7 +27,7 @@ def support(typer: Typer, statement: tree.Support) -> Support:
     tables: set[str] = set()
 
     def members(item: tree.Item) -> list[Membership]:
-        n, body = typer.at(item.span), ungrouped(item.body)
+        n, body = typer.at(item.span), tree.ungrouped(item.body)
         if not isinstance(body, tree.Comparison | tree.Membership):
             raise n.error(
                 "support", "an item of a support must be a comparison", "write it like `0 <= x <= 1`"

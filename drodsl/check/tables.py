@@ -25,6 +25,15 @@ def _start(width: int | str) -> int:
     return width if isinstance(width, int) else 0
 
 
+def columns_in(written: tree.Index) -> tuple[Column, ...]:
+    """Of a `t[a, "b c", 2020]` in an expression. There are none if a subscript is no column's name."""
+    if not all(isinstance(c, tree.Name | tree.String | tree.Number) for c in written.subscripts):
+        return ()
+    return tuple(
+        Column(c.text if isinstance(c, tree.String) else c.span.text, c.span) for c in written.subscripts
+    )
+
+
 @dataclass
 class Table:
     statement: tree.Data

@@ -16,11 +16,12 @@ from drodsl.editor.hover import about_option, built_in_form, set_form, set_of
 from drodsl.editor.roles import Line, Role
 from drodsl.ir.sets import OptionKind, SetSignature
 from drodsl.metrics.formula import COUNTS
-from drodsl.syntax.hints import DIRECTIONS, FORMS
+from drodsl.syntax.hints import FORMS
 from drodsl.syntax.parser import scanner
-from drodsl.syntax.words import STATEMENTS
+from drodsl.syntax.words import DIRECTIONS, SELECTIONS, STATEMENTS
 
 _CURSOR = "_"  # typed at the cursor, so that a name always ends there
+_DECLARED_BY = {OptionKind.SUPPORT: "support", OptionKind.LABEL: "label", OptionKind.COLUMN: "data"}
 
 
 class Kind(Enum):
@@ -104,7 +105,7 @@ def _words(line: Line, declared: dict[str, Line]) -> Iterator[Choice]:
         yield from _after_an_operand(line)
     elif head == "ambiguity" and len(line) == 4:
         yield from (Choice(name, Kind.SET, set_form(kind)) for name, kind in Signatures().items())
-    elif head in roles.SELECTIONS and len(line) == 4 and before.text == "=":
+    elif head in SELECTIONS and len(line) == 4 and before.text == "=":
         yield from _declared(declared, "data")
     elif before.text == "(" and len(line) > 2 and line[-3].text in DIRECTIONS:
         yield from _declared(declared, "ambiguity", "support", "polytope")
@@ -145,13 +146,8 @@ def _option_values(signature: SetSignature, line: Line, declared: dict[str, Line
         ]
         yield from (Choice(name, Kind.FUNCTION, "a norm") for name in norms)
         yield from _declared(declared, "norm") if kind is OptionKind.NORM else ()
-    elif keyword := {
-        OptionKind.SUPPORT: "support",
-        OptionKind.LABEL: "label",
-        OptionKind.COLUMN: "data",
-        None: "",
-    }.get(kind):
-        yield from _declared(declared, keyword)
+    elif kind in _DECLARED_BY:
+        yield from _declared(declared, _DECLARED_BY[kind])
     else:
         yield from _values(line, declared)
 

@@ -10,7 +10,8 @@ from drodsl.editor.document import Document
 from drodsl.editor.roles import Line, Placed, Role, parameters
 from drodsl.ir import atoms
 from drodsl.ir import expressions as ex
-from drodsl.ir.curvature import Curvature, curvature, is_probability, sign_of, slopes
+from drodsl.ir.curvature import Curvature, curvature, is_probability, slopes
+from drodsl.ir.ranges import sign_of
 from drodsl.ir.rewrite import nodes
 from drodsl.ir.sets import Option, SetSignature
 from drodsl.syntax import tree

@@ -8,9 +8,7 @@ from enum import Enum, auto
 from drodsl.diagnostics import Source
 from drodsl.syntax.parser import is_keyword, scanner
 from drodsl.syntax.tree import Word
-from drodsl.syntax.words import CLOSERS, STATEMENTS, starts_statement
-
-SELECTIONS = ("random", "given", "label", "weight")
+from drodsl.syntax.words import CLOSERS, DIRECTIONS, SELECTIONS, STATEMENTS, starts_statement
 
 
 class Role(Enum):
@@ -82,7 +80,7 @@ def _role(line: Line, placed: Placed, following: str, tables: set[str]) -> Role:
     if placed.text in scanner().keywords and placed.text not in STATEMENTS:
         if ends_operand(before) or (before.text == "," and not opener):
             return Role.KEYWORD
-        if following == "(" and not is_keyword(placed.text, ""):  # as `worst` is, only before a parenthesis
+        if following == "(" and placed.text in DIRECTIONS:
             return Role.KEYWORD
     if before.text == "." or (before.text == "in" and before.role is Role.KEYWORD):
         return Role.TAG

@@ -10,9 +10,7 @@ from math import isnan
 
 from drodsl.ir import atoms
 from drodsl.ir import expressions as ex
-from drodsl.ir.ranges import sign_of, value_range
-
-__all__ = ["Curvature", "bend", "curvature", "is_affine", "sign_of", "slopes", "trend", "value_range"]
+from drodsl.ir.ranges import sign_of
 
 
 class Curvature(Enum):
@@ -100,9 +98,7 @@ def slopes(node: ex.Expr) -> list[int | None]:
 def _slope(atom: atoms.Atom, arg: ex.Expr) -> int | None:
     if atom is atoms.RAISE:
         return 0
-    if atom.trend is atoms.Trend.WITH_SIZE:
-        return sign_of(arg)
-    return 1 if atom.trend is atoms.Trend.RISING else -1
+    return sign_of(arg) if atom.trend is atoms.Trend.WITH_SIZE else 1
 
 
 def trend(atom: atoms.Atom, arg: ex.Expr) -> int:

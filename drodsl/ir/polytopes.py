@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from drodsl.arrays import Bools, Floats
+from drodsl.arrays import Bools, Floats, Ints
 from drodsl.conic.affine import Affine
 from drodsl.ir.atoms import Graph
 from drodsl.ir.structures import NEGLIGIBLE, Structure
@@ -37,9 +37,8 @@ class Polytope(Structure):
         # SciPy's stubs leave sparse matrices out of `linprog`.
         matrix: Any = sparse.csr_array(sparse.kron(sparse.eye_array(copies), self.matrix))
         bounds, equal = np.tile(self.bounds, copies), np.tile(self.is_equation, copies)
-        costs = (
-            -1e3 * (u / np.where(sizes > 0, sizes, 1)).T.ravel()
-        )  # large, so that near ties are told apart
+        # Large, so that near ties are told apart.
+        costs = -1e3 * (u / np.where(sizes > 0, sizes, 1)).T.ravel()
         found = linprog(
             costs, matrix[~equal], bounds[~equal], matrix[equal], bounds[equal], method="highs-ds"
         )
@@ -63,7 +62,7 @@ class Polytope(Structure):
         return [graph.constrain(pulls - u)]
 
     @property
-    def _inequalities(self) -> Any:
+    def _inequalities(self) -> Ints:
         return np.flatnonzero(~self.is_equation)
 
     def vertices(self, multipliers: Sequence[Floats]) -> tuple[Floats, sparse.csr_array[np.float64]]:

@@ -66,14 +66,10 @@ def _compute(node: ex.Expr, ranges: list[Interval]) -> Interval:
         case ex.Apply():
             return _image(node, *ranges[0])
         case ex.Risk():
-            return _total(
-                [
-                    _product(
-                        (term.weight,) * 2, (0.0, 1.0) if term.measure is ex.Measure.PROBABILITY else each
-                    )
-                    for term, each in zip(node.terms, ranges, strict=True)
-                ]
-            )
+            if node.terms[0].measure is ex.Measure.PROBABILITY:  # which is always the only term
+                ranges = [(0.0, 1.0)]
+            weights = [(term.weight, term.weight) for term in node.terms]
+            return _total(list(map(_product, weights, ranges)))
     return _ANY
 
 

@@ -53,7 +53,6 @@ class OptionKind(Enum):
     """With the type of the checked value."""
 
     NUMBER = "a number"  # float
-    ARRAY = "a vector or matrix"  # Floats
     NORM = "a norm"  # Norm, sized for the random values of the table that the risk uses
     PLAIN_NORM = "a built-in norm"  # Norm, with no factor
     LABEL = "a label"  # Label
@@ -73,7 +72,7 @@ class Option:
     kind: OptionKind
     required: bool = False
     default: Any = None
-    # What is wrong with a number or an array, as (message, help).
+    # What is wrong with a number, or with a constant statistic, as (message, help).
     fault: Callable[[Any], tuple[str, str] | None] = lambda _: None
 
 

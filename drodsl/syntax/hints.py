@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 from drodsl.diagnostics import Diagnostic, Span, suggest
 from drodsl.syntax.tree import Word
-from drodsl.syntax.words import STATEMENTS
+from drodsl.syntax.words import DIRECTIONS, SELECTIONS, STATEMENTS
 
 FORMS = {
     "param": "param eps = 0.1",
@@ -42,7 +42,6 @@ _OTHER_SIGNS = {
     "\N{INFINITY}": "inf",
     "|": "abs(u)",
 }
-DIRECTIONS = ("worst", "highest", "lowest")
 _OTHER_PAIRS = {"**": "^", "=<": "<=", "=>": ">=", "//": "#"}
 _CONTINUING = "a line continues only inside `( )` or `[ ]`: put a long expression in parentheses"
 
@@ -107,7 +106,7 @@ def _likely_fix(words: list[Word], at: int, expected: Collection[str]) -> str:
         return "write `==` for an equation, and `name:` before a constraint to name it"
     if in_block and word.text == ",":
         return "separate the items with `;` or a new line"
-    if keyword in ("random", "given", "label", "weight") and at > 5 and words[2].text == "=":
+    if keyword in SELECTIONS and at > 5 and words[2].text == "=":
         return 'separate columns with commas, and quote a name with spaces or signs, as in `t["a b"]`'
     if keyword in ("var", "recourse") and word.type == "NAME" and "INTEGER" in expected:
         return suggest(word.text, ("integer", "binary"), "kinds of decision")

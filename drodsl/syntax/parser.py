@@ -11,7 +11,7 @@ from drodsl.resources import bundled
 from drodsl.syntax.hints import unexpected
 from drodsl.syntax.rules import Rules
 from drodsl.syntax.tree import Node, Statement, Tree, Word
-from drodsl.syntax.words import Scanner, statements
+from drodsl.syntax.words import DIRECTIONS, Scanner, statements
 
 
 @cache
@@ -44,7 +44,7 @@ def parse_what_parses(source: Source) -> tuple[Tree, tuple[Diagnostic, ...]]:
     source = _plain(source)
     parsed: list[Statement] = []
     faults: list[Diagnostic] = []
-    for words in statements(_grammar()[1].scan(source)):
+    for words in statements(scanner().scan(source)):
         if isinstance(words, Diagnostic):
             faults.append(words)
             words = []
@@ -62,7 +62,7 @@ def parse_what_parses(source: Source) -> tuple[Tree, tuple[Diagnostic, ...]]:
 
 def parse_expression(source: Source) -> Node:
     source = _plain(source)
-    words = [word for word in _grammar()[1].scan(source) if word.text != "\n"]
+    words = [word for word in scanner().scan(source) if word.text != "\n"]
     if not words:
         raise error("syntax", "the value is empty", Span(source, 0, 0), help="give a number, such as 0.1")
     try:
@@ -105,7 +105,7 @@ def _feed(words: list[Word], start: str) -> Any:
 
 def is_keyword(text: str, following: str) -> bool:
     """For the few keywords that can stand where a name can."""
-    if text in ("worst", "highest", "lowest"):
+    if text in DIRECTIONS:
         return following == "("
     return text != "except" or following not in (",", "]")
 

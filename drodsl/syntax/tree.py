@@ -71,6 +71,12 @@ class Group(Node):
     inner: Node
 
 
+def ungrouped(node: Node) -> Node:
+    while isinstance(node, Group):
+        node = node.inner
+    return node
+
+
 @_node
 class Negation(Node):
     operand: Node

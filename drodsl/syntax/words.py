@@ -11,11 +11,12 @@ from drodsl import limits
 from drodsl.diagnostics import Diagnostic, Source, Span, error
 from drodsl.syntax.tree import Word
 
+SELECTIONS = ("random", "label", "given", "weight")
 STATEMENTS = (
-    *("param", "data", "random", "label", "given", "weight", "var", "recourse", "predictor", "let"),
-    *("loss", "metric", "norm", "support", "ambiguity", "minimize", "maximize", "subject", "report"),
-    "polytope",
+    *("param", "data", *SELECTIONS, "var", "recourse", "predictor", "let", "loss", "metric", "norm"),
+    *("support", "polytope", "ambiguity", "minimize", "maximize", "subject", "report"),
 )
+DIRECTIONS = ("worst", "highest", "lowest")
 CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 

@@ -149,9 +149,8 @@ def test_definition(text):
     assert (span.start if span else -1) == text.find("¶")
 
 
-@pytest.mark.parametrize("name", ["svm_cone"])
-def test_a_model_can_be_typed_from_start_to_end(name):
-    text = re.sub("#.*", "", (bundled("models") / f"{name}.dro").read_text(encoding="utf-8"))
+def test_a_model_can_be_typed_from_start_to_end():
+    text = re.sub("#.*", "", (bundled("models") / "svm_cone.dro").read_text(encoding="utf-8"))
     for end in [match.end() for match in re.finditer(r"\w+|\S", text)]:
         document = Document(text[:end], None)
         assert complete(document, end)[0].stop == end

@@ -33,7 +33,7 @@ SIGNATURES = {
         ),
         SetSignature("kl", (RADIUS,), moves_values=False),
         SetSignature("groups", (Option("by", OptionKind.COLUMN, required=True),), moves_values=False),
-        SetSignature("moments", (Option("mean", OptionKind.ARRAY), SUPPORT), True, needs_samples=False),
+        SetSignature("moments", (Option("mean", OptionKind.STATISTIC), SUPPORT), True, needs_samples=False),
     )
 }
 HEAD = """data t = "t.csv"

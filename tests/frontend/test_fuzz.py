@@ -13,7 +13,7 @@ import pytest
 
 from drodsl.diagnostics import DroError
 from drodsl.ir import expressions as ex
-from drodsl.ir.curvature import value_range
+from drodsl.ir.ranges import value_range
 from frontend.front import checked, facts
 from frontend.generated import SEEDS, damaged, well_formed
 

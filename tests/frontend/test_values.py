@@ -9,8 +9,9 @@ import pytest
 from drodsl.diagnostics import DroError
 from drodsl.ir import atoms
 from drodsl.ir import expressions as ex
-from drodsl.ir.curvature import Curvature, curvature, value_range
+from drodsl.ir.curvature import Curvature, curvature
 from drodsl.ir.evaluate import Evaluator, Outcomes
+from drodsl.ir.ranges import value_range
 from frontend.front import HEAD, checked, facts, model
 from frontend.generated import SAMPLED, SCALARS, expression
 
