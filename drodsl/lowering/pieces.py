@@ -19,7 +19,7 @@ from drodsl.lowering.scope import FIRST_KINK, Kink, Scope
 
 
 class Loss:
-    """One entry, lowered in a scope whose random values move."""
+    """Lowered in a scope whose random values move. Only a single entry can be taken apart."""
 
     def __init__(self, scope: Scope, terms: Affine, span: Span) -> None:
         assert scope.stratum is not None

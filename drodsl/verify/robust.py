@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from drodsl.arrays import Floats
+from drodsl.arrays import Floats, magnitudes
 from drodsl.data.distribution import Distribution
 from drodsl.data.instance import Instance
 from drodsl.ir.evaluate import Outcomes
@@ -147,10 +147,8 @@ def excess(case: Case, distribution: Distribution) -> float:
     points, faults = distribution.outcomes(case.samples).random, [abs(distribution.weights.sum() - 1)]
     assert isinstance(points, np.ndarray)
     for face in faces_of(case.instance, case.options["support"]):
-        sizes = (
-            np.abs(face.gradient).sum(axis=1) * np.abs(points).max()
-            + np.abs(face.slack(0 * points[:1]))[:, 0]
-        )
+        offsets = np.abs(face.slack(0 * points[:1]))[:, 0]
+        sizes = magnitudes(face.rates).sum(axis=1) * np.abs(points).max() + offsets
         is_linear = face.member.region in (Region.NONNEGATIVE, Region.ZERO)
         faults.append(
             (face.miss(points).max(axis=1) / np.maximum(sizes if is_linear else sizes.max(), 1e-300)).max()

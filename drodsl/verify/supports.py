@@ -7,11 +7,13 @@ from functools import cached_property
 
 import numpy as np
 
-from drodsl.arrays import Floats, Matrix, column_ranges
+from drodsl.arrays import Floats, Matrix, column_ranges, dense, magnitudes
 from drodsl.data.instance import Instance
 from drodsl.ir.evaluate import Evaluator, Outcomes
 from drodsl.ir.sets import Membership, Norm, Region, Support
 from drodsl.verify.branches import Differentiator
+
+_DENSE_CELLS = 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,12 +25,26 @@ class Face:
     width: int
 
     @cached_property
-    def gradient(self) -> Floats:
-        """Of each entry of the slack: -C."""
-        entries = self.member.slack.dims[0]
+    def rates(self) -> Matrix:
+        """-C. A large one, such as that of a wide table's box, is sparse."""
+        entries, step = self.member.slack.dims[0], max(_DENSE_CELLS // self.width, 1)
         at_origin = Differentiator(Evaluator(outcomes=Outcomes(np.zeros((1, self.width)))))
-        slope = at_origin(self.member.slack, np.eye(entries)).slope
-        return np.broadcast_to(slope, (self.width, entries)).T
+
+        def rows(start: int) -> Floats:
+            units = np.eye(entries, min(step, entries - start), -start)
+            return np.broadcast_to(at_origin(self.member.slack, units).slope, (self.width, units.shape[1])).T
+
+        if entries <= step:
+            return rows(0)
+        from scipy import sparse
+
+        parts = [sparse.csr_array(rows(start)) for start in range(0, entries, step)]
+        return sparse.csr_array(sparse.vstack(parts))
+
+    @property
+    def gradient(self) -> Floats:
+        """Of each entry of the slack."""
+        return dense(self.rates)
 
     def slack(self, points: Matrix) -> Floats:
         """One column for each point."""
@@ -54,9 +70,8 @@ class Face:
         """The miss that is forgiven: a millionth of the data's extent, or the precision of its size."""
         low, high = column_ranges(samples)
         size = np.maximum(np.abs(low), np.abs(high))
-        by_entry: Floats = np.abs(self.gradient) @ (
-            1e-6 * np.where(high > low, high - low, size) + 1e-15 * size
-        )
+        by_column = 1e-6 * np.where(high > low, high - low, size) + 1e-15 * size
+        by_entry = np.asarray(magnitudes(self.rates) @ by_column)
         is_linear = self.member.region in (Region.NONNEGATIVE, Region.ZERO)
         return by_entry if is_linear else np.full(by_entry.size, by_entry.sum())
 
@@ -82,10 +97,10 @@ def faces_of(instance: Instance, support: Support) -> list[Face]:
 def box_of(faces: list[Face], width: int) -> tuple[Floats, Floats] | None:
     lower, upper = np.full(width, -np.inf), np.full(width, np.inf)
     for face in faces:
-        entry, coordinate = np.nonzero(face.gradient)
+        entry, coordinate = face.rates.nonzero()
         if face.member.region not in (Region.NONNEGATIVE, Region.ZERO) or len(set(entry)) < entry.size:
             return None
-        rate, is_fixed = face.gradient[entry, coordinate], face.member.region is Region.ZERO
+        rate, is_fixed = np.asarray(face.rates @ np.ones(width))[entry], face.member.region is Region.ZERO
         end = -face.slack(np.zeros((1, width)))[entry, 0] / rate
         np.maximum.at(lower, coordinate, np.where((rate > 0) | is_fixed, end, -np.inf))
         np.minimum.at(upper, coordinate, np.where((rate < 0) | is_fixed, end, np.inf))
@@ -106,11 +121,8 @@ class Shadow:
         premium, start = np.zeros(1), 0
         for face, slack in zip(self.faces, self.slacks, strict=True):
             g = face.admissible(multipliers[start : start + len(slack)])
-            slope, premium, start = (
-                slope + face.gradient.T @ g,
-                premium + (g * slack).sum(axis=0),
-                start + len(slack),
-            )
+            slope, premium = slope + face.rates.T @ g, premium + (g * slack).sum(axis=0)
+            start += len(slack)
         return slope, premium
 
 

@@ -241,6 +241,15 @@ def test_refusals(ball, condition, says):
         solve(SERVICE.format(kind=">= 0", ball=ball, condition=condition), demand=[1.0, 2, 3])
 
 
+def test_an_event_with_too_many_pairs_of_classes_is_refused_at_once():
+    text = f"""random x = t[x]
+    label y = t[y]
+    ambiguity P = wasserstein(radius = 0.1, label_cost = 1)
+    report high = highest(P) Prob[x > {list(range(300))}[y]]"""
+    with pytest.raises(drodsl.DroError, match="90,000 pairs of a class and a label"):
+        solve(text, x=np.arange(9000.0), y=np.arange(9000) % 300)
+
+
 def test_a_probability_that_is_also_added_to_another_is_refused():
     text = """random demand = t[demand]
     var order[2]

@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.optimize import minimize_scalar
 
 from drodsl import DroError
-from drodsl.verify import case
+from drodsl.verify import case, supports
 from support import (
     CLASSIFIER,
     PORTFOLIO,
@@ -187,6 +187,7 @@ def test_the_certificate_is_the_same_when_the_table_is_read_in_slices(monkeypatc
     text = svm(options, support="support X { -2.5 <= x <= 2.5 }") + "\nsubject to { w[0] >= 1 }"
     whole = optimum(text, frame(x, y=y)).objective
     monkeypatch.setattr(case, "_CELLS_AT_ONCE", 1)
+    monkeypatch.setattr(supports, "_DENSE_CELLS", 6)
     assert optimum(text, frame(x, y=y)).objective == pytest.approx(whole, rel=1e-12)
 
 

@@ -1,6 +1,7 @@
 """A Wasserstein ball, and the loss lowered for each class of samples and each label they can take."""
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -9,7 +10,7 @@ from drodsl import limits
 from drodsl.ambiguity.kind import options_of
 from drodsl.arrays import Floats, column_ranges
 from drodsl.diagnostics import error
-from drodsl.ir.expressions import Apply, Risk, Uses
+from drodsl.ir.expressions import Apply, Expr, Risk, Uses
 from drodsl.ir.rewrite import integrand
 from drodsl.ir.sets import Norm
 from drodsl.lowering.context import Context
@@ -18,6 +19,33 @@ from drodsl.lowering.pieces import Loss
 from drodsl.lowering.scope import Scope
 from drodsl.lowering.strata import Stratum
 from drodsl.lowering.supports import ConicSupport
+
+
+def labelled_losses(
+    context: Context, risk: Risk, node: Expr, strata: Sequence[Stratum], flips: bool
+) -> list[Loss]:
+    """For each stratum, at its own label and then, with `flips`, at each other one."""
+    label, losses = context.instance.samples(risk.table).label, []
+    classes = len(label.names) if flips and label else 0
+    for stratum in strata:
+        for each in dict.fromkeys([stratum.label, *range(classes)]):
+            scope = Scope(context, stratum, each, moves=True)
+            losses.append(Loss(scope, scope.lower(node), risk.span))
+            if len(losses) == 1:
+                _require_few_families(losses[0], len(strata) * max(classes, 1))
+    return losses
+
+
+def _require_few_families(loss: Loss, pairs: int) -> None:
+    pieces = sum(kink.argument.size for kink in loss.kinks()) or 1
+    if pairs * pieces > limits.PIECE_FAMILIES:
+        raise error(
+            "limit",
+            f"{pairs:,} pairs of a class and a label, with {pieces:,} pieces each, make "
+            f"{pairs * pieces:,} rows for the samples, and the limit is {limits.PIECE_FAMILIES:,}",
+            loss.span,
+            help="merge rare classes, or leave `label_cost` out",
+        )
 
 
 class Ball:
@@ -37,14 +65,9 @@ class Ball:
         affordable = self.label_cost <= self.radius if self.order == math.inf else self.label_cost < math.inf
         self.flips = affordable and Uses.LABEL in loss.uses
         self.strata = context.strata(risk.table, loss)
-        self.losses: list[Loss] = []
         for stratum in self.strata:
             stratum.reach = self._reach
-            for label in self._labels(stratum):
-                scope = Scope(context, stratum, label, moves=True)
-                self.losses.append(Loss(scope, scope.lower(loss), risk.span))
-                if len(self.losses) == 1:
-                    self._require_few_families()
+        self.losses = labelled_losses(context, risk, loss, self.strata, self.flips)
 
     def losses_of(self, stratum: Stratum) -> list[Loss]:
         """The one at the samples' own label comes first."""
@@ -81,22 +104,6 @@ class Ball:
             return self.radius
         span = float((self.extent * unit_lengths(self.norm, self.extent.size)).max(initial=0))
         return min(self.radius, span or self.radius)
-
-    def _require_few_families(self) -> None:
-        pairs = len(self.strata) * len(self._labels(self.strata[0]))
-        pieces = sum(kink.argument.size for kink in self.losses[0].kinks()) or 1
-        if pairs * pieces > limits.PIECE_FAMILIES:
-            raise error(
-                "limit",
-                f"{pairs:,} pairs of a class and a label, with {pieces:,} pieces each, make "
-                f"{pairs * pieces:,} rows for the samples, and the limit is {limits.PIECE_FAMILIES:,}",
-                self.risk.span,
-                help="merge rare classes, or leave `label_cost` out",
-            )
-
-    def _labels(self, stratum: Stratum) -> list[int]:
-        classes = len(self.samples.label.names) if self.flips and self.samples.label else 0
-        return [stratum.label, *(label for label in range(classes) if label != stratum.label)]
 
     @cached_property
     def _reach(self) -> Floats:

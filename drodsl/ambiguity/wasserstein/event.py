@@ -6,6 +6,7 @@ import numpy as np
 
 from drodsl.ambiguity import pairs
 from drodsl.ambiguity.kind import options_of
+from drodsl.ambiguity.wasserstein.ball import labelled_losses
 from drodsl.arrays import Floats, dense
 from drodsl.conic.affine import Affine
 from drodsl.diagnostics import DroError, error
@@ -14,8 +15,6 @@ from drodsl.ir.sets import Norm
 from drodsl.lowering.context import Context
 from drodsl.lowering.events import Margins
 from drodsl.lowering.norms import length
-from drodsl.lowering.pieces import Loss
-from drodsl.lowering.scope import Scope
 from drodsl.lowering.supports import ConicSupport
 
 
@@ -37,11 +36,9 @@ class Event:
         if options["order"] != 1:
             raise unfit(risk, f"at order {options['order']:g}")
         self.label_cost: float = options["label_cost"]
-        label = context.instance.samples(risk.table).label
         flips = self.label_cost < math.inf and ex.Uses.LABEL in operand.uses
         if flips and ex.Uses.DECISION in risk.uses:
             raise unfit(risk, "in a constraint when labels can change")
-        classes = range(len(label.names) if flips and label else 0)
         if self.norm.factor is not None and self.norm.factor.shape[0] != self.norm.factor.shape[-1]:
             raise unfit(risk, "for a norm whose matrix is not square")
         if risk.direction < 0 and math.prod(operand.dims) > 1:
@@ -50,16 +47,9 @@ class Event:
             )
         self.margins: list[Margins] = []
         self.slopes: list[list[Affine]] = []
-        scopes = [
-            Scope(context, stratum, label, moves=True)
-            for stratum in context.strata(risk.table, operand)
-            for label in dict.fromkeys([stratum.label, *classes])
-        ]
-        for scope in scopes:
-            stratum = scope.stratum
-            assert stratum is not None
-            entries = risk.direction * scope.lower(operand)
-            losses = [Loss(scope, entries.take([k]), risk.span) for k in range(entries.size)]
+        for whole in labelled_losses(context, risk, operand, context.strata(risk.table, operand), flips):
+            scope, stratum, entries = whole.scope, whole.stratum, risk.direction * whole.terms
+            losses = [whole.with_terms(entries.take([k])) for k in range(entries.size)]
             if any(loss.smooth_atoms for loss in losses):
                 raise unfit(risk, "for an event that is not piecewise affine in the random values")
             pieces = [piece for loss in losses for piece in loss.pieces()]
