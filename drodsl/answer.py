@@ -9,7 +9,7 @@ import numpy as np
 
 from drodsl.ambiguity import kind_of
 from drodsl.ambiguity.kind import Dual
-from drodsl.arrays import Floats
+from drodsl.arrays import Floats, Value
 from drodsl.compiler.assemble import Compiled
 from drodsl.conic.solver import Status
 from drodsl.data.instance import Instance
@@ -18,7 +18,7 @@ from drodsl.ir.expressions import Constant, Expr, Risk
 from drodsl.ir.model import Model
 from drodsl.ir.rewrite import nodes, optimised, worst_cases
 from drodsl.metrics.criterion import Scored
-from drodsl.result import Bounds, Certificate, Result, Value, WorstCases
+from drodsl.result import Bounds, Certificate, Result, WorstCases
 from drodsl.solving.certificate import Candidate
 from drodsl.solving.estimates import CONFIDENCE
 from drodsl.solving.request import Outcome, Request
@@ -40,7 +40,7 @@ def result_of(
     messages = [*notes_of(instance), *outcome.messages]
     bare = Result(outcome.status, outcome.solver, compiled.program.size, 0.0, tuple(messages), is_exact)
     if outcome.decisions is None:
-        return replace(bare, exact=is_exact and not compiled.omits_support)
+        return replace(bare, exact=is_exact and not compiled.is_only_a_bound)
 
     declared = {v.name: outcome.decisions[v.name] for v in instance.model.variables if not v.hidden}
     settler = Settler(instance, request)
@@ -79,7 +79,7 @@ def result_of(
         worst_cases=WorstCases(
             {
                 name: partial(find_worst_case, instance, risk, outcome, declared)
-                for name, risk in _named_risks(instance).items()
+                for name, risk in named_risks(instance.model).items()
             }
         ),
         criticality=_criticality(settler, outcome, declared),
@@ -184,7 +184,7 @@ def _criticality(
 ) -> dict[str, Mapping[str, float]]:
     """From the solve's own multipliers where they serve, and otherwise from the risk solved alone."""
     found = {}
-    for name, risk in _named_risks(settler.instance).items():
+    for name, risk in named_risks(settler.instance.model).items():
         assert risk.ambiguity is not None
         if not kind_of(risk.ambiguity.kind).signature.needs_marginals or outcome.status is not Status.OPTIMAL:
             continue
@@ -225,10 +225,10 @@ def _places(model: Model) -> list[tuple[str, Expr]]:
     return places + [(c.name, c.excess) for c in model.constraints] + list(model.reports.items())
 
 
-def _named_risks(instance: Instance) -> dict[str, Risk]:
+def named_risks(model: Model) -> dict[str, Risk]:
     risks: dict[str, Risk] = {}
     counts: dict[str, int] = {}
-    for place, expression in _places(instance.model):
+    for place, expression in _places(model):
         for risk in worst_cases([expression]):
             counts[place] = counts.get(place, 0) + 1
             name = place if counts[place] == 1 else f"{place} {counts[place]}"

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 
+from drodsl.phrases import first_few, printable
+
 _EXCERPT_WIDTH = 100
 
 
@@ -50,8 +52,7 @@ class Diagnostic:
             lines += _excerpt(self.span, self.label)
         if self.help:
             lines.append(f"help: {self.help}")
-        # Users' text must not drive the terminal.
-        return "\n".join("".join(c if c.isprintable() else " " for c in line) for line in lines)
+        return "\n".join(map(printable, lines))
 
 
 def _excerpt(span: Span, label: str) -> list[str]:
@@ -97,7 +98,4 @@ def suggest(word: str, known: Iterable[str], plural: str = "choices") -> str:
         return f"did you mean `{by_folded[nearest[0]]}`?"
     if not by_folded:
         return f"there are no {plural}"
-    names = list(by_folded.values())
-    return (
-        f"the {plural} are " + ", ".join(f"`{name}`" for name in names[:12]) + (", ..." * (len(names) > 12))
-    )
+    return f"the {plural} are " + first_few([f"`{name}`" for name in by_folded.values()], 12)

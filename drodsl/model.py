@@ -15,8 +15,8 @@ from drodsl.syntax import parse
 
 if TYPE_CHECKING:
     from drodsl.data.samples import Samples
-    from drodsl.learning.ranking import Tuning
     from drodsl.problem import Problem
+    from drodsl.tuning.ranking import Tuning
 
 
 class Model:
@@ -50,8 +50,8 @@ class Model:
         params: Mapping[str, object] | None = None,
         **how: Any,
     ) -> Tuning:
-        """Tries each setting of the grid on held-out rows. `how` is as for `drodsl.learning.tuning.tune`."""
-        from drodsl.learning.tuning import tune
+        """Tries each setting of the grid on held-out rows. `how` is as for `drodsl.tuning.search.tune`."""
+        from drodsl.tuning.search import tune
 
         return tune(self, grid, data, params, **how)
 

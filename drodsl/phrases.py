@@ -1,5 +1,6 @@
 """Names and numbers as they are put before people."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,3 +23,17 @@ def counted(count: int, noun: str) -> str:
 
 def first_few(words: Sequence[str], most: int = 8, joint: str = ", ") -> str:
     return joint.join([*words[:most], *["..."] * (len(words) > most)])
+
+
+def shown(cell: object) -> str:
+    text = str(cell)
+    return f"`{text[:57]}...`" if len(text) > 60 else f"`{text}`"
+
+
+def listed(items: Sequence[str]) -> str:
+    return " and ".join([", ".join(items[:-1]), items[-1]] if len(items) > 1 else items)
+
+
+def figure(count: int) -> str:
+    """For a message about a count that grows exponentially."""
+    return f"{count:,}" if count < 10**9 else f"about 10^{math.log10(count):.0f}"

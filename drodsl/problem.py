@@ -45,9 +45,8 @@ class Problem:
         gathered: Gathered | None = None,
         start: Point | None = None,
     ) -> None:
-        self._tree, self._params, self._start = tree, dict(params), start
-        model = check(tree, Signatures(), params, {name: samples.facts for name, samples in tables.items()})
-        self._instance = admit_samples(Instance(model, tables))
+        self.tree, self._params, self._start = tree, dict(params), start
+        self._instance = admit_samples(instance_of(tree, tables, params))
         self._method = method_for(self._instance, generic, gathered)
         self._written: Written | None = None
         self._last: Outcome | None = None
@@ -157,14 +156,14 @@ class Problem:
             result, outcome = self._method.solve(request, self._written)
         finally:
             self._show(outcome)
-        return replace(result, seconds=time.monotonic() - started, origin=(self._tree, self._instance))
+        return replace(result, seconds=time.monotonic() - started, origin=(self.tree, self._instance))
 
     def _changed(self, params: Mapping[str, object]) -> Problem:
         compiled, last = self.compiled, self._last
         start = last.candidate.point if last and last.candidate and last.decisions else None
         params = {**self._params, **params}
         return Problem(
-            self._tree, self._instance.tables, params, compiled.mode.generic, compiled.gathered, start
+            self.tree, self._instance.tables, params, compiled.mode.generic, compiled.gathered, start
         )
 
     def _subject(self) -> Subject:
@@ -202,6 +201,11 @@ class Problem:
         if candidate and candidate.compiled is self.compiled and candidate.claim.values is not None:
             self._written.load(candidate.claim.values)
         self._written.load_decisions(outcome.decisions)
+
+
+def instance_of(tree: Tree, tables: Mapping[str, Samples], params: Mapping[str, object]) -> Instance:
+    facts = {name: samples.facts for name, samples in tables.items()}
+    return Instance(check(tree, Signatures(), params, facts), tables)
 
 
 def require_time_limit(seconds: object) -> None:

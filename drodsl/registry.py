@@ -2,21 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cache
-from importlib import metadata
 from importlib.metadata import EntryPoint
 from typing import Protocol
 
 from drodsl.conic.solver import Solver
 from drodsl.diagnostics import error, suggest
+from drodsl.plugins import entry_points
 
 _SOLVERS, _CATALOGS = "drodsl.solvers", "drodsl.solver_catalogs"
-
-
-@cache
-def entry_points(group: str) -> tuple[EntryPoint, ...]:
-    """Kept, since a scan of the installed packages takes longer than a small solve."""
-    return tuple(metadata.entry_points(group=group))
 
 
 class Catalog(Protocol):
@@ -53,11 +46,11 @@ def installed() -> list[Solver]:
 
 
 def _plug_ins() -> dict[str, EntryPoint]:
-    return {point.name.casefold(): point for point in entry_points(group=_SOLVERS)}
+    return {name.casefold(): point for name, point in entry_points(_SOLVERS).items()}
 
 
 def _catalogs() -> Iterator[Catalog]:
-    for point in entry_points(group=_CATALOGS):
+    for point in entry_points(_CATALOGS).values():
         with suppress(Exception):
             yield point.load()()
 

@@ -17,13 +17,13 @@ from drodsl.arrays import Floats
 from drodsl.diagnostics import DroError, error
 from drodsl.display import html, tables
 from drodsl.display.noise import without_noise
-from drodsl.learning.tuning import tune
 from drodsl.model import Model
 from drodsl.phrases import counted, first_few, number
 from drodsl.pictures.files import rendered
 from drodsl.pictures.sweep import Sweep
 from drodsl.problem import Problem
 from drodsl.result import Result
+from drodsl.tuning.search import tune
 
 _WORST_CASES, _DECISIONS, _PARAM_ENTRIES = 4, 3, 8  # the most that are shown
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import math
 import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from drodsl.arrays import Floats
+from drodsl.arrays import Value, plain
 from drodsl.conic.program import Size
 from drodsl.conic.solver import Status
 from drodsl.diagnostics import error, suggest
@@ -24,8 +21,6 @@ if TYPE_CHECKING:
     from drodsl.learning.fit import Fit
     from drodsl.syntax import Tree
     from drodsl.worst_case import WorstCase
-
-Value: TypeAlias = float | Floats
 
 
 @dataclass(frozen=True)
@@ -165,13 +160,3 @@ class Result:
             "messages": self.messages,
         }
         return {key: plain(value) for key, value in fields.items()}
-
-
-def plain(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {key: plain(entry) for key, entry in value.items()}
-    if isinstance(value, np.ndarray | np.generic):
-        return plain(value.tolist())
-    if isinstance(value, list | tuple):
-        return [plain(entry) for entry in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

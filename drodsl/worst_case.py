@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from drodsl import limits
 from drodsl.ambiguity import kind_of
 from drodsl.arrays import Floats, dense
 from drodsl.conic.solver import Status
-from drodsl.data.distribution import Distribution
+from drodsl.data.distribution import Distribution, require_room
 from drodsl.data.instance import Instance
 from drodsl.data.samples import Samples
 from drodsl.diagnostics import error
 from drodsl.ir.expressions import Risk
 from drodsl.ir.rewrite import worst_cases
 from drodsl.ir.sets import Norm
+from drodsl.phrases import counted
 from drodsl.solving.certificate import Candidate
 from drodsl.solving.request import Outcome, Request
 from drodsl.solving.settle import Settler
@@ -54,12 +54,12 @@ class WorstCase:
                 f"moves {_share(self.moved_mass)} of the mass, by {self.mean_distance:.4g} on average"
             )
         if self.flipped_mass:
-            rows = f"{self.flipped_rows:,} label{'s' * (self.flipped_rows != 1)}"
+            rows = counted(self.flipped_rows, "label")
             parts.append(f"flips {rows} ({_share(self.flipped_mass)} of the mass)")
         if self.reweighted_mass:
             parts.append(f"shifts {_share(self.reweighted_mass)} of the weight between samples")
         if not parts and self.atoms["source"].isna().all():
-            return f"the worst case has {len(self.atoms):,} atom{'s' * (len(self.atoms) != 1)}"
+            return f"the worst case has {counted(len(self.atoms), 'atom')}"
         text = "the worst case " + (" and ".join(parts) or "is the samples as they are")
         if self.is_limit:
             text += "; the supremum is only approached, by moving ever less mass ever farther"
@@ -75,11 +75,7 @@ def find_worst_case(
 ) -> WorstCase:
     """From the solve's own multipliers where they serve, and otherwise from the risk solved alone."""
     samples = instance.samples(risk.table)
-    if (cells := samples.count * samples.random.shape[1]) > limits.WORST_CASE_CELLS:
-        message = (
-            f"the worst case would have {cells:,} cells or more, and the limit is {limits.WORST_CASE_CELLS:,}"
-        )
-        raise error("limit", message)
+    require_room(samples.count * samples.random.shape[1])
     objective = instance.model.objective
     if outcome.is_zero_model and objective is not None and risk in worst_cases([objective.expression]):
         return _described(Case(instance, risk, decisions), coin_flips(samples), 0.0)

@@ -49,7 +49,7 @@ class Dual:
     adversary: Callable[[Point, Sequence[Floats]], Adversary | None]
     witness: Callable[[Point], Any] = lambda _: None  # hints for SetKind.highest, which trusts none of them
     radius_price: Callable[[Point], float | None] = lambda _: None  # the value's derivative in the radius
-    omits_support: bool = False  # then the value is only an upper bound, unless the adversary is whole
+    is_only_a_bound: bool = False  # from above, as when a support is left out, unless the adversary is whole
     can_omit_support: bool = False  # under Mode.without_supports
     caveat: str = _SUPPORT_LEFT_OUT  # what to say of the value where it is only a bound
     # From the multipliers, the probability that each random value counts in the loss.
@@ -123,11 +123,11 @@ def single_member(context: Context, risk: Risk) -> Dual:
     return Dual(sample_mean(context, risk), lambda *_: Adversary(empirical(samples)))
 
 
-def at_its_level(context: Context, level: float, omits_support: bool = False) -> Dual:
+def at_its_level(context: Context, level: float, is_only_a_bound: bool = False) -> Dual:
     """For a probability that other rows already keep below the level that it is compared with."""
     probability = context.builder.variables("probability")
     context.builder.bound("probability_level", probability - level)
-    return Dual(probability, lambda *_: None, omits_support=omits_support)
+    return Dual(probability, lambda *_: None, is_only_a_bound=omits_support)
 
 
 def _radius_fault(radius: float) -> tuple[str, str] | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Flag, auto
 
@@ -10,6 +9,7 @@ from drodsl import ambiguity
 from drodsl.diagnostics import DroError, error
 from drodsl.ir import expressions as ex
 from drodsl.ir.atoms import SQUARE
+from drodsl.phrases import listed
 
 
 class Form(Flag):
@@ -70,10 +70,10 @@ def advice(risk: ex.Risk, form: Form, fix: str = "") -> str:
         taken &= ~(Form.LIPSCHITZ | Form.SQUARE)  # which it includes
     parts = [fix] if fix else []
     if taken:
-        parts.append(f"{own.name} takes {_listed([_NAMES[each][1] for each in taken])}")
+        parts.append(f"{own.name} takes {listed([_NAMES[each][1] for each in taken])}")
     others = [each.name for each in variants() if form in each.exact and each != own]
     others = [name for name in others if not any(name.startswith(f"{other} ") for other in others)]
-    return "; ".join([*parts, f"{_NAMES[form][1]} goes with {_listed(others)}"])
+    return "; ".join([*parts, f"{_NAMES[form][1]} goes with {listed(others)}"])
 
 
 def mismatch(risk: ex.Risk, atom: ex.Apply, label: str = "") -> DroError:
@@ -101,7 +101,3 @@ def _variant(risk: ex.Risk) -> Variant:
     if not kind.variants:
         return Variant(f"`{kind.signature.name}`", NOTHING)
     return kind.variants[kind.variant_of(risk.ambiguity.options)]
-
-
-def _listed(items: Sequence[str]) -> str:
-    return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else items[0]

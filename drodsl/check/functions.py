@@ -11,6 +11,7 @@ from drodsl.check.nodes import Nodes, constant_of, number_of
 from drodsl.ir import atoms
 from drodsl.ir.expressions import Expr
 from drodsl.ir.ranges import value_range
+from drodsl.plugins import entry_points, loaded
 
 
 @dataclass(frozen=True)
@@ -116,13 +117,11 @@ def of_atom(name: str, atom: atoms.Atom) -> Builtin:
     return Builtin(name, ("u",), lambda n, u: n.apply(atom, u))
 
 
-@cache  # a scan of the installed packages takes longer than checking a model
+@cache
 def plugged_in(name: str) -> Builtin | None:
     """An atom from another package."""
-    from importlib.metadata import entry_points
-
-    atom = next((point.load() for point in entry_points(group="drodsl.atoms", name=name)), None)
-    return atom and of_atom(name, atom)
+    point = entry_points("drodsl.atoms").get(name)
+    return None if point is None else of_atom(name, loaded(point, "function"))
 
 
 BUILTINS = {

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
+from drodsl.arrays import Value
 from drodsl.cli.text import columns, notes, paragraphs
 from drodsl.learning.evaluation import Evaluation
-from drodsl.learning.ranking import Standing, Tuning
 from drodsl.phrases import counted, first_few, number
-from drodsl.result import Value
+from drodsl.tuning.ranking import Standing, Tuning
 
 _BAR_WIDTH, _SETTINGS_SHOWN, _ENTRIES_SHOWN = 30, 60, 8
 _MARKS = {"zero": "zero model", "failed": "failed", "": ""}

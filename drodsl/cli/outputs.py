@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Iterable
-from importlib.util import find_spec
 from pathlib import Path
 
 from drodsl.diagnostics import error
 from drodsl.emit.files import is_program, paths_of
+from drodsl.plugins import require_extra
 
 
 def program_paths(output: Path | None) -> list[Path]:
@@ -16,9 +16,7 @@ def program_paths(output: Path | None) -> list[Path]:
 
 def require_pictures(path: Path | None = None) -> None:
     """That they can be drawn, and saved under this name."""
-    if find_spec("matplotlib") is None:
-        help = 'install it with pip install ".[plot]" in the drodsl folder, or pip install matplotlib'
-        raise error("missing-extra", "pictures need matplotlib", help=help)
+    require_extra("matplotlib", "plot", "pictures need matplotlib")
     if path is not None:
         from drodsl.pictures.files import format_of
 

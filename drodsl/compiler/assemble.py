@@ -50,13 +50,13 @@ class Compiled:
         return 1 if objective is None else objective.sense
 
     @property
-    def omits_support(self) -> bool:
-        return any(dual.omits_support for dual in self.duals.values())
+    def is_only_a_bound(self) -> bool:
+        return any(dual.is_only_a_bound for dual in self.duals.values())
 
     @property
     def caveats(self) -> list[str]:
         """Why the program may be only a bound."""
-        return list(dict.fromkeys(dual.caveat for dual in self.duals.values() if dual.omits_support))
+        return list(dict.fromkeys(dual.caveat for dual in self.duals.values() if dual.is_only_a_bound))
 
     def rescaled(self, scaled: Scaled) -> Compiled:
         return replace(self, scaled=_with_margins(scaled, self.mode))
@@ -118,7 +118,7 @@ def assemble(instance: Instance, mode: Mode, gathered: Gathered | None = None) -
 
 
 def _declare(context: Context, variable: Variable) -> None:
-    shape = tuple(map(int, variable.shape))
+    shape = variable.dims
     role = Role.AUXILIARY if variable.hidden else Role.DECISION
     entries = context.decisions[variable.name] = context.builder.variables(
         variable.name, shape, None, role, variable.integer

@@ -15,9 +15,10 @@ from drodsl.data.numbers import is_blank
 from drodsl.data.samples import Classes
 from drodsl.data.spelling import read_number
 from drodsl.data.strays import Key, Tally, check_strays
-from drodsl.data.table import Table, fold, shown, tidy
+from drodsl.data.table import Table, fold, tidy
 from drodsl.diagnostics import suggest
 from drodsl.files import unprotect
+from drodsl.phrases import shown
 
 _MISSING = {"nan", "n/a", "#n/a", "null", "<na>", "?", "#value!", "#ref!", "#div/0!", "#name?", "#num!"}
 

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from drodsl import limits
 from drodsl.arrays import Floats, Ints, dense
 from drodsl.data.samples import Samples
+from drodsl.diagnostics import error
 from drodsl.ir.evaluate import Outcomes
 
 
@@ -49,3 +51,11 @@ def outcomes_of(samples: Samples, rows: Ints | None = None) -> Outcomes:
 def empirical(samples: Samples) -> Distribution:
     rows = np.flatnonzero(samples.weights)
     return Distribution(samples.weights[rows], rows)
+
+
+def require_room(cells: int) -> None:
+    if cells > limits.WORST_CASE_CELLS:
+        message = (
+            f"the worst case would have {cells:,} cells or more, and the limit is {limits.WORST_CASE_CELLS:,}"
+        )
+        raise error("limit", message)

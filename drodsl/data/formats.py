@@ -3,7 +3,6 @@
 import io
 import os
 import re
-from importlib.util import find_spec
 from pathlib import Path
 
 import pandas as pd
@@ -14,6 +13,7 @@ from drodsl.data.table import Table, fold, require_size
 from drodsl.data.workbook import read_workbook
 from drodsl.diagnostics import error, suggest
 from drodsl.ir.tables import TableSpec
+from drodsl.plugins import require_extra
 
 _UNREAD = {".xls", ".xlsb", ".ods", ".numbers", ".json", ".pkl", ".npy", ".npz", ".gz", ".zip", ".feather"}
 
@@ -30,7 +30,7 @@ def read_file(spec: TableSpec, path: Path, named: frozenset[str]) -> Table:
     if suffix in (".parquet", ".pq"):
         return _read_parquet(origin, content)
     if suffix in (".xlsx", ".xlsm"):
-        _require_extra(origin, "openpyxl", "xlsx")
+        require_extra("openpyxl", "xlsx", f"reading {origin} needs openpyxl")
         return read_workbook(origin, content, named)
     classes = (*spec.categories, *(spec.label.columns if spec.label else ()))
     return read_delimited(origin, content, named, frozenset(fold(column.name) for column in classes))
@@ -53,17 +53,8 @@ def _read_bytes(spec: TableSpec, path: Path) -> bytes:
         raise error("cannot-read", f"cannot read {path}: {reason}", spec.span, help=advice) from None
 
 
-def _require_extra(origin: str, module: str, extra: str) -> None:
-    if find_spec(module) is None:
-        raise error(
-            "missing-extra",
-            f"reading {origin} needs {module}",
-            help=f'install it with pip install ".[{extra}]" in the drodsl folder, or pip install {module}',
-        )
-
-
 def _read_parquet(origin: str, content: bytes) -> Table:
-    _require_extra(origin, "pyarrow", "parquet")
+    require_extra("pyarrow", "parquet", f"reading {origin} needs pyarrow")
     try:
         frame = pd.read_parquet(io.BytesIO(content), engine="pyarrow")
     except Exception as failure:  # a damaged file can fail in any layer of the library

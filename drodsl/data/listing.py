@@ -13,11 +13,11 @@ from drodsl.data.numbers import is_blank, to_numbers
 from drodsl.data.samples import Samples
 from drodsl.data.selection import find
 from drodsl.data.sources import open_source
-from drodsl.data.table import Table, fold, shown, tidy
+from drodsl.data.table import Table, fold, tidy
 from drodsl.files import unprotect
 from drodsl.ir.marginals import Marginals, Network, coin_flips, improper
 from drodsl.ir.tables import Components, Listing, TableFacts, TableSpec
-from drodsl.phrases import first_few
+from drodsl.phrases import first_few, shown
 
 _Names = tuple[Ints, tuple[str, ...]]  # for each row and column a code, and what the codes stand for
 

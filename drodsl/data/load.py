@@ -14,8 +14,9 @@ from drodsl.data.numbers import to_numbers
 from drodsl.data.samples import Classes, Samples
 from drodsl.data.selection import find, leave_out, matches, refuse_bookkeeping, select, selections
 from drodsl.data.sources import Sources, open_source
-from drodsl.data.table import Table, as_written, shown
+from drodsl.data.table import Table, as_written
 from drodsl.ir.tables import Selection, TableFacts, TableSpec
+from drodsl.phrases import shown
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from scipy.sparse import csr_array
 from drodsl import limits
 from drodsl.arrays import Ints
 from drodsl.diagnostics import error
+from drodsl.phrases import shown
 
 PANDAS_VERSION = tuple(map(int, pd.__version__.split(".")[:2]))
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060"))
@@ -39,11 +40,6 @@ def is_unnamed(name: str) -> bool:
 def as_written(name: str) -> str:
     """A column's name as a model must write it."""
     return name if name.isidentifier() else f'"{name}"'
-
-
-def shown(cell: object) -> str:
-    text = str(cell)
-    return f"`{text[:57]}...`" if len(text) > 60 else f"`{text}`"
 
 
 def require_size(origin: str, size: int) -> None:

@@ -11,8 +11,9 @@ import numpy as np
 from drodsl.arrays import Floats
 
 if TYPE_CHECKING:
+    from drodsl.arrays import Value
     from drodsl.problem import Problem
-    from drodsl.result import Result, Value
+    from drodsl.result import Result
 
 _BESIDE_OTHERS, _ALONE = 1e-6, 1e-9  # of an entry's own unit
 

@@ -13,8 +13,9 @@ from drodsl.display.labels import AxisLabels, Labels, decision_labels, entry_ind
 from drodsl.phrases import counted, number
 
 if TYPE_CHECKING:
+    from drodsl.arrays import Value
     from drodsl.problem import Problem
-    from drodsl.result import Result, Value
+    from drodsl.result import Result
     from drodsl.worst_case import WorstCase
 
 Facts: TypeAlias = list[tuple[str, str]]

@@ -26,7 +26,6 @@ from drodsl.ir.rewrite import nodes, optimised
 from drodsl.ir.tables import TableSpec
 from drodsl.learning.fit import Fit
 from drodsl.learning.rule import Classifier, Regressor, rule_of
-from drodsl.learning.trials import is_zero_model
 from drodsl.metrics.criterion import Scored
 from drodsl.model import Model
 from drodsl.problem import Problem
@@ -82,7 +81,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             raise error("no-solution", f"the status is `{result.status}`: {said}")
         if result.status != "optimal":
             warnings.warn(f"the fit is not optimal: {said}", stacklevel=3)
-        elif is_zero_model(result.fit, tables):
+        elif result.fit.is_zero_model(tables):
             warnings.warn("the fit predicts the same for every row; try a smaller radius", stacklevel=3)
         return result.fit, tables[spec.name]
 

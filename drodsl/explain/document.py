@@ -141,7 +141,7 @@ class Explanation:
             yield f"The solver's copy {done}. The optimum is the same."
         if can_omit and not compiled.mode.generic and not program.has_integers:
             yield "A solve may first leave the support out, and keep that answer if its worst case is inside."
-        if compiled.omits_support:
+        if compiled.is_only_a_bound:
             yield "A support is left out of this program, which makes it cautious."
         if compiled.uses_tangents:
             yield "The smooth loss enters as tangents. A solve adds more until the gap closes."

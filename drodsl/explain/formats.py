@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 
 from drodsl.explain.document import Line, Section
-from drodsl.explain.notation import BREAK, Notation, plain, tex_text
+from drodsl.explain.notation import BREAK, Notation, tex_text
 from drodsl.explain.tree import Node, Sentence
+from drodsl.phrases import printable
 
 _TEXT_WIDTH, _FORMULA_WIDTH, _ALIGNED_WIDTH, _TEX_WIDTH = 100, 84, 56, 62  # in characters
 _PREAMBLE = r"""\documentclass{article}
@@ -65,7 +66,7 @@ def _text_lines(lines: Sequence[Line], write: Notation) -> Iterator[str]:
     for line, body, scope in zip(lines, bodies, scopes, strict=True):
         rows = [body[0], *(f"    {row}" for row in body[1:])]
         scope = scope.ljust(max(map(len, scopes)))
-        rows[-1] = f"{rows[-1]:{width}}   {scope}   {f'({plain(line.name)})' if line.name else ''}"
+        rows[-1] = f"{rows[-1]:{width}}   {scope}   {f'({printable(line.name)})' if line.name else ''}"
         yield from (f"  {'' if k else line.lead:12}{row}".rstrip() for k, row in enumerate(rows))
 
 
@@ -87,7 +88,7 @@ def text(title: str, sections: Sequence[Section]) -> Iterator[str]:
     write = _notation(sections, tex=False)
 
     def filled(parts: Sentence, mark: str) -> str:
-        said, indent = _sentence(parts, write, plain), " " * len(mark)
+        said, indent = _sentence(parts, write, printable), " " * len(mark)
         return textwrap.fill(
             said,
             _TEXT_WIDTH,
@@ -97,7 +98,7 @@ def text(title: str, sections: Sequence[Section]) -> Iterator[str]:
             break_on_hyphens=False,
         )
 
-    yield plain(title)
+    yield printable(title)
     for section in sections:
         yield section.title
         yield filled(section.opening, "  ")
@@ -106,7 +107,7 @@ def text(title: str, sections: Sequence[Section]) -> Iterator[str]:
 
 
 def _markdown_text(prose: str) -> str:
-    marked = re.sub(r"[\\`*_\[\]|~#!@]|:(?=\S)|(?<=www)\.", r"\\\g<0>", plain(prose))
+    marked = re.sub(r"[\\`*_\[\]|~#!@]|:(?=\S)|(?<=www)\.", r"\\\g<0>", printable(prose))
     return marked.replace("&", "&amp;").replace("<", "&lt;").replace("$", "`$`")
 
 

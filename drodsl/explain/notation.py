@@ -9,6 +9,7 @@ from collections.abc import Hashable, Iterable
 from itertools import chain, count
 
 from drodsl.explain.tree import Node, Op, Symbol, is_op, symbols
+from drodsl.phrases import printable
 
 BREAK = "\0"  # where a long line may be broken
 
@@ -78,10 +79,6 @@ _CLASHES = {"at": ("at", "norm", "ones"), "power": ("transposed",), "transposed"
 _OPEN_ENDED = ("over samples", "sup", "inf", "least")
 
 
-def plain(text: str) -> str:
-    return "".join(c if c.isprintable() else " " for c in text)
-
-
 def tex_text(text: str) -> str:
     """In ASCII, for any engine. A character that the standard fonts lack is shown by its code."""
 
@@ -93,7 +90,7 @@ def tex_text(text: str) -> str:
             return f"\\{_ACCENTS[marks[0]]}{{{base}}}"
         return f"{{[}}U+{ord(c):04X}{{]}}"
 
-    return "".join(map(escaped, plain(text)))
+    return "".join(map(escaped, printable(text)))
 
 
 def _names(found: list[Symbol]) -> dict[Hashable, str]:
@@ -124,7 +121,7 @@ class Notation:
 
     def word(self, text: str, font: str = "text") -> str:
         if not self._tex:
-            return plain(text)
+            return printable(text)
         if text == "*":
             return r"\ast"
         if not self._browser:

@@ -21,6 +21,11 @@ class Variable:
     integer: bool = False
     hidden: bool = False  # a CVaR's threshold, under a name that no declaration has
 
+    @property
+    def dims(self) -> tuple[int, ...]:
+        """The shape, in a model checked with its data."""
+        return tuple(map(int, self.shape))
+
 
 @dataclass(frozen=True, eq=False)
 class Constraint:

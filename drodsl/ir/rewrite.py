@@ -8,6 +8,7 @@ import numpy as np
 from drodsl.arrays import Floats
 from drodsl.ir import expressions as ex
 from drodsl.ir.atoms import STEP
+from drodsl.ir.build import constant, times
 from drodsl.ir.evaluate import Evaluator
 from drodsl.ir.model import Model
 
@@ -73,16 +74,6 @@ def indicator(operand: ex.Expr, strict: bool) -> ex.Expr:
 def integrand(risk: ex.Risk) -> ex.Expr:
     """The f with direction * risk = sup E[f], once minimised over the thresholds of its CVaR terms."""
 
-    def number(value: float) -> ex.Expr:
-        return ex.Constant(shape=(), span=risk.span, value=np.array(value))
-
-    def scaled(factor: float, node: ex.Expr) -> ex.Expr:
-        return (
-            node
-            if factor == 1
-            else ex.Multiply(shape=node.shape, span=node.span, args=(number(factor), node))
-        )
-
     def total(*parts: ex.Expr) -> ex.Expr:
         return parts[0] if len(parts) == 1 else ex.Add(shape=risk.shape, span=risk.span, args=parts)
 
@@ -90,11 +81,11 @@ def integrand(risk: ex.Risk) -> ex.Expr:
     for term, operand in zip(risk.terms, risk.args, strict=True):
         if term.measure is ex.Measure.CVAR:
             assert term.threshold is not None
-            excess = total(operand, scaled(-1, term.threshold))
-            both = ex.Stack(shape=(2,), span=operand.span, args=(excess, number(0)))
+            excess = total(operand, times(-1, term.threshold))
+            both = ex.Stack(shape=(2,), span=operand.span, args=(excess, constant(0, risk.span)))
             tail = ex.Extreme(shape=(), span=operand.span, args=(both,), sign=1)
-            operand = total(term.threshold, scaled(1 / (1 - term.level), tail))
+            operand = total(term.threshold, times(1 / (1 - term.level), tail))
         elif term.measure is ex.Measure.PROBABILITY:
             operand = indicator(operand, term.strict)
-        parts.append(scaled(term.weight * (risk.direction or 1), operand))
+        parts.append(times(term.weight * (risk.direction or 1), operand))
     return total(*parts)

@@ -1,1 +1,1 @@
-"""From a solved model to new data: prediction, evaluation, saved fits and tuning."""
+"""A solved model on new rows: prediction, evaluation, and saved fits."""

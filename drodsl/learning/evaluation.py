@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from drodsl.arrays import Floats
+from drodsl.arrays import Floats, Value, plain
 from drodsl.data.distribution import outcomes_of
 from drodsl.data.instance import Instance
 from drodsl.ir import expressions as ex
@@ -18,7 +18,6 @@ from drodsl.ir.model import Model
 from drodsl.ir.rewrite import nodes, optimised, worst_cases
 from drodsl.learning import scores
 from drodsl.learning.rule import Classifier, Regressor, Rule
-from drodsl.result import Value, plain
 from drodsl.verify.case import Case
 from drodsl.verify.decisions import Checker
 

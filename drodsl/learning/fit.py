@@ -6,10 +6,9 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from drodsl.ambiguity import Signatures
 from drodsl.arrays import Floats
@@ -23,10 +22,13 @@ from drodsl.ir.evaluate import Evaluator
 from drodsl.ir.model import Model
 from drodsl.ir.rewrite import optimised
 from drodsl.learning.evaluation import Evaluation, evaluate, measures
-from drodsl.learning.new_data import Schema, read_new, used_entries
 from drodsl.learning.rule import Classifier, Regressor, Rule, rule_of
+from drodsl.learning.schema import Schema, used_entries
 from drodsl.learning.statistics import Statistics, statistics_of, with_statistics
 from drodsl.syntax import Tree
+
+if TYPE_CHECKING:
+    import pandas as pd  # imported where used, so that a tuning worker starts without it
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +109,8 @@ class Fit:
         return replace(instance, model=with_best_recourse(instance))
 
     def _read(self, data: object, tables: Iterable[str], roots: list[ex.Expr], weighs: bool) -> Instance:
+        from drodsl.learning.new_data import read_new
+
         tables = list(dict.fromkeys(tables))
         if not (isinstance(data, Mapping) and (len(tables) > 1 or any(key in self.schemas for key in data))):
             if len(tables) > 1:
@@ -155,6 +159,13 @@ class Fit:
             instance = replace(instance, model=replace(model, reports=reports))
         return evaluate(instance, self.decisions, self._rule_on(instance), self.objective)
 
+    def is_zero_model(self, train: Mapping[str, Samples]) -> bool:
+        """Whether it predicts the same for every row, up to a solver's noise."""
+        rule = self.rule
+        if not isinstance(rule, Classifier | Regressor) or self.model.second_stage is not None:
+            return False
+        return rule.is_flat(Evaluator(self.decisions, outcomes_of(train[rule.table])))
+
     def _rule_on(self, instance: Instance) -> Rule | None:
         return self.rule if instance.model is self.model else rule_of(instance.model)
 
@@ -184,6 +195,8 @@ class Fit:
 
     def predict(self, data: object) -> pd.DataFrame:
         """A row for each of the data's. The columns are listed in docs/prediction.md."""
+        import pandas as pd
+
         rule, samples = self._for_prediction(data)
         columns = self._columns(rule, samples)
         source = data.get(rule.table) if isinstance(data, Mapping) else data
@@ -192,6 +205,8 @@ class Fit:
         return frame
 
     def _columns(self, rule: Rule, samples: Samples) -> dict[str, Any]:
+        import pandas as pd
+
         per_row = partial(self._per_row, samples)
         if isinstance(rule, Regressor):
             return {"prediction": per_row(rule.score)}

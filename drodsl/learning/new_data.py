@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -19,49 +18,9 @@ from drodsl.data.selection import find
 from drodsl.data.sources import Sources, open_source
 from drodsl.data.table import Table
 from drodsl.diagnostics import error
-from drodsl.ir import expressions as ex
 from drodsl.ir.tables import Column, Selection, TableFacts, TableSpec
-
-
-@dataclass(frozen=True)
-class Schema:
-    """All that a fit remembers of a table."""
-
-    columns: Mapping[str, tuple[str, ...]]  # of each `random` and `given` name
-    ranges: Mapping[str, tuple[float, float]]  # of each `given` name, on which convexity may rest
-    classes: tuple[object, ...] = ()
-
-    @classmethod
-    def of(cls, samples: Samples) -> Schema:
-        return cls(samples.facts.columns, samples.facts.ranges, samples.label.names if samples.label else ())
-
-    def facts(self, new: Samples | None = None) -> TableFacts:
-        """With ranges that hold the new rows too, since the checker simplifies by them."""
-        ranges = dict(self.ranges)
-        for name, (low, high) in new.facts.ranges.items() if new else ():
-            ranges[name] = (min(low, ranges[name][0]), max(high, ranges[name][1]))
-        return TableFacts(self.columns, ranges, tuple(map(str, self.classes)))
-
-
-def used_entries(roots: Iterable[ex.Expr], table: str) -> dict[str, set[int]]:
-    """For each of the table's names that the expressions use, which of its columns."""
-    used: dict[str, set[int]] = {}
-    seen, pending = set(), list(roots)
-    while pending:
-        if (node := pending.pop()) in seen:
-            continue
-        seen.add(node)
-        leaf = node.args[0] if isinstance(node, ex.Take) else node
-        if not isinstance(leaf, ex.Random | ex.Given | ex.Label):
-            pending += node.args
-        elif leaf.table == table:
-            entries = (
-                np.asarray(node.index).ravel()
-                if isinstance(node, ex.Take)
-                else np.arange(math.prod(leaf.dims))
-            )
-            used.setdefault(leaf.name, set()).update([0] if isinstance(leaf, ex.Label) else entries.tolist())
-    return used
+from drodsl.learning.schema import Schema
+from drodsl.phrases import first_few
 
 
 def read_new(spec: TableSpec, schema: Schema, source: object, used: Mapping[str, set[int]]) -> Samples:
@@ -79,8 +38,6 @@ def read_new(spec: TableSpec, schema: Schema, source: object, used: Mapping[str,
     offered = fitted if isinstance(source, Mapping) else wanted
     sources = open_source(TableSpec(spec.name, spec.path, spec.span, tuple(offered.values())), source)
     table, findings = sources.shared, Findings()
-    if table.count == 0:
-        raise error("no-rows", f"{table.origin} has no rows of data", help="a table needs one sample a row")
     places = _places(spec, sources, fitted, wanted, findings)
     findings.raise_errors()
 
@@ -160,9 +117,7 @@ def _by_order(
         raise error(
             "bad-table",
             f"{table.origin} has {len(table.names):,} columns without names, and {len(needed):,} are needed",
-            help="pass a DataFrame, or these in order: "
-            + ", ".join(needed[:12])
-            + ", ..." * (len(needed) > 12),
+            help=f"pass a DataFrame, or these in order: {first_few(needed, 12)}",
         )
     ends = np.cumsum([len(each.columns) for each in wanted.values()]).tolist()
     return {

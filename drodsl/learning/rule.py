@@ -13,6 +13,7 @@ from scipy.special import expit
 from drodsl.arrays import Floats, Ints
 from drodsl.ir import expressions as ex
 from drodsl.ir.atoms import SOFTPLUS
+from drodsl.ir.build import constant, times
 from drodsl.ir.curvature import slopes
 from drodsl.ir.expressions import Expr, Uses
 from drodsl.ir.model import Model
@@ -103,16 +104,6 @@ def _descend(root: Expr, sign: int, stops: Callable[[Expr], bool]) -> Iterator[t
             pending += [(a, sign * (s or 0)) for a, s in zip(node.args, slopes(node), strict=True)][::-1]
 
 
-def _number(value: float, like: Expr) -> Expr:
-    return ex.Constant(shape=(), span=like.span, value=np.array(float(value)))
-
-
-def _times(factor: float, node: Expr) -> Expr:
-    if factor == 1:
-        return node
-    return ex.Multiply(shape=node.shape, span=node.span, args=(_number(factor, node), node))
-
-
 def _total(parts: list[Expr]) -> Expr:
     return parts[0] if len(parts) == 1 else ex.Add(shape=(), span=parts[0].span, args=tuple(parts))
 
@@ -134,7 +125,7 @@ def _labelled(node: Expr) -> list[Expr]:
 def _of_metric(table: str, loss: Expr, _: int) -> Rule | None:
     if not (isinstance(loss, ex.Verdict) and isinstance(scored := loss.criterion, Scored)):
         return None
-    difference = ex.Constant(shape=(2,), span=loss.span, value=np.array([-1.0, 1.0]))
+    difference = constant([-1, 1], loss.span)
     score = ex.MatMul(shape=(), span=loss.span, args=(difference, loss.args[0]))
     return Classifier(
         table, score, lambda scores: scored.choose(np.outer([0, 1], scores)), positive=scored.positive
@@ -154,7 +145,7 @@ def _margin(table: str, loss: Expr, sign: int) -> Rule | None:
     def beside_label(node: Expr) -> Expr | None:
         """The c of a + c * y."""
         if isinstance(node, ex.Label):
-            return None if node.shape else _number(1, node)
+            return None if node.shape else constant(1, node.span)
         if not isinstance(node, _LINEAR) or (len(_labelled(node)) > 1 and not isinstance(node, ex.Add)):
             return None
         args = []
@@ -164,7 +155,7 @@ def _margin(table: str, loss: Expr, sign: int) -> Rule | None:
                     return None
                 args.append(factor)
             elif isinstance(node, ex.Add):
-                args.append(ex.Constant(shape=arg.shape, span=arg.span, value=np.zeros(arg.dims)))
+                args.append(constant(np.zeros(arg.dims), arg.span))
             else:
                 args.append(arg)
         return replace(node, args=tuple(args))
@@ -186,7 +177,7 @@ def _margin(table: str, loss: Expr, sign: int) -> Rule | None:
             inner, core = _unscaled(_labelled(core)[0])
             scale *= inner
         if polarity and scale and (factor := beside_label(core)) is not None:
-            score = _times(-polarity * math.copysign(1, scale), factor)
+            score = times(-polarity * math.copysign(1, scale), factor)
             return Classifier(table, score, probability=_logistic(abs(scale)) if is_logistic else None)
     return None
 
@@ -211,7 +202,7 @@ def _class_scores(table: str, loss: Expr, sign: int) -> Rule | None:
 
     for node, polarity in _descend(loss, sign, is_own_score):
         if polarity:
-            return Classifier(table, _times(-polarity, node.args[1]))
+            return Classifier(table, times(-polarity, node.args[1]))
     return None
 
 
@@ -229,10 +220,10 @@ def _least_loss(table: str, loss: Expr, sign: int) -> Rule | None:
                 return None
             return (np.arange(count) == code) + 0.0 if node.shape else np.array(2.0 * code - 1)
 
-        return _times(-sign, with_values(loss, value_of))
+        return times(-sign, with_values(loss, value_of))
 
     if count == 2:
-        return Classifier(table, _total([gain(1), _times(-1, gain(0))]))
+        return Classifier(table, _total([gain(1), times(-1, gain(0))]))
     return Classifier(table, ex.Stack(shape=(count,), span=loss.span, args=tuple(map(gain, range(count)))))
 
 
@@ -257,7 +248,7 @@ def _as_residual(node: Expr) -> tuple[Expr, Expr] | None:
     if not fitted or len(data) != 1:
         return None
     unit, target = parts.pop(data[0])
-    return target, _total([_times(-factor / unit, part) for factor, part in parts])
+    return target, _total([times(-factor / unit, part) for factor, part in parts])
 
 
 def _residual(table: str, loss: Expr, sign: int) -> Rule | None:
@@ -269,7 +260,7 @@ def _residual(table: str, loss: Expr, sign: int) -> Rule | None:
     target, score = pairs[0]
     # Written out as max(t - p - e, p - t - e), each side has the tube's width in it, and their mean has not.
     if len(pairs) == 2 and pairs[1][0].span.text == target.span.text:
-        score = _times(0.5, _total([score, pairs[1][1]]))
+        score = times(0.5, _total([score, pairs[1][1]]))
     if Uses.LABEL in score.uses:
         return None
     if isinstance(target, ex.Label):

@@ -14,7 +14,7 @@ from drodsl.arrays import Floats
 from drodsl.diagnostics import DroError, Source, error
 from drodsl.files import write_atomically
 from drodsl.learning.fit import Fit
-from drodsl.learning.new_data import Schema
+from drodsl.learning.schema import Schema
 from drodsl.syntax import Tree, parse
 from drodsl.syntax.tree import Data
 

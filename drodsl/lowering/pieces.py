@@ -1,6 +1,5 @@
 """A convex loss as the largest of its affine pieces."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -16,6 +15,7 @@ from drodsl.ir.evaluate import Evaluator
 from drodsl.ir.rewrite import integrand
 from drodsl.lowering.context import Context
 from drodsl.lowering.scope import FIRST_KINK, Kink, Scope
+from drodsl.phrases import figure
 
 
 class Loss:
@@ -151,11 +151,6 @@ def loss_at_origin(context: Context, risk: ex.Risk) -> Loss:
     """For a set that starts from no sample."""
     scope = Scope(context, context.origin(risk.table), moves=True)
     return Loss(scope, scope.lower(integrand(risk)), risk.span)
-
-
-def figure(count: int) -> str:
-    """For a message about a count that grows exponentially."""
-    return f"{count:,}" if count < 10**9 else f"about 10^{math.log10(count):.0f}"
 
 
 def _kink_numbers(terms: Affine) -> list[int]:

@@ -30,7 +30,7 @@ class Direct:
 
     @property
     def is_exact(self) -> bool:
-        return self.constants.is_exact and not (self.compiled.omits_support or self.compiled.uses_tangents)
+        return self.constants.is_exact and not (self.compiled.is_only_a_bound or self.compiled.uses_tangents)
 
     def solve(self, request: Request, written: Written | None) -> tuple[Result, Outcome]:
         outcome = outcomes.solve(self.compiled, request, written)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from drodsl.compiler.assemble import Compiled
 from drodsl.diagnostics import DroError
 from drodsl.methods.method import Method
-from drodsl.recourse.answer import two_stage_result
+from drodsl.methods.two_stage_answer import two_stage_result
 from drodsl.recourse.restate import Restated
 from drodsl.result import Result
 from drodsl.solving.request import Outcome, Request

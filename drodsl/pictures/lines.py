@@ -8,7 +8,6 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from drodsl.learning.rule import rule_of
-from drodsl.learning.trials import is_zero_model
 from drodsl.pictures import canvas
 from drodsl.pictures.canvas import FAINT, INK, marker, name, unfit
 from drodsl.pictures.plane import Dashes, columns_of, goes_by_sign, score_of, trace, values_of
@@ -48,7 +47,7 @@ def boundaries(
     for (label, _, style), result in zip(lines, results, strict=True):
         if result.status != "optimal":
             key.append((marker(""), f"{label}: {result.status}"))
-        elif is_zero_model(result.fit, sweep.tables):
+        elif result.fit.is_zero_model(sweep.tables):
             key.append((marker(""), f"{label}: zero model"))
         else:
             score = score_of(result.fit, samples)

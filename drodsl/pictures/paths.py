@@ -26,7 +26,7 @@ def decisions(
 ) -> Axes:
     """A curve for each entry of one decision: by default, of the one with most entries."""
     sweep = Sweep(problem)
-    shapes = {v.name: tuple(map(int, v.shape)) for v in sweep.model.variables if not v.hidden}
+    shapes = {v.name: v.dims for v in sweep.model.variables if not v.hidden}
     if not shapes:
         raise unfit("the model has no decisions to draw")
     if variable is None:

@@ -5,14 +5,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from drodsl.ambiguity import Signatures
-from drodsl.check import check
 from drodsl.ir.model import Model
-from drodsl.learning.grid import roles_of, settings_of
 from drodsl.pictures.canvas import unfit
-from drodsl.problem import Problem
+from drodsl.problem import Problem, instance_of
 from drodsl.result import Result
-from drodsl.syntax import parse
+from drodsl.tuning.grid import roles_of, settings_of
 
 Solve: TypeAlias = Callable[[Problem], Result]
 
@@ -22,7 +19,6 @@ class Sweep:
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.tables = problem, problem.compiled.instance.tables
-        self._tree = parse(problem.compiled.instance.model.source)
         self.model, self.roles = self._checked({}), roles_of(self._checked)
         radius = next((name for name, role in self.roles.items() if role.trusting is not None), None)
         if radius is None:
@@ -32,8 +28,7 @@ class Sweep:
         self.label_cost = next((k for k, role in self.roles.items() if role.option == "label_cost"), None)
 
     def _checked(self, changes: Mapping[str, object]) -> Model:
-        facts = {name: samples.facts for name, samples in self.tables.items()}
-        return check(self._tree, Signatures(), {**self.problem.params, **changes}, facts)
+        return instance_of(self.problem.tree, self.tables, {**self.problem.params, **changes}).model
 
     def own(self, name: str) -> float:
         return float(np.asarray(self.model.params[name]))

@@ -11,19 +11,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from drodsl.arrays import Floats, Ints, dense
+from drodsl.arrays import Floats, Ints, Value, dense
 from drodsl.data.distribution import outcomes_of
 from drodsl.data.instance import Instance
 from drodsl.data.load import load_samples
 from drodsl.data.samples import Samples
-from drodsl.data.table import fold, shown
+from drodsl.data.table import fold
 from drodsl.diagnostics import error, suggest
 from drodsl.ir import expressions as ex
 from drodsl.ir.evaluate import Evaluator, Outcomes
 from drodsl.ir.rewrite import nodes
 from drodsl.ir.tables import Column, Selection, TableSpec
+from drodsl.phrases import shown
 from drodsl.recourse.choices import Chooser
-from drodsl.result import Value
 
 _ORIGIN = "the outcome"
 

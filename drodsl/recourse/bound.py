@@ -16,9 +16,10 @@ from drodsl.ambiguity import kind_of
 from drodsl.arrays import Floats, dense
 from drodsl.compiler.assemble import assemble
 from drodsl.data.instance import Instance
+from drodsl.ir import build
 from drodsl.ir import expressions as ex
 from drodsl.lowering.context import Mode
-from drodsl.recourse import build, menus
+from drodsl.recourse import menus
 from drodsl.recourse.restate import Form, Restated
 from drodsl.recourse.rules import RulesDual
 from drodsl.solving import dispatch

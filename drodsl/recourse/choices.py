@@ -177,10 +177,7 @@ def cost_atom(chooser: Chooser) -> Atom:
         assert isinstance(graph, Place)
         builder, block = graph.builder, graph.block
         actions = Affine.stack(
-            [
-                builder.variables(v.name, tuple(map(int, v.shape)), block, integer=v.integer)
-                for v in stage.variables
-            ]
+            [builder.variables(v.name, v.dims, block, integer=v.integer) for v in stage.variables]
         )
         slack = -(applied(stage.matrix, actions) + offset)
         for k, condition in enumerate(stage.conditions):

@@ -7,12 +7,13 @@ import numpy as np
 
 from drodsl.conic.solver import Status
 from drodsl.data.instance import Instance
+from drodsl.ir import build
 from drodsl.ir import expressions as ex
 from drodsl.ir.model import Model, Objective
 from drodsl.ir.stages import holders
-from drodsl.recourse import bound, build
+from drodsl.phrases import listed
+from drodsl.recourse import bound
 from drodsl.recourse.restate import UNMET, Form, NoRecourse, Restated, restate
-from drodsl.recourse.stage import listed
 from drodsl.solving.conflicts import conflict
 from drodsl.solving.request import Outcome, Request
 

@@ -15,11 +15,12 @@ from drodsl import limits
 from drodsl.ambiguity.kind import options_of
 from drodsl.arrays import Bools, Floats, dense
 from drodsl.data.instance import Instance
+from drodsl.ir import build
 from drodsl.ir import expressions as ex
 from drodsl.ir.evaluate import Evaluator, Outcomes
 from drodsl.ir.rewrite import integrand, nodes
 from drodsl.lowering.norms import unit_lengths
-from drodsl.recourse import build, menus
+from drodsl.recourse import menus
 from drodsl.recourse.choices import Chooser, cost_atom
 from drodsl.verify.menus import Menu
 from drodsl.verify.recourse import is_cost

@@ -8,9 +8,10 @@ from drodsl import limits
 from drodsl.arrays import Floats, Ints
 from drodsl.data.instance import Instance
 from drodsl.diagnostics import error
+from drodsl.ir import build
 from drodsl.ir import expressions as ex
 from drodsl.ir.model import Constraint, Model, Variable
-from drodsl.recourse import build, pieces
+from drodsl.recourse import pieces
 from drodsl.recourse.stage import Stage
 
 

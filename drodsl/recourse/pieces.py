@@ -12,6 +12,7 @@ from drodsl.arrays import Floats, Ints
 from drodsl.conic.affine import Affine
 from drodsl.data.instance import Instance
 from drodsl.diagnostics import DroError
+from drodsl.ir import build
 from drodsl.ir import expressions as ex
 from drodsl.ir.model import Constraint, Model, Variable
 from drodsl.ir.rewrite import integrand
@@ -21,7 +22,6 @@ from drodsl.lowering.norms import is_separable
 from drodsl.lowering.pieces import Loss
 from drodsl.lowering.scope import Scope
 from drodsl.lowering.supports import ConicSupport
-from drodsl.recourse import build
 from drodsl.recourse.elimination import Part
 from drodsl.recourse.stage import Stage
 from drodsl.solving.request import Request
@@ -62,7 +62,7 @@ def are_few(instance: Instance, risk: ex.Risk, generic: bool) -> bool:
     options, loss = risk.ambiguity.options, integrand(risk)
     context = Context(instance, Mode(), lambda _, inner: Affine.constant(np.zeros(inner.dims)))
     for v in instance.model.variables:
-        context.decisions[v.name] = context.builder.variables(v.name, tuple(map(int, v.shape)))
+        context.decisions[v.name] = context.builder.variables(v.name, v.dims)
     support = options.get("support") and ConicSupport.lower(context, options["support"])
     is_box, is_bare = not support or support.box is not None, risk.ambiguity.kind == "support"
     is_l1 = options.get("order") == 1 and is_separable(options["norm"]) and not generic

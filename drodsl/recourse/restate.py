@@ -15,10 +15,11 @@ from drodsl.arrays import Floats
 from drodsl.data.distribution import outcomes_of
 from drodsl.data.instance import Instance
 from drodsl.diagnostics import DroError, error
+from drodsl.ir import build
 from drodsl.ir import expressions as ex
 from drodsl.ir.evaluate import Evaluator
 from drodsl.ir.model import Constraint, Model
-from drodsl.recourse import build, menus, pieces, rules
+from drodsl.recourse import menus, pieces, rules
 from drodsl.recourse.choices import FORGIVEN, Chooser, cost_atom
 from drodsl.recourse.corners import corners
 from drodsl.recourse.elimination import eliminate
@@ -135,7 +136,7 @@ def _priced(
 
 def _offsets(instance: Instance, stage: Stage, level: float) -> Floats:
     """At the samples, with every first-stage decision at one level."""
-    decisions = {v.name: np.full(tuple(map(int, v.shape)), level) for v in instance.model.variables}
+    decisions = {v.name: np.full(v.dims, level) for v in instance.model.variables}
     return Evaluator(decisions, outcomes_of(instance.samples(stage.table)))(stage.offset)
 
 

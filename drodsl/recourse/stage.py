@@ -19,13 +19,14 @@ from drodsl import limits
 from drodsl.arrays import Bools, Floats, Ints
 from drodsl.conic.affine import Affine
 from drodsl.diagnostics import Span, error
+from drodsl.ir import build
 from drodsl.ir import expressions as ex
 from drodsl.ir.curvature import slopes
 from drodsl.ir.evaluate import Evaluator
 from drodsl.ir.model import Model, Variable
 from drodsl.ir.rewrite import optimised
 from drodsl.ir.stages import holders
-from drodsl.recourse import build
+from drodsl.phrases import listed
 
 Sparse: TypeAlias = "sparse.csr_array[np.float64, tuple[int, int]]"
 
@@ -97,10 +98,6 @@ class Stage:
         return build.add(*parts) if parts else build.constant(np.zeros(rows.shape), self.span)
 
 
-def listed(names: Sequence[str]) -> str:
-    return " and ".join([", ".join(names[:-1]), names[-1]] if len(names) > 1 else names)
-
-
 def applied(matrix: Sparse, vectors: Affine) -> Affine:
     """matrix @ v for each of the vectors v, which follow one another."""
     (height, width), entries = matrix.shape, matrix.tocoo()
@@ -160,7 +157,7 @@ def standard_form(
 
 
 def _dims(variable: Variable) -> tuple[int, ...]:
-    return tuple(map(int, variable.shape))
+    return variable.dims
 
 
 def _split(variables: Sequence[Variable], entries: NDArray[Any]) -> dict[str, NDArray[Any]]:

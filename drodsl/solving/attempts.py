@@ -124,7 +124,7 @@ def _judge(candidate: Candidate, solver: str) -> Outcome:
         None if lower is None else min(lower, upper),
         None if lower is None else candidate.distance(upper, lower),
         candidate.has_proof,
-        not candidate.compiled.omits_support or candidate.fits_supports,
+        not candidate.compiled.is_only_a_bound or candidate.bounds_are_reached,
         candidate,
     )
 
@@ -139,7 +139,7 @@ def _with_own_objective(candidate: Candidate, solver: str, written: Written) -> 
     if claim.status is Status.OPTIMAL and gap is not None and gap > GAP:
         return _unusable(candidate, solver, f"it left a gap of {gap:.1e}")
     note = "the objective was changed in the Pyomo model, so its value is Pyomo's and was not recomputed"
-    exact = not candidate.compiled.omits_support
+    exact = not candidate.compiled.is_only_a_bound
     return Outcome(
         claim.status,
         solver,

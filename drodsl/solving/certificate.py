@@ -49,7 +49,7 @@ class Candidate:
         found = {}
         for variable in self.compiled.instance.model.variables:
             if (family := self.compiled.decisions.get(variable.name)) is not None:
-                value = self.point.values[family].reshape(tuple(map(int, variable.shape)))
+                value = self.point.values[family].reshape(variable.dims)
                 if variable.name not in self.waived_bounds:
                     value = (
                         np.clip(value, variable.lower, variable.upper)
@@ -179,13 +179,13 @@ class Candidate:
         return self.compiled.duals[risk].adversary(self.point, self.solution.multipliers)
 
     @cached_property
-    def fits_supports(self) -> bool:
+    def bounds_are_reached(self) -> bool:
         """Whether each support that the program left out holds a dual-optimal distribution.
 
         The lower bound then stands with the support too. A worst case for these decisions alone would not do.
         """
         for risk, dual in self.compiled.duals.items():
-            if dual.omits_support:
+            if dual.is_only_a_bound:
                 assert risk.ambiguity is not None
                 found, case = self.adversary(risk), Case(self.compiled.instance, risk, self.decisions)
                 if found is None or not found.is_whole:

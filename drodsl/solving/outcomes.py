@@ -13,6 +13,7 @@ from drodsl.arrays import Floats
 from drodsl.compiler.assemble import Compiled
 from drodsl.conic.solver import Status
 from drodsl.diagnostics import error
+from drodsl.phrases import listed
 from drodsl.solving import dispatch, rays
 from drodsl.solving.attempts import guarded
 from drodsl.solving.choice import automatic
@@ -78,7 +79,7 @@ def _explain(compiled: Compiled, request: Request, solver: str) -> Outcome | Non
         if not conditions:
             return None
         verdict = "cannot hold" if len(conditions) == 1 else "cannot hold together"
-        return Outcome(Status.INFEASIBLE, solver, (f"{_listed(conditions)} {verdict}",))
+        return Outcome(Status.INFEASIBLE, solver, (f"{listed(conditions)} {verdict}",))
     if feasibility.status is not Status.OPTIMAL:
         return None
     if _has_no_finite_value(compiled, request, solver):
@@ -88,7 +89,7 @@ def _explain(compiled: Compiled, request: Request, solver: str) -> Outcome | Non
         reason = (
             f"the objective improves without end as {_motion(compiled, ray)}; add a bound or a constraint"
         )
-        return Outcome(Status.UNBOUNDED, solver, (reason,), is_exact=not compiled.omits_support)
+        return Outcome(Status.UNBOUNDED, solver, (reason,), is_exact=not compiled.is_only_a_bound)
     return _unattained(compiled, request, solver)
 
 
@@ -122,8 +123,4 @@ def _motion(compiled: Compiled, ray: Mapping[str, Floats]) -> str:
             moves.append(f"`{name}{index}` {'grows' if step[position] > 0 else 'falls'}")
     if len(moves) > _ENTRIES_NAMED:
         moves[_ENTRIES_NAMED - 1 :] = [f"{len(moves) - _ENTRIES_NAMED + 1} more entries move"]
-    return _listed(moves)
-
-
-def _listed(items: list[str]) -> str:
-    return " and ".join([", ".join(items[:-1]), *items[-1:]] if len(items) > 1 else items)
+    return listed(moves)

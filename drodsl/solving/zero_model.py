@@ -39,7 +39,7 @@ def zero_model(instance: Instance, request: Request) -> Outcome | None:
         for v in silenced
     ):
         return None
-    zeros = {variable.name: np.zeros(tuple(map(int, variable.shape))) for variable in silenced}
+    zeros = {variable.name: np.zeros(variable.dims) for variable in silenced}
     rest = replace(
         model,
         variables=tuple(variable for variable in model.variables if variable.name not in names),

@@ -42,7 +42,7 @@ def plug_in(monkeypatch):
         monkeypatch.setattr(
             registry,
             "entry_points",
-            lambda group: [*points(group=group), *[entry] * (group == "drodsl.solvers")],
+            lambda group: points(group) | ({name: entry} if group == "drodsl.solvers" else {}),
         )
 
     return register

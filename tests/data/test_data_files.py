@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 from drodsl import limits
-from drodsl.data import formats
 from drodsl.diagnostics import DroError
 
 CLEAN = "a,b,kind\n1.5,-2,yes\n1234.25,4,no\n0.125,6,yes\n"
@@ -195,7 +194,7 @@ def test_unreadable_paths(refusal, tmp_path, monkeypatch):
     for name in ("broken.xlsx", "broken.parquet", "old.xls"):
         (tmp_path / name).write_text(CLEAN)
         assert name in str(refusal(tmp_path / name))
-    monkeypatch.setattr(formats, "find_spec", lambda module: None)
+    monkeypatch.setattr("drodsl.plugins.find_spec", lambda module: None)
     assert 'pip install ".[xlsx]"' in str(refusal(tmp_path / "broken.xlsx"))
     monkeypatch.setattr(limits, "DATA_FILE_BYTES", 10)
     assert "the limit is 10" in str(refusal(tmp_path / "sales.csv"))

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_info
 
 import drodsl
 from drodsl.conic.solver import Settings
-from drodsl.learning import workers
+from drodsl.tuning import workers
 from drodsl_solvers.block.options import read_options
 
 MODEL = """param eps = 0

@@ -9,7 +9,7 @@ import pytest
 from scipy.optimize import minimize_scalar
 
 import drodsl
-from drodsl import registry
+from drodsl.plugins import entry_points
 
 PLUGIN = Path(__file__).parents[2] / "examples" / "plugin"
 X = np.array([0.0, 0.5, 1.0, 1.2, 4.0])
@@ -30,9 +30,9 @@ def installed(tmp_path, monkeypatch):
     (record / "entry_points.txt").write_text("".join(lines))
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.syspath_prepend(PLUGIN)
-    registry.entry_points.cache_clear()
+    entry_points.cache_clear()
     yield
-    registry.entry_points.cache_clear()
+    entry_points.cache_clear()
 
 
 def solve(loss, solver, share=0.4):
@@ -64,3 +64,13 @@ def test_the_set_the_atom_and_the_solver(text, loss, solver):
 def test_plug_ins_get_the_usual_errors(loss, solver, share, says):
     with pytest.raises(drodsl.DroError, match=says):
         solve(loss, solver, share)
+
+
+@pytest.mark.parametrize(
+    ("group", "text"), [("atoms", "report r = faulty(1)"), ("sets", "ambiguity P = faulty()\nreport r = 1")]
+)
+def test_a_plug_in_that_cannot_be_imported_is_named(tmp_path, group, text):
+    entry = f"[drodsl.{group}]\nfaulty = no_such_module\n"
+    (tmp_path / "drodsl_example-0.1.0.dist-info" / "entry_points.txt").write_text(entry)
+    with pytest.raises(drodsl.DroError, match=r"`faulty` could not be loaded.*no_such_module"):
+        drodsl.loads(text)

@@ -52,7 +52,7 @@ def test_a_name_is_never_run_as_a_program(monkeypatch, tmp_path):
 
 def test_a_broken_plug_in_leaves_the_rest(monkeypatch):
     real, broken = registry.entry_points, EntryPoint("broken", "no_such_module:Solver", "drodsl.solvers")
-    monkeypatch.setattr(registry, "entry_points", lambda group: [broken, *real(group=group)])
+    monkeypatch.setattr(registry, "entry_points", lambda group: {"broken": broken, **real(group)})
     assert {"clarabel", "highs"} <= {solver.name for solver in registry.installed()}
     with pytest.raises(DroError, match="no_such_module"):
         registry.find("broken")

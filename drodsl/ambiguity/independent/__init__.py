@@ -25,7 +25,7 @@ from drodsl.ir.networks import Arcs
 from drodsl.ir.sets import Option, OptionKind, SetSignature
 from drodsl.ir.structures import Combinatorial
 from drodsl.ir.tables import TableFacts
-from drodsl.lowering.pieces import figure
+from drodsl.phrases import figure
 
 
 def member(instance: Instance, risk: Risk) -> Member:

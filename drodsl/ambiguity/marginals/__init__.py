@@ -38,7 +38,7 @@ def dualise(context: Context, risk: Risk) -> Dual:
         bound.value,
         adversary,
         lambda point: point(bound.charges),
-        omits_support=not is_tight,
+        is_only_a_bound=not is_tight,
         caveat=_FRACTIONAL,
         criticality=bound.criticality,
     )

@@ -8,11 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from drodsl import limits
 from drodsl.ambiguity.marginals.choices import Choice
 from drodsl.arrays import Floats
-from drodsl.data.distribution import Distribution
-from drodsl.diagnostics import error
+from drodsl.data.distribution import Distribution, require_room
 from drodsl.ir.marginals import Marginals
 
 _DIGITS = 12  # probabilities that agree this far cut the unit interval at one place
@@ -55,7 +53,7 @@ def _together(parts: Sequence[Mixture]) -> Mixture:
     """Their sum, where one uniform number picks from each."""
     ends = [np.cumsum(part.weights[:-1]) for part in parts]
     cuts = _cuts(np.concatenate(ends))
-    _require_room(cuts.size * len(parts))
+    require_room(cuts.size * len(parts))
     middles = (cuts[:-1] + cuts[1:]) / 2
     picked = [part.rows[np.searchsorted(end, middles)] for part, end in zip(parts, ends, strict=True)]
     while len(picked) > 1:
@@ -70,7 +68,7 @@ def joint(slopes: Mixture, marginals: Marginals) -> Distribution:
     reads its value off its quantile function.
     """
     weights, count = slopes.weights, len(marginals.names)
-    _require_room(weights.size * count)
+    require_room(weights.size * count)
     starts, orders = np.cumsum(weights) - weights, np.argsort(slopes.rows.toarray().T, kind="stable")
     shifts, steps, cuts = np.empty(orders.shape), [], [starts]
     for component, order in enumerate(orders):
@@ -79,7 +77,7 @@ def joint(slopes: Mixture, marginals: Marginals) -> Distribution:
         steps.append(np.cumsum(marginals.law(component)[1][:-1]))
         cuts.append(steps[-1] - shifts[component, order[np.searchsorted(own_starts, steps[-1], "right") - 1]])
     ends = _cuts(np.concatenate(cuts))
-    _require_room(ends.size * count)
+    require_room(ends.size * count)
     middles = (ends[:-1] + ends[1:]) / 2
     piece, points = np.searchsorted(starts, middles, "right") - 1, np.empty((count, middles.size))
     for component, own in enumerate(steps):
@@ -87,11 +85,3 @@ def joint(slopes: Mixture, marginals: Marginals) -> Distribution:
             np.searchsorted(own, middles + shifts[component, piece])
         ]
     return Distribution(np.diff(ends), None, points.T)
-
-
-def _require_room(cells: int) -> None:
-    if cells > limits.WORST_CASE_CELLS:
-        message = (
-            f"the worst case would have {cells:,} cells or more, and the limit is {limits.WORST_CASE_CELLS:,}"
-        )
-        raise error("limit", message)

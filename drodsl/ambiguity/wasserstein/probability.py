@@ -27,7 +27,7 @@ def dual(event: Event) -> Dual:
     found = _carried(event, samples, shares, steps - tolls, directions, labels)
     price = 1 / steps.max() if steps.any() and (shares[rows] < 1).any() else 0.0
     value = Affine.constant(shares @ samples.weights - (event.risk.direction < 0))
-    return Dual(value, lambda *_: found, radius_price=lambda _: price, omits_support=not found.is_whole)
+    return Dual(value, lambda *_: found, radius_price=lambda _: price, is_only_a_bound=not found.is_whole)
 
 
 def _ways_in(event: Event, samples: Samples) -> tuple[Floats, Floats, Ints]:

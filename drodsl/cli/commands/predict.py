@@ -18,7 +18,7 @@ def command(given: options.NewData, wants_json: bool, output: Path | None) -> in
 
     FIT comes from `drodsl solve MODEL --save FIT`. Columns are matched by name.
     """
-    from drodsl.result import plain
+    from drodsl.arrays import plain
 
     check_outputs([output], given.files)
     rows = given.fit.predict(given.data)

@@ -210,8 +210,8 @@ class Batch(Part):
         weights = np.concatenate([part.weights for part in parts])
         constants = np.hstack([per_sample(part.plan.template.constants, part.data) for part in parts])
         super().__init__(template.layout.runs, constants, weights)
-        ends = pairwise(accumulate((part.weights.size for part in parts), initial=0))
-        self.parts = [(part, slice(*span)) for part, span in zip(parts, ends, strict=True)]
+        spans = pairwise(accumulate((part.weights.size for part in parts), initial=0))
+        self.parts = [(part, slice(*span)) for part, span in zip(parts, spans, strict=True)]
         self.x = np.zeros((template.nodes, weights.size))
         self._mismatch = np.zeros((plan.long_terms.size, weights.size))
         self._coefficients = np.hstack([per_sample(plan.varying, part.data) for part in parts])

@@ -63,7 +63,7 @@ PROFILES = {
     "scip": Profile(
         ("scip_direct",),
         "integer and nonlinear programs; gives no multipliers",
-        "pip install 'drodsl[scip]'",
+        'pip install ".[scip]" in the drodsl folder, or pip install pyscipopt',
         native=(QUADRATIC, frozenset()),
         takes_roots=True,
         nonlinear=True,

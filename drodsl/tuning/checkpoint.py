@@ -13,7 +13,7 @@ import numpy as np
 
 from drodsl.data.samples import Samples
 from drodsl.diagnostics import error
-from drodsl.learning.trials import Job, Task, Trial
+from drodsl.tuning.trials import Job, Task, Trial
 
 
 def key_of(job: Job, params: Mapping[str, object]) -> str:

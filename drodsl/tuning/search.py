@@ -1,4 +1,4 @@
-"""Chooses params by how their decisions do on rows that they were not fitted to."""
+"""Checks the arguments, runs every setting on every split, and picks the winner."""
 
 from __future__ import annotations
 
@@ -13,25 +13,24 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from drodsl import limits, registry
-from drodsl.ambiguity import Signatures
-from drodsl.check import check
 from drodsl.conic.program import Program
 from drodsl.diagnostics import error, suggest
 from drodsl.ir import expressions as ex
 from drodsl.ir.model import Model as Checked
 from drodsl.ir.rewrite import optimised, worst_cases
-from drodsl.learning import ranking, scores, workers
-from drodsl.learning.checkpoint import Checkpoint, key_of
+from drodsl.learning import scores
 from drodsl.learning.evaluation import measures
-from drodsl.learning.grid import baselines_of, entry, roles_of, settings_of, too_many
-from drodsl.learning.ranking import Standing, Tuning
 from drodsl.learning.rule import Classifier, Regressor, rule_of
-from drodsl.learning.splits import Scheme, make_splits, subset
-from drodsl.learning.trials import Job, Task, Trial
-from drodsl.learning.yardstick import yardstick_of
-from drodsl.problem import Problem, require_time_limit
+from drodsl.problem import Problem, instance_of, require_time_limit
 from drodsl.solving import choice
 from drodsl.syntax import tree as syntax
+from drodsl.tuning import ranking, workers
+from drodsl.tuning.checkpoint import Checkpoint, key_of
+from drodsl.tuning.grid import baselines_of, entry, roles_of, settings_of, too_many
+from drodsl.tuning.ranking import Standing, Tuning
+from drodsl.tuning.splits import Scheme, make_splits, subset
+from drodsl.tuning.trials import Job, Task, Trial
+from drodsl.tuning.yardstick import yardstick_of
 
 if TYPE_CHECKING:
     from drodsl.model import Model
@@ -68,12 +67,11 @@ def tune(
     if solver is not None:
         registry.find(str(solver))
     samples = model.read(data)
-    facts = {name: each.facts for name, each in samples.items()}
     # Reports have no say in the choice, and some cost a solve of their own.
     tree = replace(model.tree, statements=tuple(filter(_is_needed, model.tree.statements)))
 
     def checked(changes: Mapping[str, object]) -> Checked:
-        return check(tree, Signatures(), {**params, **changes}, facts)
+        return instance_of(tree, samples, {**params, **changes}).model
 
     own = checked({})
     offered = _scores_of(own, score)

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+from drodsl.answer import named_risks
 from drodsl.conic.solver import Status
 from drodsl.diagnostics import error
-from drodsl.ir.rewrite import worst_cases
 from drodsl.recourse import bound
 from drodsl.recourse.actions import Actions
 from drodsl.recourse.conflicts import explain
@@ -83,14 +83,7 @@ def _without_solution(
 
 def _place(restated: Restated) -> str:
     """The name of the measure of recourse among the worst cases."""
-    model = restated.valued
-    places = [("objective", model.objective.expression)] if model.objective else []
-    places += [(constraint.name, constraint.excess) for constraint in model.constraints]
-    name = next(name for name, root in places if restated.risk in worst_cases([root]))
-    position = [risk for own, root in places if own == name for risk in worst_cases([root])].index(
-        restated.risk
-    )
-    return f"{name} {position + 1}" if position else name
+    return next(name for name, risk in named_risks(restated.valued).items() if risk is restated.risk)
 
 
 def _worst_found(relaxed: bound.Relaxation | None, outcome: Outcome) -> WorstCase:

@@ -6,22 +6,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
-from drodsl.ambiguity import Signatures
-from drodsl.check import check
-from drodsl.data.distribution import outcomes_of
-from drodsl.data.instance import Instance
 from drodsl.data.samples import Samples
 from drodsl.diagnostics import DroError
-from drodsl.ir.evaluate import Evaluator
 from drodsl.ir.tables import TableSpec
 from drodsl.learning.fit import Fit
-from drodsl.learning.grid import Setting
-from drodsl.learning.rule import Classifier, Regressor
-from drodsl.learning.splits import Split, subset
-from drodsl.learning.yardstick import Yardstick
-from drodsl.problem import Problem
+from drodsl.problem import Problem, instance_of
 from drodsl.result import Result
 from drodsl.syntax import Tree
+from drodsl.tuning.grid import Setting
+from drodsl.tuning.splits import Split, subset
+from drodsl.tuning.yardstick import Yardstick
 
 Task: TypeAlias = tuple[int, int]  # a split and a setting
 Run: TypeAlias = tuple[Task, ...]  # of one split; each solve starts from the one before
@@ -94,12 +88,11 @@ class Job:
         fit = result.fit
         found = fit.evaluate_on(fit.on(fold.test))
         if self.yardstick is not None:
-            facts = {name: samples.facts for name, samples in fold.train.items()}
-            trained = Instance(check(self.tree, Signatures(), self.yardstick.params, facts), fold.train)
+            trained = instance_of(self.tree, fold.train, self.yardstick.params)
             tested = Fit.of(self.tree, trained, fit.decisions, None).on(fold.test)
             found = replace(found, objective=self.yardstick.objective(tested, fit.decisions))
         return {
-            "status": "zero" if is_zero_model(fit, fold.train) else "optimal",
+            "status": "zero" if fit.is_zero_model(fold.train) else "optimal",
             "promised": result.objective,
             "objective": found.objective,
             "holds": found.holds,
@@ -107,11 +100,3 @@ class Job:
             "seconds": result.seconds,
             "message": "",
         }
-
-
-def is_zero_model(fit: Fit, train: Mapping[str, Samples]) -> bool:
-    """Whether it predicts the same for every row, up to a solver's noise."""
-    rule = fit.rule
-    if not isinstance(rule, Classifier | Regressor) or fit.model.second_stage is not None:
-        return False
-    return rule.is_flat(Evaluator(fit.decisions, outcomes_of(train[rule.table])))

@@ -37,6 +37,13 @@ def scale(factor: ArrayLike, node: ex.Expr) -> ex.Expr:
     return folded(ex.Multiply(shape=shape, span=node.span, args=(weights, node)))
 
 
+def times(factor: float, node: ex.Expr) -> ex.Expr:
+    """Unlike `scale` it computes nothing, so it also serves a model that has no data yet."""
+    if factor == 1:
+        return node
+    return ex.Multiply(shape=node.shape, span=node.span, args=(constant(factor, node.span), node))
+
+
 def dot(left: ex.Expr, right: ex.Expr) -> ex.Expr:
     return folded(ex.MatMul(shape=left.shape[:-1] + right.shape[1:], span=right.span, args=(left, right)))
 

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from drodsl.arrays import plain
 from drodsl.diagnostics import error
-from drodsl.learning.grid import Setting
-from drodsl.learning.trials import Trial
-from drodsl.result import Result, plain
+from drodsl.result import Result
+from drodsl.tuning.grid import Setting
+from drodsl.tuning.trials import Trial
 
 _SCORED = ("optimal", "zero")
 _TIE = 1e-9  # relative; a solve is no more precise

@@ -10,9 +10,9 @@ import numpy as np
 
 from drodsl.arrays import Ints
 from drodsl.data.samples import Samples
-from drodsl.data.table import shown
 from drodsl.diagnostics import error, suggest
 from drodsl.ir.tables import TableSpec
+from drodsl.phrases import shown
 
 _DEFAULT_COUNTS = {"kfold": 5, "holdout": 1, "time": 5}
 _HELD_OUT = 0.3

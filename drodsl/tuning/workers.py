@@ -12,8 +12,9 @@ from itertools import chain
 from typing import Any
 
 from drodsl.diagnostics import error
-from drodsl.learning.trials import Job, Run, Trial
+from drodsl.plugins import require_extra
 from drodsl.threads import blas_threads
+from drodsl.tuning.trials import Job, Run, Trial
 
 _WORTH_PROCESSES = 3.0  # seconds of work left; starting them takes about one
 _CONNECT_SECONDS = 10
@@ -80,11 +81,9 @@ def _run_alone(job: Job, run: Run, threads: int) -> list[Trial]:
 
 def connect(cluster: object, stack: ExitStack) -> Any:
     """A client for that address, closed with the stack, or the caller's own."""
-    try:
-        from distributed import Client
-    except ImportError:
-        help = 'install it with pip install ".[dask]" in the drodsl folder, or pip install distributed'
-        raise error("missing-extra", "a cluster needs Dask", help=help) from None
+    require_extra("distributed", "dask", "a cluster needs Dask")
+    from distributed import Client
+
     if isinstance(cluster, Client):
         client = cluster
     else:

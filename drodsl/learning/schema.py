@@ -1,0 +1,54 @@
+"""What a fit remembers of a table, and which of its columns an expression uses."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from drodsl.data.samples import Samples
+from drodsl.ir import expressions as ex
+from drodsl.ir.tables import TableFacts
+
+
+@dataclass(frozen=True)
+class Schema:
+    """All that a fit remembers of a table."""
+
+    columns: Mapping[str, tuple[str, ...]]  # of each `random` and `given` name
+    ranges: Mapping[str, tuple[float, float]]  # of each `given` name, on which convexity may rest
+    classes: tuple[object, ...] = ()
+
+    @classmethod
+    def of(cls, samples: Samples) -> Schema:
+        return cls(samples.facts.columns, samples.facts.ranges, samples.label.names if samples.label else ())
+
+    def facts(self, new: Samples | None = None) -> TableFacts:
+        """With ranges that hold the new rows too, since the checker simplifies by them."""
+        ranges = dict(self.ranges)
+        for name, (low, high) in new.facts.ranges.items() if new else ():
+            ranges[name] = (min(low, ranges[name][0]), max(high, ranges[name][1]))
+        return TableFacts(self.columns, ranges, tuple(map(str, self.classes)))
+
+
+def used_entries(roots: Iterable[ex.Expr], table: str) -> dict[str, set[int]]:
+    """For each of the table's names that the expressions use, which of its columns."""
+    used: dict[str, set[int]] = {}
+    seen, pending = set(), list(roots)
+    while pending:
+        if (node := pending.pop()) in seen:
+            continue
+        seen.add(node)
+        leaf = node.args[0] if isinstance(node, ex.Take) else node
+        if not isinstance(leaf, ex.Random | ex.Given | ex.Label):
+            pending += node.args
+        elif leaf.table == table:
+            entries = (
+                np.asarray(node.index).ravel()
+                if isinstance(node, ex.Take)
+                else np.arange(math.prod(leaf.dims))
+            )
+            used.setdefault(leaf.name, set()).update([0] if isinstance(leaf, ex.Label) else entries.tolist())
+    return used

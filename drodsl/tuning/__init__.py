@@ -1,0 +1,1 @@
+"""Chooses params by how their decisions do on rows that they were not fitted to."""
