@@ -127,7 +127,7 @@ def at_its_level(context: Context, level: float, is_only_a_bound: bool = False) 
     """For a probability that other rows already keep below the level that it is compared with."""
     probability = context.builder.variables("probability")
     context.builder.bound("probability_level", probability - level)
-    return Dual(probability, lambda *_: None, is_only_a_bound=omits_support)
+    return Dual(probability, lambda *_: None, is_only_a_bound=is_only_a_bound)
 
 
 def _radius_fault(radius: float) -> tuple[str, str] | None:
