@@ -61,4 +61,11 @@ def overshoot(case: Case, q: Floats, p: Floats) -> float:
     return reweighting.beyond(float(((q - p)[p > 0] ** 2 / p[p > 0]).sum()), case.options["radius"])
 
 
-KIND = reweighting.kind("chi2", RADIUS, dualise, highest, overshoot)
+KIND = reweighting.kind(
+    "chi2",
+    RADIUS,
+    dualise,
+    highest,
+    overshoot,
+    condition="the sum of (new - old) squared over old is at most {radius}",
+)

@@ -45,4 +45,12 @@ def overshoot(case: Case, q: Floats, p: Floats) -> float:
 
 
 _BY = Option("by", OptionKind.COLUMN, required=True)
-KIND = reweighting.kind("groups", _BY, dualise, highest, overshoot, treats_samples_alike=False)
+KIND = reweighting.kind(
+    "groups",
+    _BY,
+    dualise,
+    highest,
+    overshoot,
+    treats_samples_alike=False,
+    condition="within each group they keep their proportions",
+)

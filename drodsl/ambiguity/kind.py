@@ -79,6 +79,8 @@ class SetKind:
     variants: tuple[Variant, ...] = ()  # the losses that it takes: its rows in the manual's table
     variant_of: Callable[[Mapping[str, Any]], int] = lambda _: 0  # which of them has these options
     member: Callable[[Instance, Risk], Member] | None = None
+    # For `explain`, given the options and whether there is a label. `{radius}` stands for that option.
+    conventions: Callable[[Mapping[str, Any], bool], Iterable[str]] = lambda *_: ()
 
 
 def with_one_member(

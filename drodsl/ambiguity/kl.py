@@ -63,4 +63,11 @@ def overshoot(case: Case, q: Floats, p: Floats) -> float:
     return reweighting.beyond(float(q[held] @ np.log(q[held] / p[held])), case.options["radius"])
 
 
-KIND = reweighting.kind("kl", RADIUS, dualise, highest, overshoot)
+KIND = reweighting.kind(
+    "kl",
+    RADIUS,
+    dualise,
+    highest,
+    overshoot,
+    condition="the sum of new times log(new / old) is at most {radius}",
+)

@@ -118,4 +118,5 @@ KIND = SetKind(
     verify.highest,
     moments.excess,
     simpler=_without_slivers,
+    conventions=conditional.KIND.conventions,
 )

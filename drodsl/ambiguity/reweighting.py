@@ -149,8 +149,12 @@ def kind(
     highest: Callable[[Case, Floats, Floats], float],
     overshoot: Overshoot,
     treats_samples_alike: bool = True,
+    condition: str = "",
 ) -> SetKind:
-    """`highest` takes the losses and the weights of the samples that have any."""
+    """`highest` takes the losses and the weights of the samples that have any.
+
+    `condition` says in words what the new weights obey.
+    """
 
     def dual(context: Context, risk: Risk) -> Dual:
         if not (treats_samples_alike and context.chance_levels.get(risk, 1) < 1):
@@ -175,4 +179,6 @@ def kind(
 
     measures = frozenset({Measure.MEAN, Measure.CVAR, Measure.PROBABILITY})
     signature = SetSignature(name, (option,), moves_values=False, measures=measures)
-    return SetKind(signature, dual, bound, excess, variants=(Variant(f"`{name}`", EVERYTHING),))
+    said = f"only the samples' weights change{', and ' * bool(condition)}{condition}."
+    variants = (Variant(f"`{name}`", EVERYTHING),)
+    return SetKind(signature, dual, bound, excess, variants=variants, conventions=lambda *_: [said])

@@ -43,4 +43,11 @@ def _share_fault(share: float) -> tuple[str, str] | None:
 
 
 _SHARE = Option("share", OptionKind.NUMBER, required=True, fault=_share_fault)
-KIND = reweighting.kind("subpopulation", _SHARE, dualise, highest, overshoot)
+KIND = reweighting.kind(
+    "subpopulation",
+    _SHARE,
+    dualise,
+    highest,
+    overshoot,
+    condition="no new weight exceeds the old one divided by {share}",
+)

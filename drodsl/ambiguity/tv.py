@@ -36,4 +36,6 @@ def overshoot(case: Case, q: Floats, p: Floats) -> float:
     return reweighting.beyond(float(np.abs(q - p).sum() / 2), case.options["radius"])
 
 
-KIND = reweighting.kind("tv", RADIUS, dualise, highest, overshoot)
+KIND = reweighting.kind(
+    "tv", RADIUS, dualise, highest, overshoot, condition="the weight that moves in all is at most {radius}"
+)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -38,22 +38,20 @@ class Sets:
 
     def conventions(self, has_label: bool) -> Iterator[Sentence]:
         for name, pair in self._primal.sets.items():
-            yield from (["In ", named(name), ", ", *said] for said in self._transport(*pair, has_label))
+            yield from (["In ", named(name), ", ", *said] for said in self._of_set(*pair, has_label))
 
-    def _transport(self, ambiguity: Ambiguity, twin: Ambiguity, has_label: bool) -> Iterator[Sentence]:
-        for option in kind_of(ambiguity.kind).signature.options:
+    def _of_set(self, ambiguity: Ambiguity, twin: Ambiguity, has_label: bool) -> Iterator[Sentence]:
+        kind = kind_of(ambiguity.kind)
+        for option in kind.signature.options:
             if option.kind is OptionKind.NORM and (norm := ambiguity.options[option.name]):
                 other = twin.options[option.name]
                 length, dual = self._norm(norm, other), self._dual_norm(norm, other)
                 yield "a move by ", _MOVE, " has length ", length, ". The dual norm is ", dual, "."
-        if ambiguity.kind == "wasserstein":
-            cost, radius = (self._option(ambiguity, twin, name) or 0.0 for name in ("label_cost", "radius"))
-            if has_label and cost == math.inf:
-                yield ["labels do not change."]
-            elif has_label:
-                yield "changing a label adds ", cost, " to the length of the move."
-            mean = {1: "mean", 2: "root mean square"}.get(ambiguity.options["order"], "greatest")
-            yield f"the {mean} length of the samples' moves is at most ", radius, "."
+        for sentence in kind.conventions(ambiguity.options, has_label):
+            parts = re.split(r"\{(\w+)\}", sentence)  # words and options' names, in turn
+            yield [
+                self._option(ambiguity, twin, part) or 0.0 if k % 2 else part for k, part in enumerate(parts)
+            ]
 
     def _option(self, ambiguity: Ambiguity, twin: Ambiguity, name: str) -> Node | None:
         value = ambiguity.options[name]

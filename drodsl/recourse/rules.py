@@ -246,4 +246,4 @@ def _lowered(scope: Scope, loss: ex.Expr, risk: ex.Risk) -> tuple[Affine, Affine
 
 
 _BALL = kind_of("wasserstein")
-KIND = SetKind(_BALL.signature, dualise, verify.highest, _BALL.excess)
+KIND = SetKind(_BALL.signature, dualise, verify.highest, _BALL.excess, conventions=_BALL.conventions)

@@ -182,3 +182,18 @@ def test_the_command(tmp_path, capsys):
     assert main(["explain", str(SVM), "-o", str(tmp_path / "svm.dro")]) == 2
     with pytest.raises(drodsl.DroError, match="latex"):
         drodsl.load(SVM).compile().explain("latx")
+
+
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [
+        ("logistic_kl", r"sum of new times log\(new / old\) is at most"),
+        ("regression_subpopulation", "exceeds the old one divided by"),
+        ("portfolio_moments", "semidefinite order"),
+        ("adversarial_zero_one", "only the labels change"),
+    ],
+)
+def test_each_set_states_its_convention(name, said):
+    assert re.search(
+        said, " ".join(drodsl.load(bundled("models") / f"{name}.dro").compile().explain().split())
+    )

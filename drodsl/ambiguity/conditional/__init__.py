@@ -132,4 +132,8 @@ KIND = SetKind(
     verify.excess,
     simpler=_without_slivers,
     variants=(Variant("`conditional`", EVERYTHING & ~Form.EVENT),),
+    conventions=lambda *_: [
+        "only the labels change. Each class keeps its share, and the means of its indicator times the "
+        "matched features change by a matrix whose norm is at most {radius}."
+    ],
 )

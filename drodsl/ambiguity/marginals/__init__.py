@@ -50,4 +50,7 @@ KIND = SetKind(
     verifier.highest,
     verifier.excess,
     variants=(Variant("`marginals`", Form.PIECEWISE),),
+    conventions=lambda *_: [
+        "each random value has its declared distribution, and they may depend in any way."
+    ],
 )

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping
+from typing import Any
+
 from drodsl.ambiguity.kind import Dual, SetKind
 from drodsl.ambiguity.moments import piecewise, squares
 from drodsl.ambiguity.pairs import Form, Variant
@@ -58,6 +61,16 @@ def _inhabited(risk: Risk, moments: Moments) -> Moments:
     raise error("set", f"{message}: no distribution with its mean meets this bound", broken.span, help=help)
 
 
+def _conventions(options: Mapping[str, Any], _: bool) -> Iterator[str]:
+    if options["mean"] is not ANY:
+        yield "the mean is fixed. Where none is given, it is that of any samples."
+    if options["covariance"] is not ANY:
+        yield (
+            "the covariance is bounded above, in the semidefinite order. Where no bound is given, it is the "
+            "covariance of any samples, divided by their number and not by one less."
+        )
+
+
 KIND = SetKind(
     SetSignature(
         "moments",
@@ -81,4 +94,5 @@ KIND = SetKind(
     variant_of=lambda options: bool(
         options["support"] or options["bounds"] or any(options[key] is ANY for key in ("mean", "covariance"))
     ),
+    conventions=_conventions,
 )

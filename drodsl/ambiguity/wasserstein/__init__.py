@@ -1,7 +1,7 @@
 """Distributions within a transport distance of the samples."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -117,6 +117,18 @@ def _variant(options: Mapping[str, Any]) -> int:
     return 2 * (1, 2, math.inf).index(options["order"]) + (options["support"] is not None)
 
 
+def _conventions(options: Mapping[str, Any], has_label: bool) -> Iterator[str]:
+    if has_label:
+        is_fixed = options["label_cost"] == math.inf
+        yield (
+            "labels do not change."
+            if is_fixed
+            else "changing a label adds {label_cost} to the length of the move."
+        )
+    mean = {1: "mean", 2: "root mean square"}.get(options["order"], "greatest")
+    yield f"the {mean} length of the samples' moves is at most {{radius}}."
+
+
 KIND = SetKind(
     SetSignature(
         "wasserstein",
@@ -137,4 +149,5 @@ KIND = SetKind(
     simpler=simpler,
     variants=_VARIANTS,
     variant_of=_variant,
+    conventions=_conventions,
 )
