@@ -98,7 +98,9 @@ def assemble(instance: Instance, mode: Mode, gathered: Gathered | None = None) -
     program = context.builder.build(objective)
     _require_finite(program, instance)
 
-    scaled = _with_margins(condition(program), mode)
+    with np.errstate(all="ignore"):  # sizes at the ends of a float's range overflow, and are refused
+        scaled = _with_margins(condition(program), mode)
+    _require_finite(scaled.program, instance)
     if len(scaled.program.variables) > len(program.variables):
         context.reductions["margins"] = (
             "a product of decisions and data that several rows use is defined once"

@@ -35,7 +35,7 @@ def solve(
     if not is_edited and (relaxed := _without_supports(compiled, request)) is not None:
         return relaxed
     failures: list[str] = []
-    names: list[str] = []
+    failed: list[Outcome] = []
     refused: DroError | None = None
     for solver in _solvers(compiled, request, is_edited):
         try:
@@ -48,11 +48,15 @@ def solve(
         if outcome.status is not Status.FAILED:
             return outcome.after(*(f"{failure}; `{solver.name}` was used instead" for failure in failures))
         failures.append(f"`{solver.name}` gave no checked answer: {outcome.messages[0]}")
-        names.append(solver.name)
+        failed.append(outcome)
         request = replace(request, options={})  # they were meant for the first choice
-    if refused is not None and not failures:
+    if refused is not None and not failed:
         raise refused
-    return Outcome(Status.FAILED, names[0], tuple(failures))
+    return replace(failed[0], messages=tuple(failures), candidate=_usable(failed))
+
+
+def _usable(failures: Iterable[Outcome]) -> Candidate | None:
+    return next((each.candidate for each in failures if each.candidate and not each.candidate.fault), None)
 
 
 def _solvers(compiled: Compiled, request: Request, is_edited: bool) -> Iterable[Solver]:
@@ -86,7 +90,7 @@ def _persist(
         request.progress(f"`{solver.name}` gave no checked answer")
         failures.append(outcome)
         last = outcome.candidate or last
-    return failures[0]
+    return replace(failures[0], candidate=_usable(failures))
 
 
 def _rescaled(compiled: Compiled, candidate: Candidate | None) -> Compiled:

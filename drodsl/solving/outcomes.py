@@ -64,11 +64,11 @@ def solve(compiled: Compiled, request: Request, written: Written | None = None) 
     if (explained := _explain(compiled, request, outcome.solver)) is not None:
         return explained
     if outcome.status is Status.FAILED:
-        return outcome
+        return _with_drift(outcome, request)
     if request.is_late:
         doubt = f"`{outcome.solver}` called the model {outcome.status}, and no time was left to check that"
         return Outcome(Status.LIMIT, outcome.solver, (doubt,))
-    return dispatch.solve(compiled, request, written, distrusts=True)
+    return _with_drift(dispatch.solve(compiled, request, written, distrusts=True), request)
 
 
 def _explain(compiled: Compiled, request: Request, solver: str) -> Outcome | None:
@@ -112,6 +112,17 @@ def _unattained(compiled: Compiled, request: Request, solver: str) -> Outcome | 
         "positive radius, a penalty or bounds"
     )
     return Outcome(Status.UNATTAINED, solver, (reason,))
+
+
+def _with_drift(outcome: Outcome, request: Request) -> Outcome:
+    candidate = outcome.candidate if outcome.status is Status.FAILED else None
+    if candidate is None or request.is_late or not (ray := rays.drift(candidate, request)):
+        return outcome
+    hint = (
+        f"the objective never worsens as {_motion(candidate.compiled, ray)}, and nothing stops that, so "
+        "there may be no best decisions; add a bound or a constraint"
+    )
+    return replace(outcome, messages=(*outcome.messages, hint))
 
 
 def _motion(compiled: Compiled, ray: Mapping[str, Floats]) -> str:

@@ -38,6 +38,25 @@ def descent(compiled: Compiled, request: Request) -> Mapping[str, Floats] | None
     return _direction(compiled, program, [falls], request)
 
 
+def drift(candidate: Candidate, request: Request) -> Mapping[str, Floats] | None:
+    """A direction like that of a failed solver's point, which breaks no constraint and never costs anything.
+
+    The objective may keep improving that way at a fading rate, as a logarithm does, and no ray shows that.
+    """
+    compiled, values = candidate.compiled, candidate.claim.values or ()
+    program = _recession(compiled.program)
+    heading = np.zeros(program.slot_count)
+    for family, value in zip(program.variables, values, strict=True):
+        if family.role is Role.DECISION:
+            heading[family.slots] = value
+    if not heading.any():
+        return None
+    along = (Affine.of_slots(np.arange(heading.size)) * (heading / np.abs(heading).max())).sum()
+    return _direction(
+        compiled, program, [Rows("no_dearer", -program.objective), Rows("along", along - 2)], request
+    )
+
+
 def may_be_separable(candidate: Candidate) -> bool:
     """A cheap sign: samples at whose margins the logistic loss has all but vanished."""
     program = candidate.compiled.program

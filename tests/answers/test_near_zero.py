@@ -69,4 +69,5 @@ def test_weights_that_are_best_at_zero_are_exactly_zero(solver, loss, value):
 
 @pytest.mark.parametrize("solver", ["block", "clarabel"])
 def test_a_slope_that_only_fades_is_not_an_optimum(solver):
-    assert drodsl.loads("var x >= 1\nmaximize log(x)").compile().solve(solver).status != "optimal"
+    result = drodsl.loads("var x >= 1\nmaximize log(x)").compile().solve(solver)
+    assert result.status == "failed" and "never worsens as `x` grows" in result.messages[-1]
