@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -164,3 +164,42 @@ def smallest_reliable(
     sizes = [growth * float(np.asarray(each.params[radius])) for each in able]
     least = [each for each, size in zip(able, sizes, strict=True) if size == min(sizes)]
     return best_of(least, sign, sense) or next(iter(least), None)
+
+
+def remarks(
+    standings: Sequence[Standing],
+    trials: Sequence[Trial],
+    best: Standing | None,
+    baseline: Standing | None,
+    sign: int,
+    radius: str | None,
+    reliability: float | None,
+) -> Iterable[str]:
+    """On failures, and on a winner that should not be taken at face value."""
+    failures: dict[str, str] = {}
+    for trial in trials:
+        if trial["status"] not in ("optimal", "zero"):
+            failures.setdefault(trial["status"], trial["message"])
+    for status, message in failures.items():
+        yield f"the first solve with the status `{status}` says: {message}"
+    if baseline is None:
+        yield "there is no baseline, since no param is a set's radius"
+    if best is None:
+        if all(each.mark for each in standings if each.in_grid):
+            yield "every setting failed or gave the zero model"
+        elif reliability is None:
+            yield "no setting has a finite score on every split"
+        else:
+            yield f"no setting kept its promise on {reliability:.0%} of the splits; try larger radii"
+        return
+    if reliability is None and baseline and not baseline.mark and sign * baseline.mean < sign * best.mean:
+        yield "the baseline scores better than every setting of the grid"
+    sizes = {each.params[radius] for each in standings if each.in_grid} if radius else set()
+    if (
+        reliability is None
+        and radius
+        and len(sizes) > 2
+        and not best.baseline
+        and best.params[radius] == max(sizes)
+    ):
+        yield f"the best `{radius}` is the largest of the grid, so a larger one may be better"

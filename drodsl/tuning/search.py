@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral, Real
 from pathlib import Path
@@ -13,7 +12,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from drodsl import limits, registry
-from drodsl.conic.program import Program
 from drodsl.diagnostics import error, suggest
 from drodsl.ir import expressions as ex
 from drodsl.ir.model import Model as Checked
@@ -22,21 +20,20 @@ from drodsl.learning import scores
 from drodsl.learning.evaluation import measures
 from drodsl.learning.rule import Classifier, Regressor, rule_of
 from drodsl.problem import Problem, instance_of, require_time_limit
-from drodsl.solving import choice
 from drodsl.syntax import tree as syntax
-from drodsl.tuning import ranking, workers
+from drodsl.tuning import ranking
 from drodsl.tuning.checkpoint import Checkpoint, key_of
 from drodsl.tuning.grid import baselines_of, entry, roles_of, settings_of, too_many
-from drodsl.tuning.ranking import Standing, Tuning
+from drodsl.tuning.ranking import Tuning
+from drodsl.tuning.schedule import run_length, run_trials
 from drodsl.tuning.splits import Scheme, make_splits, subset
-from drodsl.tuning.trials import Job, Task, Trial
+from drodsl.tuning.trials import Job
 from drodsl.tuning.yardstick import yardstick_of
 
 if TYPE_CHECKING:
     from drodsl.model import Model
 
 _RELIABILITY = 0.8  # where the objective alone would reward breaking a constraint
-_LONGEST_RUN, _RUN_NONZEROS = 10, 10_000_000  # the second keeps what an interruption loses to seconds
 
 
 def tune(
@@ -102,13 +99,13 @@ def tune(
     yardstick = yardstick_of(own, params, (_same_decisions(own, checked(each)) for each in settings))
     messages += yardstick.messages if yardstick else ()
     # Whatever the compiler or the solver would refuse on every split shows here.
-    length = _run_length(Problem(tree, samples, {**params, **asked[-1]}).program, solver)
+    length = run_length(Problem(tree, samples, {**params, **asked[-1]}).program, solver)
 
     job = Job(
         tree, own.tables, samples, params, settings, splits, yardstick, solver, time_limit, options or {}
     )
     store = None if checkpoint is None else Checkpoint(Path(checkpoint), key_of(job, own.params))
-    trials, resumed = _run(job, length, store, jobs, cluster, progress or (lambda *_: None))
+    trials, resumed = run_trials(job, length, store, jobs, cluster, progress or (lambda *_: None))
 
     shown = [{**each, **{name: each.get(name, value) for name, value in varied.items()}} for each in settings]
     columns = ranking.column_names(list(shown[0]), offered)
@@ -123,7 +120,7 @@ def tune(
         best = ranking.smallest_reliable(standings[: len(asked)], reliability, radius, growth, sign, sense)
     bases = [each for each in standings if each.baseline]
     baseline = ranking.best_of(bases, sign, sense) or next(iter(bases), None)
-    messages += _remarks(standings, trials, best, baseline, sign, radius, reliability)
+    messages += ranking.remarks(standings, trials, best, baseline, sign, radius, reliability)
     result = None
     if refit and best is not None:
         result = job.solve(Problem(model.tree, samples, {**params, **settings[best.setting]}))
@@ -217,87 +214,3 @@ def _same_decisions(own: Checked, tuned: Checked) -> Checked:
             message = f"the grid changes the shape of `{ours.name}`, so the settings share no objective"
             raise error("grid", message, ours.span, help="keep its size, and bound the spare entries to 0")
     return tuned
-
-
-def _run_length(program: Program, solver: str | None) -> int:
-    """How many settings one worker solves in a row. That pays where each can start from the last.
-
-    It goes by sizes and never by the clock, so that the scores do not depend on the number of workers.
-    """
-    first = next(choice.automatic(program)) if solver is None else choice.named(solver, program)
-    if not first.capabilities.uses_start:
-        return 1
-    return int(np.clip(_RUN_NONZEROS // max(program.size.nonzeros, 1), 1, _LONGEST_RUN))
-
-
-def _run(
-    job: Job,
-    length: int,
-    store: Checkpoint | None,
-    jobs: int | None,
-    cluster: object,
-    progress: Callable[[int, int], None],
-) -> tuple[list[Trial], int]:
-    """With the number of trials that the checkpoint held."""
-    splits, settings = range(len(job.splits)), range(len(job.settings))
-    runs = [
-        tuple((split, k) for k in settings[first : first + length])
-        for split in splits
-        for first in settings[::length]
-    ]
-    tasks = [task for run in runs for task in run]
-    stored = store.read() if store else {}
-    done: dict[Task, Trial] = {task: stored[task] for task in tasks if task in stored}
-    # A run that was cut short starts again, so that its solves start where they would have.
-    resumed, pending = len(done), [run for run in runs if not done.keys() >= set(run)]
-    progress(resumed, len(tasks))
-    with ExitStack() as stack:
-        if cluster is None or not pending:
-            finished = workers.locally(job, pending, jobs)
-        else:
-            finished = workers.on_cluster(job, pending, workers.connect(cluster, stack))
-        for trial in stack.enter_context(closing(finished)):
-            if done.setdefault((trial["split"], trial["setting"]), trial) is not trial:
-                continue
-            if store and trial["status"] != "failed":  # that may have been the machine's fault
-                store.add(trial)
-            progress(len(done), len(tasks))
-    return [done[task] for task in tasks], resumed
-
-
-def _remarks(
-    standings: Sequence[Standing],
-    trials: Sequence[Trial],
-    best: Standing | None,
-    baseline: Standing | None,
-    sign: int,
-    radius: str | None,
-    reliability: float | None,
-) -> Iterable[str]:
-    failures: dict[str, str] = {}
-    for trial in trials:
-        if trial["status"] not in ("optimal", "zero"):
-            failures.setdefault(trial["status"], trial["message"])
-    for status, message in failures.items():
-        yield f"the first solve with the status `{status}` says: {message}"
-    if baseline is None:
-        yield "there is no baseline, since no param is a set's radius"
-    if best is None:
-        if all(each.mark for each in standings if each.in_grid):
-            yield "every setting failed or gave the zero model"
-        elif reliability is None:
-            yield "no setting has a finite score on every split"
-        else:
-            yield f"no setting kept its promise on {reliability:.0%} of the splits; try larger radii"
-        return
-    if reliability is None and baseline and not baseline.mark and sign * baseline.mean < sign * best.mean:
-        yield "the baseline scores better than every setting of the grid"
-    sizes = {each.params[radius] for each in standings if each.in_grid} if radius else set()
-    if (
-        reliability is None
-        and radius
-        and len(sizes) > 2
-        and not best.baseline
-        and best.params[radius] == max(sizes)
-    ):
-        yield f"the best `{radius}` is the largest of the grid, so a larger one may be better"

@@ -8,9 +8,10 @@ from itertools import islice, pairwise
 import numpy as np
 
 from drodsl.arrays import Floats
+from drodsl_solvers.block.batch import Batch
 from drodsl_solvers.block.iteration import Iterate, Iteration, Outcome, Refresh
 from drodsl_solvers.block.options import Options
-from drodsl_solvers.block.parts import Batch, Shared
+from drodsl_solvers.block.parts import Shared
 from drodsl_solvers.block.samples import Samples, merged
 from drodsl_solvers.block.structure import Core
 

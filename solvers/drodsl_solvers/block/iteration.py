@@ -12,9 +12,10 @@ from scipy.linalg import lapack
 
 from drodsl.arrays import Floats, dense
 from drodsl.conic.solver import Status
+from drodsl_solvers.block.batch import Batch
 from drodsl_solvers.block.cones import Aim
 from drodsl_solvers.block.options import Options
-from drodsl_solvers.block.parts import Batch, Part, Shared
+from drodsl_solvers.block.parts import Part, Shared
 from drodsl_solvers.block.structure import Core
 
 T = TypeVar("T")

@@ -1,4 +1,4 @@
-"""The state of the iteration: the shared rows, and batches of samples that work independently.
+"""The state of the iteration: what all its parts have in common, and the part for the shared rows.
 
 A sample's multipliers are kept divided by its weight, so its own equations hold no weight, and it
 enters those of the shared variables times its weight. With g the Lagrangian's gradient, Newton's
@@ -6,20 +6,16 @@ equations are (K + A' H A) dx = A' offset - g.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import reduce
-from itertools import accumulate, pairwise
 
 import numpy as np
 from scipy import sparse
 
 from drodsl.arrays import Floats, Matrix, dense
-from drodsl.conic.matrices import matrix, per_sample, summation, times
+from drodsl.conic.matrices import summation, times
 from drodsl_solvers.block.cones import Aim, Cones
-from drodsl_solvers.block.factor import Factor
 from drodsl_solvers.block.layout import Run
-from drodsl_solvers.block.samples import Samples
 from drodsl_solvers.block.structure import Core
 
 
@@ -199,112 +195,3 @@ def _scaled_product(left: Matrix, factors: Floats, right: Matrix) -> Floats:
         return times(left, right * factors[:, None])
     values = right.data * np.repeat(factors, np.diff(right.indptr))
     return times(left, sparse.csr_array((values, right.indices, right.indptr), right.shape))
-
-
-class Batch(Part):
-    """Some samples of one block, or of several whose plans have the same form."""
-
-    def __init__(self, parts: Sequence[Samples]) -> None:
-        plan = self.plan = parts[0].plan
-        template = self.template = plan.template
-        weights = np.concatenate([part.weights for part in parts])
-        constants = np.hstack([per_sample(part.plan.template.constants, part.data) for part in parts])
-        super().__init__(template.layout.runs, constants, weights)
-        spans = pairwise(accumulate((part.weights.size for part in parts), initial=0))
-        self.parts = [(part, slice(*span)) for part, span in zip(parts, spans, strict=True)]
-        self.x = np.zeros((template.nodes, weights.size))
-        self._mismatch = np.zeros((plan.long_terms.size, weights.size))
-        self._coefficients = np.hstack([per_sample(plan.varying, part.data) for part in parts])
-        links, shape = template.links, (template.nodes, template.nodes)
-        ends = np.r_[links.row, links.slot], np.r_[links.slot, links.row]
-        self._links = matrix(*ends, np.tile(links.value, 2), shape) if links.row.size else None
-
-    def resume(self, shared: Floats, own: Floats, multipliers: Floats, mu: float) -> None:
-        """Starts near a known point instead, whose active rows have slacks of the order of mu."""
-        self.x[: len(own)] = own
-        self._read_ports(shared, self.x[len(own) :])
-        self.rows += self._push(self.x)
-        self._resume(multipliers, mu, 3 * mu)
-
-    def _read_ports(self, shared: Floats, out: Floats) -> None:
-        for part, span in self.parts:
-            part.plan.template.ports.values(part.data, shared, out[:, span])
-
-    def _in_shared(self, slopes: Floats) -> Floats:
-        """Slopes in the ports, summed as one in the shared variables."""
-        return reduce(
-            np.add,
-            (p.plan.template.ports.gradient(p.data, p.weights, slopes[:, span]) for p, span in self.parts),
-        )
-
-    def _push(self, x: Floats) -> Floats:
-        """A x."""
-        plan = self.plan
-        push = times(plan.fixed, x)
-        if plan.varying.size:
-            push += times(plan.into_rows, self._coefficients * x[plan.varying_nodes])
-        return push
-
-    def _pull(self, multipliers: Floats) -> Floats:
-        """A' multipliers."""
-        plan = self.plan
-        pull = times(plan.fixed_transposed, multipliers)
-        if plan.varying.size:
-            pull += times(plan.into_nodes, self._coefficients * multipliers[plan.varying_rows])
-        return pull
-
-    def measure(self) -> Measures:
-        own, template = slice(self.template.locals), self.template
-        gradient = self._gradient = -self._pull(self.multipliers)
-        gradient[own] += template.cost[:, None]
-        if self._links is not None:
-            gradient += times(self._links, self.x)
-        return Measures(
-            float(template.cost @ (self.x[own] @ self.weights)),
-            self.complementarity(),
-            self._in_shared(gradient[own.stop :]),
-            float(((np.abs(gradient[own]) * np.maximum(np.abs(self.x[own]), 1)) @ self.weights).sum()),
-        )
-
-    def hessian(self, mu: float) -> Floats:
-        self._linearize(mu)
-        spans = [span for _, span in self.parts]
-        self._factor = Factor(self.plan, self.cones, self._coefficients, self.weights, spans)
-        terms = zip(self.parts, self._factor.schur, strict=True)
-        return reduce(
-            np.add, (part.plan.bending_ports.hessian(part.data, *schur) for (part, _), schur in terms)
-        )
-
-    def _reduce(self, right_side: Floats, mismatch: Floats | float = 0.0) -> Floats:
-        self._work = self._factor.forward(right_side, -mismatch)
-        self._ports = self._work[self.plan.terms + self.template.locals :]
-        return self._in_shared(self._ports)
-
-    def right_side(self, aim: Aim) -> Floats:
-        self._is_new = True
-        return self._reduce(self._pull(self._offsets(aim)) - self._gradient)
-
-    def remainder(self) -> Floats:
-        self._is_new = False
-        left = self._pull(self._dual_change) - self._gradient
-        return self._reduce(
-            left if self._links is None else left - times(self._links, self.dx), self._mismatch
-        )
-
-    def extend(self, shared: Floats) -> None:
-        plan = self.plan
-        self._read_ports(shared, self._ports)
-        step = self._factor.backward(self._work)
-        self.dx = step if self._is_new else self.dx + step
-        self.change = self._push(self.dx)
-        offset = self._offset
-        if plan.long_terms.size:
-            forces = self._work[plan.long_terms]
-            self._forces: Floats = forces if self._is_new else self._forces + forces
-            self._mismatch, excess = self._factor.reconcile(self.change, self._forces)
-            offset = offset - excess
-        self._follow(offset)
-
-    def advance(self, primal: float, dual: float) -> None:
-        super().advance(primal, dual)
-        self.x += primal * self.dx

@@ -1,0 +1,62 @@
+"""Cuts the solves into runs, and sends those that no checkpoint holds to the workers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+
+import numpy as np
+
+from drodsl.conic.program import Program
+from drodsl.solving import choice
+from drodsl.tuning import workers
+from drodsl.tuning.checkpoint import Checkpoint
+from drodsl.tuning.trials import Job, Task, Trial
+
+_LONGEST_RUN, _RUN_NONZEROS = 10, 10_000_000  # the second keeps what an interruption loses to seconds
+
+
+def run_length(program: Program, solver: str | None) -> int:
+    """How many settings one worker solves in a row. That pays where each can start from the last.
+
+    It goes by sizes and never by the clock, so that the scores do not depend on the number of workers.
+    """
+    first = next(choice.automatic(program)) if solver is None else choice.named(solver, program)
+    if not first.capabilities.uses_start:
+        return 1
+    return int(np.clip(_RUN_NONZEROS // max(program.size.nonzeros, 1), 1, _LONGEST_RUN))
+
+
+def run_trials(
+    job: Job,
+    length: int,
+    store: Checkpoint | None,
+    jobs: int | None,
+    cluster: object,
+    progress: Callable[[int, int], None],
+) -> tuple[list[Trial], int]:
+    """With the number of trials that the checkpoint held."""
+    splits, settings = range(len(job.splits)), range(len(job.settings))
+    runs = [
+        tuple((split, k) for k in settings[first : first + length])
+        for split in splits
+        for first in settings[::length]
+    ]
+    tasks = [task for run in runs for task in run]
+    stored = store.read() if store else {}
+    done: dict[Task, Trial] = {task: stored[task] for task in tasks if task in stored}
+    # A run that was cut short starts again, so that its solves start where they would have.
+    resumed, pending = len(done), [run for run in runs if not done.keys() >= set(run)]
+    progress(resumed, len(tasks))
+    with ExitStack() as stack:
+        if cluster is None or not pending:
+            finished = workers.locally(job, pending, jobs)
+        else:
+            finished = workers.on_cluster(job, pending, workers.connect(cluster, stack))
+        for trial in stack.enter_context(closing(finished)):
+            if done.setdefault((trial["split"], trial["setting"]), trial) is not trial:
+                continue
+            if store and trial["status"] != "failed":  # that may have been the machine's fault
+                store.add(trial)
+            progress(len(done), len(tasks))
+    return [done[task] for task in tasks], resumed
