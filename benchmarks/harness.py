@@ -48,11 +48,12 @@ class Bench:
     def size(self, full: T, quick: T) -> T:
         return quick if self.is_quick else full
 
-    def median(self, work: Callable[[], T]) -> tuple[float, T]:
+    def median(self, work: Callable[[], T], before: Callable[[], object] = lambda: None) -> tuple[float, T]:
         """The median wall time after one warm-up, and what the last run returned."""
         seconds = []
         for _ in range(1 + self.repeats):
             value = None  # the last run's memory is given back before the clock starts
+            before()
             gc.collect()
             started = time.perf_counter()
             value = work()

@@ -1,5 +1,7 @@
 """The time and memory of compiling the mean-CVaR portfolio, and of writing it for Pyomo, as the rows grow."""
 
+import statistics
+import time
 import tracemalloc
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -7,9 +9,13 @@ from functools import partial
 from pandas import DataFrame
 
 import drodsl
-from benchmarks.harness import Bench
+from benchmarks.harness import PROCESSES, Bench
 from benchmarks.portfolio import MODEL, returns
 from benchmarks.rows import Measure, Row
+
+Stage = Callable[[DataFrame], object]
+
+_WARM_UP_ROWS = 100
 
 
 def compiled(frame: DataFrame) -> object:
@@ -18,6 +24,19 @@ def compiled(frame: DataFrame) -> object:
 
 def written(frame: DataFrame) -> object:
     return drodsl.loads(MODEL).compile(frame).pyomo
+
+
+def seconds(stage: Stage, frame: DataFrame) -> float:
+    stage(frame.head(_WARM_UP_ROWS))
+    started = time.perf_counter()
+    stage(frame)
+    return time.perf_counter() - started
+
+
+def in_new_processes(bench: Bench, stage: Stage, frame: DataFrame) -> Measure:
+    """Run again in one process, a small model would reuse its memory, while a large one maps it anew."""
+    with PROCESSES.Pool(1, maxtasksperchild=1) as pool:
+        return Measure(statistics.median(pool.apply(seconds, (stage, frame)) for _ in range(bench.repeats)))
 
 
 def peak(work: Callable[[], object]) -> Measure:
@@ -34,5 +53,5 @@ def run(bench: Bench) -> Iterator[Row]:
     frames, against = [returns(10 * fewer), returns(fewer)], f"itself on {fewer:,} rows"
     for stage, title in ((compiled, "compiling mean-CVaR"), (written, "compiling mean-CVaR to Pyomo")):
         work, jobs = f"{title}, {10 * fewer:,} x 20", [partial(stage, frame) for frame in frames]
-        yield Row(work, against, *(Measure(bench.median(job)[0]) for job in jobs), at_most=12)
+        yield Row(work, against, *(in_new_processes(bench, stage, frame) for frame in frames), at_most=12)
         yield Row(f"peak memory: {work}", against, *map(peak, jobs), at_most=12)

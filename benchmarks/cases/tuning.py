@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
+from joblib.externals.loky import get_reusable_executor
 from pandas import DataFrame
 
 import drodsl
@@ -28,6 +29,11 @@ def tuned(frame: DataFrame, loss: str, radii: list[float], jobs: int | None) -> 
     return tuning.scores.query("eps > 0")["promised"].sum()
 
 
+def stop_workers() -> None:
+    """joblib keeps them for the next call, which a command does not have."""
+    get_reusable_executor(reuse=True).shutdown()
+
+
 def run(bench: Bench) -> Iterator[Row]:
     frame = samples(bench.size(5_000, 1_000)).iloc[:, [*range(0, FEATURES, 2), FEATURES]]
     radii = np.geomspace(0.001, 0.1, bench.size(20, 2)).tolist()
@@ -38,6 +44,8 @@ def run(bench: Bench) -> Iterator[Row]:
     for loss in TITLES:
         theirs = bench.peer(loop, frame.set_axis(folds), loss=loss, radii=radii)
         work = f"tuning the {TITLES[loss]}, {len(radii)} radii x {_FOLDS} folds, {size}"
-        for jobs, how, target in ((None, "", 20), (1, ", one process", None)):
-            ours = Measure(*bench.median(partial(tuned, frame, loss, radii, jobs)))
-            yield Row(work + how, by_hand.NAME, ours, theirs, faster=target)
+        by_default, alone = (partial(tuned, frame, loss, radii, jobs) for jobs in (None, 1))
+        first = Measure(*bench.median(by_default, before=stop_workers))
+        yield Row(work, by_hand.NAME, first, theirs, faster=20)
+        for how, again in (("workers already running", by_default), ("one process", alone)):
+            yield Row(f"{work}, {how}", by_hand.NAME, Measure(*bench.median(again)), theirs)
