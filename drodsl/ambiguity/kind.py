@@ -92,20 +92,21 @@ def with_one_member(
     return SetKind(signature, never, never, never, variants=(variant,), member=member)
 
 
-def sample_losses(context: Context, risk: Risk, groups: Ints | None = None) -> dict[Stratum, Affine]:
+def sample_losses(
+    context: Context, risk: Risk, groups: Ints | None = None, is_counted: bool = False
+) -> dict[Stratum, Affine]:
     """At least the risk's integrand, at samples that stay where they are."""
     loss = integrand(risk)
     strata = context.strata(risk.table, loss, groups)
     if is_probability(risk) and Uses.DECISION in risk.uses:
-        return indicators(context, risk, strata)
+        return indicators(context, risk, strata, is_counted)
     return {stratum: Scope(context, stratum).lower(loss) for stratum in strata}
 
 
 def sample_mean(context: Context, risk: Risk) -> Affine:
     """direction * risk under the samples' own distribution."""
-    return Affine.total(
-        [context.mean(loss, stratum) for stratum, loss in sample_losses(context, risk).items()]
-    )
+    losses = sample_losses(context, risk, is_counted=True)
+    return Affine.total([context.mean(loss, stratum) for stratum, loss in losses.items()])
 
 
 def options_of(risk: Risk) -> Mapping[str, Any]:

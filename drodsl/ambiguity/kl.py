@@ -20,7 +20,7 @@ _NEGLIGIBLE = 1e-7
 
 def dualise(context: Context, risk: Risk) -> Dual:
     radius = options_of(risk)["radius"]
-    if radius == 0:
+    if radius < 1e-32:  # the mean then rises by sqrt(2 radius) deviations, which is round-off
         return single_member(context, risk)
     weighing = reweighting.Reweighting(context, risk)
     if radius >= -np.log(weighing.least_weight):

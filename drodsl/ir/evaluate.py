@@ -9,13 +9,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import cache, reduce
 from typing import TypeGuard
 
 import numpy as np
 
 from drodsl.arrays import Floats, Ints, Matrix, dense
 from drodsl.ir import expressions as ex
+from drodsl.ir.atoms import STEP, step
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +85,8 @@ class Evaluator:
                 result = values[0].sum(axis=0)
             case ex.Extreme():
                 result = values[0].max(axis=0) if node.sign > 0 else values[0].min(axis=0)
+            case ex.Apply() if node.atom is STEP:
+                result = step(values[0], node.parameter, self._terms(node.args[0]))
             case ex.Apply():
                 result = node.atom.value(values[0], node.parameter)
             case ex.Verdict() if node.criterion is not None:
@@ -91,6 +94,17 @@ class Evaluator:
             case _:
                 raise AssertionError(node)
         return result
+
+    def _terms(self, node: ex.Expr) -> Floats:
+        """The value, with nothing cancelling in its outermost sums."""
+
+        @cache
+        def gross(part: ex.Expr) -> Floats:
+            if not isinstance(part, ex.Add | ex.Stack | ex.Take | ex.Multiply):
+                return np.abs(self(part))
+            return Evaluator(known={arg: gross(arg) for arg in part.args})(part)
+
+        return gross(node)
 
     def _is_stored(self, node: ex.Expr) -> TypeGuard[ex.Random]:
         return isinstance(node, ex.Random) and len(node.dims) == 1 and node not in self._known

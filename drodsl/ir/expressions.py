@@ -176,6 +176,7 @@ class RiskTerm:
     level: float = 0.0  # of a CVaR
     threshold: Decision | None = None  # the t of CVaR = min_t t + E[max(X - t, 0)] / (1 - level)
     strict: bool = False  # of a probability
+    is_blurred: bool = False  # likewise: a margin as small as a solver's noise is a tie
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

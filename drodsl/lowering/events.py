@@ -8,6 +8,7 @@ import numpy as np
 from drodsl.arrays import Floats, Ints
 from drodsl.conic.affine import Affine
 from drodsl.ir.expressions import Expr, Risk
+from drodsl.ir.sizes import centred
 from drodsl.lowering.context import Context
 from drodsl.lowering.intervals import Limits
 from drodsl.lowering.scope import Scope
@@ -15,6 +16,7 @@ from drodsl.lowering.strata import Stratum
 
 # `a >= b` is avoided only where a < b, which a solver can be asked for only with a margin.
 STRICTNESS = 3e-7
+_FAR_STRICTNESS = 3e-10  # of how far an outlier lies from the others
 _PAIR_WORK = 3e7  # pairs of samples times terms; past this, the bounds alone give the big-M values
 
 Bounds = Callable[[int], Floats]
@@ -143,7 +145,8 @@ def clearance(risk: Risk, margin: Margins, limits: Limits) -> Floats:
     if risk.terms[0].strict:
         return np.zeros(margin.entries.size)
     data = margin.stratum.values(margin.entries.where(margin.entries.slot == 0))
-    spread, size = data.std(axis=1), np.abs(data).mean(axis=1)
+    centre, deviations = centred(data)
+    spread, size = deviations.std(axis=1), np.abs(centre + deviations).mean(axis=1)
     size = np.where(spread > 1e-14 * size, np.maximum(spread, 1e-8 * size), size)
     if not size.all():  # only decisions can give it a size, and a far bound says nothing of theirs
         terms = margin.entries
@@ -153,20 +156,46 @@ def clearance(risk: Risk, margin: Margins, limits: Limits) -> Floats:
     return np.asarray(STRICTNESS * size)
 
 
-def indicators(context: Context, risk: Risk, strata: Sequence[Stratum]) -> dict[Stratum, Affine]:
-    """For samples that stay where they are."""
+def _widened(gaps: Floats, deviations: Floats) -> Floats:
+    """At samples that far from the middle. Beside an outlier, the others' clearance is lost in round-off."""
+    return np.where(gaps > 0, np.maximum(gaps, _FAR_STRICTNESS * np.abs(deviations)), 0)
+
+
+def indicators(
+    context: Context, risk: Risk, strata: Sequence[Stratum], is_counted: bool
+) -> dict[Stratum, Affine]:
+    """For samples that stay where they are. `is_counted`: only the weight of those in the event matters."""
     (operand,), level = risk.args, context.chance_levels.get(risk, 1.0)
     scopes = [Scope(context, stratum) for stratum in strata]
     margins = [Margins(s, stratum, s.lower(operand)) for s, stratum in zip(scopes, strata, strict=True)]
     limits, found = Limits(context), shifts(context, margins) if level < 1 else []
     gaps = np.max([clearance(risk, margin, limits) for margin in margins], axis=0)
-    cuts = [shift.quantile(level) + gaps[shift.entry] for shift in found]
+    data = [margin.stratum.values(margin.entries.where(margin.entries.slot == 0)) for margin in margins]
+    middle, cuts = centred(np.hstack(data))[0], []
+    for shift in found:
+        cut = shift.quantile(level)
+        cuts.append(cut + float(_widened(gaps[shift.entry], cut - middle[shift.entry, 0])))
     known, binaries = ceilings(margins, found, cuts), {}
     tops = big_m(margins, known, level, limits, lambda k: limits.of(scopes[k], operand)[1], operand)
-    for margin, ceiling in zip(margins, tops, strict=True):
-        amounts = ceiling + gaps[:, None]
-        binaries[margin.stratum], relief = switch(context, margin, amounts * (amounts > 1e-3 * gaps[:, None]))
-        context.place("event", margin.stratum).constrain(relief - margin.entries - gaps)
+    for margin, values, ceiling in zip(margins, data, tops, strict=True):
+        own = _widened(gaps[:, None], values - middle)
+        amounts = ceiling + own
+        amounts *= amounts > 1e-3 * own
+        place = context.place("event", margin.stratum)
+        if is_counted and len(found) == len(values) == 1:
+            # The quantile's row is the whole constraint, so a sample's distance from it need not be stated.
+            binaries[margin.stratum], relief = switch(context, margin, np.ones_like(amounts))
+            place.constrain(relief - margin.stratum.fixed(np.sign(np.maximum(amounts, 0))))
+            continue
+        binaries[margin.stratum], relief = switch(context, margin, amounts)
+        entries = margin.entries + (margin.stratum.fixed(own) if (own > gaps[:, None]).any() else gaps)
+        if found:  # the quantile's row implies those below it, however far below they lie
+            parts = [entries.take([k]) for k in range(entries.size)]
+            for shift, cut in zip(found, cuts, strict=True):
+                raised = np.maximum((values + own)[shift.entry], cut)
+                parts[shift.entry] = shift.decisions + margin.stratum.fixed(raised)
+            entries = Affine.stack(parts)
+        place.constrain(relief - entries)
     if found:
         context.builder.constrain("event_quantile", -at(found, cuts))
     return binaries

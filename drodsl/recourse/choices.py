@@ -14,6 +14,7 @@ from drodsl.conic.affine import Affine
 from drodsl.conic.cones import Cone
 from drodsl.diagnostics import error
 from drodsl.ir.atoms import Atom, Graph, Trend
+from drodsl.ir.sizes import ordinary
 from drodsl.lowering.context import Place
 from drodsl.recourse.stage import Sparse, Stage, applied
 from drodsl.verify.recourse import COST
@@ -42,15 +43,15 @@ class Choices:
 
 class Chooser:
     def __init__(self, stage: Stage, sizes: Floats) -> None:
-        """`sizes` are those of the terms in each row's offset, before anything cancels."""
+        """`sizes` are those of the terms in each row's offset, before anything cancels, without outliers."""
         self.stage, self.sizes, self._rows = stage, sizes, ~stage.is_bound
         self._lower = stage.per_entry(lambda v: -np.inf if v.lower is None else v.lower)
         self._upper = stage.per_entry(lambda v: np.inf if v.upper is None else v.upper)
         self._integer = stage.per_entry(lambda v: float(v.integer)) > 0
 
     def widened(self, offsets: Floats) -> Chooser:
-        """With sizes no less than these offsets, which show how large the first-stage decisions are."""
-        largest = np.abs(offsets).max(axis=1, where=np.isfinite(offsets), initial=0)
+        """With sizes no less than the ordinary offsets, which show how large first-stage decisions are."""
+        largest = np.abs(ordinary(offsets * (np.abs(offsets) > FORGIVEN * self.sizes[:, None]))).max(axis=1)
         return Chooser(self.stage, np.maximum(self.sizes, largest))
 
     def __call__(self, offsets: Floats) -> Choices:

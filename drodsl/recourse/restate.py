@@ -19,6 +19,7 @@ from drodsl.ir import build
 from drodsl.ir import expressions as ex
 from drodsl.ir.evaluate import Evaluator
 from drodsl.ir.model import Constraint, Model
+from drodsl.ir.sizes import ordinary
 from drodsl.recourse import menus, pieces, rules
 from drodsl.recourse.choices import FORGIVEN, Chooser, cost_atom
 from drodsl.recourse.corners import corners
@@ -141,8 +142,8 @@ def _offsets(instance: Instance, stage: Stage, level: float) -> Floats:
 
 
 def _sizes(instance: Instance, stage: Stage) -> Floats:
-    sizes = [np.abs(_offsets(instance, stage, level)).max(axis=1) for level in (0.0, 1.0)]
-    result: Floats = np.nan_to_num(sizes, posinf=0).max(axis=0)
+    sizes = [np.abs(ordinary(_offsets(instance, stage, level))).max(axis=1) for level in (0.0, 1.0)]
+    result: Floats = np.max(sizes, axis=0)
     return result
 
 

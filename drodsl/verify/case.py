@@ -75,9 +75,7 @@ class Case:
         total = np.zeros(self.risk.dims)
         for term, operand in zip(self.risk.terms, self.risk.args, strict=True):
             is_event = term.measure is ex.Measure.PROBABILITY
-            values = np.where(
-                weights > 0, evaluate(indicator(operand, term.strict) if is_event else operand), 0.0
-            )
+            values = np.where(weights > 0, evaluate(indicator(operand, term) if is_event else operand), 0.0)
             if term.measure is ex.Measure.CVAR:
                 total = total + term.weight * tail_mean(values, weights, 1 - term.level)
             else:

@@ -9,10 +9,11 @@ from itertools import product
 
 import numpy as np
 
-from drodsl.arrays import Floats, column_ranges
+from drodsl.arrays import Floats, magnitudes
 from drodsl.data.distribution import outcomes_of
 from drodsl.ir.evaluate import Outcomes
 from drodsl.ir.expressions import Uses
+from drodsl.ir.sizes import ordinary
 from drodsl.verify.branches import Differentiator
 from drodsl.verify.case import Case
 from drodsl.verify.norms import dual_norm
@@ -57,7 +58,7 @@ def _labellings(case: Case, own: Outcomes) -> list[tuple[Outcomes, Floats]]:
     return [(replace(own, labels=np.array([k])), cost * (own.labels != k)) for k in range(len(label.names))]
 
 
-def _noise(own: Outcomes, margin: Floats, slope: Floats) -> float:
-    """Of the margins' typical size, and of the terms that cancel in them."""
-    terms = np.abs(column_ranges(own.random)).max(axis=0) @ np.abs(slope).max(axis=1)
-    return float(_SOLVER_ERROR * np.median(np.abs(margin)) + _ROUND_OFF * terms)
+def _noise(own: Outcomes, margin: Floats, slope: Floats) -> Floats:
+    """Of the margins' typical size, and of the terms that cancel in each."""
+    terms = np.asarray(magnitudes(own.random) @ np.abs(slope).max(axis=1))
+    return np.asarray(_SOLVER_ERROR * np.median(np.abs(ordinary(margin))) + _ROUND_OFF * terms)

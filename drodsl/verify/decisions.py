@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from drodsl.arrays import Floats, magnitudes
+from drodsl.arrays import Bools, Floats, magnitudes
 from drodsl.data.components import marginals_of
 from drodsl.data.distribution import outcomes_of
 from drodsl.data.instance import Instance
@@ -12,6 +12,7 @@ from drodsl.ir import expressions as ex
 from drodsl.ir.atoms import ABS, NORM
 from drodsl.ir.evaluate import Evaluator, Outcomes
 from drodsl.ir.model import Constraint
+from drodsl.ir.sizes import ordinary
 from drodsl.verify.case import Case
 
 _PROBE_ROWS, _PROBE_DRAWS = 512, 16
@@ -74,7 +75,7 @@ class _Sizes(Evaluator):
             sizes = self(node.args[0])
             decides = np.abs(self.plain(node.args[0]) - self.plain(node)) <= self.precision * sizes
             least = np.where(sizes > 0, sizes, sizes.max(axis=0)).min(axis=0)
-            result = np.maximum(np.where(decides, sizes, 0).max(axis=0), least)
+            result = np.maximum(np.where(decides, sizes, 0).max(axis=0), np.minimum(least, ordinary(least)))
         else:
             result = np.abs(super()._compute(node))
         return result
@@ -82,13 +83,31 @@ class _Sizes(Evaluator):
     def _of_operands(self, risk: ex.Risk) -> Floats:
         case = Case(self.checker.instance, risk, self.checker.decisions)
         rows = np.flatnonzero(case.samples.weights)
-        plain = case.at(outcomes_of(case.samples, rows[:: max(1, rows.size // _PROBE_ROWS)]))
+        rows = rows[:: max(1, rows.size // _PROBE_ROWS)]
+        plain, weights = case.at(outcomes_of(case.samples, rows)), case.samples.weights[rows]
         sizes, total = _Sizes(self.checker, plain, self.decisions, self.precision), np.zeros(1)
         for term, operand in zip(risk.terms, risk.args, strict=True):
-            is_chance = term.measure is ex.Measure.PROBABILITY
-            total = total + abs(term.weight) * (1 if is_chance else sizes(operand).mean(-1, keepdims=True))
+            if term.measure is ex.Measure.PROBABILITY:
+                total = total + abs(term.weight)
+                continue
+            own = sizes(operand)
+            if own.shape[-1] > 1:
+                side = risk.direction * term.weight if term.measure is ex.Measure.POINT else 1
+                counts = _counted(term, side * plain(operand), weights)
+                own = np.average(np.where(counts, own, np.minimum(own, ordinary(own))), -1, weights)[
+                    ..., None
+                ]
+            total = total + abs(term.weight) * own
         is_coupled = risk.ambiguity is not None and risk.ambiguity.kind == "marginals"
         return np.minimum(total, _with_rare_outcomes(case, total)) if is_coupled else total
+
+
+def _counted(term: ex.RiskTerm, losses: Floats, weights: Floats) -> Bools:
+    """The samples that make up the measure. An outlier among the others must not widen its tolerance."""
+    if term.measure is ex.Measure.MEAN:
+        return np.ones(1, dtype=bool)
+    level = term.level if term.measure is ex.Measure.CVAR else 1
+    return losses >= np.quantile(losses, level, weights=weights, method="inverted_cdf")
 
 
 def _with_rare_outcomes(case: Case, terms: Floats) -> Floats:
@@ -103,5 +122,5 @@ def _with_rare_outcomes(case: Case, terms: Floats) -> Floats:
     draws = np.arange(count) + np.random.default_rng(0).uniform(_RARE, 1 - _RARE, (_PROBE_DRAWS, count))
     evaluate = case.at(Outcomes(marginals.values[np.searchsorted(ends, draws)]))
     pairs = zip(case.risk.terms, case.risk.args, strict=True)
-    ordinary = sum(abs(term.weight) * float(np.abs(evaluate(operand)).mean()) for term, operand in pairs)
-    return ordinary / _RARE + terms * max(rarest / _RARE, _LEAST_SHARE)
+    usual = sum(abs(term.weight) * float(np.abs(evaluate(operand)).mean()) for term, operand in pairs)
+    return usual / _RARE + terms * max(rarest / _RARE, _LEAST_SHARE)

@@ -7,10 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
-from drodsl.arrays import Floats, Matrix, column_ranges, dense, magnitudes
+from drodsl.arrays import Floats, Matrix, dense, magnitudes
 from drodsl.data.instance import Instance
 from drodsl.ir.evaluate import Evaluator, Outcomes
 from drodsl.ir.sets import Membership, Norm, Region, Support
+from drodsl.ir.sizes import ordinary_ranges
 from drodsl.verify.branches import Differentiator
 
 _DENSE_CELLS = 2**20
@@ -67,8 +68,8 @@ class Face:
         return np.maximum(miss, 0)
 
     def round_off(self, samples: Matrix) -> Floats:
-        """The miss that is forgiven: a millionth of the data's extent, or the precision of its size."""
-        low, high = column_ranges(samples)
+        """The miss that is forgiven: a millionth of the ordinary extent, or the precision of its size."""
+        low, high = ordinary_ranges(samples)
         size = np.maximum(np.abs(low), np.abs(high))
         by_column = 1e-6 * np.where(high > low, high - low, size) + 1e-15 * size
         by_entry = np.asarray(magnitudes(self.rates) @ by_column)
@@ -128,5 +129,10 @@ class Shadow:
 
 def outside(faces: list[Face], points: Matrix, samples: Matrix) -> float:
     """How far the points lie outside, where a millionth is round-off."""
-    misses = [face.miss(points) / np.maximum(face.round_off(samples), 1e-300)[:, None] for face in faces]
-    return 1e-6 * max((float(miss.max(initial=0)) for miss in misses), default=0.0)
+    worst = 0.0
+    for face in faces:
+        if (miss := face.miss(points)).any():
+            digits = 1e-15 * np.asarray(magnitudes(face.rates) @ np.abs(dense(points)).T)  # of a far point
+            digits = digits if face.member.region in (Region.NONNEGATIVE, Region.ZERO) else digits.sum(axis=0)
+            worst = np.max(miss / (face.round_off(samples)[:, None] + digits + 1e-300), initial=worst)
+    return 1e-6 * float(worst)

@@ -5,6 +5,7 @@ import numpy as np
 from drodsl.ambiguity.wasserstein.ball import Ball
 from drodsl.arrays import Floats, Ints, dense
 from drodsl.ir.sets import Region
+from drodsl.ir.sizes import ordinary_ranges
 from drodsl.lowering.norms import is_separable
 from drodsl.lowering.strata import Stratum
 from drodsl.lowering.supports import ConicSupport
@@ -47,7 +48,8 @@ def kept_inside(ball: Ball, sources: Ints, moves: Floats) -> Floats:
 
 
 def _tolerance(ball: Ball, region: ConicSupport) -> Floats:
-    terms, scale = region.rates, np.maximum(ball.extent, 1e-6 * ball.extent.max())
+    low, high = ordinary_ranges(ball.samples.random)
+    terms, scale = region.rates, np.maximum(high - low, 1e-6 * (high - low).max())
     sizes = np.bincount(terms.row, np.abs(terms.value) * scale[terms.feature - 1], terms.size)
     return (_SLIP * sizes).astype(float)
 
