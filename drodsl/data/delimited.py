@@ -6,6 +6,7 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,6 +58,8 @@ def read_delimited(origin: str, content: bytes, named: frozenset[str], classes: 
     if not below:
         _require_closed_quotes(origin, header, list(_lines(content))[header.line - 1 :], separator)
         return name_columns(origin, head[:start], header, pd.DataFrame(), np.empty(0, np.intp), None)
+    if len(header.cells) == 1 and fold(header.cells[0]) not in named:
+        _require_one_column(origin, header, _lines(content))
 
     marks = decimal_marks([read_number(cell) for row in below for cell in row.cells[:_SAMPLED_COLUMNS]])
     decimal = next(iter(marks)) if len(marks) == 1 else None
@@ -75,6 +78,23 @@ def read_delimited(origin: str, content: bytes, named: frozenset[str], classes: 
         if set(doubtful) - set(spelt):
             cells = _parse(body, separator, parser_mark, spelt + doubtful)
     return name_columns(origin, head[:start], header, cells, body.lines, decimal)
+
+
+def _require_one_column(origin: str, header: Row, lines: Iterable[str]) -> None:
+    """`1 200` under two words is one number with a space in it, or two numbers."""
+    rows = filter(str.strip, islice(lines, header.last_line - 1, None))
+    title = next(rows).strip()
+    width = len(title.split(" "))
+    if (
+        width > 1
+        and '"' not in title
+        and all(row.strip().count(" ") == width - 1 and read_number(row) for row in rows)
+    ):
+        raise error(
+            "ambiguous-number",
+            f"{origin}: each row may be one number with spaces in it, or {width} columns",
+            help="for columns, separate them with commas; for one number, put the header in quotes",
+        )
 
 
 def _as_utf8_lines(origin: str, content: bytes) -> bytes:

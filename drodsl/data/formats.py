@@ -15,6 +15,7 @@ from drodsl.diagnostics import error, suggest
 from drodsl.ir.tables import TableSpec
 from drodsl.plugins import require_extra
 
+PARQUET_SUFFIXES, WORKBOOK_SUFFIXES = (".parquet", ".pq"), (".xlsx", ".xlsm")
 _UNREAD = {".xls", ".xlsb", ".ods", ".numbers", ".json", ".pkl", ".npy", ".npz", ".gz", ".zip", ".feather"}
 
 
@@ -27,9 +28,9 @@ def read_file(spec: TableSpec, path: Path, named: frozenset[str]) -> Table:
             f"{origin}: {suffix} files are not read",
             help="save the table as CSV, TSV, Parquet or xlsx",
         )
-    if suffix in (".parquet", ".pq"):
+    if suffix in PARQUET_SUFFIXES:
         return _read_parquet(origin, content)
-    if suffix in (".xlsx", ".xlsm"):
+    if suffix in WORKBOOK_SUFFIXES:
         require_extra("openpyxl", "xlsx", f"reading {origin} needs openpyxl")
         return read_workbook(origin, content, named)
     classes = (*spec.categories, *(spec.label.columns if spec.label else ()))

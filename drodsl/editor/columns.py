@@ -6,6 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 from drodsl.data.delimited import head_rows
+from drodsl.data.formats import PARQUET_SUFFIXES, WORKBOOK_SUFFIXES
 from drodsl.data.header import HEAD_ROWS, Row, find_header
 from drodsl.data.table import tidy
 from drodsl.files import unprotect
@@ -23,11 +24,11 @@ def column_names(path: Path) -> list[str]:
 
 
 def _names(path: Path) -> list[str]:
-    if path.suffix.lower() in (".parquet", ".pq"):
+    if path.suffix.lower() in PARQUET_SUFFIXES:
         from pyarrow.parquet import read_schema
 
         return [name for name in read_schema(path).names if not name.startswith("__index_level_")]
-    heads = _sheet_heads(path) if path.suffix.lower() in (".xlsx", ".xlsm") else [_text_head(path)]
+    heads = _sheet_heads(path) if path.suffix.lower() in WORKBOOK_SUFFIXES else [_text_head(path)]
     return [name for head in heads if head for name in head[find_header(head)].cells]
 
 

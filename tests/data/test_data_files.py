@@ -235,3 +235,12 @@ def test_formulas_that_were_never_calculated_do_not_vanish(refusal, tmp_path, ce
         book.active[cell] = "=A2"
     book.save(path)
     assert f"the formula in {cells[0]} has no saved value" in str(refusal(path, **MODEL))
+
+
+def test_spaces_that_may_part_columns_or_thousands(load, refusal):
+    assert "or 2 columns" in str(refusal("unit price\n1 200\n\n2 350\n"))
+    assert load("sep= \nunit price\n1 200\n2 350\n").random.tolist() == [[1, 200], [2, 350]]
+    assert load("unit price\n1 200\n2 350\n", x="unit price").random.tolist() == [[1200], [2350]]
+    for text in ('"unit price"\n1 200\n', "price\n1 200\n", "unit price\n1\u00a0200\n"):
+        assert load(text).random.tolist() == [[1200]]
+    assert load("unit price\n1 200\n950\n").random.tolist() == [[1200], [950]]
