@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from sklearn.base import BaseEstimator
 
+from drodsl.diagnostics import error
 from drodsl.estimators.base import BaseClassifier, BaseRegressor
 from drodsl.model import Model, load, loads
 
@@ -31,14 +32,23 @@ class _Wrapper(BaseEstimator):  # type: ignore[misc]
         own = {key.removeprefix(prefix): changes.pop(key) for key in list(changes) if key.startswith(prefix)}
         super().set_params(**changes)
         if own:
-            self.params = {**(self.params or {}), **own}
+            self.params = {**self._params(), **own}
         return self
+
+    def _params(self) -> Mapping[str, object]:
+        if not isinstance(self.params, Mapping | None):
+            message = f"`params` must map names to values, but it is a {type(self.params).__name__}"
+            raise error("argument", message, help='write it like `{"radius": 0.1}`')
+        return self.params or {}
 
     def _model(self, classes: int) -> tuple[Model, Mapping[str, object]]:
         model = self.model
+        if not isinstance(model, str | os.PathLike | Model):
+            message = f"`model` must be a path, a `drodsl.Model` or text, not {type(model).__name__}"
+            raise error("argument", message)
         if not isinstance(model, Model):
             model = loads(model) if isinstance(model, str) and "\n" in model else load(model)
-        return model, self.params or {}
+        return model, self._params()
 
 
 class ModelClassifier(_Wrapper, BaseClassifier):

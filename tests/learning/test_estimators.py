@@ -108,3 +108,10 @@ def test_mistakes_are_value_errors(estimator, message):
     with pytest.raises(ValueError, match=message) as raised:
         estimator.fit(X, Y)
     assert isinstance(raised.value, drodsl.DroError)
+
+
+@pytest.mark.parametrize("wrapper", [ModelClassifier, ModelRegressor])
+@pytest.mark.parametrize(("arguments", "cause"), [((None,), "NoneType"), ((SVM, [0.1]), "it is a list")])
+def test_a_wrapper_names_an_argument_of_the_wrong_type(wrapper, arguments, cause):
+    with pytest.raises(ValueError, match=cause):
+        wrapper(*arguments).fit(frame(X), Y)
