@@ -17,6 +17,8 @@ from drodsl_solvers.block.samples import Samples
 class Batch(Part):
     """Some samples of one block, or of several whose plans have the same form."""
 
+    _TILT = 1 / 3  # a wide family's variables are often summed in one row, which they would otherwise swamp
+
     def __init__(self, parts: Sequence[Samples]) -> None:
         plan = self.plan = parts[0].plan
         template = self.template = plan.template

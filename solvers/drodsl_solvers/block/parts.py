@@ -28,6 +28,8 @@ class Measures:
 
 
 class Part(ABC):
+    _TILT = 0.0  # at the start, the slacks take this power of a cone's emphasis and the duals the rest
+
     rows: Floats  # (rows, samples)
     x: Floats
     dx: Floats
@@ -68,7 +70,8 @@ class Part(ABC):
         for cones in self.cones:
             slack, dual = cones.sizes_ahead()
             growth = np.sqrt(np.maximum(mu / (slack * dual), 1))
-            cones.start(growth * slack, growth * dual)
+            tilt = cones.emphasis**self._TILT
+            cones.start(growth * slack * tilt, growth * dual / tilt)
 
     def _resume(self, multipliers: Floats, mu: float, metric: float) -> None:
         for run, cones in self.runs:
