@@ -54,7 +54,7 @@ def read_delimited(origin: str, content: bytes, named: frozenset[str], classes: 
         raise error("no-rows", f"{origin} is empty", help="it needs a header, then one sample a row")
     start = find_header(head)
     header, below = head[start], head[start + 1 :]
-    require_names(origin, header, below, named)
+    require_names(origin, head, start, named)
     if not below:
         _require_closed_quotes(origin, header, list(_lines(content))[header.line - 1 :], separator)
         return name_columns(origin, head[:start], header, pd.DataFrame(), np.empty(0, np.intp), None)

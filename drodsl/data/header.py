@@ -99,10 +99,21 @@ def _below_titles(rows: Sequence[Row]) -> int:
     return next((position for position in reversed(wide) if not rows[position].has_number), [*wide, full][0])
 
 
-def require_names(origin: str, header: Row, below: Sequence[Row], named: frozenset[str]) -> None:
-    """Refuse a first row of data, which would be lost as a header."""
+def require_names(origin: str, rows: Sequence[Row], start: int, named: frozenset[str]) -> None:
+    """Refuse a first row of data, which would be lost as the header at `start`."""
+    header, below = rows[start], rows[start + 1 :]
+    if any(fold(cell) in named or fold(cell).replace(" ", "_") in named for cell in header.cells):
+        return
+    above = rows[start - 1]
+    if start and above.is_comment and not header.is_comment and above.extent == header.extent > 1:
+        raise error(
+            "no-header",
+            f"{origin}: the column names could be on line {above.line}, which starts with #, "
+            f"or on line {header.line}",
+            help="delete the comment, or the # before the names",
+        )
     numbers = [read_number(cell) for cell in header.cells]
-    if not any(numbers) or any(fold(cell) in named for cell in header.cells):
+    if not any(numbers):
         return
     under = [[read_number(cell) for cell in row.cells[: len(numbers)]] for row in below]
     if under and any(

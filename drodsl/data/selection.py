@@ -33,8 +33,10 @@ def matches(table: Table, name: str) -> list[int]:
         number = re.fullmatch(r"x?(0|[1-9][0-9]{0,9})", fold(name))
         return [int(number[1])] if number and int(number[1]) < len(table.names) else []
     found = table.positions.get(fold(name), [])
-    if not found:  # `sepal length` for sepal_length, and NumPy's `# a` for a
-        found = [p for p, own in enumerate(table.names) if _joined(own.lstrip("#")) == _joined(name)]
+    for ignored in ("", "#"):  # `sepal length` for sepal_length, and failing that NumPy's `# a` for a
+        found = found or [
+            p for p, own in enumerate(table.names) if _joined(own.lstrip(ignored)) == _joined(name)
+        ]
     return [position for position in found if table.names[position] == name] or found
 
 

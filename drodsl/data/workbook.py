@@ -30,7 +30,7 @@ def read_workbook(origin: str, content: bytes, named: frozenset[str]) -> Table:
         _require_saved_values(origin, content, title, sheets[title])
     head = heads[title]
     start = find_header(head)
-    require_names(origin, head[start], head[start + 1 :], named)
+    require_names(origin, head, start, named)
     lines = list(sheets[title])[start + 1 :]
     width = max(map(len, sheets[title].values()))
     rows = [row + [""] * (width - len(row)) for row in map(sheets[title].__getitem__, lines)]

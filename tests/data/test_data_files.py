@@ -126,6 +126,18 @@ def test_a_header_may_start_like_a_comment(load, tmp_path):
     assert load("#,a\n#1,2\n#2,4\n3,5\n", x="a").random.tolist() == [[2], [4], [5]]
 
 
+@pytest.mark.parametrize("first", ["n/a,unknown", "5%,6%", "nan,nan"])
+def test_a_first_row_without_numbers_is_not_lost_to_a_header_like_a_comment(refusal, first):
+    assert "could be on line 1, which starts with #, or on line 2" in str(
+        refusal(f"# a,b\n{first}\n1,2\n3,4\n")
+    )
+
+
+def test_the_models_names_tell_a_comment_from_the_header(load):
+    assert load("# by me, today\na,b\n1,2\n", x="b").random.tolist() == [[2]]
+    assert load("#units sold,units sold\n1,2\n", x="except units_sold").random.tolist() == [[1]]
+
+
 def test_a_row_that_was_commented_out_is_pointed_out(load):
     assert "line 3: this row starts with #" in load("name,a\nu,1\n# v,2\n", x="a").notes[0]
 
