@@ -111,6 +111,10 @@ class Fit:
     def _read(self, data: object, tables: Iterable[str], roots: list[ex.Expr], weighs: bool) -> Instance:
         from drodsl.learning.new_data import read_new
 
+        for name, spec in self.model.tables.items():
+            if spec.listing and not self.schemas[name].components:
+                message = f"the fit has only its decisions: it was saved without the long table `{name}`"
+                raise error("bad-fit", message, help="solve the model and save it again")
         tables = list(dict.fromkeys(tables))
         if not (isinstance(data, Mapping) and (len(tables) > 1 or any(key in self.schemas for key in data))):
             if len(tables) > 1:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
 import os
 from pathlib import Path, PureWindowsPath
@@ -10,9 +11,11 @@ from typing import Any
 import numpy as np
 
 from drodsl import limits
-from drodsl.arrays import Floats
+from drodsl.arrays import Floats, plain
 from drodsl.diagnostics import DroError, Source, error
 from drodsl.files import write_atomically
+from drodsl.ir.marginals import Marginals, Network, improper
+from drodsl.ir.tables import Components
 from drodsl.learning.fit import Fit
 from drodsl.learning.schema import Schema
 from drodsl.syntax import Tree, parse
@@ -38,6 +41,7 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
                 "classes": [
                     each if isinstance(each, str | int | float) else str(each) for each in schema.classes
                 ],
+                **({"components": _components_as_json(schema.components)} if schema.components else {}),
             }
             for name, schema in fit.schemas.items()
         },
@@ -50,6 +54,44 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
 def _numbers(value: Floats) -> Any:
     """JSON has no infinity, so that is text."""
     return np.where(np.isfinite(value), value.astype(object), value.astype(str).astype(object)).tolist()
+
+
+def _components_as_json(components: Components) -> Any:
+    marginals, network = components.marginals, components.network
+    return plain(
+        {
+            **{field.name: getattr(marginals, field.name) for field in dataclasses.fields(marginals)},
+            "network": network and dataclasses.asdict(network),
+            "constants": components.constants,
+        }
+    )
+
+
+def _components_of(fields: dict[str, Any]) -> Components:
+    names, arcs = tuple(map(str, fields["names"])), fields["network"]
+    owners, values, chances = (
+        np.array(fields["owners"], np.intp),
+        _array(fields["values"]),
+        _array(fields["probabilities"]),
+    )
+    is_whole = owners.shape == values.shape == chances.shape and np.array_equal(
+        np.unique(owners), range(len(names))
+    )
+    _require(is_whole and not any(improper(owners, chances)), "its components have no distributions")
+    network = None
+    if arcs is not None:
+        ends = np.array([arcs["tails"], arcs["heads"]], np.intp)
+        _require(
+            ends.shape == (2, len(names)) and np.isin(ends, range(len(arcs["nodes"]))).all(),
+            "its arcs are no network",
+        )
+        network = Network(tuple(map(str, arcs["nodes"])), ends[0], ends[1], bool(arcs["is_directed"]))
+    constants = {name: _array(value) for name, value in fields["constants"].items()}
+    return Components(Marginals.of(names, owners, values, chances), network, constants)
+
+
+def _array(value: Any) -> Floats:
+    return np.array(value, dtype=float)
 
 
 def _last_part(path: str) -> str:
@@ -101,9 +143,6 @@ def _require(holds: object, claim: str) -> None:
 
 
 def _from_fields(fields: dict[str, Any]) -> Fit:
-    def array(value: Any) -> Floats:
-        return np.array(value, dtype=float)
-
     _require(fields["version"] == VERSION, "its version is unknown")
     _require(isinstance(fields["model"], str), "its model is not text")
     schemas = {
@@ -111,15 +150,16 @@ def _from_fields(fields: dict[str, Any]) -> Fit:
             {key: tuple(map(str, columns)) for key, columns in table["columns"].items()},
             {key: (float(low), float(high)) for key, (low, high) in table["ranges"].items()},
             tuple(table["classes"]),
+            _components_of(table["components"]) if "components" in table else None,
         )
         for name, table in fields["tables"].items()
     }
     fit = Fit(
         parse(Source(str(fields["name"]), fields["model"])),
-        {name: array(value) for name, value in fields["params"].items()},
+        {name: _array(value) for name, value in fields["params"].items()},
         schemas,
-        {name: array(value) for name, value in fields["decisions"].items()},
-        {text: list(map(array, values)) for text, values in fields["statistics"].items()},
+        {name: _array(value) for name, value in fields["decisions"].items()},
+        {text: list(map(_array, values)) for text, values in fields["statistics"].items()},
         None if fields["objective"] is None else float(fields["objective"]),
         str(fields["status"]),
         bool(fields["exact"]),
@@ -135,6 +175,10 @@ def _from_fields(fields: dict[str, Any]) -> Fit:
     for variable in fit.model.variables:
         if not variable.hidden:
             value = fit.decisions[variable.name]
-            fits = value.shape == variable.shape and np.isfinite(value).all()
+            # A long table that was not saved leaves sizes open, and they are then text.
+            sizes = zip(value.shape, variable.shape, strict=True)
+            fits = (
+                all(isinstance(own, str) or size == own for size, own in sizes) and np.isfinite(value).all()
+            )
             _require(fits, f"`{variable.name}` is not made of finite numbers in the shape {variable.shape}")
     return fit

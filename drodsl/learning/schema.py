@@ -10,7 +10,7 @@ import numpy as np
 
 from drodsl.data.samples import Samples
 from drodsl.ir import expressions as ex
-from drodsl.ir.tables import TableFacts
+from drodsl.ir.tables import Components, TableFacts
 
 
 @dataclass(frozen=True)
@@ -20,17 +20,21 @@ class Schema:
     columns: Mapping[str, tuple[str, ...]]  # of each `random` and `given` name
     ranges: Mapping[str, tuple[float, float]]  # of each `given` name, on which convexity may rest
     classes: tuple[object, ...] = ()
+    components: Components | None = None  # of a long table, which states distributions and has no samples
 
     @classmethod
     def of(cls, samples: Samples) -> Schema:
-        return cls(samples.facts.columns, samples.facts.ranges, samples.label.names if samples.label else ())
+        facts = samples.facts
+        return cls(
+            facts.columns, facts.ranges, samples.label.names if samples.label else (), facts.components
+        )
 
     def facts(self, new: Samples | None = None) -> TableFacts:
         """With ranges that hold the new rows too, since the checker simplifies by them."""
         ranges = dict(self.ranges)
         for name, (low, high) in new.facts.ranges.items() if new else ():
             ranges[name] = (min(low, ranges[name][0]), max(high, ranges[name][1]))
-        return TableFacts(self.columns, ranges, tuple(map(str, self.classes)))
+        return TableFacts(self.columns, ranges, tuple(map(str, self.classes)), self.components)
 
 
 def used_entries(roots: Iterable[ex.Expr], table: str) -> dict[str, set[int]]:

@@ -21,7 +21,7 @@ def stated(figure):
 
 
 @pytest.mark.parametrize("path", sorted(MODELS.glob("*.dro")), ids=lambda path: path.stem)
-def test_a_model_has_a_title_and_gives_its_stated_answer(path):
+def test_a_model_has_a_title_and_gives_its_stated_answer(path, tmp_path):
     text = path.read_text(encoding="utf-8")
     assert re.match(r"# \S", text)
     optima = re.findall(rf"^# Optimum: {NUMBER}", text, re.MULTILINE)
@@ -31,6 +31,8 @@ def test_a_model_has_a_title_and_gives_its_stated_answer(path):
     assert result.status == "optimal", result.messages
     assert [result.objective] * len(optima) == [stated(figure) for figure in optima]
     assert {name: result[name] for name, _ in reports} == {name: stated(figure) for name, figure in reports}
+    result.save(tmp_path / "fit.json")
+    assert drodsl.load_fit(tmp_path / "fit.json").objective == result.objective
 
 
 @pytest.mark.parametrize("name", ["svm_box", "svm_cone"])

@@ -7,6 +7,7 @@ import pytest
 from scipy.special import expit
 
 import drodsl
+from drodsl.resources import bundled
 from support import CLASSIFIER, frame, two_classes
 
 STORED = Path(__file__).with_name("fit_version_1.json")  # never rewrite it: every release must open it
@@ -75,3 +76,36 @@ def test_what_is_not_json_is_refused(tmp_path, content):
     (tmp_path / "fit.json").write_bytes(content)
     with pytest.raises(drodsl.DroError, match="not valid JSON"):
         drodsl.load_fit(tmp_path / "fit.json")
+
+
+CRASHING = """data plan = "plan.csv"
+random days ~ discrete(plan[days], plan[probability], by = plan[activity], arcs = plan[from, to])
+param cost = plan[crash_cost]
+data market = "market.csv"
+random surcharge = market
+var crash[len(days)] >= 0 <= 1
+ambiguity M = marginals()
+minimize worst(M) E[longest_path(plan, days - crash)] + E[(cost + surcharge) @ crash] / 10
+"""
+
+
+def test_a_fit_keeps_a_long_table(tmp_path):
+    plan, market = bundled("models") / "data" / "building.csv", frame(np.arange(16.0).reshape(2, 8) / 10)
+    result = drodsl.loads(CRASHING).compile({"plan": plan, "market": market}).solve()
+    result.save(path := tmp_path / "fit.json")
+    # One more on each surcharge adds a tenth for each day bought.
+    expected = result.objective + result["crash"].sum() / 10
+    assert result["crash"].sum() > 1
+    for fit in (result.fit, drodsl.load_fit(path)):
+        assert fit.evaluate(market + 1).objective == pytest.approx(expected, rel=1e-6)
+
+    fields = json.loads(path.read_text())
+    fields["tables"]["plan"]["components"]["probabilities"][0] += 0.5
+    path.write_text(json.dumps(fields))
+    with pytest.raises(drodsl.DroError, match="damaged"):
+        drodsl.load_fit(path)
+    del fields["tables"]["plan"]["components"]  # version 1 does not require them
+    path.write_text(json.dumps(fields))
+    assert drodsl.load_fit(path)["crash"].tolist() == result["crash"].tolist()
+    with pytest.raises(drodsl.DroError, match="save it again"):
+        drodsl.load_fit(path).evaluate(market)
