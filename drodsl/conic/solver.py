@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from drodsl.arrays import Floats
 from drodsl.conic.cones import Cone
@@ -52,7 +52,6 @@ class Capabilities:
     multipliers: bool
     summary: str
     attempts: int = 1  # how many different settings Settings.attempt selects
-    uses_start: bool = False  # whether Settings.start can shorten a solve
 
 
 class Solver(Protocol):
@@ -72,6 +71,16 @@ class Solver(Protocol):
 
     def solve(self, program: Program, settings: Settings) -> Solution:
         """Raises DroError for a bad option, and KeyboardInterrupt promptly on Ctrl-C."""
+
+
+@runtime_checkable
+class _Resuming(Protocol):
+    def uses_start(self, program: Program) -> bool: ...
+
+
+def uses_start(solver: Solver, program: Program) -> bool:
+    """Whether Settings.start can shorten the solve. A solver says so through a method of this name."""
+    return isinstance(solver, _Resuming) and solver.uses_start(program)
 
 
 def refusal(solver: Solver, program: Program) -> str | None:

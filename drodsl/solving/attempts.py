@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from drodsl.compiler.assemble import Compiled, assemble
-from drodsl.conic.solver import Solution, Solver, Status
+from drodsl.conic.solver import Solution, Solver, Status, uses_start
 from drodsl.diagnostics import DroError, error
 from drodsl.emit.pyomo_solver import PyomoSolver
 from drodsl.solving.certificate import Candidate
@@ -55,7 +55,7 @@ def _once(
     compiled: Compiled, solver: Solver, request: Request, number: int, written: Written | None
 ) -> Outcome:
     settings = request.settings(number, FLOOR * compiled.scaled.objective_unit)
-    if request.start is not None and solver.capabilities.uses_start:
+    if request.start is not None and uses_start(solver, compiled.program):
         settings = replace(settings, start=compiled.scaled.guess(request.start))
     edits = None
     if isinstance(solver, PyomoSolver):

@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing
 import numpy as np
 
 from drodsl.conic.program import Program
+from drodsl.conic.solver import uses_start
 from drodsl.solving import choice
 from drodsl.tuning import workers
 from drodsl.tuning.checkpoint import Checkpoint
@@ -22,7 +23,7 @@ def run_length(program: Program, solver: str | None) -> int:
     It goes by sizes and never by the clock, so that the scores do not depend on the number of workers.
     """
     first = next(choice.automatic(program)) if solver is None else choice.named(solver, program)
-    if not first.capabilities.uses_start:
+    if not uses_start(first, program):
         return 1
     return int(np.clip(_RUN_NONZEROS // max(program.size.nonzeros, 1), 1, _LONGEST_RUN))
 

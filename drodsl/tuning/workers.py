@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 import threading
 import time
+import warnings
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from itertools import chain
 from typing import Any
 
@@ -64,12 +65,15 @@ def _in_processes(job: Job, runs: Sequence[Run], count: int, meanwhile: Iterable
     # joblib maps large arrays into the workers' memory once, however many tasks refer to them.
     with parallel_config("loky", inner_max_num_threads=threads):
         parallel = Parallel(count, return_as="generator_unordered", mmap_mode="c")
+        finished = parallel(delayed(_run_alone)(job, run, threads) for run in runs)
         try:
-            with closing(parallel(delayed(_run_alone)(job, run, threads) for run in runs)) as finished:
-                yield from chain(meanwhile, chain.from_iterable(finished))
+            yield from chain(meanwhile, chain.from_iterable(finished))
         except BrokenExecutor:
             message = "a worker process died; it may have run out of memory"
             raise error("worker", message, help="use fewer at once, as with --jobs 1") from None
+        finally:
+            with warnings.catch_warnings(action="ignore"):  # after Ctrl-C joblib remarks on the unused tasks
+                finished.close()
 
 
 def _run_alone(job: Job, run: Run, threads: int) -> list[Trial]:

@@ -10,6 +10,7 @@ from block import programs
 from block.test_answers import certified
 from drodsl.conic.products import Point
 from drodsl.tuning import workers
+from drodsl.tuning.schedule import run_length
 
 SVM = """param eps = 0.01
 data d = "d.csv"
@@ -39,7 +40,7 @@ def test_any_start_gives_the_optimum_and_a_near_one_gives_it_sooner(pieces):
     start, cold, warm = Point(near, certified(near)[1].values).shared, [], []
     certified(program, progress=cold.append)
     assert certified(program, start=start, progress=warm.append)[0] == pytest.approx(expected, rel=1e-7)
-    assert steps(warm) <= 2 < steps(cold)
+    assert 0 < 2 * steps(warm) <= steps(cold)
     outside = np.where(np.arange(start.size) == 7, -1.0, start)  # lambda is below the norm of w
     for poor in (0 * start, -start, 100 * start, outside):
         assert certified(program, start=poor)[0] == pytest.approx(expected, rel=1e-7)
@@ -48,15 +49,24 @@ def test_any_start_gives_the_optimum_and_a_near_one_gives_it_sooner(pieces):
 def test_other_parameters_start_from_the_last_answer_in_any_units():
     x, y = samples()
     frame = pd.DataFrame(1000 * x + 1e7, columns=list("abcde")).assign(y=y)
-    model, lines = drodsl.loads(SVM.replace("cost = 1", "cost = 1000")), []
+    model, warm, cold = drodsl.loads(SVM.replace("cost = 1", "cost = 1000")), [], []
     problem = model.compile(frame, {"eps": 18})
     problem.solve()
-    changed = problem.with_params({"eps": 20}).solve(progress=lines.append)
-    assert changed.objective == pytest.approx(model.compile(frame, {"eps": 20}).solve().objective, rel=1e-7)
-    assert 0 < steps(lines) <= 2
+    changed = problem.with_params({"eps": 20}).solve(progress=warm.append)
+    fresh = model.compile(frame, {"eps": 20}).solve(progress=cold.append)
+    assert changed.objective == pytest.approx(fresh.objective, rel=1e-7)
+    assert 0 < 2 * steps(warm) <= steps(cold)
     # At radius 0 the program has other variables, so the answer is no guess.
     plain = problem.with_params({"eps": 0}).solve()
     assert plain.objective == model.compile(frame, {"eps": 0}).solve().objective < changed.objective
+
+
+def test_only_solves_that_gain_by_a_start_are_tied_into_runs():
+    x, y = samples()
+    frame, model = pd.DataFrame(x, columns=list("abcde")).assign(y=y), drodsl.loads(SVM)
+    assert run_length(model.compile(frame).program, None) == 10
+    assert run_length(model.compile(frame).program, "clarabel") == 1
+    assert run_length(model.compile(frame.head(2000)).program, "block") == 1
 
 
 def test_tuning_gives_the_same_scores_however_the_work_is_shared(tmp_path, monkeypatch):

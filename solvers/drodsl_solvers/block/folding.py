@@ -26,13 +26,29 @@ _PILOT_SIZE = 20  # times the least number of samples kept
 _MOST_ROUNDS = 4
 
 
+def will_fold(core: Core, blocks: Sequence[Samples]) -> bool:
+    return _is_large(core, blocks) and _pieces_of(core, blocks) is not None
+
+
+def _least_kept(core: Core) -> int:
+    return max(12 * core.size, 500)  # about core.size samples end at a kink
+
+
+def _is_large(core: Core, blocks: Sequence[Samples]) -> bool:
+    return sum(block.weights.size for block in blocks) >= max(_LEAST_SAMPLES, 3 * _least_kept(core))
+
+
+def _pieces_of(core: Core, blocks: Sequence[Samples]) -> list[Pieces] | None:
+    pieces = [found for block in blocks if (found := find_pieces(block.plan))]
+    return None if len(pieces) < len(blocks) or core.links else pieces
+
+
 def solve(
     core: Core, blocks: Sequence[Samples], options: Options, pool: Executor, guess: Floats | None
 ) -> Outcome:
     """Folded if that is likely to be quicker, else whole. Each way stands in where the other fails."""
     count = sum(block.weights.size for block in blocks)
-    least = max(12 * core.size, 500)  # about core.size samples end at a kink
-    is_large = count >= max(_LEAST_SAMPLES, 3 * least)
+    least, is_large = _least_kept(core), _is_large(core, blocks)
     if options.folds and is_large:
         warm = None if guess is None else _solve_folded(core, blocks, least, options, pool, guess)
         if folded := warm or _solve_folded(core, blocks, least, options, pool):
@@ -54,8 +70,7 @@ def _solve_folded(
     """Keeps at least `least` samples. None if the program does not fold, or gains nothing by it."""
     count = sum(block.weights.size for block in blocks)
     budget = max(least, count // 100)
-    pieces = [found for block in blocks if (found := find_pieces(block.plan))]
-    if len(pieces) < len(blocks) or core.links:
+    if (pieces := _pieces_of(core, blocks)) is None:
         return None
     samples, estimate = Spread(blocks, pieces, options.threads, pool), None
     if guess is not None:

@@ -28,8 +28,8 @@ _FIRST_TEMPERATURE = 0.5  # the pieces are of order 1
 _REACH = 6  # temperatures from a kink, beyond which a sample's active piece is taken as settled
 _LEAST_BATCH = 3000  # samples that are worth a thread
 _FROZEN = 1e-4  # a temperature this low means that a guess has most samples at a kink, as the zero model has
-_MOST_ROUNDS, _ROUNDS_FROM_A_GUESS = 40, 5
-_SHORTEST_FROM_A_GUESS = 0.2  # of a step: past it, the quadratic model is poor and a fresh start is quicker
+_MOST_ROUNDS = 40
+_TRUSTED_MOVE = 2  # temperatures by which the pieces can move before the quadratic model misleads
 _WARM_ITERATIONS = 15
 _PATIENCE = 7  # steps that leave as many samples near a kink, as when the optimum has all slopes zero
 
@@ -97,7 +97,7 @@ class Estimate:
 
 
 def from_guess(core: Core, samples: Spread, budget: int, options: Options, guess: Floats) -> Estimate | None:
-    """Takes up a similar program's run at the temperature where it ended. None if the guess is far off."""
+    """Takes up a similar program's run at the temperature where it ended."""
     leads = samples.leads(samples.values(guess))
     temperature = min(0.9 * float(np.partition(leads, budget)[budget]) / _REACH, _FIRST_TEMPERATURE)
     if not temperature > _FROZEN:
@@ -120,7 +120,7 @@ def approach(
     values, weights = samples.values(point), samples.weights
     stuck, crowd = 0, weights.size
     total, shares = samples.soften(values, temperature)
-    for count in range(1, 1 + (_ROUNDS_FROM_A_GUESS if is_guess else _MOST_ROUNDS)):
+    for count in range(1, 1 + _MOST_ROUNDS):
         gradient, hessian = samples.derivatives(shares, temperature)
         # Where no sample bends the model, this keeps it bounded.
         hessian += np.diag(1e-6 * np.diag(hessian) + 1e-7 / max(float(point @ point), 1))
@@ -142,13 +142,18 @@ def approach(
         step, multipliers = outcome.point.shared - point, outcome.point.shared_multipliers
         slope, length = float((core.cost + gradient) @ step), 1.0
         trial = ahead = samples.values(point + step)
+        if is_guess and count == 1:  # the farther off it is, the warmer the run must be
+            move = max(float(np.std(new - old, axis=1).max()) for old, new in zip(values, ahead, strict=True))
+            if move > _TRUSTED_MOVE * temperature:
+                temperature = min(move / _TRUSTED_MOVE, _FIRST_TEMPERATURE)
+                total, shares = samples.soften(values, temperature)
         while True:
             reached, shares = samples.soften(trial, temperature)
             change = reached - total + length * float(core.cost @ step)
             if not is_inside or change <= 0.1 * length * slope + 0.1 * worth:
                 break
             length *= max(0.1, min(0.5, -slope * length / (2 * (change - slope * length))))
-            if not length > (_SHORTEST_FROM_A_GUESS if is_guess else 1e-8):
+            if not length > 1e-8:
                 return None
             trial = [old + length * (new - old) for old, new in zip(values, ahead, strict=True)]
         point, values, total = point + length * step, trial, reached

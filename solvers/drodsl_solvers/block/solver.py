@@ -27,7 +27,6 @@ class BlockSolver:
         multipliers=True,
         summary="interior-point method that eliminates the samples in batch",
         attempts=len(ATTEMPTS),
-        uses_start=True,
     )
 
     def missing(self) -> str | None:
@@ -62,6 +61,10 @@ class BlockSolver:
             0.5 * (size.variables + size.constraints) + 4 * curved + size.nonzeros * (0.1 + 0.001 * widest)
         )
         return ours < theirs
+
+    def uses_start(self, program: Program) -> bool:
+        prepared = prepare(program)
+        return not isinstance(prepared, str) and folding.will_fold(prepared[0].core, prepared[1])
 
     def solve(self, program: Program, settings: Settings) -> Solution:
         options = read_options(settings)
