@@ -11,7 +11,6 @@ from drodsl.ambiguity import kind_of
 from drodsl.arrays import Floats, Ints
 from drodsl.conic.affine import Affine
 from drodsl.data.instance import Instance
-from drodsl.diagnostics import DroError
 from drodsl.ir import build
 from drodsl.ir import expressions as ex
 from drodsl.ir.model import Constraint, Model, Variable
@@ -25,7 +24,7 @@ from drodsl.lowering.supports import ConicSupport
 from drodsl.recourse.elimination import Part
 from drodsl.recourse.stage import Stage
 from drodsl.solving.request import Request
-from drodsl.solving.settle import Settler
+from drodsl.solving.settle import InfiniteWorstCaseError, Settler
 from drodsl.verify.case import Case
 
 _ROUND_OFF = 1e-6  # of a row's size; the support itself is widened by up to this to hold the samples
@@ -153,9 +152,7 @@ def _holds(instance: Instance, excess: ex.Expr, tolerance: float) -> bool:
         return True  # over a box this needs no solver
     try:
         value = Settler(instance, Request()).folded(excess)
-    except DroError as unsettled:
-        if not unsettled.diagnostics[0].message.endswith("it is infinite"):
-            raise
+    except InfiniteWorstCaseError:
         return False
     assert isinstance(value, ex.Constant) and value.value is not None
     return bool(value.value <= tolerance)

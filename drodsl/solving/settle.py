@@ -10,7 +10,7 @@ from drodsl.arrays import Floats
 from drodsl.compiler.assemble import assemble
 from drodsl.conic.solver import Status
 from drodsl.data.instance import Instance
-from drodsl.diagnostics import error
+from drodsl.diagnostics import Diagnostic, DroError
 from drodsl.ir import expressions as ex
 from drodsl.ir.model import Objective
 from drodsl.ir.rewrite import at_decisions, nodes, optimised, with_values
@@ -18,6 +18,10 @@ from drodsl.lowering.context import Mode
 from drodsl.solving import dispatch, estimates
 from drodsl.solving.request import Outcome, Request
 from drodsl.verify.case import Case
+
+
+class InfiniteWorstCaseError(DroError):
+    """A worst case that has no value because it has no bound."""
 
 
 class Settler:
@@ -51,9 +55,11 @@ class Settler:
         compiled = assemble(replace(self.instance, model=alone), Mode())
         outcome = dispatch.solve(compiled, self.request)
         if outcome.status is not Status.OPTIMAL:
-            reason = "it is infinite" if outcome.status is Status.INFEASIBLE else "; ".join(outcome.messages)
-            raise error(
-                "unsettled", f"this worst case has no checked value: {reason or outcome.status}", risk.span
+            is_infinite = outcome.status is Status.INFEASIBLE
+            reason = "it is infinite" if is_infinite else "; ".join(outcome.messages)
+            message = f"this worst case has no checked value: {reason or outcome.status}"
+            raise (InfiniteWorstCaseError if is_infinite else DroError)(
+                Diagnostic("unsettled", message, risk.span)
             )
         self.caveats |= dict.fromkeys(() if outcome.is_exact else compiled.caveats)
         return frozen, outcome
