@@ -5,6 +5,8 @@
 The root is min over tau of (1 + radius) tau / 4 + mean(...) / tau, which leaves the samples unlinked.
 """
 
+from functools import partial
+
 import numpy as np
 
 from drodsl.ambiguity import reweighting
@@ -27,7 +29,7 @@ def dualise(context: Context, risk: Risk) -> Dual:
     if radius >= 1 / weighing.least_weight - 1:
         return weighing.largest_loss(overshoot)
     if radius <= min(weighing.least_weight, _SMALL):
-        return weighing.near_mean(radius, overshoot)
+        return weighing.near_mean(radius, overshoot, partial(_price_near_mean, radius))
     level, price = weighing.shared("level"), context.place("").nonnegative("radius_price")  # tau / 4
     value = level + (1 + radius) * price
     for stratum in weighing.losses:
@@ -37,6 +39,10 @@ def dualise(context: Context, risk: Risk) -> Dual:
         place.constrain(Affine.stack([square, 4 * price, excess]), Cone.ROTATED, 3)
         value += context.mean(square, stratum)
     return weighing.dual(value, overshoot, price)
+
+
+def _price_near_mean(radius: float, losses: Floats, weights: Floats) -> float:
+    return float(np.sqrt(weights @ (losses - weights @ losses) ** 2) / (2 * np.sqrt(radius)))
 
 
 def highest(case: Case, losses: Floats, weights: Floats) -> float:

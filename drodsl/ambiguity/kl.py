@@ -4,6 +4,8 @@ sup E[loss] = min over eta and lambda >= 0 of
     eta + lambda (radius - 1) + mean lambda exp((loss_i - eta) / lambda)
 """
 
+from functools import partial
+
 import numpy as np
 
 from drodsl.ambiguity import reweighting
@@ -29,7 +31,7 @@ def dualise(context: Context, risk: Risk) -> Dual:
     # ball lies inside this one, and falls short of it by about sway sqrt(2 radius) / 4 deviations.
     sway = float(np.sqrt(2 * radius / weighing.least_weight))
     if sway <= 0.1 and sway * np.sqrt(2 * radius) / 4 <= _NEGLIGIBLE:
-        return weighing.near_mean(2 * radius / (1 + sway / 2), overshoot, 2)
+        return weighing.near_mean(2 * radius / (1 + sway / 2), overshoot, partial(_price_near_mean, radius))
     level, price = weighing.shared("level"), context.place("").nonnegative("radius_price")
     value = level + (radius - 1) * price
     for stratum, loss in weighing.losses.items():
@@ -39,6 +41,13 @@ def dualise(context: Context, risk: Risk) -> Dual:
         weighing.weigh(stratum, family, -1)
         value += context.mean(tilt, stratum)
     return weighing.dual(value, overshoot, price)
+
+
+def _price_near_mean(radius: float, losses: Floats, weights: Floats) -> float:
+    """The worst case rises by sqrt(2 radius variance) + radius (third moment) / (3 variance)."""
+    deviations = losses - weights @ losses
+    variance, third = float(weights @ deviations**2), float(weights @ deviations**3)
+    return float(np.sqrt(variance / (2 * radius))) + third / (3 * variance) if variance else 0.0
 
 
 def highest(case: Case, losses: Floats, weights: Floats) -> float:

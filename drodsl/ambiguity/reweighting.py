@@ -29,6 +29,8 @@ _BISECTIONS = 50
 
 # By how much weights q lie outside the set, as a share of its size; not positive inside.
 Overshoot = Callable[[Case, Floats, Floats], float]
+# The value's derivative in the radius, from the losses and their weights.
+Price = Callable[[Floats, Floats], float]
 
 
 class Reweighting:
@@ -76,10 +78,10 @@ class Reweighting:
             means.append(self.context.mean(excess, stratum))
         return Affine.total(means)
 
-    def near_mean(self, chi2: float, overshoot: Overshoot, rate: float = 1) -> Dual:
+    def near_mean(self, chi2: float, overshoot: Overshoot, price: Price) -> Dual:
         """For a chi2 radius too small to take any weight to 0: the mean plus sqrt(radius) deviations.
 
-        The general duals lose their digits there. `rate` is that radius over the set's own.
+        The general duals lose their digits there, and no variable matters enough to be read as the price.
         """
         self.context.reductions["small radius"] = "the worst case is the mean plus some deviations"
         level, half = self.shared("level"), self.context.place("").nonnegative("half_deviation")
@@ -91,9 +93,9 @@ class Reweighting:
             self.cap("deviation_bound", stratum, level + deviation)
             place.constrain(Affine.stack([square, 4 * half, deviation]), Cone.ROTATED, 3)
             value += self.context.mean(deviation + root * square, stratum)
-        return self.dual(value, overshoot, half * (rate / root))
+        return self.dual(value, overshoot, price)
 
-    def dual(self, value: Affine, overshoot: Overshoot, price: Affine | None = None) -> Dual:
+    def dual(self, value: Affine, overshoot: Overshoot, price: Affine | Price | None = None) -> Dual:
         samples = self.context.instance.samples(self.risk.table)
 
         def adversary(_: Point, multipliers: Sequence[Floats]) -> Adversary | None:
@@ -109,9 +111,13 @@ class Reweighting:
             )
             return Adversary(Distribution(q[q > 0], np.flatnonzero(q)))
 
-        return Dual(
-            value, adversary, radius_price=lambda point: None if price is None else float(point(price)[0])
-        )
+        def radius_price(point: Point) -> float | None:
+            if price is None or isinstance(price, Affine):
+                return None if price is None else float(point(price)[0])
+            losses = [point(loss, stratum.block)[:, 0] for stratum, loss in self.losses.items()]
+            return price(np.concatenate(losses), np.concatenate([stratum.weights for stratum in self.losses]))
+
+        return Dual(value, adversary, radius_price=radius_price)
 
 
 def beyond(divergence: float, radius: float) -> float:

@@ -21,9 +21,10 @@ def dualise(context: Context, risk: Risk) -> Dual:
     if radius >= 1:
         return weighing.largest_loss(overshoot)
     top, level = weighing.top(), weighing.shared("level")
-    return weighing.dual(
-        radius * top + (1 - radius) * level + weighing.mean_excess(level), overshoot, top - level
-    )
+    value = radius * top + (1 - radius) * level + weighing.mean_excess(level)
+    if radius <= weighing.least_weight / 2:  # `top` and `level` then cost too little to be read as the price
+        return weighing.dual(value, overshoot, lambda losses, _: float(np.ptp(losses)))
+    return weighing.dual(value, overshoot, top - level)
 
 
 def highest(case: Case, losses: Floats, weights: Floats) -> float:

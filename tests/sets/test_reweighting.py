@@ -1,5 +1,7 @@
 """The sets that shift weight between samples, against their primal problems."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -174,3 +176,19 @@ def test_a_sample_without_weight_is_absent():
 def test_bad_options(kind, size, says):
     with pytest.raises(drodsl.DroError, match=says):
         compiled(kind, size, "minimize worst(P) E[abs(x - m)]", table(0))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("solver", ["clarabel", "block"])
+@pytest.mark.parametrize(
+    ("kind", "radius"), [*product(["kl", "chi2", "tv"], [1e-20, 1e-14]), ("chi2", 5e-324)]
+)
+def test_the_price_of_a_tiny_radius(kind, radius, solver):
+    x = np.array([1.0, 2, 4, 9])
+    text = 'data t = "t.csv"\nrandom x = t[x]\nvar m\n'
+    text += f"ambiguity P = {kind}(radius = {radius})\nminimize worst(P) E[(x - m)^2]"
+    result, losses = drodsl.loads(text).compile(pd.DataFrame({"x": x})).solve(solver), (x - x.mean()) ** 2
+    rate = losses.std() / np.sqrt(radius)
+    expected = {"kl": rate / np.sqrt(2), "chi2": rate / 2, "tv": np.ptp(losses)}[kind]
+    assert result.radius_price == pytest.approx(expected, rel=1e-4)
+    assert result.worst_cases["objective"].radius_price == pytest.approx(expected, rel=1e-4)
