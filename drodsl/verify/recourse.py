@@ -17,6 +17,7 @@ from drodsl.arrays import Bools, Floats, Ints, dense
 from drodsl.data.distribution import outcomes_of
 from drodsl.ir import expressions as ex
 from drodsl.ir.rewrite import nodes, with_values
+from drodsl.ir.sizes import ordinary_ranges
 from drodsl.verify.branches import Differentiator
 from drodsl.verify.case import Case
 from drodsl.verify.norms import dual_norm, norm_of
@@ -25,6 +26,7 @@ from drodsl.verify.supports import Shadow, faces_of
 COST = "recourse_cost"  # the name of the atom that stands for the second stage
 _TOLERANCE = 1e-7  # of the size of the terms in a row
 _RESOLUTION = 0.1  # of the largest action: below this, a row's tolerance no longer shrinks
+_LEVERAGE = 100  # beside outliers, the largest action counts as at most this many times what a row asks for
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,25 +105,38 @@ class _Audit:
         self.points = dense(outcomes.random)
         self.outcomes, self.width = replace(outcomes, random=self.points), self.points.shape[1]
         self.cost = cost_in(case.loss)
-        # How far a move must be for an error in a slope to count in full.
-        spread = norm_of(case.options["norm"], np.ptp(self.points, axis=0)[:, None])
-        self.far = case.options["radius"] + (0 if case.options["order"] == math.inf else float(spread[0]))
 
     def is_feasible(self) -> bool:
-        order, radius = self.case.options["order"], self.case.options["radius"]
+        """On the scale of all samples, and again on that of the ordinary ones if there are outliers."""
+        values = np.c_[self.points, self.outcomes.given]
+        low, high = ordinary_ranges(values)
+        is_ordinary = ((low <= values) & (values <= high)).all(axis=1)
+        return self._holds(np.ptp(self.points, axis=0), np.ones_like(is_ordinary)) and bool(
+            is_ordinary.all() or self._holds((high - low)[: self.width], is_ordinary)
+        )
+
+    def _holds(self, extent: Floats, peers: Bools) -> bool:
+        """A sample's tolerance follows its own terms and those of the `peers`."""
+        order, radius, norm = (self.case.options[name] for name in ("order", "radius", "norm"))
         offsets, matrix = self._offsets(), self.rows.inequalities
         actions = self.rule.coefficients
         terms = (actions.reshape(-1, matrix.shape[1]) @ matrix.T).reshape(offsets.shape) + offsets
         level, rate, curve = self._by_distance(terms, np.arange(matrix.shape[0]))
 
-        lengths = norm_of(self.case.options["norm"], np.eye(self.width))
-        reach = np.r_[1, self.far / lengths, self.far, (self.far / radius) ** 2][:, None]
-        sizes = (np.abs(actions) * reach).max(axis=1)
-        sizes = sizes + _RESOLUTION * sizes.max()
-        slack = _TOLERANCE * (sizes @ abs(matrix).T + (np.abs(offsets) * reach).max(axis=(0, 1))) + 1e-300
+        # How far a move must be for an error in a slope to count in full.
+        far = radius + (0 if order == math.inf else float(norm_of(norm, extent[:, None])[0]))
+        reach = np.r_[1, far / norm_of(norm, np.eye(self.width)), far, (far / radius) ** 2][:, None]
+        sizes, own = (np.abs(actions) * reach).max(axis=1), (np.abs(offsets) * reach).max(axis=1)
+        usual, largest = own[peers].max(axis=0, initial=0), sizes[peers].max(initial=0)
+        if not peers.all():  # an action that costs nothing can take an outlier's size at every sample
+            gains = abs(matrix).sum(axis=1)
+            largest = min(largest, _LEVERAGE * (usual[gains > 0] / gains[gains > 0]).max(initial=0))
+        slack = (
+            _TOLERANCE * ((sizes + _RESOLUTION * largest) @ abs(matrix).T + np.maximum(own, usual)) + 1e-300
+        )
         rate = np.maximum(rate, 0)
         if order != 2:
-            is_level = order == math.inf or (rate * self.far <= slack).all()
+            is_level = order == math.inf or (rate * far <= slack).all()
             return bool(is_level and (level + (order == math.inf) * radius * rate <= slack).all())
         room = slack / reach[-1] - curve
         return bool((room > 0).all() and (level + (radius * rate) ** 2 / (4 * room) <= slack).all())
