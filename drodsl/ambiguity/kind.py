@@ -99,7 +99,7 @@ def sample_losses(
     loss = integrand(risk)
     strata = context.strata(risk.table, loss, groups)
     if is_probability(risk) and Uses.DECISION in risk.uses:
-        return indicators(context, risk, strata, is_counted)
+        return indicators(context, risk, strata, is_counted, groups)
     return {stratum: Scope(context, stratum).lower(loss) for stratum in strata}
 
 

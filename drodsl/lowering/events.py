@@ -1,12 +1,14 @@
 """An event that depends on the decisions: one binary for each sample, which is 1 where it may happen."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from drodsl.arrays import Floats, Ints
+from drodsl.arrays import Bools, Floats, Ints
 from drodsl.conic.affine import Affine
+from drodsl.conic.ranges import highest
 from drodsl.ir.expressions import Expr, Risk
 from drodsl.ir.sizes import centred
 from drodsl.lowering.context import Context
@@ -17,6 +19,9 @@ from drodsl.lowering.strata import Stratum
 # `a >= b` is avoided only where a < b, which a solver can be asked for only with a margin.
 STRICTNESS = 3e-7
 _FAR_STRICTNESS = 3e-10  # of how far an outlier lies from the others
+_SEARCHABLE = 1e4  # times the ordinary samples' extent: a larger big-M drowns them in a solver's tolerances
+_AUDIBLE = 2e8  # times their size: past this, a stratum's rows lose coefficients that another stratum's keep
+_FAR_SAMPLES, _FAR_IN_A_GROUP = "far samples", "far samples in a group"  # noted among the reductions
 _PAIR_WORK = 3e7  # pairs of samples times terms; past this, the bounds alone give the big-M values
 
 Bounds = Callable[[int], Floats]
@@ -44,8 +49,20 @@ class Shift:
     data: Floats  # c, for one stratum after another
     weights: Floats
 
-    def quantile(self, level: float) -> float:
-        """The largest value that more than `level` of the weight reaches."""
+    @cached_property
+    def extent(self) -> float:
+        """Of the ordinary samples, or their size if they are all alike."""
+        centre, deviations = centred(self.data)
+        return float(np.abs(deviations).max() or abs(centre[0]))
+
+    def is_far(self, cut: float) -> Bools:
+        return (self.data - cut > _SEARCHABLE * self.extent) & (self.extent > 0)
+
+    def quantile(self, level: float, groups: Ints | None = None) -> float:
+        """The largest value that more than `level` of the weight reaches, or of some group's weight."""
+        if groups is not None:
+            parts = [(self.data[own], self.weights[own]) for own in groups == np.unique(groups)[:, None]]
+            return max(replace(self, data=c, weights=p / p.sum()).quantile(level) for c, p in parts)
         order = np.argsort(-self.data)
         last = int(np.searchsorted(np.cumsum(self.weights[order]), level + 1e-9, side="right"))
         return float(self.data[order[min(last, order.size - 1)]])
@@ -68,6 +85,43 @@ def shifts(context: Context, margins: Sequence[Margins]) -> list[Shift]:
 def at(found: Sequence[Shift], cuts: Sequence[float]) -> Affine:
     """Each entry with its data at that cut."""
     return Affine.stack([shift.decisions + cut for shift, cut in zip(found, cuts, strict=True)])
+
+
+def within_reach(
+    margins: Sequence[Margins], found: Sequence[Shift], cuts: Sequence[float], limits: Limits
+) -> list[Margins]:
+    """With each far sample that the decisions' bounds cannot reach drawn in to just beyond them.
+
+    It is in the event either way. A far sample that they may reach is noted among the reductions.
+    """
+    drawn, ends = list(margins), np.cumsum([margin.stratum.rows.size for margin in margins])[:-1]
+    for shift, cut in zip(found, cuts, strict=True):
+        if not (is_far := shift.is_far(cut)).any():
+            continue
+        top = max(float(highest(-shift.decisions, *limits.slots)[0]), cut)
+        data = np.where(
+            is_far, np.minimum(shift.data, top + max(shift.extent, 1e-3 * (top - cut))), shift.data
+        )
+        if data.max() - cut > _SEARCHABLE * shift.extent:
+            limits.context.reductions[_FAR_SAMPLES] = "some big-M values dwarf the other samples' extent"
+        if len(margins) > 1 and data.max() - cut > _AUDIBLE * max(shift.extent, abs(cut)):
+            limits.context.reductions[_FAR_IN_A_GROUP] = "some big-M values are too large for any solver"
+        for k, part in enumerate(np.split(data, ends) if (data < shift.data).any() else ()):
+            parts = [drawn[k].entries.take([entry]) for entry in range(drawn[k].entries.size)]
+            parts[shift.entry] = shift.decisions + drawn[k].stratum.fixed(part)
+            drawn[k] = replace(drawn[k], entries=Affine.stack(parts))
+    return drawn
+
+
+def too_coarse(solver: str, reductions: Collection[str]) -> str | None:
+    """Beside far samples a solver can call a worse point optimal, which no check would notice."""
+    if _FAR_IN_A_GROUP not in reductions and not (_FAR_SAMPLES in reductions and solver in ("glpk", "scip")):
+        return None
+    other = "" if _FAR_IN_A_GROUP in reductions else "use `highs`, "
+    return (
+        "a chance constraint has samples so far from the others that it could miss the optimum; "
+        f"{other}bound the decisions near the ordinary samples or drop the far ones"
+    )
 
 
 def ceilings(margins: Sequence[Margins], found: Sequence[Shift], cuts: Sequence[float]) -> list[Floats]:
@@ -162,19 +216,28 @@ def _widened(gaps: Floats, deviations: Floats) -> Floats:
 
 
 def indicators(
-    context: Context, risk: Risk, strata: Sequence[Stratum], is_counted: bool
+    context: Context, risk: Risk, strata: Sequence[Stratum], is_counted: bool, groups: Ints | None
 ) -> dict[Stratum, Affine]:
-    """For samples that stay where they are. `is_counted`: only the weight of those in the event matters."""
+    """For samples that stay where they are. `is_counted`: only the weight of those in the event matters.
+
+    With `groups`, a code for each row of the table, it is their weight in each group that matters.
+    """
     (operand,), level = risk.args, context.chance_levels.get(risk, 1.0)
     scopes = [Scope(context, stratum) for stratum in strata]
     margins = [Margins(s, stratum, s.lower(operand)) for s, stratum in zip(scopes, strata, strict=True)]
     limits, found = Limits(context), shifts(context, margins) if level < 1 else []
     gaps = np.max([clearance(risk, margin, limits) for margin in margins], axis=0)
+    codes = None if groups is None else np.concatenate([groups[stratum.rows] for stratum in strata])
+    cuts = [shift.quantile(level, codes) for shift in found]
+    # The quantile's row is then the whole constraint, so a sample's distance from it need not be stated.
+    is_decided = (is_counted or groups is not None) and len(found) == len(gaps) == 1
+    if found and not is_decided:
+        margins = within_reach(margins, found, cuts, limits)
+        found = shifts(context, margins)
     data = [margin.stratum.values(margin.entries.where(margin.entries.slot == 0)) for margin in margins]
-    middle, cuts = centred(np.hstack(data))[0], []
-    for shift in found:
-        cut = shift.quantile(level)
-        cuts.append(cut + float(_widened(gaps[shift.entry], cut - middle[shift.entry, 0])))
+    middle = centred(np.hstack(data))[0]
+    for k, shift in enumerate(found):
+        cuts[k] += float(_widened(gaps[shift.entry], cuts[k] - middle[shift.entry, 0]))
     known, binaries = ceilings(margins, found, cuts), {}
     tops = big_m(margins, known, level, limits, lambda k: limits.of(scopes[k], operand)[1], operand)
     for margin, values, ceiling in zip(margins, data, tops, strict=True):
@@ -182,8 +245,7 @@ def indicators(
         amounts = ceiling + own
         amounts *= amounts > 1e-3 * own
         place = context.place("event", margin.stratum)
-        if is_counted and len(found) == len(values) == 1:
-            # The quantile's row is the whole constraint, so a sample's distance from it need not be stated.
+        if is_decided:
             binaries[margin.stratum], relief = switch(context, margin, np.ones_like(amounts))
             place.constrain(relief - margin.stratum.fixed(np.sign(np.maximum(amounts, 0))))
             continue

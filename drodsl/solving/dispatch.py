@@ -11,6 +11,7 @@ from drodsl.conic.conditioning import recondition
 from drodsl.conic.solver import Solver, Status
 from drodsl.diagnostics import DroError
 from drodsl.emit.pyomo_solver import PyomoSolver
+from drodsl.lowering.events import too_coarse
 from drodsl.solving import choice
 from drodsl.solving.attempts import attempt, without_solver
 from drodsl.solving.certificate import Candidate
@@ -70,6 +71,8 @@ def _persist(
     compiled: Compiled, solver: Solver, request: Request, written: Written | None, distrusts: bool
 ) -> Outcome:
     """Tries the solver's other settings and, unless the user has changed the Pyomo model, other units."""
+    if reason := too_coarse(solver.name, compiled.reductions):
+        return Outcome(Status.FAILED, solver.name, (reason,))
     can_rescale = written is None or written.edits() is None
     settings, failures, last = solver.capabilities.attempts, [], None
     plan = [(0, False), (0, True), *((k, False) for k in range(1, settings)), (1, True), (2, True)]

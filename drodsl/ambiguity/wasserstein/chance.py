@@ -67,6 +67,11 @@ def dual(event: Event) -> Dual:
             "the decisions cannot reorder the samples, so none needs a binary"
         )
     else:
+        if shifts:
+            distances = replace(
+                distances, margins=events.within_reach(distances.margins, shifts, cuts, limits)
+            )
+            shifts = events.shifts(context, distances.margins)
         _with_binaries(event, distances, level, limits, shifts, cuts)
     return at_its_level(context, level, distances.omits_support)
 
