@@ -1,5 +1,6 @@
 """A grid of 20 radii with 5 folds, against a loop over the hand-written CVXPY model."""
 
+import compileall
 from collections.abc import Iterator
 from functools import partial
 
@@ -8,6 +9,7 @@ from joblib.externals.loky import get_reusable_executor
 from pandas import DataFrame
 
 import drodsl
+import drodsl_solvers
 from benchmarks import by_hand
 from benchmarks.classification import ACTIVE, FEATURES, TITLES, model, samples
 from benchmarks.harness import Bench
@@ -35,6 +37,8 @@ def stop_workers() -> None:
 
 
 def run(bench: Bench) -> Iterator[Row]:
+    for package in (drodsl, drodsl_solvers):  # as pip does, or each worker would compile the sources
+        compileall.compile_dir(package.__path__[0], quiet=1)
     frame = samples(bench.size(5_000, 1_000)).iloc[:, [*range(0, FEATURES, 2), FEATURES]]
     radii = np.geomspace(0.001, 0.1, bench.size(20, 2)).tolist()
     folds = np.empty(len(frame), int)

@@ -67,6 +67,7 @@ class Iteration:
         self.shared, self.batches, self.options, self._pool = shared, batches, options, pool
         self._parts: list[Part] = [*batches, shared]
         self._degree = sum(part.degree for part in self._parts)
+        self._foreseen = 0.0  # the most that the last step can have left of the dual error, but for round-off
         core = shared.core
         self._primal_size = core.size - core.links
         is_curved = any(cones.is_curved for part in self._parts for cones in part.cones)
@@ -150,8 +151,8 @@ class Iteration:
     def _step(self, errors: _Errors, wanted: float) -> None:
         mu = errors.complementarity / self._degree if self._degree else 0.0
         self._factor(np.sum(self._each(lambda part: part.hessian(mu)), axis=0))
-        # Round-off in the factors shows as a gradient that no longer falls with the complementarity.
-        is_rough = mu < 1e-4 and errors.dual > 0.1 * max(errors.complementarity, wanted)
+        # Round-off in the factors shows as a gradient that falls less than the last step should have made it.
+        is_rough = mu < 1e-4 and errors.dual > max(0.1 * errors.complementarity, 0.1 * wanted, self._foreseen)
         is_fragile = mu < 1e-6 and any(batch.plan.long_terms.size for batch in self.batches)
         refinements = max(self.options.refinements, 2 * is_rough, is_fragile)
         steps = self._direction(Aim(), int(is_fragile), 1.0)
@@ -161,6 +162,7 @@ class Iteration:
             # Closing the gap further than is wanted would only cost digits.
             steps = self._correct(mu, max(centring * mu, min(mu, 0.1 * wanted / self._degree)), refinements)
         self._each(lambda part: part.advance(*steps))
+        self._foreseen = 0.0 if is_rough else 1.5 * (1 - min(steps)) * errors.dual
 
     def _correct(self, mu: float, target: float, refinements: int) -> tuple[float, float]:
         fraction = self.options.step_fraction
