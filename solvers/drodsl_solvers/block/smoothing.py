@@ -142,9 +142,10 @@ def approach(
         step, multipliers = outcome.point.shared - point, outcome.point.shared_multipliers
         slope, length = float((core.cost + gradient) @ step), 1.0
         trial = ahead = samples.values(point + step)
+        was_near = False
         if is_guess and count == 1:  # the farther off it is, the warmer the run must be
             move = max(float(np.std(new - old, axis=1).max()) for old, new in zip(values, ahead, strict=True))
-            if move > _TRUSTED_MOVE * temperature:
+            if not (was_near := move <= _TRUSTED_MOVE * temperature):
                 temperature = min(move / _TRUSTED_MOVE, _FIRST_TEMPERATURE)
                 total, shares = samples.soften(values, temperature)
         while True:
@@ -162,7 +163,7 @@ def approach(
             f"smoothing {count}: objective {objective + change:.9g}, {near:,} samples near a kink"
         )
         estimate = Estimate(point, multipliers, temperature, count)
-        if time.monotonic() >= options.deadline:
+        if time.monotonic() >= options.deadline or (was_near and length == 1):
             return estimate
         is_all_right = 0 < total < weights.min() / 2  # no sample is on the wrong side
         is_free = is_all_right and abs(core.cost @ point) <= 1e-6 * total
