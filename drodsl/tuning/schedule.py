@@ -48,6 +48,7 @@ def run_trials(
     done: dict[Task, Trial] = {task: stored[task] for task in tasks if task in stored}
     # A run that was cut short starts again, so that its solves start where they would have.
     resumed, pending = len(done), [run for run in runs if not done.keys() >= set(run)]
+    pending.sort(key=len, reverse=True)  # short runs at the end keep all workers busy
     progress(resumed, len(tasks))
     with ExitStack() as stack:
         if cluster is None or not pending:
