@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+import signal
 import threading
 import time
 import warnings
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from itertools import chain
 from typing import Any
 
@@ -65,7 +66,8 @@ def _in_processes(job: Job, runs: Sequence[Run], count: int, meanwhile: Iterable
     # joblib maps large arrays into the workers' memory once, however many tasks refer to them.
     with parallel_config("loky", inner_max_num_threads=threads):
         parallel = Parallel(count, return_as="generator_unordered", mmap_mode="c")
-        finished = parallel(delayed(_run_alone)(job, run, threads) for run in runs)
+        with _ignoring_ctrl_c():
+            finished = parallel(delayed(_run_alone)(job, run, threads) for run in runs)
         try:
             yield from chain(meanwhile, chain.from_iterable(finished))
         except BrokenExecutor:
@@ -74,6 +76,15 @@ def _in_processes(job: Job, runs: Sequence[Run], count: int, meanwhile: Iterable
         finally:
             with warnings.catch_warnings(action="ignore"):  # after Ctrl-C joblib remarks on the unused tasks
                 finished.close()
+
+
+@contextmanager
+def _ignoring_ctrl_c() -> Iterator[None]:
+    """Processes that start within it do so for good. This one stops them, so they print no traceback."""
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGINT):
+            stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN))
+        yield
 
 
 def _run_alone(job: Job, run: Run, threads: int) -> list[Trial]:

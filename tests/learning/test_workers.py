@@ -50,6 +50,22 @@ def test_processes_share_the_cores(serial, solved):
         get_reusable_executor(reuse=True).shutdown()
 
 
+@pytest.mark.skipif(os.name != "posix", reason="a process inherits the signals that are ignored")
+def test_ctrl_c_reaches_this_process_and_not_its_workers():
+    class Probe:
+        def run(self, _):
+            yield signal.getsignal(signal.SIGINT)
+
+    get_reusable_executor(reuse=True).shutdown()
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        for theirs in workers.locally(Probe(), [((0, 0),), ((0, 1),)], 2):
+            assert (theirs, signal.getsignal(signal.SIGINT)) == (signal.SIG_IGN, signal.default_int_handler)
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        get_reusable_executor(reuse=True).shutdown()
+
+
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_a_cluster_survives_a_killed_worker(serial, solved, monkeypatch):
     sendings, scatter = [], Client.scatter
