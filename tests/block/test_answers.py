@@ -1,5 +1,7 @@
 """The block solver's answers, against Clarabel, closed forms and their own certificates."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from scipy.optimize import minimize, minimize_scalar
@@ -180,3 +182,14 @@ def test_threads_do_not_change_the_answer():
     program = programs.reweighted(x, programs.labels(rng, x), divergence="chi2")
     one, three = (certified(program, options={"threads": count})[0] for count in (1, 3))
     assert one == pytest.approx(three, rel=1e-7)
+
+
+@pytest.mark.parametrize(("count", "is_shared"), [(4_000, False), (9_000, True)])
+def test_only_a_large_table_is_handed_to_threads(monkeypatch, count, is_shared):
+    handed, submit = [], ThreadPoolExecutor.submit
+    monkeypatch.setattr(ThreadPoolExecutor, "submit", lambda *given: handed.append(1) or submit(*given))
+    rng, lines = np.random.default_rng(5), []
+    x = programs.features(rng, count, 10)
+    certified(programs.classifier(x, programs.labels(rng, x)), options={"threads": 2}, progress=lines.append)
+    assert any(line.startswith("folding") for line in lines)
+    assert bool(handed) is is_shared

@@ -41,11 +41,12 @@ class Spread:
         self, blocks: Sequence[Samples], pieces: Sequence[Pieces], threads: int, pool: Executor
     ) -> None:
         count = sum(block.weights.size for block in blocks)
-        self.pool, self._is_threaded = pool, threads > 1
+        useful = min(threads, count / _LEAST_BATCH)
+        self.pool, self._is_threaded = pool, round(useful) > 1
         self.batches: list[Losses] = []
         self.blocks: list[int] = []  # of each batch
         for number, (block, own) in enumerate(zip(blocks, pieces, strict=True)):
-            spans = block.spans(round(min(threads, count / _LEAST_BATCH) * block.weights.size / count))
+            spans = block.spans(round(useful * block.weights.size / count))
             self.batches += [Losses(own, part.data, part.weights) for part in map(block.part, spans)]
             self.blocks += [number] * len(spans)
         self.weights = np.concatenate([block.weights for block in blocks])
