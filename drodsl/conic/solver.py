@@ -12,6 +12,7 @@ from drodsl.conic.program import Program
 
 class Status(StrEnum):
     OPTIMAL = "optimal"
+    FEASIBLE = "feasible"  # of a solver: it stopped normally, at a gap that the user asked for
     INFEASIBLE = "infeasible"
     UNBOUNDED = "unbounded"
     UNATTAINED = "unattained"
