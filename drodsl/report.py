@@ -169,14 +169,14 @@ def _pictures(
             text += f" Chosen: the least radius whose promise held on {tuning.reliability:.0%} of them."
         return pictures.scores(tuning), text
 
-    for name in list(result.worst_cases)[:_WORST_CASES] if result.status == "optimal" else ():
+    for name in list(result.worst_cases)[:_WORST_CASES] if result.status.is_solved else ():
         yield f"The worst case ({name})", partial(worst, name)
     yield "The separating line", lines
     assert result.origin is not None
     declared = [each for each in result.origin[1].model.variables if not each.hidden]
     for each in sorted(declared, key=lambda each: -math.prod(map(int, each.shape)))[:_DECISIONS]:
         yield f"{each.name} along the radius", partial(paths, each.name)
-    if result.status == "optimal":
+    if result.status.is_solved:
         yield "The objective on held-out rows", held_out
 
 

@@ -12,7 +12,6 @@ from drodsl.cli.outputs import check_outputs, program_paths
 from drodsl.cli.progress import working
 from drodsl.cli.recourse import Asked
 from drodsl.cli.text import as_json, say
-from drodsl.conic.solver import Status
 from drodsl.diagnostics import DroError, error
 from drodsl.ir.rewrite import optimised, worst_cases
 from drodsl.problem import Problem
@@ -83,7 +82,7 @@ def solve_and_show(
             say(as_json(fields))
         else:
             say(*summary.solution(problem, result, found, fields["messages"]), *actions)
-    is_complete = result.status is Status.OPTIMAL and (found or not worst_case)
+    is_complete = result.status.is_solved and (found or not worst_case)
     return Exit.SOLVED if is_complete else Exit.NOT_SOLVED
 
 
@@ -92,7 +91,7 @@ def _is_cheap(problem: Problem, result: Result) -> bool:
         table.count * (table.random.shape[1] + 1) for table in problem.compiled.instance.tables.values()
     )
     cells += sum(len(chances) ** 2 for chances in result.criticality.values())
-    return result.status is Status.OPTIMAL and cells <= _CHEAP_CELLS
+    return result.status.is_solved and cells <= _CHEAP_CELLS
 
 
 def _fields(found: WorstCase) -> dict[str, Any]:

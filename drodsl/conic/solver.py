@@ -19,6 +19,11 @@ class Status(StrEnum):
     LIMIT = "limit"
     FAILED = "failed"
 
+    @property
+    def is_solved(self) -> bool:
+        """Whether the solve ended normally, with decisions that can be used."""
+        return self in (Status.OPTIMAL, Status.FEASIBLE)
+
 
 @dataclass(frozen=True, eq=False)
 class Solution:

@@ -79,7 +79,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         said = "; ".join(result.messages)
         if result.certificate is None:
             raise error("no-solution", f"the status is `{result.status}`: {said}")
-        if result.status != "optimal":
+        if not result.status.is_solved:
             warnings.warn(f"the fit is not optimal: {said}", stacklevel=3)
         elif result.fit.is_zero_model(tables):
             warnings.warn("the fit predicts the same for every row; try a smaller radius", stacklevel=3)

@@ -45,7 +45,7 @@ def boundaries(
     key = canvas.scatter(axes, samples, rows, values_of(samples, rows), 22)
     axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
     for (label, _, style), result in zip(lines, results, strict=True):
-        if result.status != "optimal":
+        if not result.status.is_solved:
             key.append((marker(""), f"{label}: {result.status}"))
         elif result.fit.is_zero_model(sweep.tables):
             key.append((marker(""), f"{label}: zero model"))

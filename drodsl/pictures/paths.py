@@ -48,11 +48,11 @@ def decisions(
             statuses.append("refused")
             continue
         result = solve(changed)
-        statuses.append(str(result.status))
-        if result.status == "optimal":
+        statuses.append("solved" if result.status.is_solved else str(result.status))
+        if result.status.is_solved:
             row[:] = np.ravel(result[variable])
-    if "optimal" not in statuses:
-        raise unfit(f"there are no decisions to draw, since no `{sweep.radius}` gave an optimum")
+    if "solved" not in statuses:
+        raise unfit(f"there are no decisions to draw, since no `{sweep.radius}` was solved")
 
     axes = canvas.prepared(axes)
     canvas.spaced(axes, sizes)
@@ -70,7 +70,7 @@ def decisions(
         )
     if sizes[0] <= own <= sizes[-1]:
         key.append((axes.axvline(own, color=FAINT, linestyle=":"), f"{name(sweep.radius)} = {own:g}"))
-    for status, sign in zip(sorted(set(statuses) - {"optimal"}), "x+1234", strict=False):
+    for status, sign in zip(sorted(set(statuses) - {"solved"}), "x+1234", strict=False):
         places, edge = sizes[np.array(statuses) == status], axes.get_xaxis_transform()
         axes.plot(places, np.zeros(places.size), sign, color=INK, transform=edge, clip_on=False, zorder=5)
         key.append((marker(sign), status))

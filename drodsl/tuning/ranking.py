@@ -11,12 +11,13 @@ import numpy as np
 import pandas as pd
 
 from drodsl.arrays import plain
+from drodsl.conic.solver import Status
 from drodsl.diagnostics import error
 from drodsl.result import Result
 from drodsl.tuning.grid import Setting
 from drodsl.tuning.trials import Trial
 
-_SCORED = ("optimal", "zero")
+_SCORED = ("zero", *(str(status) for status in Status if status.is_solved))
 _TIE = 1e-9  # relative; a solve is no more precise
 
 
@@ -178,7 +179,7 @@ def remarks(
     """On failures, and on a winner that should not be taken at face value."""
     failures: dict[str, str] = {}
     for trial in trials:
-        if trial["status"] not in ("optimal", "zero"):
+        if trial["status"] not in _SCORED:
             failures.setdefault(trial["status"], trial["message"])
     for status, message in failures.items():
         yield f"the first solve with the status `{status}` says: {message}"

@@ -83,7 +83,7 @@ class Job:
         return self._fold
 
     def _score(self, fold: _Fold, result: Result) -> Trial:
-        if result.status != "optimal":
+        if not result.status.is_solved:
             return {"status": str(result.status), "message": "; ".join(result.messages)}
         fit = result.fit
         found = fit.evaluate_on(fit.on(fold.test))
@@ -92,7 +92,7 @@ class Job:
             tested = Fit.of(self.tree, trained, fit.decisions, None).on(fold.test)
             found = replace(found, objective=self.yardstick.objective(tested, fit.decisions))
         return {
-            "status": "zero" if fit.is_zero_model(fold.train) else "optimal",
+            "status": "zero" if fit.is_zero_model(fold.train) else str(result.status),
             "promised": result.objective,
             "objective": found.objective,
             "holds": found.holds,

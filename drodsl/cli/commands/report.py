@@ -44,4 +44,4 @@ def command(inputs: options.Inputs, dispatch: options.Dispatch, output: Path, pi
         )
     write_atomically(output, text)
     say(*columns([("status", result.status), ("page", output)]))
-    return Exit.SOLVED if result.status == "optimal" else Exit.NOT_SOLVED
+    return Exit.SOLVED if result.status.is_solved else Exit.NOT_SOLVED

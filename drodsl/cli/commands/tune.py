@@ -74,7 +74,7 @@ def command(
             progress=lambda done, total: tell(learning.bar(done, total)),
         )
     fields, result = tuning.to_dict(), tuning.result
-    is_solved = result is not None and result.status == "optimal"
+    is_solved = result is not None and result.status.is_solved
     if save and not is_solved:
         fields["messages"].append(f"{save} was not written, since there is no solved winner")
     try:
