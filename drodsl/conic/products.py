@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from drodsl.arrays import Floats, Ints, Matrix, dense
+from drodsl.arrays import Floats, Ints, Matrix, dense, magnitudes
 from drodsl.conic.affine import Affine
 from drodsl.conic.matrices import matrix, per_sample, times
 from drodsl.conic.program import Program
 
 _DENSE_ROUTES = 4096
+_ROWS_AT_ONCE = 1024  # a longer sum is split in halves, which keeps its round-off small
 
 
 class Point:
@@ -40,45 +41,74 @@ class Point:
         return result
 
 
-def transposed_product(program: Program, multipliers: Sequence[Floats]) -> tuple[float, list[Floats]]:
-    """The Lagrangian, objective - multipliers . rows, as its constant and its slope in each family."""
-    shared = np.bincount(program.objective.slot, program.objective.value, program.slot_count).astype(float)
+def transposed_product(
+    program: Program, multipliers: Sequence[Floats], absolute: bool = False
+) -> tuple[float, list[Floats]]:
+    """The Lagrangian, objective - multipliers . rows, as its constant and its slope in each family.
+
+    With `absolute`, each is instead the sum of the sizes of its terms.
+    """
+    costs = np.abs(program.objective.value) if absolute else program.objective.value
+    slots, parts = [program.objective.slot], [costs]
     slopes = [np.zeros(program.array_shape(family)) for family in program.variables]
     family_of = np.repeat(np.arange(-1, len(slopes)), [1, *(family.size for family in program.variables)])
-    for rows, multiplier in zip(program.rows, multipliers, strict=True):
-        terms = rows.terms
+    for rows, given in zip(program.rows, multipliers, strict=True):
+        terms = replace(rows.terms, value=np.abs(rows.terms.value) if absolute else -rows.terms.value)
+        multiplier = np.abs(given) if absolute else given
         if rows.block is None:
-            shared -= np.bincount(terms.slot, terms.value * multiplier[terms.row], shared.size)
+            slots.append(terms.slot)
+            parts.append(terms.value * multiplier[terms.row])
             continue
         data = program.blocks[rows.block].data
         own = program.slot_blocks[terms.slot] >= 0
         common = terms.where(~own)
-        shared -= np.bincount(common.slot, common.value * _moments(data, common, multiplier), shared.size)
+        slots.append(common.slot)
+        parts.append(common.value * _moments(data, common, multiplier, absolute))
         for k in np.unique(family_of[terms.slot[own]]):
             family, part = program.variables[k], terms.where(family_of[terms.slot] == k)
-            slopes[k] -= _route(data, part, multiplier, part.row, part.slot - family.start, family.size)
+            columns = part.slot - family.start
+            slopes[k] += _route(data, part, multiplier, part.row, columns, family.size, absolute)
+    shared = _pairwise_sums(np.concatenate(slots), np.concatenate(parts), program.slot_count)
     for family, slope in zip(program.variables, slopes, strict=True):
         weights = 1.0 if family.block is None else program.blocks[family.block].weights[:, None]
         slope += weights * shared[family.slots]
     return float(shared[0]), slopes
 
 
-def _moments(data: Matrix, terms: Affine, multiplier: Floats) -> Floats:
+def _pairwise_sums(index: Ints, values: Floats, size: int) -> Floats:
+    """As np.bincount, which adds in sequence and so loses digits on a long sum."""
+    order, sums = np.argsort(index, kind="stable"), np.zeros(size)
+    starts = np.flatnonzero(np.diff(index[order], prepend=-1))
+    sums[index[order[starts]]] = np.add.reduceat(values[order], starts)
+    return sums
+
+
+def _moments(data: Matrix, terms: Affine, multiplier: Floats, absolute: bool) -> Floats:
     """Per term, the sum over samples of its feature times its row's multiplier."""
-    result: Floats = (np.ones(len(multiplier)) @ multiplier)[terms.row]
+    result: Floats = np.ascontiguousarray(multiplier.T).sum(axis=1)[terms.row]
     varies = terms.feature > 0
     rows, position = np.unique(terms.row[varies], return_inverse=True)
+
+    def by_halves(start: int, stop: int) -> Floats:
+        if stop - start > _ROWS_AT_ONCE:
+            return by_halves(start, (start + stop) // 2) + by_halves((start + stop) // 2, stop)
+        part = data[start:stop]
+        return np.asarray(multiplier[start:stop, rows].T @ (magnitudes(part) if absolute else part))
+
     if rows.size:
-        result[varies] = np.asarray(multiplier[:, rows].T @ data)[position, terms.feature[varies] - 1]
+        result[varies] = by_halves(0, len(multiplier))[position, terms.feature[varies] - 1]
     return result
 
 
-def _route(data: Matrix, terms: Affine, source: Floats, origin: Ints, target: Ints, width: int) -> Floats:
+def _route(
+    data: Matrix, terms: Affine, source: Floats, origin: Ints, target: Ints, width: int, absolute: bool = False
+) -> Floats:
     """Adds value * feature * source[:, origin] into column `target`, for each term."""
     plain = terms.feature == 0
     routes = matrix(origin[plain], target[plain], terms.value[plain], (source.shape[1], width), _DENSE_ROUTES)
     result = times(source, routes)
     if (varies := np.flatnonzero(~plain)).size:
         routes = matrix(np.arange(varies.size), target[varies], terms.value[varies], (varies.size, width))
-        result += times(dense(data[:, terms.feature[varies] - 1]) * source[:, origin[varies]], routes)
+        features = dense(data[:, terms.feature[varies] - 1])
+        result += times((np.abs(features) if absolute else features) * source[:, origin[varies]], routes)
     return result

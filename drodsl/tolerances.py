@@ -1,0 +1,28 @@
+"""The tolerances that decide whether an answer is accepted, each with its reason.
+
+Each is a share of the terms of the quantity that it judges, or a cap in the model's own units. None is
+made of estimated sizes, so a badly scaled program can lose an answer but cannot make a wrong one pass.
+"""
+
+import sys
+
+EPSILON = sys.float_info.epsilon
+
+# What floating point leaves of a long sum, as a share of its terms. An equation that holds this closely
+# holds exactly for coefficients that differ from ours in their last two digits.
+ROUND_OFF = 128 * EPSILON
+
+# `optimal` promises the optimum to this relative error.
+GAP = 1e-6
+
+# A relative error says nothing near zero. There the gap is measured against this share of the objective's
+# terms instead, but never against more than the cap, since terms that cancel can have any size.
+GAP_FLOOR, GAP_FLOOR_CAP = 1e-3, 0.1
+
+# A curved or worst-case constraint may be missed by this share of its terms, which is what solvers reach.
+# The cap keeps an offset or an outlier among the terms from excusing a real violation.
+FEASIBILITY, FEASIBILITY_CAP = 1e-7, 1e-6
+
+# In a scaled program, a solver's value of this size may stand for zero. This only suggests other answers
+# to check, and decides nothing.
+SOLVER_NOISE = 1e-7
