@@ -1,0 +1,95 @@
+"""The program written by hand, in well-scaled units, solved by Clarabel through CVXPY."""
+
+import itertools
+import warnings
+from dataclasses import dataclass
+
+import cvxpy as cp
+import numpy as np
+
+ACCURACY = 1e-9
+LEEWAY = 1e-6  # by how much drodsl's decisions may miss a constraint
+
+
+class Unsure(Exception):
+    """The reference could not be computed to its accuracy."""
+
+
+@dataclass(frozen=True)
+class Truth:
+    status: str
+    value: float  # of a minimisation, so inf if infeasible
+
+
+class Reference:
+    """A convex program for each combination of the `choices`. The best of them is the optimum."""
+
+    def __init__(self):
+        self.objective = cp.Constant(0)
+        self.rows = []
+        self.choices = []
+        self.decisions = {}
+        self.leeway = cp.Parameter(value=0.0)
+        self._pins = {}
+
+    def decision(self, name, size, low, high):
+        x = self.decisions[name] = cp.Variable(size, name=name)
+        # These rows are idle until `value_of` holds the decision near a point.
+        is_held, least, most = self._pins[name] = [
+            cp.Parameter(size, value=np.full(size, v)) for v in (0, -1, 1)
+        ]
+        self.rows += [least <= cp.multiply(is_held, x), cp.multiply(is_held, x) <= most]
+        self.rows += [] if low is None else [x >= low]
+        self.rows += [] if high is None else [x <= high]
+        return x
+
+    def choice(self, candidates):
+        """A vector that is one of these."""
+        chosen = cp.Parameter(len(candidates[0]))
+        self.choices.append((chosen, candidates))
+        return chosen
+
+    def require(self, excess):
+        self.rows.append(excess <= self.leeway)
+
+    def solve(self):
+        self._problem = cp.Problem(cp.Minimize(self.objective), self.rows)
+        value = self._least(self._problem)
+        if value == -np.inf:  # a ray proves nothing without a feasible point
+            is_feasible = self._least(cp.Problem(cp.Minimize(0), self.rows)) == 0
+            value = -np.inf if is_feasible else np.inf
+        if np.isfinite(value):
+            return Truth("optimal", value)
+        return Truth("infeasible" if value > 0 else "unbounded", value)
+
+    def value_of(self, decisions):
+        """The best value next to these decisions, or inf if they break a constraint."""
+        self.leeway.value = LEEWAY * max(
+            (np.abs(point).max(initial=1) for point in decisions.values()), default=1
+        )
+        for name, point in decisions.items():
+            is_held, least, most = self._pins[name]
+            width = LEEWAY * np.maximum(1, np.abs(point))
+            is_held.value, least.value, most.value = np.ones(len(point)), point - width, point + width
+        return self._least(self._problem)
+
+    def _least(self, problem):
+        values = []
+        for combination in itertools.product(*(candidates for _, candidates in self.choices)):
+            for (chosen, _), candidate in zip(self.choices, combination, strict=True):
+                chosen.value = np.asarray(candidate, float)
+            values.append(_optimum(problem))
+        return min(values)
+
+
+def _optimum(problem):
+    tolerances = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), ACCURACY)
+    for step in (0.99, 0.8):
+        with warnings.catch_warnings(action="ignore"):
+            try:
+                problem.solve("CLARABEL", warm_start=False, max_step_fraction=step, **tolerances)
+            except cp.SolverError:
+                continue
+        if problem.status in (cp.OPTIMAL, cp.INFEASIBLE, cp.UNBOUNDED):
+            return float(problem.value)
+    raise Unsure
