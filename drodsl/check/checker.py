@@ -44,14 +44,16 @@ def check(
     params: Mapping[str, object] = MappingProxyType({}),
     facts: Mapping[str, TableFacts] | None = None,
     meanings: dict[tree.Node, object] | None = None,
+    is_fitted: bool = False,
 ) -> Model:
     """Without facts, whatever only the data decides is left open and taken to be in order.
 
     `meanings` gains what each declared name and each expression stands for, even if the model has errors.
+    A model that `is_fitted` has its decisions already, so it is too late to ask what its author meant.
     """
     try:
         inlining.require_small(tree.statements)
-        checker = _Checker(tree, signatures, params, facts or {})
+        checker = _Checker(tree, signatures, params, facts or {}, is_fitted)
         checker.typer.meanings = meanings
         return checker.model()
     except DroError as failure:
@@ -69,8 +71,9 @@ class _Checker:
         signatures: Mapping[str, SetSignature],
         overrides: Mapping[str, object],
         facts: Mapping[str, TableFacts],
+        is_fitted: bool,
     ) -> None:
-        self.tree, self.overrides = model, overrides
+        self.tree, self.overrides, self._is_fitted = model, overrides, is_fitted
         self.names = Names([each for each in model.statements if isinstance(each, tree.Declaration)])
         self.typer = Typer(self.names)
         self.tables = Tables(self.names, self.typer.ledger, facts)
@@ -192,6 +195,8 @@ class _Checker:
                 self.variables.append(variable)
                 if shaped.keyword.text == "recourse":
                     decision = recourse.after_outcome(decision, self.names.declarations)
+                    if not self._is_fitted:
+                        recourse.require_one_side(decision, self.names.declarations)
                     self._waiting[variable.name] = decision.table
                 return decision
             case tree.Function() as function, "metric":

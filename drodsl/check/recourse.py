@@ -26,10 +26,30 @@ def after_outcome(decision: ex.Decision, declarations: Iterable[tree.Declaration
         message = f"`{decision.name}` waits for an outcome, but nothing in the model is `random`"
         raise error("recourse", message, decision.span, help="declare it with `var`")
     seen = [randoms[0], *(each for each in randoms if each.span.start < decision.span.start)][-1]
-    table = seen.table.text if isinstance(seen, tree.Selection) else NO_TABLE
+    table = _table_of(seen)
     return ex.Recourse(
         shape=decision.shape, span=decision.span, name=decision.name, bounds=decision.bounds, table=table
     )
+
+
+def _table_of(random: tree.Declaration) -> str:
+    return random.table.text if isinstance(random, tree.Selection) else NO_TABLE
+
+
+def require_one_side(decision: ex.Recourse, declarations: Iterable[tree.Declaration]) -> None:
+    """Between two `random`s it reads as a decision that knows only the first, but it would see both."""
+    own = [d for d in declarations if d.keyword.text == "random" and _table_of(d) == decision.table]
+    above = [each.name.text for each in own if each.span.start < decision.span.start]
+    if 0 < len(above) < len(own):
+        name, later = decision.name, own[len(above)].name.text
+        raise error(
+            "recourse",
+            f"`{name}` is declared between the random values `{above[-1]}` and `{later}`",
+            decision.span,
+            f"a recourse decision sees the whole outcome, so it would know `{later}` too",
+            f"if it may, move it below `{own[-1].name.text}`; if not, declare it with `var`, "
+            "which sees no random value",
+        )
 
 
 def is_for_each_outcome(excess: ex.Expr) -> bool:

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 import drodsl
@@ -92,3 +94,28 @@ def test_infeasible_rules_do_not_condemn_the_model(rules_only):
     subject to { y >= z; y >= -z; sum(y) <= 1 + x }"""
     result = drodsl.loads(text).compile().solve()
     assert result.status == "infeasible" and not result.exact and "under affine rules" in result.messages[-1]
+
+
+STAGES = "{first}\nvar x >= 0\nrecourse y >= 0\n{second}\nminimize x + E[y]\nsubject to {{ x + y >= a + b }}"
+TWO_RANDOMS = {"first": 'data t = "t.csv"\nrandom a = t[a]', "second": "random b = t[b]"}
+
+
+@pytest.mark.parametrize("randoms", [TWO_RANDOMS, {"first": "random a", "second": "random b"}])
+def test_a_recourse_between_two_randoms_of_its_table_is_refused(randoms):
+    with pytest.raises(drodsl.DroError, match="between the random values `a` and `b`") as refused:
+        drodsl.loads(STAGES.format(**randoms))
+    (fault,) = refused.value.diagnostics
+    assert fault.span.text == "recourse y >= 0" and "move it below `b`" in fault.help
+
+
+def test_a_later_random_of_another_table_is_no_stage():
+    first, second = 'data t = "t.csv"\nrandom a = t[a]\nrandom b = t[b]', 'data u = "u.csv"\nrandom c = u[c]'
+    assert drodsl.loads(STAGES.format(first=first, second=second)).ir.second_stage.table == "t"
+
+
+def test_a_saved_fit_with_a_recourse_between_randoms_opens(tmp_path):
+    rows, path = {"a": [1.5, 2.25, 4.0], "b": [0.5, 3.0, 1.25]}, tmp_path / "fit.json"
+    text = STAGES.format(first=TWO_RANDOMS["first"] + "\n" + TWO_RANDOMS["second"], second="")
+    drodsl.loads(text).compile({"t": rows}).solve().save(path)
+    path.write_text(json.dumps({**json.loads(path.read_text()), "model": STAGES.format(**TWO_RANDOMS)}))
+    assert drodsl.load_fit(path).evaluate({"t": rows}).objective == pytest.approx(12.5 / 3)
