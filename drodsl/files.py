@@ -20,6 +20,11 @@ _FORMULA = re.compile(r"['\s]*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 _SIGNED_NUMBER = re.compile(r"[+-](?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?")
 
 
+def has_content(path: str | os.PathLike[str]) -> bool:
+    """Whether writing there would replace something."""
+    return os.path.isfile(path) and os.path.getsize(path) > 0
+
+
 def write_atomically(path: str | os.PathLike[str], content: str | bytes) -> None:
     """Replace the file in one step, keeping its permissions. On failure the old file stays."""
     write_together({Path(path): content})

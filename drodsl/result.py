@@ -128,7 +128,7 @@ class Result:
 
         if self.certificate is None or self.origin is None:
             raise error("no-solution", f"there are no decisions to use, since the status is `{self.status}`")
-        return Fit.of(*self.origin, self.variables, self.objective, str(self.status), self.exact)
+        return Fit.of(*self.origin, self.variables, self.objective, self.status, self.exact)
 
     def predict(self, data: object) -> DataFrame:
         return self.fit.predict(data)
@@ -137,7 +137,7 @@ class Result:
         return self.fit.evaluate(data)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """As JSON that `drodsl.load_fit` opens."""
+        """As JSON that `drodsl.load_fit` opens. A solve that did not finish replaces no file."""
         self.fit.save(path)
 
     def to_dict(self) -> dict[str, Any]:

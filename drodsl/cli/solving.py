@@ -1,5 +1,6 @@
 """What `solve` and `compile --solver` both do."""
 
+from dataclasses import replace
 from math import isfinite
 from pathlib import Path
 from typing import Any
@@ -65,17 +66,24 @@ def solve_and_show(
             fields["messages"].append(f"{worst_case} was not written: {reason}")
     if save and result.certificate is None:
         fields["messages"].append(f"{save} was not written: the status is `{result.status}`")
+    # These files do not show the status to their reader, so an unfinished solve only makes new ones.
+    answers = [save, worst_case, recourse.actions]
+    is_unfinished = result.certificate is not None and not result.status.is_solved
+    kept = [path for path in answers if is_unfinished and path and files.has_content(path)]
+    fields["messages"] += [f"{path} was not replaced: the status is `{result.status}`" for path in kept]
+    if recourse.actions in kept:
+        recourse = replace(recourse, actions=None)
     # The answer is written and shown even if a disk is full, or an outcome has no recourse.
     actions: list[str] = []
     try:
         try:
-            if save and result.certificate is not None:
+            if save and save not in kept and result.certificate is not None:
                 result.save(save)
             actions = recourse.answer(result, fields)
         finally:
             if output and not exported:
                 files.write_atomically(output, as_json(fields) + "\n")
-        if worst_case and found:
+        if worst_case and found and worst_case not in kept:
             files.write_csv(found.atoms, worst_case)
     finally:
         if wants_json:

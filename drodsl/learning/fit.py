@@ -13,6 +13,7 @@ import numpy as np
 from drodsl.ambiguity import Signatures
 from drodsl.arrays import Floats
 from drodsl.check import check
+from drodsl.conic.solver import Status
 from drodsl.data.distribution import outcomes_of
 from drodsl.data.instance import Instance
 from drodsl.data.samples import Samples
@@ -41,7 +42,7 @@ class Fit:
     decisions: Mapping[str, Floats]
     statistics: Statistics = field(repr=False)
     objective: float | None  # the promised bound
-    status: str = "optimal"
+    status: Status = Status.OPTIMAL
     exact: bool = True
 
     @classmethod
@@ -51,7 +52,7 @@ class Fit:
         trained: Instance,
         variables: Mapping[str, Any],
         objective: float | None,
-        status: str = "optimal",
+        status: Status = Status.OPTIMAL,
         exact: bool = True,
     ) -> Fit:
         decisions = {name: np.array(value, dtype=float) for name, value in variables.items()}
@@ -90,7 +91,8 @@ class Fit:
 
     def _checked(self, new: Mapping[str, Samples]) -> Model:
         facts = {name: schema.facts(new.get(name)) for name, schema in self.schemas.items()}
-        return with_statistics(check(self.tree, Signatures(), self.params, facts), self.statistics)
+        model = check(self.tree, Signatures(), self.params, facts, is_fitted=True)
+        return with_statistics(model, self.statistics)
 
     def on(self, tables: Mapping[str, Samples]) -> Instance:
         """The model over these rows. A second stage becomes the cost of the best recourse."""
@@ -132,6 +134,9 @@ class Fit:
             if weighs and spec.weight:
                 used[spec.weight.name] = {0}
             read[name] = read_new(spec, self.schemas[name], data[name], used)
+            if not self.status.is_solved:
+                note = f"the fit is of a solve that did not finish: its status is `{self.status}`"
+                read[name] = replace(read[name], notes=(note, *read[name].notes))
         return self.on(read)
 
     def _later(self) -> list[ex.Expr]:

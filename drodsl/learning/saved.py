@@ -12,8 +12,9 @@ import numpy as np
 
 from drodsl import limits
 from drodsl.arrays import Floats, plain
+from drodsl.conic.solver import Status
 from drodsl.diagnostics import DroError, Source, error
-from drodsl.files import write_atomically
+from drodsl.files import has_content, write_atomically
 from drodsl.ir.marginals import Marginals, Network, improper
 from drodsl.ir.tables import Components
 from drodsl.learning.fit import Fit
@@ -25,6 +26,9 @@ FORMAT, VERSION = "drodsl-fit", 1
 
 
 def save(fit: Fit, path: str | os.PathLike[str]) -> None:
+    if not fit.status.is_solved and has_content(path):
+        message = f"{path} was not replaced, since the solve did not finish: the status is `{fit.status}`"
+        raise error("cannot-write", message, help="to keep these decisions, save them under a new name")
     fields = {
         "format": FORMAT,
         "version": VERSION,
@@ -161,7 +165,7 @@ def _from_fields(fields: dict[str, Any]) -> Fit:
         {name: _array(value) for name, value in fields["decisions"].items()},
         {text: list(map(_array, values)) for text, values in fields["statistics"].items()},
         None if fields["objective"] is None else float(fields["objective"]),
-        str(fields["status"]),
+        Status(fields["status"]),
         bool(fields["exact"]),
     )
     for name, spec in fit.model.tables.items():
