@@ -8,9 +8,9 @@ from scipy import sparse
 from drodsl.conic.affine import Affine
 from drodsl.conic.builder import Builder
 from drodsl.conic.cones import Cone
-from drodsl.conic.duality import lower_bound
+from drodsl.conic.duality import into_dual_cone, lower_bound
 from drodsl.conic.margins import share_margins
-from drodsl.conic.products import Point
+from drodsl.conic.products import Point, transposed_product
 from drodsl.conic.program import Block, Role
 
 HINGE = ((-1.0, 1.0), (0.0, 0.0))  # (slope, intercept) of each piece
@@ -310,3 +310,17 @@ def audit(program, solution):
         worst = max(worst, excess.max())
     bound = lower_bound(program, solution.values, solution.multipliers, np.ones(program.slot_count))
     return point(program.objective)[0], bound, worst
+
+
+def dual_residual(program, multipliers):
+    """The largest slope of the Lagrangian, as a share of the terms that add up to it."""
+    positive = replace(
+        program,
+        blocks=tuple(replace(block, data=abs(block.data)) for block in program.blocks),
+        rows=tuple(replace(r, terms=replace(r.terms, value=np.abs(r.terms.value))) for r in program.rows),
+        objective=replace(program.objective, value=np.abs(program.objective.value)),
+    )
+    admissible = [into_dual_cone(rows, y) for rows, y in zip(program.rows, multipliers, strict=True)]
+    slopes = transposed_product(program, admissible)[1]
+    sizes = transposed_product(positive, [-np.abs(y) for y in admissible])[1]
+    return max((np.abs(s) / np.where(size > 0, size, 1)).max() for s, size in zip(slopes, sizes, strict=True))

@@ -81,8 +81,7 @@ class Batch(Part):
             float(((np.abs(gradient[own]) * np.maximum(np.abs(self.x[own]), 1)) @ self.weights).sum()),
         )
 
-    def hessian(self, mu: float) -> Floats:
-        self._linearize(mu)
+    def _hessian(self) -> Floats:
         spans = [span for _, span in self.parts]
         self._factor = Factor(self.plan, self.cones, self._coefficients, self.weights, spans)
         terms = zip(self.parts, self._factor.schur, strict=True)
@@ -95,16 +94,17 @@ class Batch(Part):
         self._ports = self._work[self.plan.terms + self.template.locals :]
         return self._in_shared(self._ports)
 
-    def right_side(self, aim: Aim) -> Floats:
+    def right_side(self, aim: Aim | None) -> Floats:
         self._is_new = True
         return self._reduce(self._pull(self._offsets(aim)) - self._gradient)
 
+    def _unsolved(self) -> Floats:
+        left = self._pull(self._dual_change) - self._gradient
+        return left if self._links is None else left - times(self._links, self.dx)
+
     def remainder(self) -> Floats:
         self._is_new = False
-        left = self._pull(self._dual_change) - self._gradient
-        return self._reduce(
-            left if self._links is None else left - times(self._links, self.dx), self._mismatch
-        )
+        return self._reduce(self._unsolved(), self._mismatch)
 
     def extend(self, shared: Floats) -> None:
         plan = self.plan
@@ -118,7 +118,7 @@ class Batch(Part):
             self._forces: Floats = forces if self._is_new else self._forces + forces
             self._mismatch, excess = self._factor.reconcile(self.change, self._forces)
             offset = offset - excess
-        self._follow(offset)
+        self._respond(offset)
 
     def advance(self, primal: float, dual: float) -> None:
         super().advance(primal, dual)

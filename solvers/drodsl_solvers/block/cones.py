@@ -78,6 +78,11 @@ class Cones(ABC):
     def multipliers(self) -> Floats:
         return self.y
 
+    @classmethod
+    def leeway(cls, multipliers: Floats) -> tuple[Floats, tuple[Floats, ...]]:
+        """The diagonal and vectors of an H such that multipliers - H v stays in the dual cone for small v."""
+        return np.abs(multipliers), tuple(np.zeros_like(multipliers) for _ in cls.signs)
+
     @abstractmethod
     def linearize(self, rows: Floats, mu: float) -> None:
         """Sets H."""
@@ -192,6 +197,16 @@ class SecondOrder(Cones):
         length = np.sqrt(inner(v[1:], v[1:]))
         upper, lower = super()._lifted(v[0] + length, product), super()._lifted(v[0] - length, product)
         return _with_eigenvalues(v, length, upper, lower)
+
+    @classmethod
+    def leeway(cls, multipliers: Floats) -> tuple[Floats, tuple[Floats, ...]]:
+        """Nesterov and Todd's H for s = e. Its eigenvalues are y_0 +- |y_1|, and their geometric mean."""
+        head, length = multipliers[0], np.sqrt(inner(multipliers[1:], multipliers[1:]))
+        mean, axis = _size(multipliers), multipliers / np.where(length > 0, length, 1)
+        axis[0] = 1
+        along, across = (axis * np.sqrt(np.abs(head + side - mean) / 2) for side in (length, -length))
+        across[0] *= -1
+        return np.broadcast_to(mean, multipliers.shape), (along, across)
 
     def linearize(self, rows: Floats, mu: float) -> None:
         self._s_size, self._y_size = _size(self.s), _size(self.y)

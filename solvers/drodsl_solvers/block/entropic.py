@@ -71,6 +71,15 @@ class Exponential(Cones):
         y[2] += y[0] * (np.log(y[0] / y[1]) - 1)
         return y
 
+    @classmethod
+    def leeway(cls, multipliers: Floats) -> tuple[Floats, tuple[Floats, ...]]:
+        """y_0 and y_1 move along the boundary, and the third entry within what it has to spare."""
+        mass, price = np.maximum(multipliers[:2], 1e-300)
+        slope, none = np.log(mass) - np.log(price), np.zeros_like(mass)
+        spare = np.maximum(multipliers[2] - mass * (slope - 1), 0)
+        first, second = np.stack([mass, none, mass * slope]), np.stack([none, price, -mass])
+        return np.stack([none, none, spare]), (first / np.sqrt(mass), second / np.sqrt(price))
+
     def linearize(self, rows: Floats, mu: float) -> None:
         s, y = self.s, self.y
         ratio = y[0] / y[1]

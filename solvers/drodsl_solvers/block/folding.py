@@ -94,7 +94,7 @@ def _solve_folded(
         options.progress(f"folding {count - kept.sum():,} of {count:,} samples")
         fold = _Fold(core, samples, point, values, kept)
         chosen = [np.flatnonzero(own) for own in np.split(kept, ends)]
-        rest = [Samples(b.plan, b.data[own], b.weights[own]) for b, own in zip(blocks, chosen, strict=True)]
+        rest = [block.part(own) for block, own in zip(blocks, chosen, strict=True)]
         inner = replace(options, tolerance=0.8 * options.tolerance)
         is_warm = attempt < _MOST_ROUNDS - 1 and not any(run.kind.is_curved for run in core.layout.runs)
         start = _start(estimate, rest, pieces) if is_warm else None
@@ -106,8 +106,13 @@ def _solve_folded(
         scale = max(abs(outcome.objective), options.objective_floor)
         is_exact = outcome.status is Status.OPTIMAL and shortfall <= 0.2 * options.tolerance * scale
         if is_exact or outcome.status is Status.LIMIT:
+            if fold.is_curved:  # a softplus term's multipliers are free to move, wherever its sample lies
+                kept[np.random.default_rng(0).choice(count, least, replace=False)] = True
             return replace(
-                outcome, point=_merged(outcome.point, parts, samples.blocks, chosen), iterations=iterations
+                outcome,
+                point=_merged(outcome.point, parts, samples.blocks, chosen),
+                iterations=iterations,
+                movable=[np.flatnonzero(own) for own in np.split(kept, ends)],
             )
         if kept.all():
             break

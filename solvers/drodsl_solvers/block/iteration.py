@@ -2,23 +2,19 @@
 
 import itertools
 import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import Executor
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
-from scipy.linalg import lapack
 
-from drodsl.arrays import Floats, dense
+from drodsl.arrays import Floats, Ints, dense
 from drodsl.conic.solver import Status
-from drodsl_solvers.block.batch import Batch
 from drodsl_solvers.block.cones import Aim
+from drodsl_solvers.block.newton import System
 from drodsl_solvers.block.options import Options
-from drodsl_solvers.block.parts import Part, Shared
+from drodsl_solvers.block.parts import Part
 from drodsl_solvers.block.structure import Core
 
-T = TypeVar("T")
 Refresh = Callable[[Floats], Core]  # a model of the objective that is exact at the given point
 
 
@@ -48,6 +44,7 @@ class Outcome:
     objective: float
     iterations: int
     message: str = ""
+    movable: list[Ints] | None = None  # of each block, samples enough to take up a dual residual
 
 
 @dataclass(frozen=True)
@@ -61,22 +58,15 @@ class _Errors:
 
 
 class Iteration:
-    def __init__(
-        self, shared: Shared, batches: Sequence[Batch], options: Options, pool: Executor | None
-    ) -> None:
-        self.shared, self.batches, self.options, self._pool = shared, batches, options, pool
-        self._parts: list[Part] = [*batches, shared]
+    def __init__(self, system: System, options: Options) -> None:
+        self.system, self.shared, self.batches, self.options = system, system.shared, system.batches, options
+        self._parts, self._each = system.parts, system.each
         self._degree = sum(part.degree for part in self._parts)
         self._foreseen = 0.0  # the most that the last step can have left of the dual error, but for round-off
-        core = shared.core
+        core = self.shared.core
         self._primal_size = core.size - core.links
         is_curved = any(cones.is_curved for part in self._parts for cones in part.cones)
         self._one_step = is_curved or core.links > 0 or dense(core.quadratic).any()
-
-    def _each(self, work: Callable[[Part], T]) -> list[T]:
-        if self._pool is None:
-            return [work(part) for part in self._parts]
-        return [*self._pool.map(work, self.batches), work(self.shared)]
 
     def run(self, refresh: Refresh | None = None) -> Outcome:
         options = self.options
@@ -119,7 +109,7 @@ class Iteration:
         """A start much smaller than the solution allows only tiny steps. One predictor shows its size."""
         if self._degree:
             self._each(lambda part: part.measure())
-            self._factor(np.sum(self._each(lambda part: part.hessian(1.0)), axis=0))
+            self.system.factor(lambda part: part.linearize(1.0))
             self._direction(Aim(), 0, 1.0)
             mu = 2 * sum(self._each(Part.complementarity_ahead)) / self._degree
             self._each(lambda part: part.restart(mu))
@@ -150,7 +140,7 @@ class Iteration:
 
     def _step(self, errors: _Errors, wanted: float) -> None:
         mu = errors.complementarity / self._degree if self._degree else 0.0
-        self._factor(np.sum(self._each(lambda part: part.hessian(mu)), axis=0))
+        self.system.factor(lambda part: part.linearize(mu))
         # Round-off in the factors shows as a gradient that falls less than the last step should have made it.
         is_rough = mu < 1e-4 and errors.dual > max(0.1 * errors.complementarity, 0.1 * wanted, self._foreseen)
         is_fragile = mu < 1e-6 and any(batch.plan.long_terms.size for batch in self.batches)
@@ -184,34 +174,8 @@ class Iteration:
             primal, dual = longer
         return primal, dual
 
-    def _factor(self, matrix: Floats) -> None:
-        """LU of the Schur complement, scaled to a unit diagonal. Linking rows make it indefinite."""
-        diagonal = np.einsum("ii->i", matrix)
-        sizes = np.abs(diagonal) * (1 + self.options.regularization) + 1e-13
-        diagonal[:] = sizes
-        diagonal[self._primal_size :] *= -1
-        self._scale = sizes**-0.5
-        if matrix.size:
-            self._lu = lapack.dgetrf((matrix * self._scale * self._scale[:, None]).T, overwrite_a=True)[:2]
-
-    def _solve(self, terms: list[Floats]) -> Floats:
-        right_side: Floats = self._scale * np.sum(terms, axis=0)
-        return self._scale * lapack.dgetrs(*self._lu, right_side)[0] if right_side.size else right_side
-
     def _direction(self, aim: Aim, refinements: int, fraction: float) -> tuple[float, float]:
         """Sets every part's direction, and returns the primal and dual step lengths."""
-        step = self._solve(self._each(lambda part: part.right_side(aim)))
-
-        def refine(part: Part) -> Floats:
-            part.extend(step)
-            return part.remainder()
-
-        def finish(part: Part) -> Floats:
-            part.extend(step)
-            return part.closing_rates()
-
-        for _ in range(refinements):
-            step = self._solve(self._each(refine))
-        rates = np.max(self._each(finish), axis=0)
+        rates = np.max(self.system.solve(aim, refinements, Part.follow), axis=0)
         primal, dual = fraction / np.maximum(np.full(2, rates.max()) if self._one_step else rates, fraction)
         return float(primal), float(dual)

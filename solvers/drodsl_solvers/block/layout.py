@@ -53,10 +53,15 @@ class Layout:
     terms: Affine
     sizes: tuple[int, ...]  # of the families
     back: Matrix  # the transpose of the change of coordinates
+    forth: Matrix  # its inverse
 
     def multipliers(self, sorted_multipliers: Floats) -> list[Floats]:
         """Those of each family, as (size, samples)."""
         return np.split(times(self.back, sorted_multipliers), np.cumsum(self.sizes, dtype=int))[:-1]
+
+    def sorted(self, multipliers: Sequence[Floats], samples: int) -> Floats:
+        """The inverse of `multipliers`."""
+        return times(self.forth, np.concatenate([np.zeros((0, samples)), *multipliers]))
 
 
 def lay_out(families: Sequence[Rows]) -> Layout:
@@ -68,7 +73,7 @@ def lay_out(families: Sequence[Rows]) -> Layout:
             dimension = 1 if family.cone.is_linear else family.dimension
             groups.setdefault((_COORDINATES[family.cone][0], dimension), []).append(k)
     runs: list[Run] = []
-    new, old, factors = [starts[:0]], [starts[:0]], [np.zeros(0)]
+    new, old, factors = [starts[:0]], [starts[:0]], [np.zeros((2, 0))]
     for (kind, dimension), members in groups.items():
         counts = [sizes[k] // dimension for k in members]
         # A family counts as one cone. Otherwise its many bounds would push the few rows that matter aside.
@@ -79,17 +84,16 @@ def lay_out(families: Sequence[Rows]) -> Layout:
         for k in members:
             _, leading, factor = _COORDINATES[families[k].cone]
             rest, cones = np.arange(len(leading), dimension), np.arange(sizes[k] // dimension)[:, None]
-            i, j = np.array(leading).nonzero()
+            maps = np.stack([leading, np.linalg.inv(leading).T])
+            i, j = np.nonzero(maps.any(axis=0))
             new.append((run.start + np.r_[i, rest] * run.count + placed + cones).ravel())
             old.append((starts[k] + cones * dimension + np.r_[j, rest]).ravel())
-            factors.append(np.tile(np.r_[np.array(leading)[i, j], np.full(rest.size, factor)], cones.size))
+            others = np.outer([factor, 1 / factor], np.ones(rest.size))
+            factors.append(np.tile(np.hstack([maps[:, i, j], others]), cones.size))
             placed += cones.size
-    target, source, value, size = (
-        np.concatenate(new),
-        np.concatenate(old),
-        np.concatenate(factors),
-        sum(sizes),
-    )
+    target, source, (value, inverse), size = np.hstack(new), np.hstack(old), np.hstack(factors), sum(sizes)
     stacked = Affine.stack([Affine.constant([]), *(family.terms for family in families)])
-    terms = (stacked.take(source) * value).scatter(target, size)
-    return Layout(tuple(runs), terms, sizes, matrix(source, target, value, (size, size)))
+    used = value != 0
+    terms = (stacked.take(source[used]) * value[used]).scatter(target[used], size)
+    back, forth = matrix(source, target, value, (size, size)), matrix(target, source, inverse, (size, size))
+    return Layout(tuple(runs), terms, sizes, back, forth)

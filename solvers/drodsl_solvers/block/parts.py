@@ -84,22 +84,37 @@ class Part(ABC):
     def violation(self) -> float:
         return max([0.0, *(float(cones.violation(run.of(self.rows)).max()) for run, cones in self.runs)])
 
-    def closing_rates(self) -> Floats:
-        rates: Floats = np.max([(0.0, 0.0), *(cones.closing_rates() for cones in self.cones)], axis=0)
-        return rates
-
-    def _linearize(self, mu: float) -> None:
+    def linearize(self, mu: float) -> Floats:
+        """Returns this part's term of the matrix in the shared variables."""
         for run, cones in self.runs:
             cones.linearize(run.of(self.rows), mu)
+        return self._hessian()
 
-    def _offsets(self, aim: Aim) -> Floats:
-        self._offset = self._stack(cones.offset(aim) for cones in self.cones)
+    def hold(self, multipliers: Floats, gradient: Floats, scale: float) -> Floats:
+        """Likewise for a step that moves only these multipliers, to cancel this gradient."""
+        self._gradient = gradient
+        for run, cones in self.runs:
+            cones.diagonal, cones.vectors = cones.leeway(scale * run.of(multipliers))
+        return self._hessian()
+
+    def take_up(self) -> Floats:
+        """Ends such a step, and returns the multipliers' change. The next one cancels what it has left."""
+        self._gradient = -self._unsolved()
+        return self._dual_change * self.weights
+
+    def _offsets(self, aim: Aim | None) -> Floats:
+        self._offset = self._stack(c.offset(aim) for c in self.cones) if aim else np.zeros_like(self.rows)
         return self._offset
 
-    def _follow(self, offset: Floats) -> None:
+    def _respond(self, offset: Floats) -> None:
         self._dual_change = offset - self._stack(c.stiffness(run.of(self.change)) for run, c in self.runs)
+
+    def follow(self) -> Floats:
+        """Hands the direction to the cones, and returns their fastest closing rates."""
         for run, cones in self.runs:
             cones.follow(run.of(self.change), run.of(self._dual_change))
+        rates: Floats = np.max([(0.0, 0.0), *(cones.closing_rates() for cones in self.cones)], axis=0)
+        return rates
 
     def remember(self) -> None:
         """Keeps the direction. Its arrays are replaced by the next one's, never overwritten."""
@@ -119,12 +134,15 @@ class Part(ABC):
     def measure(self) -> Measures: ...
 
     @abstractmethod
-    def hessian(self, mu: float) -> Floats:
-        """Linearises, and returns this part's term of the matrix in the shared variables."""
+    def _hessian(self) -> Floats: ...
 
     @abstractmethod
-    def right_side(self, aim: Aim) -> Floats:
-        """Starts a new direction, and returns this part's term of the right-hand side."""
+    def right_side(self, aim: Aim | None) -> Floats:
+        """Starts a direction, with no aim after `hold`. Returns this part's term of the right-hand side."""
+
+    @abstractmethod
+    def _unsolved(self) -> Floats:
+        """Minus the gradient that a whole step would leave."""
 
     @abstractmethod
     def remainder(self) -> Floats:
@@ -159,8 +177,7 @@ class Shared(Part):
         objective = core.constant + core.cost @ self.x + (0.0 if core.links else curved @ self.x / 2)
         return Measures(float(objective), self.complementarity(), self._gradient, 0.0)
 
-    def hessian(self, mu: float) -> Floats:
-        self._linearize(mu)
+    def _hessian(self) -> Floats:
         total = dense(self.core.quadratic).copy()
         if self.cones:
             diagonal = self._stack(cones.diagonal for cones in self.cones)
@@ -174,18 +191,21 @@ class Shared(Part):
                 total += times(columns.T, sign * self.weights * columns)
         return total
 
-    def right_side(self, aim: Aim) -> Floats:
+    def right_side(self, aim: Aim | None) -> Floats:
         self.dx = np.zeros_like(self.x)
         return times(self._transposed, self._offsets(aim)[:, 0]) - self._gradient
 
-    def remainder(self) -> Floats:
+    def _unsolved(self) -> Floats:
         pull = times(self._transposed, self._dual_change[:, 0])
         return pull - self._gradient - times(self.core.quadratic, self.dx)
+
+    def remainder(self) -> Floats:
+        return self._unsolved()
 
     def extend(self, shared: Floats) -> None:
         self.dx = self.dx + shared
         self.change = times(self.core.matrix, self.dx)[:, None]
-        self._follow(self._offset)
+        self._respond(self._offset)
 
     def advance(self, primal: float, dual: float) -> None:
         super().advance(primal, dual)

@@ -1,5 +1,6 @@
 """From the iteration's point back to the families of the Program."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -19,23 +20,33 @@ def recover(
     shared = np.ones(program.slot_count)
     shared[core.slots] = point.shared[: core.slots.size]
     values = [shared[family.slots] for family in program.variables]
-    own = core.layout.multipliers(point.shared_multipliers)
-    multipliers = {k: y[:, 0] for k, y in zip(core.families, own, strict=True)}
     for b, (block, template) in enumerate(zip(program.blocks, structure.templates, strict=True)):
-        own = template.layout.multipliers(point.multipliers[b] * block.weights)
-        multipliers.update({k: y.T for k, y in zip(template.families, own, strict=True)})
         for k, family in enumerate(program.variables):
             if family.block == b:
                 first = int(np.searchsorted(template.slots, family.start))
                 values[k] = point.locals[b][first : first + family.size].T
-        terms = template.layout.terms
         for definition in template.definitions:
-            family, expression = program.variables[definition.variables], definition.expression
+            expression = definition.expression
             evaluated = replace(expression, value=expression.value * shared[expression.slot])
             values[definition.variables] = per_sample(evaluated, block.data).T
+    weighted = [y * block.weights for y, block in zip(point.multipliers, program.blocks, strict=True)]
+    return tuple(values), by_family(program, structure, point.shared_multipliers, weighted)
+
+
+def by_family(
+    program: Program, structure: Structure, shared: Floats, weighted: Sequence[Floats]
+) -> tuple[Floats, ...]:
+    """The program's multipliers, from those of the shared rows and of each block in the layouts' order."""
+    core = structure.core
+    multipliers = {k: y[:, 0] for k, y in zip(core.families, core.layout.multipliers(shared), strict=True)}
+    for template, own in zip(structure.templates, weighted, strict=True):
+        layout, terms = template.layout, template.layout.terms
+        multipliers.update({k: y.T for k, y in zip(template.families, layout.multipliers(own), strict=True)})
+        for definition in template.definitions:
             # The multiplier that makes the Lagrangian flat in the defined variable.
+            family = program.variables[definition.variables]
             uses = terms.where((terms.slot >= family.start) & (terms.slot < family.slots.stop))
             entry = uses.slot - family.start
             pull = matrix(entry, uses.row, uses.value / definition.factors[entry], (family.size, terms.size))
-            multipliers[definition.family] = (times(pull, point.multipliers[b]) * block.weights).T
-    return tuple(values), tuple(multipliers[k] for k in range(len(program.rows)))
+            multipliers[definition.family] = times(pull, own).T
+    return tuple(multipliers[k] for k in range(len(program.rows)))

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from drodsl.arrays import Floats, Matrix
+from drodsl.arrays import Floats, Ints, Matrix
 from drodsl_solvers.block.plan import Plan
 
 _BATCH_NUMBERS = 400_000  # a batch's factor, so that its arrays stay in the cache
@@ -23,9 +23,9 @@ class Samples:
     def work(self) -> int:
         return self.data.size * self.plan.template.ports.margins + 4 * self.plan.width * self.weights.size
 
-    def part(self, span: slice) -> "Samples":
-        is_whole = span.stop - span.start == self.weights.size
-        return self if is_whole else Samples(self.plan, self.data[span], self.weights[span])
+    def part(self, chosen: Ints | slice) -> "Samples":
+        is_whole = isinstance(chosen, slice) and self.weights[chosen].size == self.weights.size
+        return self if is_whole else Samples(self.plan, self.data[chosen], self.weights[chosen])
 
     def spans(self, least: int = 1) -> list[slice]:
         """Equal batches."""

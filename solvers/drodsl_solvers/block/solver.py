@@ -7,12 +7,13 @@ import numpy as np
 
 from drodsl.conic.cones import Cone
 from drodsl.conic.program import Program
-from drodsl.conic.solver import Capabilities, Settings, Solution, refusal
+from drodsl.conic.solver import Capabilities, Settings, Solution, Status, refusal
 from drodsl.diagnostics import error
 from drodsl.threads import blas_threads
 from drodsl_solvers.block import folding
 from drodsl_solvers.block.layout import CONES
 from drodsl_solvers.block.options import ATTEMPTS, read_options
+from drodsl_solvers.block.polish import polished
 from drodsl_solvers.block.preparation import prepare
 from drodsl_solvers.block.recovery import recover
 
@@ -85,4 +86,6 @@ class BlockSolver:
         ):
             outcome = folding.solve(structure.core, blocks, options, pool, guess)
             values, multipliers = recover(program, structure, outcome.point)
+            if outcome.status is Status.OPTIMAL:
+                multipliers = polished(program, prepared, multipliers, outcome.movable, options, pool)
         return Solution(outcome.status, values, multipliers, None, outcome.iterations, outcome.message)
