@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from drodsl import limits
 from drodsl.ambiguity import Signatures
 from drodsl.check import check
+from drodsl.check.params import is_labelled
 from drodsl.diagnostics import Diagnostic, DroError, Source, error, suggest
 from drodsl.syntax import parse
 
@@ -39,8 +40,9 @@ class Model:
         """`data` maps tables' names to paths, DataFrames or arrays. A lone table needs no name."""
         from drodsl.problem import Problem
 
-        if params:
-            check(self.tree, Signatures(), params)  # a misspelt name is reported before any file is read
+        # A misspelt name is reported before any file is read. Labels are judged against the data.
+        if params and not any(map(is_labelled, params.values())):
+            check(self.tree, Signatures(), params)
         return Problem(self.tree, self.read(data), params or {}, generic)
 
     def tune(

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from drodsl import registry
+from drodsl.alignment import by_position, in_order_of, settled
 from drodsl.ambiguity import Signatures
 from drodsl.check import check
 from drodsl.compiler.assemble import Compiled
@@ -45,9 +46,10 @@ class Problem:
         gathered: Gathered | None = None,
         start: Point | None = None,
     ) -> None:
-        self.tree, self._params, self._start = tree, dict(params), start
-        self._instance = admit_samples(instance_of(tree, tables, params))
-        self._method = method_for(self._instance, generic, gathered)
+        self.tree, self._start = tree, start
+        ordered, self._params = settled(tree, tables, params)
+        self._instance = admit_samples(_instance(tree, ordered, self._params))
+        self._method = method_for(self._instance, generic, gathered if ordered is tables else None)
         self._written: Written | None = None
         self._last: Outcome | None = None
 
@@ -161,7 +163,7 @@ class Problem:
     def _changed(self, params: Mapping[str, object]) -> Problem:
         compiled, last = self.compiled, self._last
         start = last.candidate.point if last and last.candidate and last.decisions else None
-        params = {**self._params, **params}
+        params = self._params | {k: in_order_of(value, self._params.get(k)) for k, value in params.items()}
         return Problem(
             self.tree, self._instance.tables, params, compiled.mode.generic, compiled.gathered, start
         )
@@ -204,8 +206,12 @@ class Problem:
 
 
 def instance_of(tree: Tree, tables: Mapping[str, Samples], params: Mapping[str, object]) -> Instance:
+    return _instance(tree, *settled(tree, tables, params))
+
+
+def _instance(tree: Tree, tables: Mapping[str, Samples], params: Mapping[str, object]) -> Instance:
     facts = {name: samples.facts for name, samples in tables.items()}
-    return Instance(check(tree, Signatures(), params, facts), tables)
+    return Instance(check(tree, Signatures(), by_position(params), facts), tables)
 
 
 def require_time_limit(seconds: object) -> None:

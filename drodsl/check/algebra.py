@@ -10,6 +10,7 @@ from drodsl.check.faults import quote, too_big
 from drodsl.check.nodes import Nodes, is_finite, number_of
 from drodsl.ir import atoms
 from drodsl.ir import expressions as ex
+from drodsl.ir.axes import axis_of
 from drodsl.ir.expressions import Constant, Expr
 from drodsl.ir.ranges import sign_of, value_range
 
@@ -77,6 +78,8 @@ def _quadratic(n: Nodes, u: Expr, matrix: Expr, v: Expr) -> Expr | None:
     """u @ S @ u = sum((R @ u)^2), where S = R'R."""
     if not (isinstance(matrix, Constant) and same(u, v)) or shapes.differ(*matrix.shape):
         return None
+    for number in (0, 1):
+        n.ledger.join(axis_of(u, 0), axis_of(matrix, number))
     if matrix.value is None:
         return n.multiply(n.unknown(), n.total(square(n, u)))
     side = len(matrix.value)
@@ -121,9 +124,9 @@ def _on_constants(n: Nodes, operation: np.ufunc, left: Constant, right: Constant
     shape = n.common_shape((left, right))
     n.spend(n.require_room(shape))
     if left.value is None or right.value is None:
-        return n.unknown(shape)
+        return n.ledger.paired(n.unknown(shape), left, right)
     with np.errstate(all="ignore"):
-        return n.computed(operation(left.value, right.value), (left, right))
+        return n.ledger.paired(n.computed(operation(left.value, right.value), (left, right)), left, right)
 
 
 def square(n: Nodes, node: Expr) -> Expr:

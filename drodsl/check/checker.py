@@ -30,6 +30,7 @@ from drodsl.check.scope import Names, twice
 from drodsl.check.sets import Sets, norm_function
 from drodsl.check.tables import Tables
 from drodsl.diagnostics import Diagnostic, DroError, Span, error, suggest
+from drodsl.ir.axes import Pairings
 from drodsl.ir.expressions import Expr
 from drodsl.ir.model import Constraint, Model, Objective, Variable
 from drodsl.ir.rewrite import with_ties_in_reports
@@ -45,16 +46,18 @@ def check(
     facts: Mapping[str, TableFacts] | None = None,
     meanings: dict[tree.Node, object] | None = None,
     is_fitted: bool = False,
+    pairings: Pairings | None = None,
 ) -> Model:
     """Without facts, whatever only the data decides is left open and taken to be in order.
 
     `meanings` gains what each declared name and each expression stands for, even if the model has errors.
+    `pairings` gains the axes that the model pairs. The value of a param that has labels is left open.
     A model that `is_fitted` has its decisions already, so it is too late to ask what its author meant.
     """
     try:
         inlining.require_small(tree.statements)
         checker = _Checker(tree, signatures, params, facts or {}, is_fitted)
-        checker.typer.meanings = meanings
+        checker.typer.meanings, checker.typer.ledger.pairings = meanings, pairings
         return checker.model()
     except DroError as failure:
         raise DroError(*sorted(failure.diagnostics, key=partial(_position, tree))) from None
@@ -165,6 +168,8 @@ class _Checker:
                 raise
             self.names.declare(statement, meaning)
             self.typer.record(statement.name, meaning)
+            if self.typer.ledger.pairings and isinstance(meaning, Expr):
+                self.typer.ledger.pairings.declared[statement.name.text] = meaning
 
     def _meaning(self, statement: tree.Declaration) -> object:
         match statement, statement.keyword.text:

@@ -42,6 +42,7 @@ def difference(n: Nodes, left: Expr, right: Expr, infinite: int) -> Expr | None:
     ]
     if not bounds:
         return n.subtract(left, right)
+    n.ledger.paired(left, right)
     is_settled = np.zeros((), dtype=bool)
     n.spend(n.require_room(shape))
     for sign, value in bounds:

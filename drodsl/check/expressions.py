@@ -15,6 +15,7 @@ from drodsl.check.nodes import Ledger, Nodes, mentioned_at, number_of
 from drodsl.check.scope import Function, Names, Scope
 from drodsl.diagnostics import DroError, Span, error
 from drodsl.ir.expressions import Constant, Expr, Measure, Uses
+from drodsl.ir.ranges import value_range
 from drodsl.ir.sets import Support
 from drodsl.syntax import tree
 
@@ -98,7 +99,12 @@ class Typer:
         meaning = self.names.find(name, scope)
         if isinstance(meaning, Expr):
             # A leaf is copied to have this span. Anything else is shared, and so computed once.
-            return meaning if meaning.args else mentioned_at(meaning, name.span)
+            if meaning.args:
+                return meaning
+            mention = mentioned_at(meaning, name.span)
+            # A constant such as a vector of ones has no order, and may serve unrelated axes.
+            is_level = self.ledger.pairings and isinstance(meaning, Constant) and _is_level(meaning)
+            return mention if is_level else self.ledger.paired(mention, meaning)
         if isinstance(meaning, float):
             return n.constant(meaning)
         if isinstance(meaning, MetricJudge):  # `kappa` is as often a param that was left out
@@ -247,6 +253,11 @@ class Typer:
             self._fail_with(failure, (node.operand,), scope)
             raise
         return extrema.extremum(n, over, _DIRECTIONS[node.keyword.text], self.value(node.operand, scope))
+
+
+def _is_level(constant: Constant) -> bool:
+    low, high = value_range(constant)
+    return constant.value is not None and low == high
 
 
 def _joined(first: tree.Node, last: tree.Node) -> Span:

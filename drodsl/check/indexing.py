@@ -10,6 +10,7 @@ from drodsl.check import shapes
 from drodsl.check.nodes import Nodes, constant_of, number_of
 from drodsl.diagnostics import Span, error
 from drodsl.ir import expressions as ex
+from drodsl.ir.axes import axis_of, classes_of
 from drodsl.ir.expressions import Expr, Shape
 
 
@@ -44,7 +45,9 @@ def one_hot(n: Nodes, label: Expr, length: int | str) -> Expr:
         column = n.ledger.classes[label.table].column
         message = f"there are {length} entries for the {count} classes of column `{column}`"
         raise n.error("shape", message, f"give one for each class, as in `var b[classes({label.name})]`")
-    return ex.Label(shape=(count,), span=label.span, name=label.name, table=label.table)
+    chosen = ex.Label(shape=(count,), span=label.span, name=label.name, table=label.table)
+    n.ledger.join(classes_of(label.table), axis_of(chosen, 0))
+    return chosen
 
 
 def index(n: Nodes, base: Expr, subscripts: list[Subscript]) -> Expr:

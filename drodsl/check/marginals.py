@@ -13,6 +13,7 @@ from drodsl.check.faults import each
 from drodsl.check.nodes import constant_of, require_finite
 from drodsl.check.tables import Table, Tables, columns_in
 from drodsl.diagnostics import Diagnostic, DroError, error, suggest
+from drodsl.ir.axes import axis_of, components_of
 from drodsl.ir.expressions import Constant, Expr, Shape
 from drodsl.ir.marginals import Declared, Marginals, coin_flips, improper
 from drodsl.ir.tables import Column, Listing
@@ -35,6 +36,7 @@ def declare(typer: Typer, tables: Tables, statement: tree.Definition) -> Expr:
     table = next(filter(None, (_table_of(typer, node) for node in given.values())), None)
     shape, marginals = _listed(table, name, given) if table else _written(typer, name, given)
     random = tables.without_samples(statement, shape)
+    typer.ledger.join(components_of(name), axis_of(random, 0))
     is_named = table is not None and bool(given.keys() & _KEYS)
     if marginals and is_named:
         tables.unsampled[-len(marginals.names) :] = [f"{name}[{own}]" for own in marginals.names]
@@ -51,7 +53,9 @@ def constant_column(typer: Typer, node: tree.Node) -> Constant | None:
     table.listing = replace(table.listing, constants=(*table.listing.constants, column))
     if table.facts is None or table.facts.components is None:
         return n.unknown((f"len({table.listing.name})",))
-    return n.constant(table.facts.components.constants[column.name])
+    constant = n.constant(table.facts.components.constants[column.name])
+    n.ledger.join(components_of(table.listing.name), axis_of(constant, 0))
+    return constant
 
 
 def _table_of(typer: Typer, node: tree.Node) -> Table | None:
@@ -119,6 +123,7 @@ def _written(typer: Typer, name: str, given: dict[str, tree.Node]) -> tuple[Shap
         constant = _constant(typer, given["probs"], "probs")
         if (shape := constant.shape) and len(shape) > 1:
             raise error("shape", "`bernoulli` takes a number or a vector", span, help="write one flat list")
+        typer.ledger.join(components_of(name), axis_of(constant, 0))
         if constant.value is None:
             return shape, None
         names = [f"{name}[{k}]" for k in range(constant.value.size)] if shape else [name]

@@ -154,7 +154,8 @@ def entrywise(n: Nodes, node: Expr, build: Callable[[Expr], Expr]) -> Expr:
     if isinstance(node, Constant):
         return node
     stack = n.stack([build(entry_at(n, node, at)) for at in flat_positions(n, node)])
-    return stack if stack.shape == node.shape else n.take(stack, n.positions(node.shape), node.shape)
+    shaped = stack if stack.shape == node.shape else n.take(stack, n.positions(node.shape), node.shape)
+    return n.ledger.paired(shaped, node)
 
 
 def entry_at(n: Nodes, node: Expr, at: int | None) -> Expr:

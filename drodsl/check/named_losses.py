@@ -14,6 +14,7 @@ from drodsl.check.arguments import Parameters
 from drodsl.check.judges import Judge
 from drodsl.check.nodes import Classes, Nodes, constant_of, require_finite
 from drodsl.diagnostics import Span, error, suggest
+from drodsl.ir.axes import Listed, axis_of
 from drodsl.ir.prediction import Costs
 from drodsl.syntax import tree
 
@@ -132,9 +133,9 @@ def _costs(typer: Typer, name: str, call: tree.Call) -> Judge:
     extra, order = (_listed([given[key]]) if key in given else None for key in ("extra", "order"))
 
     def costs(classes: Classes, count: int) -> Costs | None:
-        if matrix.value is None:
+        if shapes.size(matrix.shape) is None:
             return None
-        (rows, columns), listed = matrix.value.shape, len(order) if order else count
+        (rows, columns), listed = matrix.dims, len(order) if order else count
         if columns != listed:
             owner = "`order`" if order else f"column `{classes.column}`"
             message = f"the costs have {columns} columns, but {owner} has {listed} classes"
@@ -151,6 +152,15 @@ def _costs(typer: Typer, name: str, call: tree.Call) -> Judge:
         if first.size and (taken := set(names) & set(classes.names or ())):
             message = f"`{min(taken)}` names both a class and an extra prediction"
             raise error("duplicate", message, call.span, help='give another name, as in `extra = "refer"`')
+        if pairings := typer.ledger.pairings:
+            own = [mention.text for mention in order] if order else list(classes.names or ())
+            predictions = own + names if len(names) == spare else names
+            pairings.listed += [
+                (axis_of(matrix, 0), Listed(f"the predictions of `{name}`", predictions)),
+                (axis_of(matrix, 1), Listed(f"the classes of `{name}`", own)),
+            ]
+        if matrix.value is None:
+            return None
         kept = np.r_[first, np.arange(rows - len(names), rows)]
         return Costs(matrix.value[np.ix_(kept, places)], tuple(names))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import isfinite
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,11 +17,14 @@ from drodsl.check.faults import Overrun, quote, too_big
 from drodsl.diagnostics import DroError, Span, error
 from drodsl.ir import atoms
 from drodsl.ir import expressions as ex
+from drodsl.ir.axes import Axis, Pairings
 from drodsl.ir.curvature import is_affine, trend
 from drodsl.ir.evaluate import Evaluator
 from drodsl.ir.expressions import Constant, Expr, Shape
 from drodsl.ir.marginals import Declared
 from drodsl.ir.ranges import sign_of, value_range
+
+_Node = TypeVar("_Node", bound=Expr)
 
 _FLOPS_PER_ENTRY = 200  # a matrix product does about this many in the time that it takes to fill one entry
 
@@ -50,6 +53,18 @@ class Ledger:
     networks: dict[object, atoms.Atom] = field(default_factory=dict)  # by table, source and sink
     work: int = 0
     risk_entries: int = 0
+    pairings: Pairings | None = None  # kept only where names must be matched
+
+    def paired(self, node: _Node, *others: Expr) -> _Node:
+        """For a node that goes with the others entry by entry, though they are not its arguments."""
+        if self.pairings:
+            for other in others:
+                self.pairings.pair(node, other)
+        return node
+
+    def join(self, one: Axis, other: Axis) -> None:
+        if self.pairings:
+            self.pairings.join(one, other)
 
     def extent(self, node: Expr) -> Extent:
         if node.args:
@@ -118,8 +133,10 @@ class Nodes:
         """Every node with arguments goes through here."""
         entries = self.require_room(node.shape) if node.shape else 1
         constants = [arg for arg in node.args if isinstance(arg, Constant)]
+        if self.ledger.pairings:
+            self.ledger.pairings.add(node)
         if len(constants) == len(node.args) and not isinstance(node, ex.Risk):
-            return self._fold(node, constants, entries)
+            return self.ledger.paired(self._fold(node, constants, entries), node)
         for constant in constants:
             require_finite(constant, self.span)
         depth, count, tables = 0, 1, _LEAF.tables
@@ -202,7 +219,7 @@ class Nodes:
     def scale(self, factor: float, node: Expr) -> Expr:
         if factor == -1 and isinstance(node, Constant) and node.value is not None:
             self.spend(node.value.size)
-            return self.constant(0.0 - node.value)
+            return self.ledger.paired(self.constant(0.0 - node.value), node)
         return node if factor == 1 else self.multiply(self.constant(factor), node)
 
     def multiply(self, left: Expr, right: Expr) -> Expr:
@@ -227,7 +244,7 @@ class Nodes:
         for factor, other in (node.args, node.args[::-1]):
             is_zero = isinstance(factor, Constant) and value_range(factor) == (0, 0)
             if is_zero and (ex.Uses.RISK in other.uses or not is_affine(other)):
-                return self.broadcast(self.constant(0), node.shape)
+                return self.ledger.paired(self.broadcast(self.constant(0), node.shape), node)
         return product
 
     def stack(self, args: Sequence[Expr]) -> Expr:

@@ -12,6 +12,7 @@ from drodsl.check.scope import Function, Scope
 from drodsl.diagnostics import DroError
 from drodsl.ir import atoms
 from drodsl.ir import expressions as ex
+from drodsl.ir.axes import axis_of, outcome_of
 from drodsl.ir.curvature import is_affine
 from drodsl.ir.evaluate import Evaluator, Outcomes
 from drodsl.ir.expressions import Expr, Uses
@@ -54,10 +55,12 @@ def _inside_abs(n: Nodes, node: Expr) -> Expr | None:
     return None
 
 
-def sized(typer: Typer, function: Function, width: int | str) -> Norm:
+def sized(typer: Typer, function: Function, width: int | str, table: str | None = None) -> Norm:
     """For that many random values. While the width is unknown only the form is checked."""
     n, (parameter,) = typer.at(function.body.span), function.parameters
     argument = ex.Random(shape=(width,), span=n.span, name=parameter, table=_ARGUMENT, start=0)
+    if table is not None:
+        n.ledger.join(outcome_of(table), axis_of(argument, 0))
     body = typer.value(function.body, Scope(function.horizon, {parameter: argument}))
 
     def no_norm(label: str, help: str = "") -> DroError:

@@ -1,5 +1,7 @@
 """Values that override a `param`."""
 
+import sys
+
 import numpy as np
 
 from drodsl.check.expressions import Typer
@@ -9,6 +11,12 @@ from drodsl.ir.expressions import Constant
 from drodsl.syntax import parse_expression
 
 _VALUES = "give a number, a list of numbers, or a list of rows of one length"
+
+
+def is_labelled(value: object) -> bool:
+    """Whether it is a Series or a DataFrame. No value is one before pandas has been imported."""
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(value, pandas.Series | pandas.DataFrame)
 
 
 def override(typer: Typer, name: str, value: object, span: Span) -> Constant:
@@ -28,4 +36,5 @@ def override(typer: Typer, name: str, value: object, span: Span) -> Constant:
     n.require_room(array.shape)
     if np.isnan(array).any() or np.ma.is_masked(value):
         raise n.error("param", f"{what} holds nan, which is not a number", _VALUES)
-    return n.constant(array)
+    # Only drodsl.alignment knows the order in which labelled entries belong.
+    return n.unknown(array.shape) if is_labelled(value) else n.constant(array)

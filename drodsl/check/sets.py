@@ -15,6 +15,7 @@ from drodsl.check.orientation import Fitted
 from drodsl.check.scope import Function
 from drodsl.check.tables import Tables, columns_in
 from drodsl.diagnostics import Span, error, suggest
+from drodsl.ir.axes import axis_of, outcome_of
 from drodsl.ir.expressions import Constant, Expr, Uses
 from drodsl.ir.sets import Ambiguity, Norm, Option, OptionKind, SetSignature, Support
 from drodsl.syntax import tree
@@ -156,7 +157,11 @@ class Sets:
                     if not (width := self._tables.width(table)):
                         message = f"{table_name(table)} has no random values for `{value.name}` to measure"
                         raise error("norm", message, ambiguity.option_spans[name], help="leave the norm out")
-                    options[name] = norms.sized(self._typer, value, width)
+                    options[name] = norms.sized(self._typer, value, width, table)
+                elif isinstance(value, Expr) and not value.uses & Uses.SAMPLE:  # a mean or a covariance
+                    for number, length in enumerate(value.shape):
+                        if length == self._tables.width(table):
+                            self._typer.ledger.join(outcome_of(table), axis_of(value, number))
             moves_values = ambiguity.kind == "support" or self._signatures[ambiguity.kind].moves_values
             self._fitted[key] = Fitted(replace(ambiguity, options=options), moves_values)
         return self._fitted[key]

@@ -42,7 +42,11 @@ def variable(typer: Typer, statement: tree.Shaped, entries_before: int) -> tuple
             raise error(
                 "duplicate", f"`{word.text}` is given twice", attribute.span, help="remove one of them"
             )
-        bounds[word.text] = _bound(typer, attribute.bound, shape) if attribute.bound else None
+        bounds[word.text] = (
+            _bound(typer, attribute.bound, Decision(shape=shape, span=word.span, name=name))
+            if attribute.bound
+            else None
+        )
     lower, upper = bounds.get(">="), bounds.get("<=")
     low_is_open, high_is_open = (sign in bounds and bounds[sign] is None for sign in (">=", "<="))
     if "binary" in bounds:
@@ -62,8 +66,8 @@ def variable(typer: Typer, statement: tree.Shaped, entries_before: int) -> tuple
     return declared, Decision(shape=shape, span=statement.span, name=name, bounds=extent)
 
 
-def _bound(typer: Typer, node: tree.Node, shape: Shape) -> Floats | None:
-    bound = typer.value(node, typer.names.scope)
+def _bound(typer: Typer, node: tree.Node, decision: Decision) -> Floats | None:
+    bound, shape = typer.ledger.paired(typer.value(node, typer.names.scope), decision), decision.shape
     if bound.uses:
         help = "write it as a constraint, in `subject to { ... }`"
         raise error("type", "a bound in a declaration must be a constant", node.span, help=help)

@@ -101,7 +101,13 @@ def _moments(data: Matrix, terms: Affine, multiplier: Floats, absolute: bool) ->
 
 
 def _route(
-    data: Matrix, terms: Affine, source: Floats, origin: Ints, target: Ints, width: int, absolute: bool = False
+    data: Matrix,
+    terms: Affine,
+    source: Floats,
+    origin: Ints,
+    target: Ints,
+    width: int,
+    absolute: bool = False,
 ) -> Floats:
     """Adds value * feature * source[:, origin] into column `target`, for each term."""
     plain = terms.feature == 0

@@ -13,6 +13,7 @@ import numpy as np
 from drodsl.arrays import Ints
 from drodsl.data.instance import Instance
 from drodsl.ir import expressions as ex
+from drodsl.ir.axes import moving_axes
 from drodsl.ir.rewrite import optimised
 
 AxisLabels: TypeAlias = tuple[str, ...] | None
@@ -143,14 +144,6 @@ def _resolved(tokens: Ints, names: Ints) -> Ints:
 def _taken(axes: _Axes, dims: tuple[int, ...], index: Ints) -> _Axes:
     """An axis of the result inherits the one axis of the argument that moves with it alone."""
     result = _blank(index.shape)
-    if not dims or not index.size:
-        return result
-    coordinates = np.unravel_index(index, dims)
-    for k, length in enumerate(index.shape):
-        lines = [np.moveaxis(each, k, 0).reshape(length, -1) for each in coordinates]
-        moving = [
-            j for j, line in enumerate(lines) if (line != line[:1]).any() or len(dims) == index.ndim == 1
-        ]
-        if len(moving) == 1 and ((line := lines[moving[0]]) == line[:, :1]).all():
-            result[k] = axes[moving[0]][line[:, 0]]
+    for k, (origin, positions) in moving_axes(dims, index).items():
+        result[k] = axes[origin][positions]
     return result

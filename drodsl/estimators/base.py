@@ -77,13 +77,14 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         tables = {spec.name: replace(model.read({spec.name: entries})[spec.name], weights=weights)}
         result = Problem(model.tree, tables, params).solve(self.solver, time_limit=self.time_limit)
         said = "; ".join(result.messages)
-        if result.certificate is None:
+        if result.certificate is None or result.origin is None:
             raise error("no-solution", f"the status is `{result.status}`: {said}")
+        trained = result.origin[1].tables
         if not result.status.is_solved:
             warnings.warn(f"the fit is not optimal: {said}", stacklevel=3)
-        elif result.fit.is_zero_model(tables):
+        elif result.fit.is_zero_model(trained):
             warnings.warn("the fit predicts the same for every row; try a smaller radius", stacklevel=3)
-        return result.fit, tables[spec.name]
+        return result.fit, trained[spec.name]
 
     def _scores(self, features: Any) -> list[Floats]:
         check_is_fitted(self, "fits_")

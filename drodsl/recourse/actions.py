@@ -111,7 +111,11 @@ class Actions:
         cells: dict[str, Any] = {}
         for key, value in outcome.items():
             entries = {str(key): value}
-            if key in names and key not in own:
+            if len(names.get(key, ())) > 1 and isinstance(value, pd.Series) and key not in own:
+                # Labels other than the default ones are the names of its columns.
+                is_plain = value.index.equals(pd.RangeIndex(len(value)))
+                entries = entries if is_plain else {str(label): cell for label, cell in value.items()}
+            if key in names and key not in own and key in entries:
                 columns, array = names[key], np.array(value, dtype=object)
                 if len(columns) > 1 and array.size != len(columns):
                     message = f"`{key}` has {len(columns):,} entries, but the outcome gives {array.size:,}"

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral, Real
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from drodsl import limits, registry
+from drodsl.alignment import in_order_of, settled
+from drodsl.check.params import is_labelled
+from drodsl.data.samples import Samples
 from drodsl.diagnostics import error, suggest
 from drodsl.ir import expressions as ex
 from drodsl.ir.model import Model as Checked
@@ -63,7 +66,7 @@ def tune(
     _require_arguments(model, grid, params, reliability, time_limit, jobs, cluster)
     if solver is not None:
         registry.find(str(solver))
-    samples = model.read(data)
+    samples, params, grid = _in_one_order(model, model.read(data), params, grid or {})
     # Reports have no say in the choice, and some cost a solve of their own.
     tree = replace(model.tree, statements=tuple(filter(_is_needed, model.tree.statements)))
 
@@ -139,6 +142,22 @@ def tune(
         resumed,
         store.path if store else None,
     )
+
+
+def _in_one_order(
+    model: Model, samples: Mapping[str, Samples], params: Mapping[str, object], grid: Mapping[str, Any]
+) -> tuple[Mapping[str, Samples], dict[str, object], dict[str, object]]:
+    """Names are matched before the rows are split, and alike for every setting."""
+    lists = {name: list(values) if isinstance(values, Iterator) else values for name, values in grid.items()}
+    firsts = {
+        name: first
+        for name, values in lists.items()
+        if np.iterable(values) and (first := next(filter(is_labelled, values), None)) is not None
+    }
+    samples, ordered = settled(model.tree, samples, {**params, **firsts})
+    for name in firsts:
+        lists[name] = [in_order_of(value, ordered[name]) for value in lists[name]]
+    return samples, {name: ordered[name] for name in params}, lists
 
 
 def _require_arguments(
