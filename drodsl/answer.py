@@ -18,6 +18,7 @@ from drodsl.ir.expressions import Constant, Expr, Risk
 from drodsl.ir.model import Model
 from drodsl.ir.rewrite import nodes, optimised, worst_cases
 from drodsl.metrics.criterion import Scored
+from drodsl.open_supports import notes_on_open_supports
 from drodsl.result import Bounds, Certificate, Result, WorstCases
 from drodsl.solving.certificate import Candidate
 from drodsl.solving.estimates import CONFIDENCE
@@ -37,7 +38,9 @@ def result_of(
 ) -> Result:
     """`constants` is what folded the model before it was compiled."""
     instance, is_exact = compiled.instance, constants.is_exact
-    messages = [*notes_of(instance), *outcome.messages]
+    is_settled = outcome.decisions is not None or outcome.status in (Status.INFEASIBLE, Status.FAILED)
+    forced = notes_on_open_supports(instance, outcome.decisions) if is_settled else []
+    messages = [*notes_of(instance), *forced, *outcome.messages]
     bare = Result(outcome.status, outcome.solver, compiled.program.size, 0.0, tuple(messages), is_exact)
     if outcome.decisions is None:
         return replace(bare, exact=is_exact and not compiled.is_only_a_bound)
