@@ -37,6 +37,14 @@ def glpk(path):
     return float(re.search(r"Objective: .* = (\S+)", text)[1]), {name: float(x) for name, x in columns}
 
 
+def cbc(path):
+    """The optimum is None for a file that it refuses."""
+    if not shutil.which("cbc"):
+        pytest.skip("cbc is not installed")
+    log = subprocess.run(["cbc", path, "solve"], check=True, capture_output=True, text=True).stdout
+    return None if "model not valid" in log else float(re.findall(r"bjective value:? +(\S+)", log)[-1]), {}
+
+
 def scip(path):
     model = pytest.importorskip("pyscipopt").Model()
     model.hideOutput()

@@ -14,7 +14,7 @@ from drodsl.conic.scaled import Scaled
 from drodsl.emit.files.export import export
 from drodsl.emit.files.names import stems
 from drodsl.resources import bundled
-from export.readers import cbf, glpk, highs, scip
+from export.readers import cbc, cbf, glpk, highs, scip
 from solvers.cases import CASES
 from support import CLASSIFIER, compiled, frame, two_classes
 
@@ -74,14 +74,29 @@ def test_an_offset_in_the_data(read, suffix, reader):
 @every_reader
 @pytest.mark.parametrize("sense", ["minimize", "maximize"])
 def test_integers_of_every_kind(read, suffix, reader, sense):
-    if (suffix, reader, sense) == (".mps", glpk, "maximize"):
-        pytest.skip("GLPK does not read OBJSENSE")
     text = f"""var any integer; var up >= 0 integer; var down <= -2.5 integer; var on[2] binary; var x <= -1
     {sense} {"-" * (sense == "minimize")}(100 - any + up + down + [3, 2] @ on + x)
     subject to {{ 2 * any >= -7; cap: 2 * up <= 11; 2 * sum(on) <= 3 }}"""
     optimum, values = read(compiled(text), suffix, reader)
-    assert optimum == pytest.approx(107 if sense == "maximize" else -107)
+    assert optimum == pytest.approx(107 if sense == "maximize" and suffix != ".mps" else -107)
     assert [values[name] for name in ("any", "up", "down", "on(0)", "on(1)", "x")] == [-3, 5, -3, 1, 0, -1]
+
+
+@pytest.mark.parametrize("reader", [highs, glpk, scip, cbc])
+def test_a_maximum_in_mps_is_the_minimum_of_its_negative(read, tmp_path, reader):
+    problem = compiled("var x >= 0 <= 7; var y >= 0\nmaximize 3 * x + y + 1\nsubject to { x + y <= 9 }")
+    assert read(problem, ".mps", reader)[0] == pytest.approx(-24)
+    assert "minimises the negative" in (tmp_path / "program.mps").read_text().split("\n")[0]
+
+
+@pytest.mark.parametrize(("reader", "optimum"), [(scip, pytest.approx(5, rel=1e-5)), (cbc, None)])
+def test_a_rotated_cone_in_lp_is_read_or_refused(read, reader, optimum):
+    assert read(compiled("var x\nminimize (x - 3)^2 + 2 * x"), ".lp", reader)[0] == optimum
+
+
+def test_names_that_cplex_or_xpress_reserve():
+    names = ["range", "ints", "bins", "gens", "pwl", "subjectto", "ee", "Eel"]
+    assert stems(names) == [f"_{name}" for name in names]
 
 
 @every_reader
@@ -141,7 +156,8 @@ def test_every_cone_in_cbf(tmp_path, name):
         ),
         *(("svm_iris", suffix, scip) for suffix in (".lp", ".mps", ".nl")),
         ("newsvendor_recourse", ".lp", highs),
-        ("robust_production", ".mps", highs),
+        ("portfolio", ".mps", highs),
+        ("robust_production", ".lp", highs),
     ],
 )
 def test_examples(read, name, suffix, reader):

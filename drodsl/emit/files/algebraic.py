@@ -17,6 +17,8 @@ from pyomo.repn.plugins.nl_writer import NLWriter
 from drodsl.emit.files.changes import add_free
 from drodsl.emit.files.names import distinct, plain, stems
 
+_NEGATED = "The model maximises: this file minimises the negative of its objective"
+
 
 def contents(model: Any, suffix: str, remarks: Iterable[str]) -> list[str]:
     """The text of each of the format's files."""
@@ -25,6 +27,11 @@ def contents(model: Any, suffix: str, remarks: Iterable[str]) -> list[str]:
     labels = _Labels(model, "[,]" if suffix == ".nl" else "(_)")
     if suffix == ".nl":
         return _nl(model, labels, remarks)
+    (objective,) = model.component_data_objects(pyo.Objective, active=True)
+    if suffix == ".mps" and not objective.is_minimizing():
+        # MPS has no maximum. Of the readers that lack the extension for one, CBC goes on and minimises.
+        objective.expr, objective.sense = -objective.expr, pyo.minimize
+        remarks = [*remarks, _NEGATED]
     mark, text = ("\\", _lp(model, labels)) if suffix == ".lp" else ("*", _mps(model, labels))
     return ["".join(f"{mark} {remark}\n" for remark in remarks) + text]
 
@@ -87,13 +94,16 @@ def _state_domains(model: Any) -> None:
 def _lp(model: Any, labels: _Labels) -> str:
     stream = io.StringIO()
     LPWriter().write(model, stream, labeler=labels)
-    return stream.getvalue().replace(" ^ 2\n", " ^2\n")  # SCIP does not read the first spelling
+    text = stream.getvalue().replace(" ^ 2\n", " ^2\n")  # SCIP does not read the first spelling
+    # CBC takes the signs of a quadratic term for variables, and solves another program. It refuses a row
+    # that names a variable twice, so the first such term is written as two halves.
+    return re.sub(
+        r"(?m)(?<=\[\n)(\S+)( .*\n)", lambda term: 2 * f"{float(term[1]) / 2:+}{term[2]}", text, count=1
+    )
 
 
 def _mps(model: Any, labels: _Labels) -> str:
-    (objective,) = model.component_data_objects(pyo.Objective, active=True)
-    # Not every reader knows OBJSENSE, and all of them minimise without it.
-    options = {"labeler": labels, "skip_objective_sense": objective.is_minimizing()}
+    options = {"labeler": labels, "skip_objective_sense": True}
     with tempfile.TemporaryDirectory() as folder:  # this writer takes no stream
         path = Path(folder) / "program.mps"
         ProblemWriter_mps(int_marker=True)(model, str(path), lambda _: True, options)

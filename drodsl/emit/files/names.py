@@ -12,10 +12,11 @@ _KEYWORDS = frozenset(
     bin binary binaries gen general generals int integer integers semi semis sos sos1 sos2 s1 s2 end lazy user
     name objsense objname rows columns rhs ranges marker endata quadobj qmatrix qsection qcmatrix csection
     delayedrows modelcuts usercuts indicators sets gencons pwlobj pwlnam pwlcon one_var_constant
+    range ints bins gens pwl subjectto suchthat
     """.split()  # noqa: SIM905
 )
 # An LP reader takes these for the start of a number, `inflow` and `e1` included.
-_NUMERIC = re.compile(r"inf|nan|e(?:\d|$)|\d|$|mark\d", re.IGNORECASE)
+_NUMERIC = re.compile(r"inf|nan|e(?:[\de]|$)|\d|$|mark\d", re.IGNORECASE)
 
 
 def _letter(character: str) -> str:
