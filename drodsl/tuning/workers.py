@@ -67,7 +67,7 @@ def _in_processes(job: Job, runs: Sequence[Run], count: int, meanwhile: Iterable
     with parallel_config("loky", inner_max_num_threads=threads):
         parallel = Parallel(count, return_as="generator_unordered", mmap_mode="c")
         with _ignoring_ctrl_c():
-            finished = parallel(delayed(_run_alone)(job, run, threads) for run in runs)
+            finished = parallel(delayed(_run_alone)(job, run, threads, os.getpid()) for run in runs)
         try:
             yield from chain(meanwhile, chain.from_iterable(finished))
         except BrokenExecutor:
@@ -87,10 +87,11 @@ def _ignoring_ctrl_c() -> Iterator[None]:
         yield
 
 
-def _run_alone(job: Job, run: Run, threads: int) -> list[Trial]:
+def _run_alone(job: Job, run: Run, threads: int, caller: int) -> list[Trial]:
     """In a worker. The block solver and Clarabel take their numbers of threads from these variables."""
     with _ONE_SOLVE, blas_threads(1):
-        os.environ.update(OMP_NUM_THREADS=str(threads), RAYON_NUM_THREADS=str(threads))
+        if os.getpid() != caller:  # a cluster of threads lives in the user's own process
+            os.environ.update(OMP_NUM_THREADS=str(threads), RAYON_NUM_THREADS=str(threads))
         return list(job.run(run))
 
 
@@ -120,10 +121,15 @@ def on_cluster(job: Job, runs: Sequence[Run], client: Any) -> Generator[Trial]:
     for _ in range(_SENDINGS):
         futures: dict[Any, Run] = {}
         try:
+            # An adaptive cluster starts a worker only once it has a task.
+            first = client.submit(int, pure=False)
             client.wait_for_workers(1, timeout=6 * _CONNECT_SECONDS)
             (sent,) = client.scatter([job], broadcast=True, hash=False)
+            first.release()
             for order, run in enumerate(pending):
-                futures[client.submit(_run_alone, sent, run, 1, pure=False, priority=-order)] = run
+                futures[client.submit(_run_alone, sent, run, 1, os.getpid(), pure=False, priority=-order)] = (
+                    run
+                )
             for future in as_completed(futures, loop=client.loop):
                 if future.cancelled() or future.status == "lost":
                     continue

@@ -23,6 +23,11 @@ var q
 ambiguity P = wasserstein(radius = eps)
 minimize worst(P) E[abs(z - q)]
 """
+LOOPBACK = {
+    "host": "127.0.0.1",
+    "dashboard_address": None,
+    "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+}
 
 
 def scores(**how):
@@ -70,12 +75,7 @@ def test_ctrl_c_reaches_this_process_and_not_its_workers():
 def test_a_cluster_survives_a_killed_worker(serial, solved, monkeypatch):
     sendings, scatter = [], Client.scatter
     monkeypatch.setattr(Client, "scatter", lambda *a, **k: sendings.append(1) or scatter(*a, **k))
-    where = {
-        "host": "127.0.0.1",
-        "dashboard_address": None,
-        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
-    }
-    with LocalCluster(n_workers=2, threads_per_worker=1, **where) as cluster:
+    with LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as cluster:
         victim = cluster.workers[0].pid
 
         def kill(done, _):
@@ -86,6 +86,16 @@ def test_a_cluster_survives_a_killed_worker(serial, solved, monkeypatch):
         assert cluster.workers[0].pid != victim
     pd.testing.assert_frame_equal(found, serial)
     assert sendings == [1] and not solved
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_an_adaptive_cluster_of_threads_starts_from_nothing_and_leaves_no_trace(serial, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    with LocalCluster(n_workers=0, processes=False, protocol="tcp://", **LOOPBACK) as cluster:
+        cluster.adapt(minimum=0, maximum=1, interval="50ms")
+        with Client(cluster, set_as_default=False) as client:
+            pd.testing.assert_frame_equal(scores(cluster=client), serial)
+    assert os.environ["OMP_NUM_THREADS"] == "2"
 
 
 def test_an_address_without_a_scheduler(monkeypatch):
