@@ -1,5 +1,6 @@
 """Writing for people and for programs. Users' text is never read as markup or as a terminal's escapes."""
 
+import io
 import json
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -39,7 +40,9 @@ def as_json(fields: Mapping[str, object]) -> str:
 
 
 def say_csv(text: str) -> None:
-    """As it is into a file or a pipe. A terminal gets no escapes."""
+    """As it is into a file or a pipe, in UTF-8 whatever the code page. A terminal gets no escapes."""
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+        sys.stdout.reconfigure(encoding="utf-8")
     lines = text.removesuffix("\n").split("\n")
     say(*map(printable, lines) if sys.stdout.isatty() else lines)
 

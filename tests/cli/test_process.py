@@ -29,6 +29,12 @@ def test_a_solvers_log_stays_out_of_the_json(folder):
     assert "Clarabel" in done.stderr
 
 
+def test_redirected_csv_is_utf_8_whatever_the_code_page():
+    code = f"from drodsl.cli.text import say_csv; say_csv({'café,量'!a})"
+    environment = {**os.environ, "PYTHONIOENCODING": "cp1252"}
+    assert subprocess.check_output([sys.executable, "-c", code], env=environment) == "café,量\n".encode()
+
+
 def test_a_closed_pipe(folder):
     reader, writer = os.pipe()
     os.close(reader)
