@@ -11,7 +11,7 @@ from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from drodsl import registry
+from drodsl import clock, registry
 from drodsl.alignment import by_position, in_order_of, settled
 from drodsl.ambiguity import Signatures
 from drodsl.check import check
@@ -155,7 +155,8 @@ class Problem:
         request = Request(solver, options or {}, deadline, progress or (lambda _: None), start=self._start)
         outcome = None
         try:
-            result, outcome = self._method.solve(request, self._written)
+            with clock.until(deadline):
+                result, outcome = self._method.solve(request, self._written)
         finally:
             self._show(outcome)
         return replace(result, seconds=time.monotonic() - started, origin=(self.tree, self._instance))

@@ -18,6 +18,9 @@ class Catalog(Protocol):
     def names(self) -> Iterable[str]:
         """In lower case, installed or not."""
 
+    def installed(self) -> Iterable[str]:
+        """One name for each that can run here."""
+
     def solver(self, name: str) -> Solver: ...
 
 
@@ -43,6 +46,15 @@ def registered() -> list[Solver]:
 def installed() -> list[Solver]:
     """The plug-ins that can run here."""
     return [solver for solver in registered() if solver.missing() is None]
+
+
+def listed() -> list[Solver]:
+    """The plug-ins, and the catalogs' solvers that can run here, in order of name."""
+    solvers = {solver.name: solver for solver in registered()}
+    for catalog in _catalogs():
+        with suppress(Exception):
+            solvers = {name: catalog.solver(name) for name in catalog.installed()} | solvers
+    return [solvers[name] for name in sorted(solvers)]
 
 
 def _plug_ins() -> dict[str, EntryPoint]:

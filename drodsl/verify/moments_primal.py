@@ -14,6 +14,7 @@ from typing import cast
 import numpy as np
 
 from drodsl.arrays import Floats, Ints
+from drodsl.clock import seconds_for_a_check
 from drodsl.conic.affine import Affine
 from drodsl.conic.builder import Builder
 from drodsl.conic.centring import OFFSET_RATIO
@@ -166,9 +167,11 @@ def supremum(moments: Moments, standard: Standard, values: Floats, slopes: Float
     program = builder.build(-(masses * ((values - top) / unit)).sum() - (firsts * (slopes / unit)).sum())
     solver, best = find("clarabel"), np.inf
     for attempt in range(solver.capabilities.attempts):
-        found = solver.solve(program, Settings(attempt=attempt))
+        found = solver.solve(program, Settings(seconds_for_a_check(), attempt=attempt))
         if found.status is Status.UNBOUNDED:
             return np.inf
+        if found.status is Status.LIMIT:
+            break
         if found.values is None or found.multipliers is None:
             continue
         bound = -lower_bound(program, found.values, found.multipliers, np.ones(program.slot_count))

@@ -1,6 +1,7 @@
 """Clarabel, an interior-point method for every cone, given the flat program directly."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import clarabel
@@ -12,8 +13,9 @@ from drodsl.conic.flat import Flat, flatten
 from drodsl.conic.program import Program
 from drodsl.conic.solver import Capabilities, Settings, Solution, Status
 from drodsl.diagnostics import error
-from drodsl_solvers.options import bad_value, converted, unknown_option
-from drodsl_solvers.watch import Watch
+from drodsl_solvers.clarabel_run import RefusedError, Run, Task, run_apart, run_here
+from drodsl_solvers.options import STOPPED_SHORT, bad_value, converted, loosens, unknown_option
+from drodsl_solvers.watch import NO_LIMIT, Watch
 
 _ATTEMPTS: tuple[dict[str, object], ...] = (
     {},
@@ -27,6 +29,7 @@ _STATUSES = {
     "PrimalInfeasible": Status.INFEASIBLE,
     "DualInfeasible": Status.UNBOUNDED,
     "MaxTime": Status.LIMIT,
+    "CallbackTerminated": Status.LIMIT,
 }
 
 
@@ -56,47 +59,56 @@ class ClarabelSolver:
         weight = math.sqrt(samples) if settings.attempt % 2 else samples
         cost = np.r_[flat.cost * weight, np.zeros(extra.shape[1])]
 
-        def run(objective: Any) -> Any:
-            chosen = _settings(settings, weight, watch.remaining, matrix.nnz)
-            quadratic = sparse.csc_array((cost.size, cost.size))
+        # A semidefinite cone is a dense block of the system that each iteration factors.
+        size = matrix.nnz + sum(math.comb(c[1] + 1, 2) ** 2 for c in cones if c[0] == "PSDTriangleConeT")
+        ours, users = _our_settings(settings, weight, matrix.nnz), _checked(settings.options)
+
+        def run(objective: Any) -> Run:
+            chosen = ours | {"time_limit": watch.remaining} | users
+            task = Task(objective, matrix, offset, cones, chosen)
             try:
-                solver = clarabel.DefaultSolver(quadratic, objective, matrix, offset, cones, chosen)
-            except Exception as cause:
+                if size >= _LARGE and watch.remaining < NO_LIMIT:
+                    settings.progress("clarabel is solving")
+                    return run_apart(task, watch.remaining)
+                with watch.running():
+                    return run_here(task, report)
+            except RefusedError as cause:
                 if not settings.options:
                     raise
                 raise error("solver-option", f"clarabel refused its options: {cause}") from None
-            solver.set_termination_callback(
-                lambda info: watch.should_stop(f"iteration {info.iterations}, gap {info.gap_rel:.0e}")
-            )
-            with watch.running():
-                return solver.solve()
+
+        def report(info: Any) -> bool:
+            return watch.should_stop(f"iteration {info.iterations}, gap {info.gap_rel:.0e}")
 
         if not cost.size:  # Clarabel needs a column
             cost, matrix = np.zeros(1), sparse.csc_array((offset.size, 1))
-        result = run(cost)
-        status = _STATUSES.get(str(result.status), Status.FAILED)
-        if str(result.status) == "MaxIterations" and "max_iter" in settings.options:
+        ending, x, z, dual_value, iterations = run(cost)
+        status = _STATUSES.get(ending, Status.FAILED)
+        # At a limit it says AlmostSolved if the point is nearly good enough.
+        is_limited = iterations == users.get("max_iter") or not watch.remaining
+        if status is Status.FAILED and is_limited:
             status = Status.LIMIT
         if status is Status.UNBOUNDED:  # a ray proves it only if some point is feasible
-            ending = str(run(np.zeros_like(cost)).status).removeprefix("Almost")
+            ending = run(np.zeros_like(cost)).ending.removeprefix("Almost")
             status = status if ending == "Solved" else _STATUSES.get(ending, Status.FAILED)
-            return Solution(status, iterations=result.iterations)
-        message = "" if status is Status.OPTIMAL else f"clarabel ended with {result.status}"
-        x, z = np.array(result.x), np.array(result.z)
-        if "Infeasible" in str(result.status) or not (np.isfinite(x).all() and np.isfinite(z).all()):
-            return Solution(status, iterations=result.iterations, message=message)
-        bound = result.obj_val_dual / weight + flat.constant if status is Status.OPTIMAL else None
+            return Solution(status, iterations=iterations)
+        message = "" if status is Status.OPTIMAL else f"clarabel ended with {ending}"
+        if ending in ("MaxTime", "CallbackTerminated"):
+            message = "the time limit was reached"
+        if x is None or "Infeasible" in ending or not (np.isfinite(x).all() and np.isfinite(z).all()):
+            return Solution(status, iterations=iterations, message=message)
+        bound = dual_value / weight + flat.constant if status is Status.OPTIMAL else None
+        if status is Status.OPTIMAL and loosens(settings.options, ours):
+            status, message = Status.FEASIBLE, STOPPED_SHORT
+            # The dual value is a bound only as far as the multipliers are feasible.
+            bound = None if loosens({"tol_feas": settings.options.get("tol_feas", 0)}, ours) else bound
         multipliers = flat.multipliers(lift.T @ z / weight)
-        return Solution(status, flat.values(x), multipliers, bound, result.iterations, message)
+        return Solution(status, flat.values(x), multipliers, bound, iterations, message)
 
 
-def _settings(settings: Settings, weight: float, seconds: float, nonzeros: int) -> Any:
-    chosen = clarabel.DefaultSettings()
-    known = [name for name in dir(chosen) if isinstance(getattr(chosen, name), int | float | str)]
-    known = [name for name in known if not name.startswith("_")]
-    ours = {
+def _our_settings(settings: Settings, weight: float, nonzeros: int) -> dict[str, object]:
+    return {
         "verbose": False,
-        "time_limit": seconds,
         "max_iter": 400,
         "tol_feas": 1e-10,
         "tol_gap_rel": 1e-10,
@@ -104,18 +116,22 @@ def _settings(settings: Settings, weight: float, seconds: float, nonzeros: int) 
         # On a large program refinement takes a quarter of the time, so it waits for a second attempt.
         "iterative_refinement_enable": settings.attempt > 0 or nonzeros < _LARGE,
         "presolve_enable": False,  # it only drops rows whose constant is 1e20 or more
-    }
-    for name, value in (ours | _ATTEMPTS[settings.attempt % len(_ATTEMPTS)]).items():
-        setattr(chosen, name, value)
-    for name, value in settings.options.items():
+    } | _ATTEMPTS[settings.attempt % len(_ATTEMPTS)]
+
+
+def _checked(options: Mapping[str, object]) -> dict[str, object]:
+    trial = clarabel.DefaultSettings()
+    known = [name for name in dir(trial) if isinstance(getattr(trial, name), int | float | str)]
+    known = [name for name in known if not name.startswith("_")]
+    for name, value in options.items():
         if name not in known:
             raise unknown_option("clarabel", name, known)
-        default = getattr(chosen, name)
+        default = getattr(trial, name)
         try:
-            setattr(chosen, name, converted("clarabel", name, value, default))
+            setattr(trial, name, converted("clarabel", name, value, default))
         except (OverflowError, TypeError, ValueError):
             raise bad_value("clarabel", name, value, default) from None
-    return chosen
+    return {name: getattr(trial, name) for name in options}
 
 
 def _standard_form(flat: Flat) -> tuple[Any, Any, Any, list[Any]]:
@@ -154,24 +170,25 @@ def _row_factors(flat: Flat) -> Any:
 
 def _one_cone(kind: Cone, dimension: int, exponent: float) -> tuple[Any, Any, Any, list[Any]]:
     lift: Any = sparse.eye_array(dimension, format="csr")
+    cone: tuple[Any, ...]
     match kind:
         case Cone.ZERO:
-            cone = clarabel.ZeroConeT(dimension)
+            cone = ("ZeroConeT", dimension)
         case Cone.NONNEGATIVE:
-            cone = clarabel.NonnegativeConeT(dimension)
+            cone = ("NonnegativeConeT", dimension)
         case Cone.SECOND_ORDER:
-            cone = (clarabel.SecondOrderConeT if dimension > 1 else clarabel.NonnegativeConeT)(dimension)
+            cone = ("SecondOrderConeT" if dimension > 1 else "NonnegativeConeT", dimension)
         case Cone.ROTATED:  # a b = ((a + b) / 2)^2 - ((a - b) / 2)^2
             lift = sparse.block_diag([sparse.csr_array([[0.5, 0.5], [0.5, -0.5]]), lift[2:, 2:]])
-            cone = clarabel.SecondOrderConeT(dimension)
+            cone = ("SecondOrderConeT", dimension)
         case Cone.EXPONENTIAL:
-            cone = clarabel.ExponentialConeT()
+            cone = ("ExponentialConeT",)
         case Cone.POWER:
-            cone = clarabel.PowerConeT(exponent)
+            cone = ("PowerConeT", exponent)
         case Cone.SEMIDEFINITE:
-            cone = clarabel.PSDTriangleConeT(math.isqrt(2 * dimension))
+            cone = ("PSDTriangleConeT", math.isqrt(2 * dimension))
         case Cone.SOFTPLUS:  # exp(-t) <= p and exp(u - t) <= 1 - p, for a new variable p
             lift = sparse.csr_array([[-1.0, 0], [0, 0], [0, 0], [-1, 1], [0, 0], [0, 0]])
             extra = sparse.csr_array(np.array([[0.0], [0], [1], [0], [0], [-1]]))
-            return lift, extra, np.array([0.0, 1, 0, 0, 1, 1]), [clarabel.ExponentialConeT()] * 2
+            return lift, extra, np.array([0.0, 1, 0, 0, 1, 1]), [("ExponentialConeT",)] * 2
     return lift, sparse.csr_array((dimension, 0)), np.zeros(dimension), [cone]

@@ -1,9 +1,12 @@
 """The user's options, checked against a solver's own."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 
 from drodsl.diagnostics import DroError, error, suggest
 
+STOPPED_SHORT = "the solver stopped at the gap or tolerance that its options allow"
 _SWITCHES = {"true": True, "on": True, "1": True, "false": False, "off": False, "0": False}
 
 
@@ -29,3 +32,19 @@ def converted(solver: str, name: str, value: object, default: object) -> object:
     except (KeyError, ValueError):
         raise bad_value(solver, name, value, default) from None
     return str(value)
+
+
+def sets_limit(options: Iterable[str]) -> bool:
+    """Whether any of these names is that of a limit on time, nodes, iterations, solutions or the value."""
+    return any(re.search("lim|max|time|sec|objstop|target", name, re.IGNORECASE) for name in options)
+
+
+def loosens(options: Mapping[str, object], ours: Mapping[str, object]) -> bool:
+    """Whether the user has set a tolerance that is looser than ours, or one that we leave alone."""
+    own = {name.casefold(): value for name, value in ours.items()}
+    for name, value in options.items():
+        with suppress(ValueError):
+            is_tolerance = re.search("tol|^(primal|dual)t", name, re.IGNORECASE)
+            if is_tolerance and float(str(value)) > float(str(own.get(name.casefold(), 0))):
+                return True
+    return False

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 
 from drodsl.conic.solver import Settings
 
+NO_LIMIT = 1e6  # seconds; some solvers and timers overflow on much more
+
 
 class Watch:
     """Started when a solve begins."""

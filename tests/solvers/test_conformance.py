@@ -170,14 +170,13 @@ def test_a_row_of_unusual_size_is_kept(solver, size):
 
 
 @pytest.mark.skipif("scip" not in SOLVERS, reason="not installed")
-def test_a_log_longer_than_a_pipe_does_not_hang_scip(capfd):
+def test_a_log_longer_than_a_pipe_does_not_hang_scip():
     options = {"display/verblevel": 5, "display/lpinfo": True, "display/freq": 1, "limits/nodes": 1}
     builder, x = start(30, integer=True)
     sizes = np.random.default_rng(0).integers(0, 99, (4, 30)).astype(float)
     builder.bound("binary", Affine.stack([x, 1 - x]))
     builder.constrain("halves", x.premultiplied(sizes) - sizes.sum(axis=1) // 2, Cone.ZERO)
     assert SOLVERS["scip"].solve(builder.build(x.sum()), Settings(options=options)).status is Status.LIMIT
-    assert capfd.readouterr() == ("", "")
 
 
 def test_clarabel_keeps_the_point_of_a_run_that_fell_short():

@@ -39,6 +39,19 @@ def test_pyomos_own_names_are_found():
     assert registry.find("appsi_highs").capabilities.integers
 
 
+def test_a_catalogs_solver_is_listed_once_it_is_installed(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert "ipopt" not in [solver.name for solver in registry.listed()]
+    (tmp_path / "ipopt").touch(0o755)
+    assert [solver.name for solver in registry.listed()].count("ipopt") == 1
+
+
+def test_cplex_needs_only_its_python_package(monkeypatch, tmp_path):
+    (tmp_path / "cplex.py").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    assert registry.find("cplex").name == "cplex"
+
+
 def test_a_name_is_never_run_as_a_program(monkeypatch, tmp_path):
     program, trace = tmp_path / "mine", tmp_path / "ran"
     program.write_text(f"#!/bin/sh\n: > {trace}\n")

@@ -11,7 +11,7 @@ def command(wants_json: bool) -> None:
     from drodsl import registry
 
     listed, rows = [], [("solver", "installed", "integers", "duals", "takes")]
-    for solver in registry.registered():
+    for solver in registry.listed():
         able, advice = solver.capabilities, solver.missing()
         listed.append(
             {

@@ -1,5 +1,6 @@
 """The solvers that are given a Pyomo model. Pyomo itself is imported only to solve."""
 
+import math
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -7,18 +8,13 @@ from typing import TYPE_CHECKING
 from drodsl.conic.cones import Cone
 from drodsl.conic.program import Program
 from drodsl.conic.scaled import Scaled
-from drodsl.conic.solver import Capabilities, Settings, Solution
+from drodsl.conic.solver import Capabilities, Settings, Solution, Status
 from drodsl.diagnostics import error
-from drodsl_solvers.pyomo.profiles import CURVED, PROFILES, Profile
+from drodsl_solvers.pyomo.profiles import CURVED, MAKERS, PROFILES, Profile
 from drodsl_solvers.watch import Watch
 
 if TYPE_CHECKING:
     from drodsl.emit.pyomo import Written
-
-# Pyomo's other names are wrappers around a second solver, equation solvers, or remote services.
-_LINEAR = ("cplex", "mosek", "xpress", "cuopt")
-# Each with whether it takes integers.
-_NONLINEAR = {"baron": True, "knitro": True, "maingo": True, "conopt": False, "cyipopt": False}
 
 
 class ModelSolver:
@@ -52,19 +48,24 @@ class ModelSolver:
     def _dispatch(self, written: "Written", settings: Settings, watch: Watch) -> Solution:
         from drodsl_solvers.pyomo.dispatch import dispatch
 
-        interface = self._interface()
+        try:
+            interface = self._interface(watch.remaining)
+        except TimeoutError:
+            return Solution(Status.LIMIT, message="the time limit was reached")
         if interface is None and self._profile.interfaces:
             raise error("solver-missing", f"Pyomo cannot run `{self.name}`", help=self._profile.advice)
         return dispatch(self.name, interface, self._profile, written, settings, watch)
 
-    def _interface(self) -> str | None:
+    def _interface(self, seconds: float = math.inf) -> str | None:
         from pyomo.environ import SolverFactory
 
-        from drodsl_solvers.pyomo.mirror import silenced
+        from drodsl_solvers.pyomo.quiet import quietly
 
-        with silenced():
-            # SolverFactory would run a name that it does not know as a program.
-            known = (name for name in self._profile.interfaces if name in SolverFactory)
+        # SolverFactory would run a name that it does not know as a program.
+        known = [name for name in self._profile.interfaces if name in SolverFactory]
+        if not known:
+            return None
+        with quietly(seconds):
             return next((name for name in known if SolverFactory(name).available(False)), None)
 
 
@@ -76,21 +77,21 @@ class PyomoCatalog:
 
         return sorted({*PROFILES, *(name for name in SolverFactory if _maker(name) and name[0] != "_")})
 
+    def installed(self) -> list[str]:
+        return [name for name in PROFILES if ModelSolver(name).missing() is None]
+
     def solver(self, name: str) -> ModelSolver:
         maker = _maker(name) or name
-        if maker in ("highs", name) and maker in PROFILES:
+        # HiGHS is called directly, and Xpress only through the newer of Pyomo's interfaces.
+        if maker in ("highs", "xpress", name) and maker in PROFILES:
             return ModelSolver(maker)
-        if maker in _NONLINEAR:
-            profile = Profile((), "nonlinear programs", "", (CURVED, frozenset()), True, _NONLINEAR[maker])
-        else:
-            profile = PROFILES.get(maker, Profile((), PROFILES["highs"].summary))
-        return ModelSolver(name, replace(profile, interfaces=(name,), is_installed=None))
+        return ModelSolver(name, replace(MAKERS[maker], interfaces=(name,), is_installed=None))
 
 
 def _maker(name: str) -> str | None:
     """The solver behind one of Pyomo's names, such as gurobi for gurobi_direct."""
     stem = name.removeprefix("appsi_").partition("_")[0].removesuffix("ampl")
-    return stem if stem in (*PROFILES, *_LINEAR, *_NONLINEAR) and "persistent" not in name else None
+    return stem if stem in MAKERS and "persistent" not in name else None
 
 
 HighsSolver, GlpkSolver, ScipSolver = (partial(ModelSolver, name) for name in ("highs", "glpk", "scip"))

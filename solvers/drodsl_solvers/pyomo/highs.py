@@ -1,12 +1,14 @@
 """HiGHS as an engine. It keeps its basis from one round of cuts to the next."""
 
+from dataclasses import replace
 from typing import Any
 
 import highspy
 import numpy as np
 
+from drodsl.arrays import Floats
 from drodsl.conic.solver import Settings, Status
-from drodsl_solvers.options import bad_value, converted, unknown_option
+from drodsl_solvers.options import bad_value, converted, loosens, unknown_option
 from drodsl_solvers.pyomo.problem import Answer, Columns, Linear
 from drodsl_solvers.watch import Watch
 
@@ -32,6 +34,8 @@ _STATUSES = {
     "kTimeLimit": Status.LIMIT,
     "kIterationLimit": Status.LIMIT,
     "kSolutionLimit": Status.LIMIT,
+    "kObjectiveTarget": Status.LIMIT,
+    "kObjectiveBound": Status.LIMIT,
     "kInterrupt": Status.LIMIT,
 }
 _INTERIOR_POINT_FROM = 50_000  # nonzeros; with no basis to start from, the simplex method is then slower
@@ -41,10 +45,12 @@ class HighsEngine:
     def __init__(self, constant: float, settings: Settings, watch: Watch) -> None:
         self._highs: Any = highspy.Highs()
         self._watch, self._constant, self._has_basis = watch, constant, False
+        self._matrices: list[Any] = []
         self._chosen = ATTEMPTS[settings.attempt % len(ATTEMPTS)] | dict(settings.options)
         for name, value in (_OPTIONS | self._chosen).items():
             self._set(name, value)
         self.tolerance = float(self._highs.getOptions().primal_feasibility_tolerance)
+        self.is_loose = loosens(settings.options, _OPTIONS)
         self._highs.changeObjectiveOffset(constant)  # the relative gap is measured with it
 
     def _set(self, name: str, value: object) -> None:
@@ -63,8 +69,9 @@ class HighsEngine:
         _require(highs.addVars(new, np.zeros(new), np.zeros(new)))
         starts, columns = matrix.indptr[:-1].astype(np.int32), matrix.indices.astype(np.int32)
         _require(highs.addRows(starts.size, rows.lower, rows.upper, matrix.nnz, starts, columns, matrix.data))
+        self._matrices.append(matrix)
 
-    def solve(self, columns: Columns, gap: float) -> Answer:
+    def solve(self, columns: Columns, gap: float, seconds: float) -> Answer:
         highs, count, is_mip = self._highs, columns.cost.size, bool(columns.integer.any())
         every = np.arange(count, dtype=np.int32)
         _require(highs.changeColsCost(count, every, columns.cost))
@@ -76,21 +83,38 @@ class HighsEngine:
             self._set(name, self._chosen.get(name, value))
         if is_mip:
             self._set("solver", "choose")  # some versions drop integrality under any other choice
-        answer = self._run(is_mip)
+        answer = self._run(is_mip, seconds)
         if answer.status is Status.FAILED and self._has_basis:  # a basis can go bad under close cuts
             highs.clearSolver()
-            answer = self._run(is_mip)
+            answer = self._run(is_mip, min(seconds, self._watch.remaining))
         self._has_basis = answer.status is Status.OPTIMAL and not is_mip
+        if self._has_basis and answer.duals is not None and highs.getNumNz() and highs.getBasis().valid:
+            return replace(answer, duals=self._refined(answer.duals, columns.cost))
         return answer
 
-    def _run(self, is_mip: bool) -> Answer:
+    def _refined(self, duals: Floats, cost: Floats) -> Floats:
+        """One step of iterative refinement. HiGHS updates its duals at each pivot, and loses digits."""
+        reduced, start = cost.copy(), 0
+        for matrix in self._matrices:
+            reduced[: matrix.shape[1]] -= duals[start : (start := start + matrix.shape[0])] @ matrix
+        status, basic = self._highs.getBasicVariables()  # a column's number, or a negative one for a row
+        residual = np.where(basic >= 0, reduced[np.maximum(basic, 0)], 0.0)
+        if status != highspy.HighsStatus.kOk or not (size := np.abs(residual).max()):
+            return duals
+        status, step = self._highs.getBasisTransposeSolve(residual / size)  # it drops small numbers
+        step[-1 - basic[basic < 0]] = 0
+        return duals + size * step if status == highspy.HighsStatus.kOk else duals
+
+    def _run(self, is_mip: bool, seconds: float) -> Answer:
         highs = self._highs
         # HiGHS counts a linear program's time over all runs, and a search's from its own start.
         if "time_limit" not in self._chosen:
-            self._set("time_limit", self._watch.remaining + (0 if is_mip else highs.getRunTime()))
+            self._set("time_limit", seconds + (0 if is_mip else highs.getRunTime()))
         callbacks = [highs.cbMipInterrupt] if is_mip else [highs.cbSimplexInterrupt, highs.cbIpmInterrupt]
         for callback in callbacks:
             callback.subscribe(self._on_node if is_mip else self._on_iteration)
+        if "threads" in self._chosen:  # HiGHS keeps the threads of its first run until told otherwise
+            highs.resetGlobalScheduler(True)
         try:
             with self._watch.running():
                 highs.run()
@@ -103,7 +127,9 @@ class HighsEngine:
         message = "" if status is Status.OPTIMAL else f"highs ended with: {highs.modelStatusToString(ending)}"
         if status is Status.LIMIT and not self._watch.remaining:
             message = "the time limit was reached"
-        bound = info.mip_dual_bound - self._constant if is_mip and status is not Status.FAILED else -np.inf
+        has_searched = is_mip and info.mip_node_count >= 0  # not so under the option `solve_relaxation`
+        has_bound = has_searched and status is not Status.FAILED
+        bound = info.mip_dual_bound - self._constant if has_bound else -np.inf
         if ending.name == "kModelEmpty":
             return Answer(status, np.zeros(0), 0.0, 0.0, np.zeros(highs.getNumRow()))
         if status in (Status.INFEASIBLE, Status.UNBOUNDED):
@@ -112,7 +138,8 @@ class HighsEngine:
         if not solution.value_valid or (status is Status.LIMIT and not is_feasible):
             return Answer(status, bound=bound, iterations=iterations, message=message)
         value = info.objective_function_value - self._constant
-        bound = value if status is Status.OPTIMAL and not is_mip else bound
+        if status is Status.OPTIMAL and not has_searched and not self.is_loose:
+            bound = value
         duals = np.array(solution.row_dual) if solution.dual_valid and not is_mip else None
         return Answer(status, np.array(solution.col_value), value, bound, duals, iterations, message)
 

@@ -3,15 +3,17 @@
 import re
 import subprocess
 from collections.abc import Mapping
-
-from pyomo.common.tee import capture_output
+from contextlib import suppress
 
 from drodsl_solvers.options import bad_value, converted, unknown_option
+from drodsl_solvers.pyomo.quiet import quietly
 
 
 def checked_options(solver: str, options: Mapping[str, object]) -> dict[str, object]:
+    if solver == "cplex":  # Pyomo's short name would lose to our setting of the long one
+        options = {"mip_tolerances_mipgap" if k == "mipgap" else k: v for k, v in options.items()}
     if not options or solver not in ("glpk", "scip", "gurobi"):
-        return dict(options)
+        return {name: _number_or_text(value) for name, value in options.items()}
     defaults = {"glpk": _glpk, "scip": _scip, "gurobi": _gurobi}[solver]()
     if not defaults:
         return dict(options)
@@ -27,6 +29,14 @@ def checked_options(solver: str, options: Mapping[str, object]) -> dict[str, obj
     if solver == "scip":
         _try_on_scip(checked, defaults)
     return checked
+
+
+def _number_or_text(value: object) -> object:
+    """From the command line a number comes as text, which some solvers refuse."""
+    for kind in (int, float) if isinstance(value, str) else ():
+        with suppress(ValueError):
+            return kind(str(value))
+    return value
 
 
 def _glpk() -> dict[str, object]:
@@ -45,7 +55,7 @@ def _try_on_scip(options: Mapping[str, object], defaults: Mapping[str, object]) 
     from pyscipopt import Model
 
     for name, value in options.items():
-        with capture_output(capture_fd=True):
+        with quietly():
             try:
                 Model().setParam(name, value)
             except (OverflowError, TypeError, ValueError):

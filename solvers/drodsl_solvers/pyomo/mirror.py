@@ -1,16 +1,11 @@
 """Any solver that Pyomo drives, as an engine. It solves a well-scaled copy, never the user's own model."""
 
-import logging
 import math
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from subprocess import TimeoutExpired
 from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
-from pyomo.common import tee
-from pyomo.common.enums import CaptureOutputMode
 from pyomo.core.expr import replace_expressions
 from scipy import sparse
 
@@ -19,44 +14,13 @@ from drodsl.conic.cones import Cone
 from drodsl.conic.solver import Settings, Status
 from drodsl.diagnostics import error
 from drodsl.emit.pyomo.expressions import collector_paused, cone_relations, relations, sums
+from drodsl_solvers.options import loosens, sets_limit
+from drodsl_solvers.pyomo.endings import ending, log_of
 from drodsl_solvers.pyomo.known_options import checked_options
 from drodsl_solvers.pyomo.problem import Answer, Columns, Linear, Problem
 from drodsl_solvers.pyomo.profiles import Profile
-from drodsl_solvers.watch import Watch
-
-_STATUSES = {
-    **dict.fromkeys(("optimal", "locallyOptimal", "globallyOptimal"), Status.OPTIMAL),
-    "infeasible": Status.INFEASIBLE,
-    **dict.fromkeys(("unbounded", "infeasibleOrUnbounded"), Status.UNBOUNDED),
-    **dict.fromkeys(("maxTimeLimit", "maxIterations", "maxEvaluations", "feasible"), Status.LIMIT),
-}
-# Where Pyomo reports no outcome, GLPK's log has one.
-_LOGGED = {
-    "TIME LIMIT EXCEEDED": Status.LIMIT,
-    "HAS UNBOUNDED": Status.UNBOUNDED,
-    "HAS NO DUAL FEASIBLE": Status.UNBOUNDED,
-    "HAS NO PRIMAL FEASIBLE": Status.INFEASIBLE,
-    "HAS NO INTEGER FEASIBLE": Status.INFEASIBLE,
-}
-
-
-@contextmanager
-def silenced() -> Iterator[None]:
-    """Discards Pyomo's log and whatever a solver prints.
-
-    Pyomo would catch a solver's output in a pipe that a Python thread empties. SCIP keeps that thread
-    from running, and so would hang for good once the pipe was full.
-    """
-    logger = logging.getLogger("pyomo")
-    level, capture = logger.level, tee.OVERRIDE_CAPTURE_OUTPUT
-    tee.OVERRIDE_CAPTURE_OUTPUT = CaptureOutputMode.DISABLE_FD_CAPTURE
-    logger.setLevel(logging.CRITICAL + 1)
-    try:
-        with tee.redirect_fd(1, synchronize=False), tee.redirect_fd(2, synchronize=False):
-            yield
-    finally:
-        logger.setLevel(level)
-        tee.OVERRIDE_CAPTURE_OUTPUT = capture
+from drodsl_solvers.pyomo.quiet import quietly
+from drodsl_solvers.watch import NO_LIMIT, Watch
 
 
 class MirrorEngine:
@@ -72,8 +36,8 @@ class MirrorEngine:
     ) -> None:
         self._name, self._interface, self._profile, self._problem = name, interface, profile, problem
         self._watch, self._progress = watch, settings.progress
-        self._options = checked_options(name, settings.options)
-        self._is_first = True
+        self._options = checked_options(profile.maker, settings.options)
+        self._is_first, self.is_loose = True, loosens(self._options, profile.options)
         self.tolerance = profile.tolerance / profile.sharpness
         self._model = model = pyo.ConcreteModel()
         model.x, model.rows, model.objective = pyo.VarList(), pyo.ConstraintList(), pyo.Objective(expr=0)
@@ -113,7 +77,7 @@ class MirrorEngine:
             stated = relations(sums(rows.matrix * factor, self._x), rows.lower * factor, rows.upper * factor)
             self._rows += [self._model.rows.add(r) if s else None for r, s in zip(stated, says, strict=True)]
 
-    def solve(self, columns: Columns, gap: float) -> Answer:
+    def solve(self, columns: Columns, gap: float, seconds: float) -> Answer:
         model, is_mip = self._model, bool(columns.integer.any())
         sides = zip(self._x, columns.lower.tolist(), columns.upper.tolist(), columns.integer, strict=True)
         for x, lower, upper, integer in sides:
@@ -122,61 +86,67 @@ class MirrorEngine:
         (linear,) = sums(sparse.csr_array(columns.cost[None]), self._x)
         model.objective = linear + (0.0 if is_search_for_any_point else self._curved) + self._problem.constant
         model.del_component("dual")
-        if self._profile.duals and not is_mip:
+        wants_duals, has_rows = self._profile.duals and not is_mip, any(row is not None for row in self._rows)
+        if wants_duals and has_rows:
             model.dual = pyo.Suffix(direction=pyo.Suffix.IMPORT)
         self._progress(f"{self._name} is solving {len(model.rows)} constraints")
 
-        with silenced():
-            solver = pyo.SolverFactory(self._interface)
-            try:
-                results = self._call(solver, gap, is_mip)
-            except Exception as cause:
-                return self._failure(cause, _log(solver))
-        log, self._is_first = _log(solver), False
+        solver = None
+        try:
+            with quietly(self._watch.remaining):
+                solver = pyo.SolverFactory(self._interface)
+                results = self._call(solver, gap, is_mip, min(seconds, self._watch.remaining))
+                ended, point = ending(self._profile.maker, solver, results), self._load(results, columns)
+        except (TimeoutError, TimeoutExpired):
+            return Answer(Status.LIMIT, message="the time limit was reached")
+        except Exception as cause:
+            return self._failure(cause, log_of(solver))
+        self._is_first = False
         for name in self._options:
-            if f"No match for {name}" in log:  # CBC goes on without it
+            if f"No match for {name}" in log_of(solver):  # CBC goes on without it
                 raise error("solver-option", f"{self._name} has no option `{name}`")
-        ending = str(results.solver.termination_condition)
-        if ending in ("userInterrupt", "resourceInterrupt"):
-            raise KeyboardInterrupt
-        status = _STATUSES.get(ending) or next((s for t, s in _LOGGED.items() if t in log), Status.FAILED)
-        users_limits = [name for name in self._options if re.search("limit|max", name, re.IGNORECASE)]
-        if ending == "maxIterations" and self._watch.remaining and not users_limits:
-            status = Status.FAILED  # the limit is not the user's
-        message = "" if status is Status.OPTIMAL else f"{self._name} ended with: {ending}"
-        bound = _number(results.problem.lower_bound) - self._problem.constant
+        # Pyomo has no name for the end at some limits, and some limits on iterations are not the user's.
+        status, is_limited = ended.status, sets_limit(self._options)
+        if status is None or (ended.words == "maxIterations" and self._watch.remaining):
+            status = Status.LIMIT if is_limited or not self._watch.remaining else Status.FAILED
         if status in (Status.INFEASIBLE, Status.UNBOUNDED):
             return Answer(status)
-        point = self._load(results, columns)
+        message = "" if status is Status.OPTIMAL else f"{self._name} ended with: {ended.words}"
+        if status is Status.LIMIT and not self._watch.remaining:
+            message = "the time limit was reached"
+        # Only a search keeps a bound. Elsewhere Pyomo reports the value of the last point, or an old number.
+        is_convex = not is_mip and not self._problem.extras.any
+        has_searched = self._profile.integers and not (is_convex and self._profile.duals)
+        has_bound = has_searched and status is not Status.FAILED
+        bound = ended.bound - self._problem.constant if has_bound else -np.inf
         if point is None:
             status = Status.FAILED if status is Status.OPTIMAL else status
-            return Answer(status, bound=bound if status is Status.LIMIT else -np.inf, message=message)
+            return Answer(status, bound=bound, message=message)
         value = float(pyo.value(model.objective)) - self._problem.constant
-        if status is Status.OPTIMAL:
-            is_convex = not is_mip and not self._problem.extras.any
-            closed_our_gap = not self._profile.final_bound and not self._options
-            if is_convex or closed_our_gap or (self._profile.integers and not np.isfinite(bound)):
-                bound = value
-            elif not self._profile.integers:
-                bound, message = -np.inf, f"{self._name} finds a local optimum of nonlinear additions"
-        bound = min(bound, value)
+        if status is Status.OPTIMAL and not np.isfinite(bound):
+            if not (is_convex or self._profile.integers):
+                message = f"{self._name} finds a local optimum of nonlinear additions"
+            elif not (self._options if has_searched else self.is_loose):
+                bound = value  # which is what the solver means by optimal
         duals = None
-        if hasattr(model, "dual") and (len(model.dual) or not any(row is not None for row in self._rows)):
+        if wants_duals and (not has_rows or len(model.dual)):
             duals = np.array([0.0 if row is None else model.dual.get(row, 0.0) for row in self._rows])
         return Answer(status, point, value, bound, duals, 1, message)
 
-    def _call(self, solver: Any, gap: float, is_mip: bool) -> Any:
-        profile, seconds = self._profile, self._watch.remaining
+    def _call(self, solver: Any, gap: float, is_mip: bool, seconds: float) -> Any:
+        profile = self._profile
         options, arguments = dict(profile.options), {}
         if not self._problem.extras.any:
             options |= profile.cone_options
             options |= {} if is_mip else profile.continuous_options
         if profile.gap_option:
             options[profile.gap_option] = gap
-        if seconds < 1e6 and profile.time_option:
+        if seconds < NO_LIMIT and profile.time_option:
             options[profile.time_option] = math.ceil(seconds) if profile.whole_seconds else max(seconds, 1e-3)
-        elif seconds < 1e6:
+        elif seconds < NO_LIMIT:
             arguments["timelimit"] = math.ceil(seconds)
+        given = {name.casefold() for name in self._options}
+        options = {name: value for name, value in options.items() if name.casefold() not in given}
         for name, value in (options | self._options).items():
             solver.options[name] = value
         return solver.solve(self._model, load_solutions=False, **arguments)
@@ -194,13 +164,14 @@ class MirrorEngine:
 
     def _load(self, results: Any, columns: Columns) -> Floats | None:
         """A variable that no row holds gets the value nearest to zero."""
-        if not len(results.solution) or str(results.solution(0).status) in ("infeasible", "other", "unknown"):
+        if not len(results.solution) or str(results.solution(0).status) in ("infeasible", "other"):
             return None
         results.solver.status = pyo.SolverStatus.ok  # Pyomo would not load the point of a stopped solver
         for x in self._x:
             x.set_value(None)
-        with silenced():
-            self._model.solutions.load_from(results)
+        self._model.solutions.load_from(results)
+        if self._x and all(x.value is None for x in self._x):
+            return None
         point: Floats = np.array([x.value or 0.0 for x in self._x])
         if not np.isfinite(point).all():
             return None
@@ -216,15 +187,3 @@ def _with_roots(cone: Cone, exponent: float, entries: list[Any]) -> list[Any]:
     if cone is Cone.SECOND_ORDER and len(entries) > 1:
         return [pyo.sqrt(sum(u**2 for u in entries[1:])) <= entries[0]]
     return cone_relations(cone, exponent, entries)
-
-
-def _number(reported: Any) -> float:
-    """Pyomo leaves a missing bound as None, as text, or as an object of its own."""
-    try:
-        return float(reported) if math.isfinite(float(reported)) else -math.inf
-    except (TypeError, ValueError):
-        return -math.inf
-
-
-def _log(solver: Any) -> str:
-    return getattr(solver, "_log", None) or ""

@@ -103,7 +103,10 @@ class Problem:
 
 @dataclass(frozen=True, eq=False)
 class Answer:
-    """UNBOUNDED and INFEASIBLE may each stand for the other, unless the cost is zero."""
+    """UNBOUNDED and INFEASIBLE may each stand for the other, unless the cost is zero.
+
+    An engine's OPTIMAL says only that it stopped normally. `bound` says how near the optimum that was.
+    """
 
     status: Status
     point: Floats | None = None
@@ -121,7 +124,11 @@ class Engine(Protocol):
     def tolerance(self) -> float:
         """How far it may violate a cut."""
 
+    @property
+    def is_loose(self) -> bool:
+        """Whether the user has loosened a tolerance."""
+
     def add(self, rows: Linear) -> None: ...
 
-    def solve(self, columns: Columns, gap: float) -> Answer:
+    def solve(self, columns: Columns, gap: float, seconds: float) -> Answer:
         """`gap` is the absolute gap at which a search over integers may stop."""

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from importlib.util import find_spec
 
 from drodsl.conic.cones import Cone
@@ -13,6 +14,7 @@ CURVED = QUADRATIC | {Cone.SOFTPLUS, Cone.EXPONENTIAL, Cone.POWER}
 
 @dataclass(frozen=True)
 class Profile:
+    maker: str
     interfaces: tuple[str, ...]  # Pyomo's names for it; the first that is available is used
     summary: str
     advice: str = ""  # what to install
@@ -21,7 +23,6 @@ class Profile:
     integers: bool = True
     ordered_sets: bool = False
     duals: bool = True
-    final_bound: bool = True  # whether the bound that Pyomo reads is that at the end of a search
     options: Mapping[str, object] = field(default_factory=dict)
     cone_options: Mapping[str, object] = field(default_factory=dict)  # if nothing else is nonlinear
     continuous_options: Mapping[str, object] = field(default_factory=dict)  # if nothing is integer either
@@ -39,9 +40,10 @@ class Profile:
 
 
 _BY_CUTS = "linear and integer programs, and cones by cuts"
-PROFILES = {
-    "highs": Profile((), _BY_CUTS, is_installed=lambda: find_spec("highspy")),
-    "glpk": Profile(
+_TESTED = (
+    Profile("highs", (), _BY_CUTS, is_installed=lambda: find_spec("highspy")),
+    Profile(
+        "glpk",
         ("glpk",),
         _BY_CUTS,
         "install GLPK, so that `glpsol` is on the PATH (Debian: `apt install glpk-utils`)",
@@ -50,17 +52,26 @@ PROFILES = {
         whole_seconds=True,
         is_installed=lambda: shutil.which("glpsol"),
     ),
-    "cbc": Profile(
+    Profile(
+        "cbc",
         ("cbc",),
         _BY_CUTS,
         "install CBC, so that `cbc` is on the PATH (Debian: `apt install coinor-cbc`)",
         ordered_sets=True,
-        options={"primalT": 1e-9, "dualT": 1e-9, "integerT": 1e-9, "ratio": 1e-7, "increment": 0},
-        final_bound=False,
+        options={
+            "primalT": 1e-9,
+            "dualT": 1e-9,
+            "integerT": 1e-9,
+            "ratio": 1e-7,
+            "increment": 0,
+            "timeMode": "elapsed",
+        },
         time_option="sec",
         tolerance=1e-9,
+        is_installed=lambda: shutil.which("cbc"),
     ),
-    "scip": Profile(
+    Profile(
+        "scip",
         ("scip_direct",),
         "integer and nonlinear programs; gives no multipliers",
         'pip install ".[scip]" in the drodsl folder, or pip install pyscipopt',
@@ -78,7 +89,8 @@ PROFILES = {
         tolerance=1e-9,
         is_installed=lambda: find_spec("pyscipopt"),
     ),
-    "gurobi": Profile(
+    Profile(
+        "gurobi",
         ("gurobi_direct", "gurobi"),
         _BY_CUTS,
         "pip install gurobipy",
@@ -96,8 +108,48 @@ PROFILES = {
         time_option="TimeLimit",
         gap_option="MIPGapAbs",
         tolerance=1e-9,
+        is_installed=lambda: find_spec("gurobipy") or shutil.which("gurobi_cl"),
     ),
-    "ipopt": Profile(
+    Profile(
+        "cplex",
+        ("cplex_direct", "cplex"),
+        _BY_CUTS,
+        "pip install cplex",
+        ordered_sets=True,
+        options={
+            "simplex_tolerances_feasibility": 1e-9,
+            "simplex_tolerances_optimality": 1e-9,
+            "mip_tolerances_integrality": 1e-9,
+            "mip_tolerances_mipgap": 1e-7,
+        },
+        time_option="timelimit",
+        gap_option="mip_tolerances_absmipgap",
+        tolerance=1e-9,
+        is_installed=lambda: find_spec("cplex") or shutil.which("cplex"),
+    ),
+    Profile(
+        "xpress",
+        ("xpress_direct_v2",),
+        _BY_CUTS,
+        "pip install xpress",
+        ordered_sets=True,
+        options={
+            "outputlog": 0,
+            "feastol": 1e-9,
+            "optimalitytol": 1e-9,
+            "miptol": 1e-9,
+            "miprelstop": 1e-7,
+            # By default it passes over a point that is only a little better than the best so far.
+            "miprelcutoff": 0.0,
+            "mipaddcutoff": 0.0,
+        },
+        time_option="timelimit",
+        gap_option="mipabsstop",
+        tolerance=1e-9,
+        is_installed=lambda: find_spec("xpress"),
+    ),
+    Profile(
+        "ipopt",
         ("ipopt",),
         "continuous nonlinear programs",
         "install Ipopt, so that `ipopt` is on the PATH (conda-forge: `ipopt`)",
@@ -107,5 +159,22 @@ PROFILES = {
         options={"tol": 1e-10, "bound_relax_factor": 0.0},
         time_option="max_cpu_time",
         tolerance=1e-9,
+        is_installed=lambda: shutil.which("ipopt"),
     ),
-}
+)
+PROFILES = {profile.maker: profile for profile in _TESTED}
+
+# These keep their own tolerances. Pyomo's other names are wrappers, equation solvers, or remote services.
+_NONLINEAR = partial(
+    Profile, interfaces=(), summary="nonlinear programs", native=(CURVED, frozenset()), nonlinear=True
+)
+_UNTESTED = (
+    Profile("mosek", (), _BY_CUTS, time_option="dparam.optimizer_max_time"),
+    Profile("cuopt", (), _BY_CUTS, time_option="time_limit"),
+    _NONLINEAR("baron", time_option="MaxTime"),
+    _NONLINEAR("knitro"),
+    _NONLINEAR("maingo"),
+    _NONLINEAR("conopt", integers=False),
+    _NONLINEAR("cyipopt", integers=False),
+)
+MAKERS = PROFILES | {profile.maker: profile for profile in _UNTESTED}

@@ -7,6 +7,7 @@ import numpy as np
 from drodsl.arrays import Floats
 from drodsl.conic.cones import Cone
 from drodsl.conic.solver import Settings, Status
+from drodsl_solvers.options import STOPPED_SHORT, sets_limit
 from drodsl_solvers.pyomo.cuts import CUTS, Cuts
 from drodsl_solvers.pyomo.problem import Answer, Columns, Engine, Linear, Problem
 from drodsl_solvers.watch import Watch
@@ -14,6 +15,9 @@ from drodsl_solvers.watch import Watch
 _GAP = 1e-7
 _GUESSED_PRICE = 30.0
 _ROUNDS = 500
+_IDLE_ROUNDS = 30  # in a row, in which the bound does not rise and the violation does not halve
+# A convex solve that takes this many seconds, and this many more for each nonzero, is going round in circles.
+_PATIENCE, _PATIENCE_PER_NONZERO = 20.0, 0.01
 _BOXES = (1e2, 1e4, 1e6, 1e8)
 _STALLED_VIOLATION = 1e-6  # when no cut can move the point, a smaller violation is left to the certificate
 
@@ -35,16 +39,18 @@ class Refiner:
         self._strictness = 10.0**settings.attempt
         self._cuts: list[Cuts] = []
         self._native = [CUTS[cones.cone](cones, 0) for cones in problem.cones if cones.cone in native]
-        self._rounds = self._iterations = 0
+        self._rounds = self._iterations = self._nonzeros = 0
+        self._has_options = bool(settings.options)
+        self._is_limited = settings.time_limit is not None or sets_limit(settings.options)
         width = own = problem.columns.cost.size
         for cones in problem.cones:
             if cones.cone not in native:
                 self._cuts.append(CUTS[cones.cone](cones, width))
                 width += self._cuts[-1].new_columns
         self._columns = problem.columns.widened(width - own)
-        engine.add(problem.rows)
+        self._add(problem.rows)
         if self._cuts:
-            engine.add(Linear.stack([seed for cuts in self._cuts for seed in cuts.seeds(width)]))
+            self._add(Linear.stack([seed for cuts in self._cuts for seed in cuts.seeds(width)]))
 
     def solve(self) -> Answer:
         columns, rows = self._columns, self._problem.rows
@@ -55,12 +61,23 @@ class Refiner:
         answer = self._search(columns) if columns.integer.any() else self._converge(columns)
         if answer.status in (Status.INFEASIBLE, Status.UNBOUNDED):
             answer = self._without_optimum(answer)
+        if answer.status is Status.OPTIMAL and self._is_short(answer) and not columns.integer.any():
+            answer = replace(answer, status=Status.FEASIBLE, message=STOPPED_SHORT)
         if answer.status is Status.OPTIMAL and answer.point is not None:
             # A tolerance of 1e-9 on |u|^2 <= t^2 allows an error of 3e-5 near the tip.
             worst = max((_violations(cuts, answer.point)[1].max() for cuts in self._native), default=0)
             if worst > _GAP:
                 answer = replace(answer, status=Status.FAILED, message=f"a cone is missed by {worst:.0e}")
         return replace(answer, iterations=self._rounds if self._cuts else self._iterations)
+
+    def _add(self, rows: Linear) -> None:
+        self._engine.add(rows)
+        self._nonzeros += rows.matrix.nnz
+
+    def _is_short(self, answer: Answer) -> bool:
+        """Whether the user's options let the engine stop short of the optimum."""
+        is_open = np.isfinite(answer.bound) and answer.value - answer.bound > 3 * self._gap(answer.value)
+        return self._engine.is_loose or (self._has_options and is_open)
 
     def _gap(self, value: float) -> float:
         """The absolute gap that counts as closed."""
@@ -69,25 +86,39 @@ class Refiner:
     def _run(self, columns: Columns) -> Answer:
         if not self._watch.remaining:
             return Answer(Status.LIMIT, message="the time limit was reached")
-        answer = self._engine.solve(columns, _GAP * self._floor)
+        # A search over integers or nonlinear additions may rightly take any time. One with cones given
+        # as such may branch for ever, and cuts take over when it fails.
+        is_search = self._problem.extras.any or (columns.integer.any() and not self._native)
+        patience = (
+            np.inf if is_search or self._is_limited else _PATIENCE + _PATIENCE_PER_NONZERO * self._nonzeros
+        )
+        answer = self._engine.solve(columns, _GAP * self._floor, min(self._watch.remaining, patience))
+        if answer.status is Status.LIMIT and np.isfinite(patience):
+            answer = replace(answer, status=Status.FAILED, message=f"it did not finish in {patience:.0f} s")
         self._rounds += 1
         self._iterations += answer.iterations
         return answer
 
     def _converge(self, columns: Columns) -> Answer:
         """Solves over continuous columns, cutting until the point lies in every cone."""
-        last = Answer(Status.LIMIT)
+        last, highest, least, idle = Answer(Status.LIMIT), -np.inf, np.inf, 0
         for _ in range(_ROUNDS):
             answer = self._run(columns)
             if not self._cuts or answer.status in (Status.INFEASIBLE, Status.UNBOUNDED):
                 return answer
             if answer.status is not Status.OPTIMAL or answer.point is None:
                 return replace(last, status=answer.status, message=answer.message)
-            violation, added = self._cut(answer, stuck=np.array_equal(answer.point, last.point))  # type: ignore[arg-type]
+            stuck = idle >= _IDLE_ROUNDS or (
+                last.point is not None and np.array_equal(answer.point, last.point)
+            )
+            violation, added = self._cut(answer, stuck)
+            idle += 1
+            if answer.value > highest + self._gap(answer.value) or violation < least / 2:
+                highest, least, idle = max(highest, answer.value), min(least, violation), 0
             objective = (answer.value + self._problem.constant) / self._weight
             self._progress(f"round {self._rounds}, bound {objective:.6g}, cone violation {violation:.0e}")
             if not added:
-                if violation <= _STALLED_VIOLATION:
+                if violation <= _STALLED_VIOLATION or self._engine.is_loose:
                     return answer
                 return replace(answer, status=Status.FAILED, message=f"the cuts stalled at {violation:.0e}")
             last = answer
@@ -112,7 +143,7 @@ class Refiner:
                 for cuts, share, price in zip(self._cuts, relative, costs, strict=True)
             ]
         )
-        self._engine.add(found)
+        self._add(found)
         return worst, found.lower.size
 
     def _prices(self, answer: Answer) -> list[Floats]:
@@ -128,6 +159,7 @@ class Refiner:
 
     def _search(self, columns: Columns) -> Answer:
         """Alternates between choosing the integers under the cuts so far, and solving the rest exactly."""
+        bound = -np.inf
         # The continuous relaxation gathers cuts cheaply, and spares a search that has no bound.
         if self._cuts or (self._native and not self._problem.extras.any):
             root = self._converge(columns.relaxed())
@@ -135,8 +167,9 @@ class Refiner:
                 return Answer(root.status, message=root.message)
             if root.status is Status.LIMIT:
                 return Answer(root.status, bound=root.bound, message=root.message)
-        best, bound, seen = Answer(Status.FAILED), -np.inf, set()
-        while True:
+            bound = root.bound
+        best, seen = Answer(Status.FAILED), set()
+        for _ in range(_ROUNDS):
             master = self._run(columns)
             bound = max(bound, master.bound)
             if master.point is None:
@@ -150,34 +183,46 @@ class Refiner:
             if candidate is not None and candidate.value < best.value:
                 point = np.where(columns.integer, fixed.lower, candidate.point)  # type: ignore[arg-type]
                 best = replace(candidate, point=point, duals=None)
-            best = replace(best, bound=min(bound, best.value))
+            best = replace(best, bound=bound)
             # The engine's gap and that of the cuts add up.
-            if best.point is not None and best.value - bound <= 3 * self._gap(best.value):
+            slack = 3 * self._gap(master.value)
+            if bound > best.value + 10 * slack:
+                return replace(best, status=Status.FAILED, message="its bound contradicts a feasible point")
+            if best.value - bound <= slack:
                 return replace(best, status=Status.OPTIMAL, message="")
             if master.status is not Status.OPTIMAL:
                 return replace(best, status=master.status, message=master.message)
-            if choice in seen or not self._cuts:
-                status = Status.FAILED if self._watch.remaining else Status.LIMIT
-                return replace(best, status=status, message="the search over integers left a gap")
+            is_last = choice in seen or not self._cuts
+            if (
+                best.point is not None
+                and self._has_options
+                and (is_last or best.value - master.value <= slack)
+            ):
+                return replace(best, status=Status.FEASIBLE, message=STOPPED_SHORT)
+            if is_last:
+                break
             seen.add(choice)
             self._progress(
                 f"{len(seen)} choices of the integers, gap {(best.value - bound) / self._weight:.0e}"
             )
+        status = Status.FAILED if self._watch.remaining else Status.LIMIT
+        return replace(best, status=status, message="the search over integers left a gap")
 
     def _candidate(self, master: Answer, fixed: Columns) -> Answer | None:
         """The best point with the master's integers, rounded: a large coefficient magnifies their error."""
-        violation, _ = self._cut(master)
+        (violation, _), whole = self._cut(master), self._columns.integer
         exact = self._converge(fixed)
         if exact.status is Status.OPTIMAL:
             return exact
-        return master if violation <= _GAP and exact.status is not Status.INFEASIBLE else None
+        is_whole = np.allclose(master.point[whole], fixed.lower[whole], rtol=0, atol=1e-4)  # type: ignore[index]
+        return master if is_whole and violation <= _GAP and exact.status is not Status.INFEASIBLE else None
 
     def _without_optimum(self, claim: Answer) -> Answer:
         """Solvers confuse infeasible with unbounded, and cuts may allow a ray that the cones do not."""
         columns = self._columns
         solve = self._search if columns.integer.any() else self._converge
         anywhere = solve(replace(columns, cost=np.zeros_like(columns.cost)))
-        if anywhere.status is not Status.OPTIMAL or anywhere.point is None:
+        if anywhere.status not in (Status.OPTIMAL, Status.FEASIBLE) or anywhere.point is None:
             status = Status.INFEASIBLE if anywhere.status is Status.UNBOUNDED else anywhere.status
             return Answer(status, message=anywhere.message)
         if not self._cuts and claim.status is Status.UNBOUNDED:
