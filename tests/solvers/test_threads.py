@@ -9,6 +9,7 @@ import pytest
 
 from drodsl import registry
 from drodsl.conic.solver import Settings, Status
+from drodsl.diagnostics import DroError
 from drodsl_solvers.pyomo.quiet import quietly
 from solvers.cases import CASES
 
@@ -24,6 +25,14 @@ def test_solves_in_a_pool_are_right_and_the_process_still_prints(name, capfd):
     os.write(1, b"out")
     os.write(2, b"err")
     assert capfd.readouterr() == ("out", "err")
+
+
+def test_scips_errors_are_hidden_in_a_thread_too(capfd):
+    pytest.importorskip("pyscipopt")
+    settings = Settings(options={"limits/nodes": -7})
+    with ThreadPoolExecutor(1) as pool, pytest.raises(DroError, match="limits/nodes"):
+        pool.submit(registry.find("scip").solve, CASES["linear"]().program, settings).result()
+    assert capfd.readouterr() == ("", "")
 
 
 def test_while_one_thread_solves_another_prints_and_keeps_its_own_time_limit(capfd):

@@ -36,6 +36,7 @@ class MirrorEngine:
     ) -> None:
         self._name, self._interface, self._profile, self._problem = name, interface, profile, problem
         self._watch, self._progress = watch, settings.progress
+        profile.prepare()
         self._options = checked_options(profile.maker, settings.options)
         self._is_first, self.is_loose = True, loosens(self._options, profile.options)
         self.tolerance = profile.tolerance / profile.sharpness

@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from importlib.util import find_spec
 
 from drodsl.conic.cones import Cone
@@ -31,12 +31,21 @@ class Profile:
     whole_seconds: bool = False
     gap_option: str | None = None  # the absolute gap of a search
     tolerance: float = 1e-7  # by how much it may violate a row
+    prepare: Callable[[], None] = lambda: None  # called before it is used
     is_installed: Callable[[], object] | None = None  # a check that need not import Pyomo
 
     @property
     def sharpness(self) -> float:
         """Cuts are multiplied by this, which brings the tolerance on them down to 1e-9."""
         return max(self.tolerance / 1e-9, 1.0)
+
+
+@cache
+def _route_scip_errors() -> None:
+    """To Python's standard error, where one thread's lines can be told from another's."""
+    from pyscipopt import Model
+
+    Model().redirectOutput()
 
 
 _BY_CUTS = "linear and integer programs, and cones by cuts"
@@ -87,6 +96,7 @@ _TESTED = (
         time_option="limits/time",
         gap_option="limits/absgap",
         tolerance=1e-9,
+        prepare=_route_scip_errors,
         is_installed=lambda: find_spec("pyscipopt"),
     ),
     Profile(
