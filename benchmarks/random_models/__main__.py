@@ -23,9 +23,12 @@ def main(count, first, jobs, show):
         verdict = judge(show, print)
         print(verdict.kind, verdict.reason)
         sys.exit(verdict.kind in ("failed", "false"))
-    verdicts = pd.DataFrame(Parallel(jobs)(delayed(judge)(seed) for seed in range(first, first + count)))
-    for verdict in verdicts[verdicts["reason"] != ""].sort_values(["kind", "seed"]).itertuples():
-        print(f"{verdict.kind} {verdict.seed} ({verdict.family}; {verdict.solver}): {verdict.reason[:200]}")
+    found = []
+    for each in Parallel(jobs, return_as="generator")(map(delayed(judge), range(first, first + count))):
+        found.append(each)
+        if each.reason:
+            print(f"{each.kind} {each.seed} ({each.family}; {each.solver}): {each.reason[:200]}", flush=True)
+    verdicts = pd.DataFrame(found)
     for column in ("family", "solver", "truth"):
         counts = pd.crosstab(verdicts[column], verdicts["kind"]).reindex(columns=KINDS, fill_value=0)
         print(f"\n{counts.rename_axis(index=None, columns=column).to_string()}")
