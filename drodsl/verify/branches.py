@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from itertools import product
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field, fields
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,28 +25,43 @@ class Curve:
     falling: Branching | None
 
 
+class Maximum(NamedTuple):
+    name: Hashable  # the same for multiples of one function
+    options: list[Branching]
+
+
 @dataclass(eq=False)
 class Branching:
     """value + slope . (x - x_i) + the largest option of each maximum + the curves, with samples last."""
 
     value: Floats
     slope: Floats
-    maxima: list[list[Branching]] = field(default_factory=list)
+    maxima: list[Maximum] = field(default_factory=list)
     curves: list[Curve] = field(default_factory=list)
 
     def pieces(self) -> Iterator[tuple[Floats, Floats]]:
-        """(value, slope) of each affine piece."""
-        choices = [[piece for option in options for piece in option.pieces()] for options in self.maxima]
-        for chosen in product(*choices):
-            yield (
-                sum((value for value, _ in chosen), self.value),
-                sum((slope for _, slope in chosen), self.slope),
-            )
+        """(value, slope) of each affine piece.
+
+        A maximum that recurs, as the loss does in E + CVaR, is largest in the same option each time.
+        """
+        stack: list[tuple[Floats, Floats, list[Maximum], dict[Hashable, int]]]
+        stack = [(self.value, self.slope, self.maxima, {})]
+        while stack:
+            value, slope, pending, chosen = stack.pop()
+            if not pending:
+                yield value, slope
+                continue
+            (name, options), *rest = pending
+            for k in [chosen[name]] if name in chosen else reversed(range(len(options))):
+                option = options[k]
+                stack.append(
+                    (value + option.value, slope + option.slope, option.maxima + rest, chosen | {name: k})
+                )
 
     def slope_range(self) -> tuple[Floats, Floats]:
         """The least and the greatest slope of any piece, by coordinate."""
         low = high = self.slope
-        for options in self.maxima:
+        for _, options in self.maxima:
             lows, highs = zip(*(option.slope_range() for option in options), strict=True)
             low, high = (
                 low + np.min(np.broadcast_arrays(*lows), 0),
@@ -60,6 +75,7 @@ class Differentiator:
 
     def __init__(self, evaluate: Evaluator, far: bool = False) -> None:
         self.evaluate, self.far, self.width = evaluate, far, evaluate.outcomes.random.shape[1]
+        self._numbers: dict[Hashable, int] = {}
 
     def __call__(self, node: ex.Expr, weight: Floats | None = None) -> Branching:
         """Of the sum of weight * node."""
@@ -128,7 +144,8 @@ class Differentiator:
 
         for k in np.flatnonzero(flat.any(axis=1)).tolist():
             if isinstance(node, ex.Extreme):  # a minimum has a negative weight, and so is a maximum too
-                into.maxima.append([entry(j * len(flat) + k, flat[k]) for j in range(argument.dims[0])])
+                options = [entry(j * len(flat) + k, flat[k]) for j in range(argument.dims[0])]
+                into.maxima.append(Maximum((self._number(node), k), options))
                 continue
             trend = node.trend or (node.atom.curvature if node.atom.trend is Trend.RISING else 0)
             if node.atom.is_piecewise or self.far:
@@ -136,10 +153,20 @@ class Differentiator:
                 slopes = [
                     slope if slope * trend >= 0 else 0.0 for slope in node.atom.asymptotes(node.parameter)
                 ]
-                into.maxima.append([entry(k, slope * flat[k]) for slope in slopes])
+                options = [entry(k, slope * flat[k]) for slope in slopes]
+                into.maxima.append(Maximum((self._number(node), k), options))
             else:
                 sides = [entry(k, np.full(1, float(side))) if side * trend >= 0 else None for side in (1, -1)]
                 into.curves.append(Curve(flat[k], node, *sides))
+
+    def _number(self, node: ex.Expr) -> int:
+        """The same for expressions that are written alike."""
+        if node not in self._numbers:
+            parts = [getattr(node, part.name) for part in fields(node) if part.name not in ("span", "args")]
+            plain = [part.tobytes() if isinstance(part, np.ndarray) else part for part in parts]
+            form: tuple[object, ...] = (type(node), *plain, *map(self._number, node.args))
+            self._numbers[node] = self._numbers.setdefault(form, len(self._numbers))
+        return self._numbers[node]
 
 
 def _summed_to(weight: Floats, shape: tuple[int, ...]) -> Floats:

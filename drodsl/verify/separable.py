@@ -4,7 +4,7 @@ import numpy as np
 
 from drodsl.arrays import Bools, Floats
 from drodsl.ir.sets import Norm
-from drodsl.verify.branches import Branching
+from drodsl.verify.branches import Branching, Maximum
 
 
 class BoxBound:
@@ -35,12 +35,12 @@ class BoxBound:
             total, untouched = total + np.max(np.broadcast_arrays(*tops), axis=0), untouched & ~touched
         return total + gain(loss.slope, untouched)
 
-    def _independent_maxima(self, loss: Branching) -> list[tuple[Bools, list[list[Branching]]]]:
+    def _independent_maxima(self, loss: Branching) -> list[tuple[Bools, list[Maximum]]]:
         """The maxima in groups that share no coordinate, with the coordinates of each."""
-        groups: list[tuple[Bools, list[list[Branching]]]] = []
-        for options in loss.maxima:
-            low, high = Branching(np.zeros(1), np.zeros((len(self.rates), 1)), [options]).slope_range()
-            touched, maxima = np.asarray((low != 0).any(axis=1) | (high != 0).any(axis=1)), [options]
+        groups: list[tuple[Bools, list[Maximum]]] = []
+        for maximum in loss.maxima:
+            low, high = Branching(np.zeros(1), np.zeros((len(self.rates), 1)), [maximum]).slope_range()
+            touched, maxima = np.asarray((low != 0).any(axis=1) | (high != 0).any(axis=1)), [maximum]
             apart = []
             for coordinates, others in groups:
                 if (coordinates & touched).any():

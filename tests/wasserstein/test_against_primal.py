@@ -6,7 +6,19 @@ import numpy as np
 import pytest
 
 from support import optimum
-from wasserstein.primal import LOSSES, NORMS, SMOOTH, SUPPORTS, Setting, check_worst_case, least_worst_case
+from wasserstein.primal import (
+    LOSSES,
+    NORMS,
+    SMOOTH,
+    SUPPORTS,
+    Loss,
+    Setting,
+    check_worst_case,
+    least_worst_case,
+    most,
+    score,
+    size,
+)
 
 INF, BOX = np.inf, "-1 <= x <= 1"
 HINGE = LOSSES["hinge"]
@@ -56,6 +68,20 @@ def test_each_support_where_it_binds(turn, support):
     )
     free = replace(setting, support="")
     assert abs(agrees(setting, turn).objective - optimum(free.text, setting.table).objective) > 1e-3
+
+
+@pytest.mark.parametrize(("turn", "order"), numbered(1, 2, INF))
+def test_a_maximum_that_recurs_in_a_mean_and_a_cvar_with_a_support_that_binds(turn, order):
+    def function(v, x, y, g):
+        miss = size(2 * y - 1 - score(v, x))
+        return miss + v[3] + 2.5 * most(miss - v[3], 0) - 3.3 * v[0]
+
+    loss = Loss(
+        "minimize worst(P) (E[abs(y - s)] + CVaR[abs(y - s), 0.6]) - 3.3 * v[0]", function, thresholds=1
+    )
+    setting = Setting(loss, "l2(u)", BOX, order, radius=1.3)
+    free = replace(setting, support="")
+    assert agrees(setting, turn).objective < optimum(free.text, setting.table).objective - 0.1
 
 
 @pytest.mark.parametrize(
