@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -101,21 +102,20 @@ def _audited(candidate: Candidate, risk: Risk, must_reach: bool) -> WorstCase | 
     size = max(abs(bound), float(case.samples.weights @ np.abs(case.losses())))
     price = candidate.compiled.duals[risk].radius_price(candidate.point)
 
-    def serves(distribution: Distribution, target: float, shortfall: float) -> bool:
-        value = float(case.value(distribution))
-        reaches = (
+    def reaches(value: float, target: float, shortfall: float) -> bool:
+        return (
             risk.direction * (target - value) <= shortfall * size
             or candidate.distance(target, value) <= shortfall
         )
-        return reaches and kind.excess(case, distribution) <= GAP
 
     found = adversary.distribution
     reached = float(case.value(found))
-    if not serves(found, bound if must_reach else reached, _SHORTFALL):
-        return None
-    return _described(
-        case, next((d for d in kind.simpler(case, found) if serves(d, reached, GAP)), found), price
-    )
+    for distribution in chain(kind.simpler(case, found), [found]):
+        value = float(case.value(distribution))
+        is_worst = reaches(value, reached, GAP) and (not must_reach or reaches(value, bound, _SHORTFALL))
+        if is_worst and kind.excess(case, distribution) <= GAP:
+            return _described(case, distribution, price)
+    return None
 
 
 def _described(case: Case, distribution: Distribution, radius_price: float | None) -> WorstCase:

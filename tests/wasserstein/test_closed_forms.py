@@ -233,3 +233,18 @@ def test_a_radius_at_either_end_of_the_floats(loss, order, at_zero):
 def test_a_loss_that_outgrows_the_transport_cost_is_refused():
     with pytest.raises(DroError, match="order 1 has no exact finite form"):
         compiled(f"{PORTFOLIO}ambiguity P = wasserstein(1)\nminimize worst(P) E[(r @ w)^2]", R)
+
+
+@pytest.mark.parametrize("drop", [1.3, 470.0, 2.9e4])
+def test_a_supremum_along_a_piece_far_below_the_samples_is_approached(drop):
+    text = f"""data t = "t.csv"
+random x = t[x0]
+var w >= 0.7
+ambiguity P = wasserstein(radius = 0.0013)
+minimize worst(P) CVaR[max(w * x, -2.3 * x - {drop}), 0.95]"""
+    worst = optimum(text, frame(np.array([[0.5], [1.5], [0.4], [-0.2]]))).worst_cases["objective"]
+    assert worst.is_limit
+    assert worst.value == pytest.approx(0.7 * 1.5 + 0.0013 * 2.3 / 0.05, rel=1e-5)
+    atoms = worst.atoms
+    distances = abs(atoms["x0"] - np.array([0.5, 1.5, 0.4, -0.2])[atoms["source"]])
+    assert atoms["weight"] @ distances == pytest.approx(0.0013)

@@ -17,6 +17,7 @@ _SLIVER = 1e-3  # of a sample's weight
 _FAR = 10  # radii
 _NOISE = 1e-6  # of the radius
 _DIRECTIONS = 8
+_THINNINGS = (1, 10**2, 10**4, 10**6)
 
 
 def simpler(case: Case, found: Distribution) -> Iterator[Distribution]:
@@ -35,8 +36,17 @@ def simpler(case: Case, found: Distribution) -> Iterator[Distribution]:
         else:
             yield _merged(_without(case, quiet, dropped))
     if escapes.any():
-        yield replace(_merged(_without(case, quiet, is_sliver & ~escapes)), is_limit=True)
-        yield replace(found, is_limit=True)
+        for thinning in _THINNINGS:
+            yield _merged(_without(case, _thinned(case, quiet, escapes, thinning), is_sliver & ~escapes))
+            yield _thinned(case, found, escapes, thinning)
+
+
+def _thinned(case: Case, found: Distribution, escapes: Bools, thinning: float) -> Distribution:
+    """Less mass sent farther costs the same at order 1, and by convexity gains at least as much."""
+    assert found.moves is not None
+    weights = np.where(escapes, found.weights / thinning, found.weights)
+    thin = _without(case, replace(found, weights=weights), np.zeros_like(escapes))
+    return replace(thin, moves=found.moves * (found.weights / thin.weights)[:, None], is_limit=True)
 
 
 def _carried(case: Case, found: Distribution, dropped: Bools, escapes: Bools) -> Iterator[Distribution]:
@@ -71,7 +81,7 @@ def _without(case: Case, found: Distribution, dropped: Bools) -> Distribution:
     assert found.sources is not None and found.moves is not None and found.labels is not None
     weights, sources, samples = found.weights[~dropped], found.sources[~dropped], case.samples
     weights = weights * samples.weights[sources] / np.bincount(sources, weights, samples.count)[sources]
-    return Distribution(weights, sources, found.moves[~dropped], found.labels[~dropped])
+    return Distribution(weights, sources, found.moves[~dropped], found.labels[~dropped], found.is_limit)
 
 
 def _merged(found: Distribution) -> Distribution:
@@ -82,6 +92,5 @@ def _merged(found: Distribution) -> Distribution:
     sources, moves, labels = found.sources[order], found.moves[order], found.labels[order]
     differs = (np.diff(sources) != 0) | (np.diff(labels) != 0) | (moves[1:] != moves[:-1]).any(axis=1)
     first = np.flatnonzero(np.r_[True, differs])
-    return Distribution(
-        np.add.reduceat(found.weights[order], first), sources[first], moves[first], labels[first]
-    )
+    weights = np.add.reduceat(found.weights[order], first)
+    return Distribution(weights, sources[first], moves[first], labels[first], found.is_limit)
