@@ -62,28 +62,34 @@ class Reference:
             return Truth("optimal", value)
         return Truth("infeasible" if value > 0 else "unbounded", value)
 
-    def value_of(self, decisions):
-        """The best value next to these decisions, or inf if they break a constraint."""
-        self.leeway.value = LEEWAY * max(
-            (np.abs(point).max(initial=1) for point in decisions.values()), default=1
-        )
+    def value_of(self, decisions, claim):
+        """The best value next to these decisions, or inf if they break a constraint.
+
+        A rough value may confirm the claim, but only an accurate one refutes it.
+        """
+        size = max(np.abs(point).max(initial=1) for point in decisions.values())
+        self.leeway.value = LEEWAY * size
         for name, point in decisions.items():
             is_held, least, most = self._pins[name]
             width = LEEWAY * np.maximum(1, np.abs(point))
             is_held.value, least.value, most.value = np.ones(len(point)), point - width, point + width
+        if (rough := self._least(self._problem, 100 * ACCURACY)) <= claim:
+            return rough
+        if size > 1 / np.sqrt(LEEWAY):  # far along a flat optimal face, where nothing is well scaled
+            raise Unsure
         return self._least(self._problem)
 
-    def _least(self, problem):
+    def _least(self, problem, accuracy=ACCURACY):
         values = []
         for combination in itertools.product(*(candidates for _, candidates in self.choices)):
             for (chosen, _), candidate in zip(self.choices, combination, strict=True):
                 chosen.value = np.asarray(candidate, float)
-            values.append(_optimum(problem))
+            values.append(_optimum(problem, accuracy))
         return min(values)
 
 
-def _optimum(problem):
-    tolerances = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), ACCURACY)
+def _optimum(problem, accuracy):
+    tolerances = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), accuracy)
     for step in (0.99, 0.8):
         with warnings.catch_warnings(action="ignore"):
             try:

@@ -99,7 +99,7 @@ def _faults(sketch, result):
     if any((decisions[name] % 1).any() for name in sketch.whole):
         yield "a decision is not whole"
     if decisions:
-        worth = sketch.reference.value_of(decisions)
+        worth = sketch.reference.value_of(decisions, value + tolerance)
         if worth == np.inf:
             yield "the decisions break a constraint"
         elif worth > value + tolerance:
