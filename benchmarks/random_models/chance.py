@@ -13,13 +13,15 @@ def chance(sketch, kind):
     width, rows = sketch.count(1, 2), sketch.count(4, 6)
     points = sketch.uniform(1, 2, width) + 0.4 * sketch.normal(rows, width)
     weights, level = sketch.weights(rows), sketch.rng.uniform(0.05, 0.4)
+    is_stock = sketch.sometimes(0.5)
+    support = "box" if kind == "wasserstein" and is_stock and width == 1 and sketch.sometimes(0.6) else None
     if kind == "wasserstein":
         sketch.table(points, weights)
-        ambiguity = sets.Wasserstein(sketch, points, weights, 1)
+        ambiguity = sets.Wasserstein(sketch, points, weights, 1, support)
     else:
         ambiguity = sets.Reweighting(sketch, kind, points, weights)
     price = sketch.uniform(0.5, 2, width)
-    if sketch.sometimes(0.5):  # stock must cover every demand
+    if is_stock:  # stock must cover every demand
         x = sketch.decision("x", width, 0)
         sketch.cost(f"{text(price)} @ x", price @ x)
         good, bad = "z <= x", "any(z > x)"
@@ -43,11 +45,14 @@ def chance(sketch, kind):
     above = cp.Variable(rows)
     sketch.reference.rows.append(excess <= above)
     kept = cp.multiply(sketch.reference.choice(1 - events), above)
-    if kind == "wasserstein":
-        # Moving the nearest `level` of the mass into the event must cost at least the radius.
-        depth = cp.Variable()
-        sketch.reference.require(
-            ambiguity.radius * steepness - level * depth + weights @ cp.pos(depth + kept)
-        )
-    else:
+    if kind != "wasserstein":
         sketch.reference.require(kept)
+        return
+    # Moving the nearest `level` of the mass into the event must cost at least the radius.
+    depth = cp.Variable()
+    lack = ambiguity.radius * steepness - level * depth + weights @ cp.pos(depth + kept)
+    if support:  # a stock at its top is never short, and below that it changes nothing
+        is_full, either = sketch.reference.choice([[0, 1], [1, 0]]), cp.Variable(2)
+        sketch.reference.rows.append(cp.hstack([ambiguity.support.limits[0] - x[0], lack]) <= either)
+        lack = is_full @ either
+    sketch.reference.require(lack)

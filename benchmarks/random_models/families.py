@@ -3,7 +3,7 @@
 import numpy as np
 
 from .chance import chance
-from .learning import classifier, predictor, regression
+from .learning import classifier, confined, predictor, regression
 from .planning import plan
 from .recourse import two_stages
 from .reference import Unsure
@@ -16,6 +16,7 @@ FAMILIES = {
     plan: {**SAMPLED, "support": 18, "wasserstein": 18, "moments": 5, "marginals": 3, "independent": 2},
     classifier: {**SAMPLED, "none": 3, "wasserstein": 9, "conditional": 1},
     regression: {**SAMPLED, "none": 2, "wasserstein": 5},
+    confined: {"wasserstein": 1.5},
     predictor: {"conditional": 2},
     chance: {**dict.fromkeys(Reweighting.KINDS, 0.4), "wasserstein": 2},
     two_stages: {**dict.fromkeys(Reweighting.KINDS, 0.3), "support": 2, "wasserstein": 3, "moments": 0.5},
@@ -32,6 +33,7 @@ def draw(seed):
         family, kind = _weighted(sketch, pairs)
         sketch.family, sketch.redrawn = f"{family.__name__}, {kind}", attempt
         sketch.solver = _weighted(sketch, SOLVERS)
+        sketch.is_generic = sketch.sometimes(0.05)  # compiled without reductions
         try:
             family(sketch, kind)
             sketch.finish()

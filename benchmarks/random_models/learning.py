@@ -94,6 +94,27 @@ def regression(sketch, kind):
         penalise(sketch, "w", w)
 
 
+def confined(sketch, kind):
+    """A smooth loss with a support, which drodsl only bounds.
+
+    Under l1 transport in a box, each coordinate of a worst point is the sample's own or an end of its range.
+    """
+    points = sketch.normal(sketch.count(4, 6), sketch.count(1, 2))
+    (rows, width), weights, delta = points.shape, sketch.weights(len(points)), sketch.uniform(0.3, 1.5)
+    targets = points @ sketch.normal(width) + sketch.normal(rows)
+    sketch.table(points, weights, target=targets)
+    ball = sets.Wasserstein(sketch, points, weights, 1, "box", norm="l1")
+    sketch.say("given target = t[target]")
+    w, b = _score(sketch, points, weights)
+    high, low = ball.support.limits.reshape(2, 1, -1) * [[[1]], [[-1]]]
+    sample, *ends = np.indices((rows, *[3] * width)).reshape(1 + width, -1)
+    reached = np.choose(np.transpose(ends), [low, points[sample], high])
+    price, tops = cp.Variable(nonneg=True), cp.Variable(rows)
+    losses = cp.huber(targets[sample] - reached @ w - b, delta) / 2
+    ball.rows.append(losses - price * np.abs(reached - points[sample]).sum(axis=1) <= tops[sample])
+    sketch.cost(f"worst(P) E[huber(target - score, {text(delta)})]", ball.radius * price + weights @ tops)
+
+
 def predictor(sketch, kind):
     """By the minimax theorem, the value is that of the relabelling whose best predictions lose most."""
     points, weights = features(sketch)

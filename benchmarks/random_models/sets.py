@@ -72,11 +72,11 @@ class Reweighting:
 class Wasserstein:
     worst = "worst(P) "
 
-    def __init__(self, sketch, points, weights, order, support=None, label_cost=None):
+    def __init__(self, sketch, points, weights, order, support=None, label_cost=None, norm=None):
         """The table is declared already."""
         self.rows, self.points, self.weights = sketch.reference.rows, points, weights
         self.order, self.label_cost = order, label_cost
-        self.radius, norm = 10 ** sketch.uniform(-2.5, 0), sketch.pick(*supports.NORMS)
+        self.radius, norm = 10 ** sketch.uniform(-2.5, 0), norm or sketch.pick(*supports.NORMS)
         self.dual = supports.DUALS[norm]
         self.support = support and supports.around(sketch, points, support)
         sketch.tags.append(f"wasserstein: order {order}, {norm}")

@@ -28,7 +28,8 @@ class Verdict:
 
 def judge(seed, show=lambda _: None):
     sketch = draw(seed)
-    show(f"# {sketch.family}; {'; '.join(dict.fromkeys(sketch.tags))}\n{sketch.text}\n")
+    tags = dict.fromkeys([sketch.family, *sketch.tags, *["--generic"] * sketch.is_generic])
+    show(f"# {'; '.join(tags)}\n{sketch.text}\n")
     for table in sketch.tables.values():
         show(table.to_csv(index=False))
     show(f"reference: {sketch.truth.status} {sketch.factor * (sketch.truth.value - sketch.shift)}")
@@ -47,7 +48,7 @@ def judge(seed, show=lambda _: None):
 
 def solve(sketch):
     """A solver that is not installed, or does not take the model, gives way to the automatic choice."""
-    problem = drodsl.loads(sketch.text).compile(sketch.tables)
+    problem = drodsl.loads(sketch.text).compile(sketch.tables, generic=sketch.is_generic)
     try:
         return problem.solve(sketch.solver, time_limit=TIME_LIMIT)
     except drodsl.DroError as refusal:
