@@ -9,7 +9,7 @@ from drodsl.ir.model import Model
 from drodsl.pictures.canvas import unfit
 from drodsl.problem import Problem, instance_of
 from drodsl.result import Result
-from drodsl.tuning.grid import roles_of, settings_of
+from drodsl.tuning.grid import roles_of, values_of
 
 Solve: TypeAlias = Callable[[Problem], Result]
 
@@ -35,5 +35,5 @@ class Sweep:
 
     def values(self, name: str, given: Iterable[float] | str | None) -> list[float]:
         """In order. They are written as for a tuning grid, and with none given they are its default."""
-        settings = settings_of({name: given}, self._checked, self.roles, self.tables)
-        return sorted(float(np.asarray(setting[name])) for setting in settings)
+        values = values_of({name: given}, self._checked, self.roles, self.tables)[name]
+        return sorted(float(np.asarray(value)) for value in values)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
@@ -13,6 +13,7 @@ import numpy as np
 
 from drodsl.data.samples import Samples
 from drodsl.diagnostics import error
+from drodsl.tuning.grid import Setting
 from drodsl.tuning.trials import Job, Task, Trial
 
 
@@ -54,21 +55,23 @@ class Checkpoint:
     def __init__(self, folder: Path, key: str) -> None:
         self.path, self._key = folder / f"{key}.jsonl", key
 
-    def read(self) -> dict[Task, Trial]:
+    def read(self, settings: Sequence[Setting]) -> dict[Task, Trial]:
         """A line that a kill cut short is no JSON, so its trial runs again."""
         self._append("")
-        found = {}
+        found, numbers = {}, {repr(setting): k for k, setting in enumerate(settings)}
         for line in self.path.read_bytes().splitlines():
             try:
                 record = json.loads(line)
                 if record["run"] == self._key:
-                    found[record["trial"]["split"], record["trial"]["setting"]] = record["trial"]
+                    trial = {**record["trial"], "setting": numbers[record["setting"]]}
+                    found[trial["split"], trial["setting"]] = trial
             except (ValueError, KeyError, TypeError):
                 continue
         return found
 
-    def add(self, trial: Trial) -> None:
-        self._append(json.dumps({"run": self._key, "trial": trial}))
+    def add(self, setting: Setting, trial: Trial) -> None:
+        """Under the setting's values, since its number changes as an automatic grid grows."""
+        self._append(json.dumps({"run": self._key, "setting": repr(setting), "trial": trial}))
 
     def _append(self, line: str) -> None:
         try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -28,7 +28,7 @@ Checking: TypeAlias = Callable[[Mapping[str, object]], Model]  # the model with 
 
 _TRUSTING = {"radius": 0.0, "share": 1.0}  # the values at which a set holds the samples alone
 _RANGE = re.compile(r"([^:\[\]]+):([^:\[\]]+)(?::([^:\[\]]+))?")
-_RANGE_POINTS, _DECADES, _SCALE_CELLS = 10, 4, 2_000_000
+_RANGE_POINTS, _DECADES, _MOST_RADII, _SCALE_CELLS = 10, 4, 18, 2_000_000
 
 
 @dataclass(frozen=True)
@@ -72,11 +72,11 @@ def roles_of(checked: Checking) -> dict[str, Role]:
     return {name: role for name, role in roles.items() if name in first.values()}
 
 
-def settings_of(
+def values_of(
     grid: Mapping[str, object], checked: Checking, roles: Mapping[str, Role], train: Mapping[str, Samples]
-) -> list[Setting]:
-    """Every combination. `train` gives the scale of the ranges that are left to us."""
-    given = {name: _values(name, spec, checked) for name, spec in grid.items() if not _is_auto(spec)}
+) -> dict[str, list[Entry]]:
+    """For each param. `train` gives the scale of the ranges that are left to us."""
+    given = {name: _values(name, spec, checked) for name, spec in grid.items() if not is_auto(spec)}
     for name in sorted(
         grid.keys() - given.keys(), key=lambda name: name in roles and roles[name].option == "radius"
     ):
@@ -87,11 +87,22 @@ def settings_of(
             )
         costs = {key: max(values) for key, values in given.items() if key in roles and key != name}
         given[name] = _default_range(roles[name], checked(costs), train)
-    if (count := math.prod(map(len, given.values()))) > limits.TUNING_SOLVES:
+    return {name: given[name] for name in grid}
+
+
+def settings_of(values: Mapping[str, Sequence[Entry]]) -> list[Setting]:
+    """Every combination."""
+    if (count := math.prod(map(len, values.values()))) > limits.TUNING_SOLVES:
         raise too_many(count)
-    return [
-        dict(zip(grid, values, strict=True)) for values in itertools.product(*(given[name] for name in grid))
-    ]
+    return [dict(zip(values, each, strict=True)) for each in itertools.product(*values.values())]
+
+
+def radii_around(radius: float, tried: Sequence[float]) -> list[float]:
+    """The round numbers between its neighbours that are left. Where it has none, a decade beyond it."""
+    step, steps = _step(radius), [_step(each) for each in tried if each > 0]
+    first = max((k + 1 for k in steps if k < step), default=step - 3)
+    last = min((k - 1 for k in steps if k > step), default=step + 3)
+    return [_round_number(k) for k in range(first, last + 1) if k != step]
 
 
 def too_many(count: int) -> DroError:
@@ -113,7 +124,7 @@ def entry(value: Floats) -> Entry:
     return float(value) if value.ndim == 0 else tuple(map(entry, value))
 
 
-def _is_auto(spec: object) -> bool:
+def is_auto(spec: object) -> bool:
     return spec is None or (isinstance(spec, str) and spec.strip() == "auto")
 
 
@@ -165,29 +176,41 @@ def _default_range(role: Role, model: Model, train: Mapping[str, Samples]) -> li
     options = risk.ambiguity.options
     if role.option == "share":
         return [share / role.factor for share in (1.0, 0.5, 0.2, 0.1, 0.05, 0.02)]
-    # A divergence has no units.
-    scale = _spread(train[risk.table], options["norm"]) if "norm" in options and risk.table in train else 1.0
+    has_units = "norm" in options and risk.table in train  # a divergence has none
+    scale, finest = _spreads(train[risk.table], options["norm"]) if has_units else (1.0, 1.0)
     cost = options.get("label_cost", math.inf)
     if role.option == "label_cost":
-        return [*_round_numbers(10 * (scale or 1.0) / role.factor, 2)[::2], math.inf]
-    top, erases = (scale or min(cost, 1.0)) / role.factor, kind_of(risk.ambiguity.kind).erases_labels
+        last = _step(10 * (scale or 1.0) / role.factor)
+        return [*map(_round_number, range(last - 5, last, 2)), math.inf]
+    last, erases = _step((scale or min(cost, 1.0)) / role.factor), kind_of(risk.ambiguity.kind).erases_labels
     # Past the radius at which the labels are erased, every setting gives the zero model.
-    while erases({**options, "radius": _round_numbers(top, 1)[-1] * role.factor}):
-        top = _round_numbers(top, 1)[-2]
-    return [0.0, *_round_numbers(top, _DECADES)]
+    while erases({**options, "radius": _round_number(last) * role.factor}):
+        last -= 1
+    # The widest column says where all is lost, and the narrowest where a radius starts to matter.
+    narrower = math.log10(_round_number(last) * role.factor / finest) if finest else 0
+    count = 3 * (_DECADES + max(math.floor(narrower), 0))
+    steps = range(last - count + 1, last + 1, math.ceil(count / _MOST_RADII))
+    return [0.0, *map(_round_number, steps)]
 
 
-def _round_numbers(top: float, decades: int) -> list[float]:
-    """Of the series 1, 2, 5, 10, ..., three for each decade up to `top`."""
-    power = math.floor(math.log10(top))
-    series = [float(f"{digit}e{k}") for k in range(power - decades, power + 1) for digit in (1, 2, 5)]
-    return [value for value in series if value <= top][-3 * decades :]
+def _round_number(step: int) -> float:
+    """Of the series 1, 2, 5, 10, ..., which has three steps to a decade."""
+    return float(f"{(1, 2, 5)[step % 3]}e{step // 3}")
 
 
-def _spread(samples: Samples, norm: Norm) -> float:
-    """The cost of moving every sample to the mean, by which all that the features tell is lost."""
+def _step(value: float) -> int:
+    """That of the largest round number up to the value."""
+    start = 3 * math.floor(math.log10(value))
+    return max(k for k in range(start - 3, start + 4) if _round_number(k) <= value)
+
+
+def _spreads(samples: Samples, norm: Norm) -> tuple[float, float]:
+    """The cost of moving every sample to the mean, and the least such cost of one column that varies."""
     step = math.ceil(samples.count / max(_SCALE_CELLS // max(samples.random.shape[1], 1), 16))
     rows = np.flatnonzero(samples.weights)[::step]
     values, weights = dense(samples.random[rows]), samples.weights[rows] / samples.weights[rows].sum()
     values = values - values[0]  # so that constant columns give exactly 0
-    return float(weights @ norm_of(norm, (values - weights @ values).T))
+    values -= weights @ values
+    prices = np.ones(1) if norm.factor is None else norm.factor
+    costs = weights @ np.abs(values) * np.linalg.norm(np.atleast_2d(prices), norm.order, axis=0)
+    return float(weights @ norm_of(norm, values.T)), float(min(costs[costs > 0], default=0))

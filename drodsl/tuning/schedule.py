@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from drodsl.conic.solver import uses_start
 from drodsl.solving import choice
 from drodsl.tuning import workers
 from drodsl.tuning.checkpoint import Checkpoint
+from drodsl.tuning.grid import Setting
 from drodsl.tuning.trials import Job, Task, Trial
 
 _LONGEST_RUN, _RUN_NONZEROS = 10, 10_000_000  # the second keeps what an interruption loses to seconds
@@ -28,7 +30,37 @@ def run_length(program: Program, solver: str | None) -> int:
     return int(np.clip(_RUN_NONZEROS // max(program.size.nonzeros, 1), 1, _LONGEST_RUN))
 
 
-def run_trials(
+@dataclass(eq=False)
+class Record:
+    """The trials so far. Each setting is run once, however often the grid grows."""
+
+    job: Job
+    length: int
+    store: Checkpoint | None
+    jobs: int | None
+    cluster: object
+    progress: Callable[[int, int], None]
+    resumed: int = 0  # the trials that the checkpoint held
+    _done: dict[str, list[Trial]] = field(default_factory=dict)
+
+    def trials(self, settings: Sequence[Setting]) -> list[Trial]:
+        """Numbered by their setting's place in this list."""
+        job = replace(self.job, settings=[each for each in settings if repr(each) not in self._done])
+        before = len(self._done) * len(job.splits)
+
+        def progress(done: int, total: int) -> None:
+            self.progress(before + done, before + total)
+
+        trials, resumed = _run(job, self.length, self.store, self.jobs, self.cluster, progress)
+        self.resumed += resumed
+        for trial in trials:
+            self._done.setdefault(repr(job.settings[trial["setting"]]), []).append(trial)
+        return [
+            {**trial, "setting": k} for k, each in enumerate(settings) for trial in self._done[repr(each)]
+        ]
+
+
+def _run(
     job: Job,
     length: int,
     store: Checkpoint | None,
@@ -44,7 +76,7 @@ def run_trials(
         for first in settings[::length]
     ]
     tasks = [task for run in runs for task in run]
-    stored = store.read() if store else {}
+    stored = store.read(job.settings) if store else {}
     done: dict[Task, Trial] = {task: stored[task] for task in tasks if task in stored}
     # A run that was cut short starts again, so that its solves start where they would have.
     resumed, pending = len(done), [run for run in runs if not done.keys() >= set(run)]
@@ -59,6 +91,6 @@ def run_trials(
             if done.setdefault((trial["split"], trial["setting"]), trial) is not trial:
                 continue
             if store and trial["status"] != "failed":  # that may have been the machine's fault
-                store.add(trial)
+                store.add(job.settings[trial["setting"]], trial)
             progress(len(done), len(tasks))
     return [done[task] for task in tasks], resumed

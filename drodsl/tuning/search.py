@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -26,9 +27,10 @@ from drodsl.problem import Problem, instance_of, require_time_limit
 from drodsl.syntax import tree as syntax
 from drodsl.tuning import ranking
 from drodsl.tuning.checkpoint import Checkpoint, key_of
-from drodsl.tuning.grid import baselines_of, entry, roles_of, settings_of, too_many
+from drodsl.tuning.grid import baselines_of, entry, is_auto, roles_of, settings_of, too_many, values_of
+from drodsl.tuning.growth import grown, has_levelled
 from drodsl.tuning.ranking import Tuning
-from drodsl.tuning.schedule import run_length, run_trials
+from drodsl.tuning.schedule import Record, run_length
 from drodsl.tuning.splits import Scheme, make_splits, subset
 from drodsl.tuning.trials import Job
 from drodsl.tuning.yardstick import yardstick_of
@@ -36,6 +38,7 @@ from drodsl.tuning.yardstick import yardstick_of
 if TYPE_CHECKING:
     from drodsl.model import Model
 
+_ROUNDS = 5  # in which an automatic grid may grow
 _RELIABILITY = 0.8  # where the objective alone would reward breaking a constraint
 
 
@@ -83,7 +86,8 @@ def tune(
         raise error("grid", message, help="declare one, or give values for another, as in --grid c=1,2,5")
     first = {name: subset(own.tables[name], samples[name], rows) for name, rows in splits[0].train.items()}
     varied = {name: entry(np.asarray(own.params[name])) for name in sizing if name not in grid}
-    asked = settings_of(grid, checked, roles, {**samples, **first})
+    values = values_of(grid, checked, roles, {**samples, **first})
+    asked = settings_of(values)
     plain = baselines_of(asked, roles)
     settings = asked + [each for each in plain if each not in asked]
     if len(settings) * len(splits) > limits.TUNING_SOLVES:
@@ -108,19 +112,32 @@ def tune(
         tree, own.tables, samples, params, settings, splits, yardstick, solver, time_limit, options or {}
     )
     store = None if checkpoint is None else Checkpoint(Path(checkpoint), key_of(job, own.params))
-    trials, resumed = run_trials(job, length, store, jobs, cluster, progress or (lambda *_: None))
-
-    shown = [{**each, **{name: each.get(name, value) for name, value in varied.items()}} for each in settings]
-    columns = ranking.column_names(list(shown[0]), offered)
-    frame = ranking.tidy(trials, shown, columns, [score, *offered])
-    standings = ranking.standings_of(frame, shown, [settings.index(each) for each in plain], len(asked))
     sense = own.objective.sense if own.objective else 1
     sign = sense if score == "objective" else 1 if score in scores.ERRORS else -1
-    if reliability is None or radius is None:
-        best = ranking.best_of(standings[: len(asked)], sign, sense)
-    else:
-        growth = -1 if roles[radius].option == "share" else 1
-        best = ranking.smallest_reliable(standings[: len(asked)], reliability, radius, growth, sign, sense)
+    growing = [name for name in grid if is_auto(grid[name]) and roles[name].option == "radius"]
+    record, best = Record(job, length, store, jobs, cluster, progress or (lambda *_: None)), None
+    for rounds_left in range(_ROUNDS, -1, -1):
+        trials, before = record.trials(settings), best
+        shown = [{**each, **{name: each.get(name, v) for name, v in varied.items()}} for each in settings]
+        columns = ranking.column_names(list(shown[0]), offered)
+        frame = ranking.tidy(trials, shown, columns, [score, *offered])
+        standings = ranking.standings_of(frame, shown, [settings.index(each) for each in plain], len(asked))
+        if reliability is None or radius is None:
+            best = ranking.best_of(standings[: len(asked)], sign, sense)
+        else:
+            growth = -1 if roles[radius].option == "share" else 1
+            best = ranking.smallest_reliable(
+                standings[: len(asked)], reliability, radius, growth, sign, sense
+            )
+        if not rounds_left or (reliability is None and has_levelled(before, best)):
+            break
+        wider = values | {
+            name: grown(name, standings[: len(asked)], trials, best, checked) for name in growing
+        }
+        if wider == values or math.prod(map(len, wider.values())) * len(splits) > limits.TUNING_SOLVES:
+            break
+        values, asked = wider, settings_of(wider)
+        settings = asked + [each for each in plain if each not in asked]
     bases = [each for each in standings if each.baseline]
     baseline = ranking.best_of(bases, sign, sense) or next(iter(bases), None)
     messages += ranking.remarks(standings, trials, best, baseline, sign, radius, reliability)
@@ -139,7 +156,7 @@ def tune(
         frame,
         result,
         tuple(messages),
-        resumed,
+        record.resumed,
         store.path if store else None,
     )
 
