@@ -28,10 +28,12 @@ def _learners(seed: int, quick: bool) -> dict[str, object]:
     # eps / kappa is the share of the labels that the adversary can afford to flip.
     both = [{"radius": e, "label_cost": e / share} for e in (0.3, 0.1, 0.03) for share in (0.3, 0.15, 0.05)]
     return {
-        "plain SVM": DROClassifier(radius=0),
+        "plain SVM": DROClassifier("hinge", radius=0),
         "scikit-learn SVM": tuned(SVC(kernel="linear"), [{"C": c} for c in np.geomspace(0.003, 30, 9)]),
-        "regularised SVM": tuned(DROClassifier(), [{"radius": e} for e in np.geomspace(0.75, 0.003, 9)]),
-        ROBUST: tuned(DROClassifier(), both),
+        "regularised SVM": tuned(
+            DROClassifier("hinge"), [{"radius": e} for e in np.geomspace(0.75, 0.003, 9)]
+        ),
+        ROBUST: tuned(DROClassifier("hinge"), both),
     }
 
 

@@ -53,6 +53,10 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         """With its params. `classes` is 0 for a regression."""
         raise NotImplementedError
 
+    def _params_from(self, features: Any, weights: Floats, count: float) -> Mapping[str, object]:
+        """Further params, which depend on the distinct training rows. They stand for `count` rows."""
+        return {}
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
@@ -136,7 +140,9 @@ class BaseClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
                 raise error("table", "a classifier's model needs a `label`", help="use ModelRegressor")
             self.target_name_ = label.name
             codes = np.searchsorted(classes, y)
+            total = float(weights.sum())
             rows, weights = unmerged(weights) if _has_metric(model) else merged(X, codes, weights)
+            params = {**params, **self._params_from(X[rows], weights, max(total, len(rows)))}
             codes = codes[rows]
             targets = [classes[codes] if self._uses_names else codes]
             if is_split := len(classes) > 2 and _takes_two_classes(model):
@@ -206,9 +212,11 @@ class BaseRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64, y_numeric=True)
         y = y.astype(float)
-        rows, weights = merged(X, y, checked_weights(sample_weight, len(y)))
+        given = checked_weights(sample_weight, len(y))
+        rows, weights = merged(X, y, given)
         with _as_value_errors():
             model, params = self._model(0)
+            params = {**params, **self._params_from(X[rows], weights, max(float(given.sum()), len(rows)))}
             rule = None if _only_table(model).label else rule_of(model.ir)
             if not isinstance(rule, Regressor) or not isinstance(rule.target, ex.Given | ex.Random):
                 help = "write it like `abs(target - (w @ x + b))`, with `given target = t[column]`"

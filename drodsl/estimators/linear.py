@@ -6,8 +6,10 @@ import math
 from collections.abc import Mapping
 from functools import lru_cache
 from numbers import Real
+from typing import Any
 
 import numpy as np
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
 from drodsl.arrays import Floats
@@ -16,22 +18,26 @@ from drodsl.estimators.base import BaseClassifier, BaseRegressor
 from drodsl.model import Model, loads
 
 _CLASSIFIER = """param radius = 0
+param spread = 1
 param label_cost = inf
 data train = "train.csv"
 random x = train[except y]
 label y = train[y]
 {decisions}
-ambiguity P = wasserstein(radius = radius, norm = {norm}, label_cost = label_cost)
+norm cost(u) = {norm}(u / spread)
+ambiguity P = wasserstein(radius = radius, norm = cost, label_cost = label_cost)
 minimize worst(P) E[{loss}]
 """
 _REGRESSOR = """param radius = 0
+param spread = 1
 param quantile = 0.5
 param epsilon = 1
 data train = "train.csv"
 random x = train[except y]
 given y = train[y]
 {decisions}
-ambiguity P = wasserstein(radius = radius, norm = {norm}, order = {order})
+norm cost(u) = {norm}(u / spread)
+ambiguity P = wasserstein(radius = radius, norm = cost, order = {order})
 minimize worst(P) E[{loss}]
 """
 _MARGIN_LOSSES = {"hinge": "hinge(y * ({}))", "logistic": "logloss(y * ({}))"}
@@ -67,8 +73,20 @@ def _linear(has_intercept: bool, rows: str = "") -> tuple[str, str]:
     return (f"{weights}\n{intercept}", "w @ x + b") if has_intercept else (weights, "w @ x")
 
 
+def _ball(radius: object, features: Any, weights: Floats, count: float) -> dict[str, object]:
+    """With "auto", the adversary can move one row of the `count` by one standard deviation.
+
+    That is about the pull of a unit normal prior on standardised coefficients. It keeps a separable class
+    from an infinite one, depends on no column's units, and fades as the rows grow.
+    """
+    if not (isinstance(radius, str) and radius == "auto"):
+        return {"radius": radius}
+    spread = StandardScaler(with_mean=False).fit(features, sample_weight=weights).scale_
+    return {"radius": 1 / count, "spread": spread}
+
+
 class DROClassifier(BaseClassifier):
-    """A support vector machine or a logistic regression that guards against moved features and labels.
+    """A logistic regression or a support vector machine that guards against moved features and labels.
 
     `radius` is the mean cost per row that the adversary may spend. `norm` prices its moves of the
     features, and `label_cost` a change of label. docs/scikit-learn.md has the rest.
@@ -76,9 +94,9 @@ class DROClassifier(BaseClassifier):
 
     def __init__(
         self,
-        loss: str = "hinge",
+        loss: str = "logistic",
         *,
-        radius: float = 0.01,
+        radius: float | str = "auto",
         label_cost: float = math.inf,
         norm: str | float = "l2",
         fit_intercept: bool = True,
@@ -94,7 +112,10 @@ class DROClassifier(BaseClassifier):
             loss, rows = "multiclass_hinge({}, y)", "classes(y)"
         decisions, score = _linear(self.fit_intercept, rows)
         text = _CLASSIFIER.format(decisions=decisions, norm=_norm(self.norm), loss=loss.format(score))
-        return _loads(text, "DROClassifier"), {"radius": self.radius, "label_cost": self.label_cost}
+        return _loads(text, "DROClassifier"), {"label_cost": self.label_cost}
+
+    def _params_from(self, features: Any, weights: Floats, count: float) -> Mapping[str, object]:
+        return _ball(self.radius, features, weights, count)
 
     @property
     def coef_(self) -> Floats:
@@ -117,7 +138,7 @@ class DRORegressor(BaseRegressor):
         self,
         loss: str = "squared",
         *,
-        radius: float = 0.01,
+        radius: float | str = "auto",
         norm: str | float = "l2",
         quantile: float = 0.5,
         epsilon: float = 1.0,
@@ -132,8 +153,10 @@ class DRORegressor(BaseRegressor):
         decisions, score = _linear(self.fit_intercept)
         loss, order = _chosen(self.loss, _ERROR_LOSSES).format(score), 2 if self.loss == "squared" else 1
         text = _REGRESSOR.format(decisions=decisions, norm=_norm(self.norm), order=order, loss=loss)
-        params = {"radius": self.radius, "quantile": self.quantile, "epsilon": self.epsilon}
-        return _loads(text, "DRORegressor"), params
+        return _loads(text, "DRORegressor"), {"quantile": self.quantile, "epsilon": self.epsilon}
+
+    def _params_from(self, features: Any, weights: Floats, count: float) -> Mapping[str, object]:
+        return _ball(self.radius, features, weights, count)
 
     @property
     def coef_(self) -> Floats:

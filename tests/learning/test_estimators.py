@@ -3,6 +3,7 @@ import pytest
 from scipy.optimize import minimize
 from scipy.sparse import csr_array
 from sklearn.linear_model import LinearRegression, LogisticRegression, QuantileRegressor
+from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
@@ -36,7 +37,7 @@ def test_radius_0_is_the_plain_estimator():
     ours, theirs = ours.fit(X, three), OneVsRestClassifier(theirs).fit(X, three)
     np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-3)
     assert ours.predict(X).tolist() == theirs.predict(X).tolist()
-    assert not hasattr(DROClassifier(), "predict_proba")
+    assert not hasattr(DROClassifier("hinge"), "predict_proba")
 
     x, t = linear_trend()
     for ours, theirs in (
@@ -44,6 +45,35 @@ def test_radius_0_is_the_plain_estimator():
         (DRORegressor("quantile", radius=0, quantile=0.75), QuantileRegressor(quantile=0.75, alpha=0)),
     ):
         np.testing.assert_allclose(ours.fit(x, t).predict(x), theirs.fit(x, t).predict(x), atol=1e-3)
+
+
+def imbalanced(seed, classes, rows=3000):
+    """Columns in units far apart, with offsets, and a rare mark that only the last class carries."""
+    rng = np.random.default_rng(seed)
+    z = rng.normal(size=(rows, 5))
+    scores = z @ rng.normal(0, 0.6, (5, classes)) + np.r_[0, -rng.uniform(2, 3, classes - 1)]
+    y = (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
+    mark = (y == classes - 1) & (rng.random(rows) < 0.1)
+    return np.c_[(z + rng.normal(0, 9, 5)) * [3e4, 0.002, 0.13, 7, 0.04], mark], y
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("seed", "classes"), [(1, 2), (2, 2), (3, 3), (4, 4)])
+def test_the_default_classifier_ranks_as_well_as_a_logistic_regression(seed, classes):
+    x, y = imbalanced(seed, classes)
+    ours, theirs = (
+        roc_auc_score(np.eye(classes)[y[600:]], each.fit(x[:600], y[:600]).predict_proba(x[600:]))
+        for each in (DROClassifier(), make_pipeline(StandardScaler(), LogisticRegression()))
+    )
+    assert ours > theirs - 0.01 > 0.6
+
+
+def test_the_default_radius_moves_one_row_by_one_deviation_in_any_units():
+    x, t = linear_trend()
+    written = DRORegressor(radius=1 / 30).fit(x / x.std(axis=0), t).predict(x / x.std(axis=0))
+    raw = x * [1.3e-3, 4.7e4, 0.02] + [0.5, 1e5, -3]
+    np.testing.assert_allclose(DRORegressor().fit(raw, t).predict(raw), written, atol=1e-3)
+    assert np.abs(written - LinearRegression().fit(x, t).predict(x)).max() > 0.01
 
 
 def test_the_squared_loss_is_the_square_root_ridge():
@@ -58,7 +88,7 @@ def test_the_squared_loss_is_the_square_root_ridge():
 def test_the_classifier_and_the_wrapper_solve_the_written_model():
     names = np.where(Y > 0, "Yes", "no")  # NumPy and drodsl sort these differently
     result = optimum(SVM, frame(X, y=Y), eps=0.05)
-    ours = DROClassifier(radius=0.05, label_cost=2, norm="l1").fit(X, Y)
+    ours = DROClassifier("hinge", radius=0.05, label_cost=2, norm="l1").fit(X, Y)
     wrapped = ModelClassifier(SVM, {"eps": 0.05}).fit(frame(X), names)
     assert [ours.fits_[0].objective, wrapped.fits_[0].objective] == pytest.approx([result.objective] * 2)
     scores = X @ result["w"] + result["b"]

@@ -250,3 +250,40 @@ def test_an_interrupted_run_resumes_and_no_other_does(tmp_path, solved):
         {"seed": 2},
     ):
         assert tune(**change).resumed == 0
+
+
+def test_the_automatic_grid_reaches_a_narrow_column_beside_a_wide_one():
+    rng = np.random.default_rng(3)
+    z = rng.normal(size=(120, 2))
+    y = np.where(1.7 * z[:, 1] + rng.logistic(size=120) > 0, 1, -1)
+    rows = frame(z * [4.3e4, 0.013], y=y, mark=(y > 0) & (np.arange(120) % 7 == 0))
+    text = CLASSIFIER + "param eps = 1\nambiguity P = wasserstein(eps)\n"
+    text += "minimize worst(P) E[logloss(y * (w @ x + b))]"
+    tuning = drodsl.loads(text).tune(data=rows, folds=2, jobs=1)
+    assert tuning.baseline.mark == "failed"  # the mark separates some rows
+    assert tuning.result["w"][1] * 0.013 > 1
+    radii = [each.params["eps"] for each in tuning.standings]
+    assert radii == sorted(radii) and radii[1] < tuning.params["eps"] < radii[-1]
+
+
+def test_the_automatic_grid_grows_past_its_edge_and_resumes(tmp_path, solved):
+    # The test rows lie 31.7 above the training rows, which hardly vary. The best order is the mean plus eps.
+    demand = np.r_[np.linspace(9.7, 10.3, 12), np.full(12, 41.7)]
+    text = 'param eps = 1\ndata t = "t.csv"\nrandom d = t[d]\nvar x\nambiguity P = wasserstein(eps)\n'
+    text += "minimize x\nsubject to { worst(P) E[d] <= x }"
+    how = {"split": "time", "folds": 1, "jobs": 1, "refit": False, "checkpoint": tmp_path}
+    tuning = drodsl.loads(text).tune(data={"t": {"d": demand}}, **how)
+    assert tuning.params == {"eps": 50} and len(solved) == len(tuning.standings) > 13
+    again = drodsl.loads(text).tune(data={"t": {"d": demand}}, **how)
+    assert again.params == tuning.params and again.resumed == len(solved)
+    assert len(drodsl.loads(text).tune({"eps": "0.01:1:3"}, {"t": {"d": demand}}, **how).standings) == 4
+
+
+def test_the_automatic_grid_follows_a_winner_at_its_edge():
+    # The larger the radius, the nearer the weights are to equal, which is best on these test rows.
+    train = np.array([[0.0113, 0.0], [0.0127, 0.0006]] * 4)
+    rows = frame(np.r_[train, train[:, ::-1]])
+    text = PORTFOLIO + "param eps = 1\nambiguity P = wasserstein(eps)\nsubject to { sum(w) == 1 }\n"
+    text += "maximize worst(P) E[r @ w] - 0.01 * w @ w"
+    tuning = drodsl.loads(text).tune(data=rows, split="time", folds=1, jobs=1)
+    assert tuning.params["eps"] > 0.1  # the first grid ends below 0.001
