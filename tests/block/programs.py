@@ -314,13 +314,6 @@ def audit(program, solution):
 
 def dual_residual(program, multipliers):
     """The largest slope of the Lagrangian, as a share of the terms that add up to it."""
-    positive = replace(
-        program,
-        blocks=tuple(replace(block, data=abs(block.data)) for block in program.blocks),
-        rows=tuple(replace(r, terms=replace(r.terms, value=np.abs(r.terms.value))) for r in program.rows),
-        objective=replace(program.objective, value=np.abs(program.objective.value)),
-    )
     admissible = [into_dual_cone(rows, y) for rows, y in zip(program.rows, multipliers, strict=True)]
-    slopes = transposed_product(program, admissible)[1]
-    sizes = transposed_product(positive, [-np.abs(y) for y in admissible])[1]
+    slopes, sizes = (transposed_product(program, admissible, absolute)[1] for absolute in (False, True))
     return max((np.abs(s) / np.where(size > 0, size, 1)).max() for s, size in zip(slopes, sizes, strict=True))

@@ -81,6 +81,23 @@ def test_the_time_limit_leaves_a_point(count):
     assert np.isfinite(audit(program, solution)).all()
 
 
+def test_the_time_limit_does_not_start_on_the_whole_of_a_large_table():
+    lines = []
+    BlockSolver().solve(programs.classifier(*table(7000)), Settings(time_limit=1e-9, progress=lines.append))
+    assert lines[0].startswith("folding")
+
+
+@pytest.mark.parametrize("count", [100, 7000])
+def test_a_looser_tolerance_gives_a_feasible_point_and_a_bound(count):
+    program = programs.classifier(*table(count))
+    best = audit(program, BlockSolver().solve(program, Settings()))[0]
+    solution = BlockSolver().solve(program, Settings(options={"tolerance": 1e-3}))
+    objective, bound, violation = audit(program, solution)
+    assert solution.status is Status.FEASIBLE
+    assert violation <= 1e-8
+    assert bound < best < objective < bound * (1 + 2e-3)
+
+
 def test_options_may_be_text_and_progress_is_reported():
     lines = []
     settings = Settings(options={"max_iterations": "3"}, progress=lines.append)

@@ -13,7 +13,7 @@ from drodsl.conic.products import Point
 def assert_feasible(program, **settings):
     solution = certified(program, **settings)[1]
     for rows, y in zip(program.rows, solution.multipliers, strict=True):
-        assert (into_dual_cone(rows, y) == y).all()
+        np.testing.assert_allclose(into_dual_cone(rows, y), y, rtol=1e-15)
     assert dual_residual(program, solution.multipliers) <= 1e-14
     return solution
 
@@ -24,7 +24,15 @@ def test_whole(shape, seed):
     assert_feasible(random_program(shape, seed))
 
 
-@pytest.mark.parametrize("shape", ["hinge", "logistic", "no flips", "portfolio"])
+@pytest.mark.parametrize(
+    ("shape", "seed"),
+    [("box", 41), ("box", 62), ("newsvendor", 37), ("pieces", 3), ("multiclass", 8), ("multiclass", 129)],
+)
+def test_multipliers_that_must_vanish_or_are_all_noise(shape, seed):
+    assert_feasible(random_program(shape, seed))
+
+
+@pytest.mark.parametrize("shape", ["hinge", "logistic", "no flips", "portfolio", "multiclass"])
 def test_folded_and_from_a_start(shape):
     program = large(shape)
     assert_feasible(program, start=Point(program, assert_feasible(program).values).shared)

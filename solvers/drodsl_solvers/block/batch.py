@@ -81,9 +81,9 @@ class Batch(Part):
             float(((np.abs(gradient[own]) * np.maximum(np.abs(self.x[own]), 1)) @ self.weights).sum()),
         )
 
-    def _hessian(self) -> Floats:
+    def _hessian(self, proximal: float) -> Floats:
         spans = [span for _, span in self.parts]
-        self._factor = Factor(self.plan, self.cones, self._coefficients, self.weights, spans)
+        self._factor = Factor(self.plan, self.cones, self._coefficients, self.weights, spans, proximal)
         terms = zip(self.parts, self._factor.schur, strict=True)
         return reduce(
             np.add, (part.plan.bending_ports.hessian(part.data, *schur) for (part, _), schur in terms)

@@ -22,6 +22,7 @@ class Factor:
         coefficients: Floats,
         weights: Floats,
         spans: Sequence[slice],
+        proximal: float,
     ) -> None:
         """`coefficients` are the entries of A that vary by sample. Each span of samples has its own ports."""
         self._plan = plan
@@ -39,7 +40,7 @@ class Factor:
                 is_whole = True
             pivots, columns = entries[front.pivots], entries[front.columns]
             # A pivot's sign is known, so another is round-off. The floor on a local's is a proximal term.
-            floor = 1e-13 if front.phase % 2 else 1e-16
+            floor = proximal if front.phase % 2 else 1e-16
             np.divide(plan.signs[front.nodes, None], np.abs(pivots) + floor, out=pivots)
             scaled = columns * pivots[front.owners]
             products = scaled[front.left]

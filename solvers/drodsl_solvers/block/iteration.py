@@ -19,6 +19,7 @@ Refresh = Callable[[Floats], Core]  # a model of the objective that is exact at 
 
 
 _FEASIBLE = 1e-9
+_PROXIMAL = 1e-13  # added to each variable's pivot
 _DIVERGED = 1e12
 _CLOSE = 2e-5  # the relative gap from which the objective is refreshed
 _MOST_CORRECTORS = 2
@@ -109,7 +110,7 @@ class Iteration:
         """A start much smaller than the solution allows only tiny steps. One predictor shows its size."""
         if self._degree:
             self._each(lambda part: part.measure())
-            self.system.factor(lambda part: part.linearize(1.0))
+            self._factor(1.0)
             self._direction(Aim(), 0, 1.0)
             mu = 2 * sum(self._each(Part.complementarity_ahead)) / self._degree
             self._each(lambda part: part.restart(mu))
@@ -140,7 +141,7 @@ class Iteration:
 
     def _step(self, errors: _Errors, wanted: float) -> None:
         mu = errors.complementarity / self._degree if self._degree else 0.0
-        self.system.factor(lambda part: part.linearize(mu))
+        self._factor(mu)
         # Round-off in the factors shows as a gradient that falls less than the last step should have made it.
         is_rough = mu < 1e-4 and errors.dual > max(0.1 * errors.complementarity, 0.1 * wanted, self._foreseen)
         is_fragile = mu < 1e-6 and any(batch.plan.long_terms.size for batch in self.batches)
@@ -173,6 +174,9 @@ class Iteration:
                 break
             primal, dual = longer
         return primal, dual
+
+    def _factor(self, mu: float) -> None:
+        self.system.factor(lambda part: part.linearize(mu, _PROXIMAL), _PROXIMAL)
 
     def _direction(self, aim: Aim, refinements: int, fraction: float) -> tuple[float, float]:
         """Sets every part's direction, and returns the primal and dual step lengths."""

@@ -27,11 +27,11 @@ class System:
             return [work(part) for part in self.parts]
         return [*self._pool.map(work, self.batches), work(self.shared)]
 
-    def factor(self, hessian: Callable[[Part], Floats]) -> None:
+    def factor(self, hessian: Callable[[Part], Floats], proximal: Floats | float) -> None:
         """LU of the Schur complement, scaled to a unit diagonal. Linking rows make it indefinite."""
         matrix, core = np.sum(self.each(hessian), axis=0), self.shared.core
         diagonal = np.einsum("ii->i", matrix)
-        sizes = np.abs(diagonal) * (1 + self._regularization) + 1e-13
+        sizes = np.abs(diagonal) * (1 + self._regularization) + proximal
         diagonal[:] = sizes
         diagonal[core.size - core.links :] *= -1
         self._scale = sizes**-0.5

@@ -84,18 +84,18 @@ class Part(ABC):
     def violation(self) -> float:
         return max([0.0, *(float(cones.violation(run.of(self.rows)).max()) for run, cones in self.runs)])
 
-    def linearize(self, mu: float) -> Floats:
+    def linearize(self, mu: float, proximal: float) -> Floats:
         """Returns this part's term of the matrix in the shared variables."""
         for run, cones in self.runs:
             cones.linearize(run.of(self.rows), mu)
-        return self._hessian()
+        return self._hessian(proximal)
 
-    def hold(self, multipliers: Floats, gradient: Floats, scale: float) -> Floats:
+    def hold(self, multipliers: Floats, gradient: Floats, proximal: float) -> Floats:
         """Likewise for a step that moves only these multipliers, to cancel this gradient."""
         self._gradient = gradient
         for run, cones in self.runs:
-            cones.diagonal, cones.vectors = cones.leeway(scale * run.of(multipliers))
-        return self._hessian()
+            cones.diagonal, cones.vectors = cones.leeway(run.of(multipliers))
+        return self._hessian(proximal)
 
     def take_up(self) -> Floats:
         """Ends such a step, and returns the multipliers' change. The next one cancels what it has left."""
@@ -134,7 +134,7 @@ class Part(ABC):
     def measure(self) -> Measures: ...
 
     @abstractmethod
-    def _hessian(self) -> Floats: ...
+    def _hessian(self, proximal: float) -> Floats: ...
 
     @abstractmethod
     def right_side(self, aim: Aim | None) -> Floats:
@@ -177,7 +177,7 @@ class Shared(Part):
         objective = core.constant + core.cost @ self.x + (0.0 if core.links else curved @ self.x / 2)
         return Measures(float(objective), self.complementarity(), self._gradient, 0.0)
 
-    def _hessian(self) -> Floats:
+    def _hessian(self, proximal: float) -> Floats:
         total = dense(self.core.quadratic).copy()
         if self.cones:
             diagonal = self._stack(cones.diagonal for cones in self.cones)

@@ -5,8 +5,10 @@ the multipliers themselves for H. Each one then changes by a small share of itse
 the gap hardly moves, and the round-off in each variable's equation is small beside that equation's own terms.
 """
 
+import time
 from collections.abc import Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 
 import numpy as np
 
@@ -20,11 +22,13 @@ from drodsl_solvers.block.parts import Part
 from drodsl_solvers.block.preparation import Prepared
 from drodsl_solvers.block.recovery import by_family
 
-_MOST_STEPS = 4
-_MAGNIFIED = 1e8  # H's scale is free, and this lifts it clear of the floors under the pivots
-_CANCELLED = 1e-10  # a multiplier of which a step leaves this share has to be 0
-_ROUND_OFF = 1e-15
-_FAR = 1e3  # a dx beyond this leans on those floors
+_MOST_STEPS = 5
+_PROXIMAL = 1e-30  # below any multiplier
+_DAMPING = 1e-13  # keeps dx short along a direction that no row sees, such as a shift of all classes' scores
+_CANCELLED = 1e-3  # a multiplier of which only this share is left has to be 0
+_ROUND_OFF = 4e-15
+# A step's own round-off grows with dx. A short one needs no check, and a long one has missed a direction.
+_SHORT, _LONG = 2e-5, 1e3
 
 
 def polished(
@@ -35,37 +39,83 @@ def polished(
     options: Options,
     pool: Executor,
 ) -> tuple[Floats, ...]:
-    """The first step moves only the `movable` samples of each block. Nothing changes if no step is whole."""
-    current = [into_dual_cone(rows, y) for rows, y in zip(program.rows, multipliers, strict=True)]
+    """Only the `movable` samples of each block move, if they are enough. A failure changes nothing."""
+    current, everyone = [y.copy(order="K") for y in multipliers], [slice(None)] * len(program.blocks)
+    chosen: Sequence[Ints | slice] = movable or everyone
+    slopes, damping = transposed_product(program, current)[1], np.zeros(prepared[0].core.size)
     for count in range(_MOST_STEPS):
-        chosen = movable if movable and not count else [slice(None)] * len(program.blocks)
-        changes, is_whole = _step(program, prepared, current, chosen, options, pool)
-        if not is_whole and movable and not count:
-            continue
-        for rows, y, change in zip(program.rows, current, changes, strict=True):
-            own = slice(None) if rows.block is None else chosen[rows.block]
-            old = y[own]
-            moved = old + change
-            new = into_dual_cone(rows, np.where(np.abs(moved) < _CANCELLED * np.abs(old), 0, moved))
-            is_whole &= bool((np.abs(new - moved) <= _ROUND_OFF * np.abs(old)).all())
-            y[own] = new
-        if is_whole:
-            return tuple(current)
+        damped = options if damping.any() else replace(options, regularization=_DAMPING)
+        changes, length = _step(program, prepared, current, slopes, damping, chosen, damped, pool)
+        if length < _LONG:
+            is_whole = _move(program, current, changes, multipliers, chosen)
+            if is_whole and length < _SHORT and not count:
+                return tuple(current)
+            slopes, sizes = _beyond_round_off(program, current)
+            # A multiplier that was cut back has left its margin's equation open.
+            if opened := [
+                d for t in prepared[0].templates for d in t.definitions if slopes[d.variables].any()
+            ]:
+                for definition in opened:
+                    current[definition.family] -= slopes[definition.variables] / definition.factors
+                slopes, sizes = _beyond_round_off(program, current)
+            if not any(slope.any() for slope in slopes):
+                return tuple(current)
+            # What no step can cancel is now left to the equations whose terms are large.
+            damping = _DAMPING * _in_core(program, prepared, sizes)
+        elif chosen is everyone:
+            break
+        else:
+            chosen = everyone
+        if time.monotonic() >= options.deadline:
+            break
     return tuple(multipliers)
+
+
+def _move(
+    program: Program,
+    multipliers: Sequence[Floats],
+    changes: Sequence[Floats],
+    originals: Sequence[Floats],
+    chosen: Sequence[Ints | slice],
+) -> bool:
+    """Adds the changes in place, and says whether the multipliers could take them whole."""
+    is_whole = True
+    for rows, y, change, original in zip(program.rows, multipliers, changes, originals, strict=True):
+        own = slice(None) if rows.block is None else chosen[rows.block]
+        moved, size = y[own] + change, np.abs(original[own])
+        y[own] = new = into_dual_cone(rows, moved * (np.abs(moved) > _CANCELLED * size))
+        is_whole &= bool((np.abs(new - moved) <= _ROUND_OFF * size).all())
+    return is_whole
+
+
+def _beyond_round_off(program: Program, multipliers: Sequence[Floats]) -> tuple[list[Floats], list[Floats]]:
+    """The slopes that are still too large, and the sizes of all slopes' terms.
+
+    To chase the other slopes would spill their round-off onto the equations with small terms.
+    """
+    slopes, sizes = (transposed_product(program, multipliers, absolute)[1] for absolute in (False, True))
+    return [s * (np.abs(s) > _ROUND_OFF * size) for s, size in zip(slopes, sizes, strict=True)], sizes
+
+
+def _in_core(program: Program, prepared: Prepared, arrays: Sequence[Floats]) -> Floats:
+    shared = (array for family, array in zip(program.variables, arrays, strict=True) if family.block is None)
+    return np.hstack([*shared, np.zeros(2 * prepared[0].core.links)])
 
 
 def _step(
     program: Program,
     prepared: Prepared,
     multipliers: Sequence[Floats],
+    gradient: Sequence[Floats],
+    damping: Floats,
     chosen: Sequence[Ints | slice],
     options: Options,
     pool: Executor,
-) -> tuple[tuple[Floats, ...], bool]:
-    """The changes of the multipliers, for the chosen samples, and whether they cancel the gradient."""
+) -> tuple[tuple[Floats, ...], float]:
+    """The changes of the multipliers, for the chosen samples, and the largest entry of dx."""
     structure, core = prepared[0], prepared[0].core
     blocks = [block.part(own) for block, own in zip(prepared[1], chosen, strict=True)]
-    slopes = list(zip(program.variables, transposed_product(program, multipliers)[1], strict=True))
+    slopes = list(zip(program.variables, gradient, strict=True))
     held, gradients = [], []
     for template, block, own in zip(structure.templates, blocks, chosen, strict=True):
         count = block.weights.size
@@ -80,11 +130,12 @@ def _step(
     )
     given[shared] = (
         core.layout.sorted([multipliers[k][:, None] for k in core.families], 1) / shared.weights,
-        np.hstack([*(slope for family, slope in slopes if family.block is None), np.zeros(2 * core.links)]),
+        _in_core(program, prepared, gradient),
     )
-    system.factor(lambda part: part.hold(*given[part], _MAGNIFIED))
+    system.factor(lambda part: part.hold(*given[part], _PROXIMAL), damping + _PROXIMAL)
     first = system.solve(None, 0, Part.take_up)
-    is_near = _MAGNIFIED * np.abs(shared.dx[: core.slots.size]).max(initial=0) < _FAR
+    moves = shared.dx[: core.slots.size], *(batch.dx[: batch.template.locals] for batch in system.batches)
+    length = max(float(np.abs(dx).max(initial=0)) for dx in moves)
     *by_batch, in_shared = map(np.add, first, system.solve(None, 0, Part.take_up))
     by_block = batches.joined(by_batch, [len(y) for y in held])
-    return by_family(program, structure, in_shared, by_block), bool(is_near)
+    return by_family(program, structure, in_shared, by_block), length

@@ -139,7 +139,8 @@ def approach(
             None if multipliers is None else (Iterate(point, multipliers, [], []), worth),
         )
         if outcome.status is not Status.OPTIMAL:
-            return None
+            is_late = time.monotonic() >= options.deadline
+            return Estimate(point, outcome.point.shared_multipliers, temperature, count) if is_late else None
         step, multipliers = outcome.point.shared - point, outcome.point.shared_multipliers
         slope, length = float((core.cost + gradient) @ step), 1.0
         trial = ahead = samples.values(point + step)

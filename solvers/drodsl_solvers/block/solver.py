@@ -12,7 +12,7 @@ from drodsl.diagnostics import error
 from drodsl.threads import blas_threads
 from drodsl_solvers.block import folding
 from drodsl_solvers.block.layout import CONES
-from drodsl_solvers.block.options import ATTEMPTS, read_options
+from drodsl_solvers.block.options import ATTEMPTS, Options, read_options
 from drodsl_solvers.block.polish import polished
 from drodsl_solvers.block.preparation import prepare
 from drodsl_solvers.block.recovery import recover
@@ -88,4 +88,6 @@ class BlockSolver:
             values, multipliers = recover(program, structure, outcome.point)
             if outcome.status is Status.OPTIMAL:
                 multipliers = polished(program, prepared, multipliers, outcome.movable, options, pool)
-        return Solution(outcome.status, values, multipliers, None, outcome.iterations, outcome.message)
+        is_loose = outcome.status is Status.OPTIMAL and options.tolerance > Options.tolerance
+        status = Status.FEASIBLE if is_loose else outcome.status
+        return Solution(status, values, multipliers, None, outcome.iterations, outcome.message)
