@@ -33,11 +33,11 @@ def dualise(context: Context, risk: Risk) -> Dual:
     if sway <= 0.1 and sway * np.sqrt(2 * radius) / 4 <= _NEGLIGIBLE:
         return weighing.near_mean(2 * radius / (1 + sway / 2), overshoot, partial(_price_near_mean, radius))
     level, price = weighing.shared("level"), context.place("").nonnegative("radius_price")
-    value = level + (radius - 1) * price
+    value = level + radius * price
     for stratum, loss in weighing.losses.items():
         place = context.place("tilt_bound", stratum)
-        tilt = place.variables("tilt", 1)
-        family = place.constrain(Affine.stack([loss - level, price, tilt]), Cone.EXPONENTIAL, 3)
+        tilt = place.variables("tilt", 1)  # beyond the price, which a small radius makes far larger
+        family = place.constrain(Affine.stack([loss - level, price, price + tilt]), Cone.EXPONENTIAL, 3)
         weighing.weigh(stratum, family, -1)
         value += context.mean(tilt, stratum)
     return weighing.dual(value, overshoot, price)
