@@ -7,6 +7,7 @@ import pytest
 from scipy.optimize import minimize, minimize_scalar
 from scipy.special import logsumexp
 
+import drodsl
 from block import programs
 from block.programs import SHAPES, Sketch, audit, random_program, times_features
 from drodsl.conic.affine import Affine
@@ -38,7 +39,8 @@ def test_agrees_with_clarabel(shape, seed):
 
 
 @pytest.mark.parametrize(
-    ("shape", "seed"), [("ball", 7), ("ball", 8), ("box", 62), ("box", 102), ("kl", 9), ("cvar", 14)]
+    ("shape", "seed"),
+    [("ball", 7), ("ball", 8), ("box", 62), ("box", 102), ("kl", 9), ("kl", 64), ("cvar", 14)],
 )
 def test_keeps_its_digits_on_long_rows_and_at_the_apex_of_a_cone(shape, seed):
     certified(random_program(shape, seed))
@@ -70,6 +72,24 @@ def test_multipliers_are_the_worst_case_under_kl():
     tilted = np.exp(losses / expected.x - logsumexp(losses / expected.x))
     assert objective == pytest.approx(expected.fun, rel=1e-7)
     assert -solution.multipliers[0][:, 0] == pytest.approx(tilted, abs=1e-4)
+
+
+@pytest.mark.parametrize("radius", [1e-5, 1e-7])
+def test_a_small_kl_radius_whose_price_is_large(radius):
+    z = np.random.default_rng(6).standard_t(3, size=60)
+    model = f"""data t = "t.csv"; random z = t[z]; var q
+    ambiguity P = kl(radius = {radius})
+    minimize worst(P) E[abs(z - q)]"""
+    result = drodsl.loads(model).compile(data={"t": {"z": z}}).solve("block")
+
+    def worst(q):
+        tilted = minimize_scalar(
+            lambda t: t * (radius + logsumexp(abs(z - q) / t, b=1 / 60)), bounds=(1, 1e4)
+        )
+        return tilted.fun
+
+    assert (result.status, result.solver) == ("optimal", "block")
+    assert result.objective == pytest.approx(min(map(worst, np.sort(z)[28:32])), rel=1e-6)
 
 
 def test_without_blocks_and_with_a_repeated_equality():
@@ -156,6 +176,15 @@ def test_a_pilot_on_some_samples_leads_to_the_optimum_of_all():
     x, lines = programs.features(rng, 45_000, 3), []
     certified(programs.classifier(x, programs.labels(rng, x), 0.02, pieces=()), progress=lines.append)
     assert sum(line.startswith("smoothing 1:") for line in lines) == 2
+
+
+def test_a_rare_category_that_settles_late_keeps_the_fold():
+    rng = np.random.default_rng(7)
+    x = programs.features(rng, 4000, 3)
+    y = programs.labels(rng, x, 1.0)
+    x[:, 2] = np.isin(np.arange(4000), np.flatnonzero(y)[:2])
+    program = programs.classifier((x - x.mean(axis=0)) / x.std(axis=0), y, 1e-8, np.inf, pieces=())
+    assert certified(program)[1].iterations < 40
 
 
 def test_an_optimum_with_every_sample_at_a_kink_is_not_folded():

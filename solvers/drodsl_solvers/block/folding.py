@@ -2,7 +2,7 @@
 
 A folded sample keeps only its active piece, which is a relaxation. So the answer is optimal if those pieces
 are still the largest at the end. If not, more samples are kept. The folded softplus terms enter as a
-quadratic whose gradient is brought up to date as the iteration closes in.
+quadratic that is brought up to date as the iteration closes in.
 """
 
 from collections.abc import Sequence
@@ -154,9 +154,7 @@ class _Fold:
         self._shares = samples.soften(values, 0.0)[1]
         self.is_curved = any(fixed for batch in samples.batches for _, fixed in batch.pieces.runs)
         self._hessian = np.zeros((core.size, core.size))
-        if self.is_curved:
-            terms = samples.map(lambda b, shares, w: b.hessian(shares, w, 0.0), self._shares, self._weights)
-            self._hessian = np.sum(terms, axis=0)
+        self._bent_at: list[Floats] = []  # the values of the pieces where that was taken
         self.model = self.refreshed(point)
 
     @staticmethod
@@ -173,11 +171,22 @@ class _Fold:
     def refreshed(self, point: Floats) -> Core:
         """The shared problem, with the folded samples' value and gradient exact at this point."""
 
-        def expand(batch: Losses, settled: Floats, weights: Floats) -> tuple[float, Floats]:
-            costs, shares, regrets = self._relaxed(batch, batch.values(point), settled)
-            return float((costs.sum(axis=0) - regrets) @ weights), batch.gradient(shares, weights)
+        def expand(
+            batch: Losses, own: Floats, settled: Floats, weights: Floats
+        ) -> tuple[float, Floats, Floats]:
+            costs, shares, regrets = self._relaxed(batch, own, settled)
+            return float((costs.sum(axis=0) - regrets) @ weights), batch.gradient(shares, weights), shares
 
-        totals, gradients = zip(*self._samples.map(expand, self._shares, self._weights), strict=True)
+        samples, values = self._samples, self._samples.values(point)
+        totals, gradients, shares = zip(
+            *samples.map(expand, values, self._shares, self._weights), strict=True
+        )
+        # The few samples of a rare category can still move far once the objective has all but settled.
+        if self.is_curved and not (
+            self._bent_at and all(samples.map(Losses.bends_alike, values, self._bent_at))
+        ):
+            terms = samples.map(lambda batch, own, w: batch.hessian(own, w, 0.0), shares, self._weights)
+            self._hessian, self._bent_at = np.sum(terms, axis=0), values
         return with_model(self._core, point, sum(totals), np.sum(gradients, axis=0), self._hessian)
 
     def unfold(self, point: Floats) -> tuple[float, Floats, list[tuple[Floats, Floats]]]:

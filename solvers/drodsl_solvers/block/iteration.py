@@ -151,7 +151,9 @@ class Iteration:
             reached = sum(self._each(lambda part: part.complementarity(*steps)))
             centring = min(max(reached / errors.complementarity, 0.0), 1.0) ** 3
             # Closing the gap further than is wanted would only cost digits.
-            steps = self._correct(mu, max(centring * mu, min(mu, 0.1 * wanted / self._degree)), refinements)
+            # So would closing it ahead of a gradient that a curved cone keeps from falling.
+            least = 0.1 * max(wanted, errors.dual * (errors.dual > self._foreseen))
+            steps = self._correct(mu, max(centring * mu, min(mu, least / self._degree)), refinements)
         self._each(lambda part: part.advance(*steps))
         self._foreseen = 0.0 if is_rough else 1.5 * (1 - min(steps)) * errors.dual
 

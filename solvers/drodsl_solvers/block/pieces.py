@@ -18,6 +18,7 @@ from drodsl_solvers.block.ports import Ports
 from drodsl_solvers.block.structure import Template
 
 _MOST_LOCALS = 8  # with more, nearly every sample is close to some kink
+_NEAR = 0.2  # over this distance, a softplus's curvature changes by about this share at most
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,6 +119,13 @@ class Losses:
             curvatures += (squares - mean[first] * mean[second]) * scale
             summed += (slopes.T * (shares[run] @ scale)) @ slopes - (mean * scale) @ mean.T
         return ports.hessian(data, np.column_stack([first, second]), curvatures, summed)
+
+    def bends_alike(self, values: Floats, others: Floats) -> bool:
+        """Whether each softplus term has about the same curvature at both."""
+        moves = (
+            (np.diff(values[run] - others[run], axis=0), fixed) for run, fixed in self.pieces.runs if fixed
+        )
+        return all(np.abs(move).max() <= _NEAR * fixed for move, fixed in moves)
 
     def solution(self, costs: Floats, shares: Floats) -> tuple[Floats, Floats]:
         """The locals and the rows' multipliers."""
