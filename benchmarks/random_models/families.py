@@ -33,13 +33,15 @@ def draw(seed):
         family, kind = _weighted(sketch, pairs)
         sketch.family, sketch.redrawn = f"{family.__name__}, {kind}", attempt
         sketch.solver = _weighted(sketch, SOLVERS)
-        sketch.is_generic = sketch.sometimes(0.05)  # compiled without reductions
+        is_generic = sketch.sometimes(0.05)
         try:
             family(sketch, kind)
             sketch.finish()
         except Unsure:
             attempt += 1
         else:
+            # Without reductions, a smooth loss can take seconds to close in on by tangents.
+            sketch.is_generic = is_generic and not any(atom in sketch.text for atom in ("huber", "logloss"))
             return sketch
 
 
