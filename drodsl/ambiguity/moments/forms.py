@@ -16,8 +16,12 @@ from drodsl.lowering.context import Context, Place
 
 def at_centre(context: Context, centre: Floats, spread: Floats, terms: Affine) -> Affine:
     is_offset = np.r_[False, (np.abs(centre) > OFFSET_RATIO * spread) & (spread > 0)]
-    if not is_offset[terms.feature].any():
-        values = terms.value * np.r_[1, centre][terms.feature]
+    values = terms.value * np.r_[1, centre][terms.feature]
+    # The model may take an offset out again, as in x - 1e9. Only one that is left in a coefficient counts.
+    entry = np.unique(np.c_[terms.row, terms.slot], axis=0, return_inverse=True)[1].ravel()
+    swings = np.bincount(entry, np.abs(terms.value) * np.r_[0, spread][terms.feature])
+    is_left = np.abs(np.bincount(entry, values)) > OFFSET_RATIO * swings
+    if not (is_offset[terms.feature] & is_left[entry]).any():
         return replace(terms, feature=np.zeros_like(terms.feature), value=values).merged()
     # As the mean over two points, an offset is data, which conditioning moves into the intercepts.
     points = centre + np.outer([-1, 1], spread)
