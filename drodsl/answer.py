@@ -1,6 +1,6 @@
 """Turns an outcome into a Result: in the objective's own sense, with the reports and the duals."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -20,13 +20,22 @@ from drodsl.ir.rewrite import nodes, optimised, worst_cases
 from drodsl.metrics.criterion import Scored
 from drodsl.open_supports import notes_on_open_supports
 from drodsl.result import Bounds, Certificate, Result, WorstCases
-from drodsl.solving.certificate import Candidate
+from drodsl.solving.candidate import Candidate
 from drodsl.solving.estimates import CONFIDENCE
-from drodsl.solving.request import Outcome, Request
+from drodsl.solving.outcome import Outcome
+from drodsl.solving.request import Request
 from drodsl.solving.settle import Settler
 from drodsl.verify.metric import criterion_of
 from drodsl.worst_case import find_worst_case
 
+_INTEGERS = (
+    "the constraints and the objective's value were checked; that no other integers do better rests on the "
+    "solver's search"
+)
+_NOT_THE_MODEL = (
+    "so only an approximation is infeasible, and the model itself may not be; loosen the constraints, or use "
+    "a form that is solved exactly"
+)
 _SAMPLED = (
     "a measure has too many joint outcomes to list, so it was estimated from {:,} samples; `intervals` holds "
     "{:.0%} confidence intervals for the true values at these decisions"
@@ -43,30 +52,28 @@ def result_of(
     messages = [*notes_of(instance), *forced, *outcome.messages]
     bare = Result(outcome.status, outcome.solver, compiled.program.size, 0.0, tuple(messages), is_exact)
     if outcome.decisions is None:
-        return replace(bare, exact=is_exact and not compiled.is_only_a_bound)
+        bare = replace(bare, exact=is_exact and outcome.is_exact)
+        return only_approximately(bare, _approximations(compiled, outcome, constants))
 
     declared = {v.name: outcome.decisions[v.name] for v in instance.model.variables if not v.hidden}
     settler = Settler(instance, request)
     reports, problems = reports_of(settler, declared)
-    certificate = _certificate(outcome, sense)
-    messages += problems
-    if instance.model.objective is not None and not outcome.is_proved:
-        messages.append(_unproved(outcome))
-    exact, bounds = is_exact and outcome.is_exact and settler.is_exact, None
-    if not exact:
-        causes = {
-            "a worst case that the decisions enter": () if outcome.is_exact else compiled.caveats,
-            "a worst case that the model uses as a constant": constants.caveats,
-            "a worst case in a report": settler.caveats,
-        }
-        messages += [f"{what} {caveat}" for what, caveats in causes.items() for caveat in caveats]
-        if draws := [*constants.draws.values(), *settler.draws.values()]:
-            messages.append(_SAMPLED.format(min(draws), CONFIDENCE))
-        cautious = outcome.upper if is_exact and instance.model.objective is not None else None
-        bounds = _ordered(
-            outcome.lower if cautious is not None and outcome.is_exact else None, cautious, sense
-        )
     has_objective = instance.model.objective is not None and outcome.upper is not None
+    messages += problems
+    if has_objective and not outcome.is_proved and outcome.status is Status.OPTIMAL:
+        messages.append(_INTEGERS)
+    messages += _approximations(compiled, outcome, constants)
+    messages += [f"a worst case in a report {caveat}" for caveat in settler.caveats]
+    if settler.draws and not constants.draws:
+        messages.append(_SAMPLED.format(min(settler.draws.values()), CONFIDENCE))
+    # A safe approximation keeps the upper bound true. An inexact constant may move the optimum either way.
+    if not is_exact or (has_objective and not outcome.is_exact):
+        status = Status.FEASIBLE if outcome.status is Status.OPTIMAL else outcome.status
+        outcome = replace(outcome, status=status, lower=None, gap=None)
+    certificate = certificate_of(outcome, sense) if is_exact else Certificate(None, None, None, ())
+    exact, bounds = is_exact and outcome.is_exact and settler.is_exact, None
+    if not exact or outcome.status is not Status.OPTIMAL:
+        bounds = Bounds(certificate.lower, certificate.upper) if has_objective else Bounds(None, None)
     return replace(
         bare,
         status=Status.FAILED if problems and not has_objective and not declared else outcome.status,
@@ -109,28 +116,30 @@ def _value(array: Floats) -> Value:
     return float(array) if array.ndim == 0 else array.copy()
 
 
-def _ordered(lower: float | None, upper: float | None, sense: int) -> Bounds:
-    ends = [None if end is None else sense * end + 0.0 for end in (lower, upper)]
-    return Bounds(*ends[::sense])
-
-
-def _certificate(outcome: Outcome, sense: int) -> Certificate:
-    ends = _ordered(outcome.lower, outcome.upper, sense)
+def certificate_of(outcome: Outcome, sense: int) -> Certificate:
+    lower, upper = [None if end is None else sense * end + 0.0 for end in (outcome.lower, outcome.upper)][
+        ::sense
+    ]
     proof, attained = ("lower", "upper")[::sense]
     checked = [proof] * (outcome.is_proved and outcome.lower is not None) + [attained] * outcome.is_recomputed
-    return Certificate(ends.lower, ends.upper, outcome.gap, tuple(sorted(checked)))
+    return Certificate(lower, upper, outcome.gap, tuple(sorted(checked)))
 
 
-def _unproved(outcome: Outcome) -> str:
-    candidate = outcome.candidate
-    if candidate is not None and candidate.trusts_solver:
-        reason = "the Pyomo model was changed"
-    elif candidate is not None and candidate.compiled.program.has_integers:
-        reason = "integer decisions have no duals"
-    else:
-        reason = f"`{outcome.solver}` gave no duals"
-    checked = "the constraints and the objective's value" if outcome.is_recomputed else "the constraints"
-    return f"{checked} were checked; that nothing is better is the solver's word, since {reason}"
+def _approximations(compiled: Compiled, outcome: Outcome, constants: Settler) -> list[str]:
+    """How the program that was solved differs from the model."""
+    caveats = () if outcome.is_exact else compiled.caveats
+    return [
+        *(f"a worst case that the decisions enter {caveat}" for caveat in caveats),
+        *(f"a worst case that the model uses as a constant {caveat}" for caveat in constants.caveats),
+        *([_SAMPLED.format(min(constants.draws.values()), CONFIDENCE)] if constants.draws else []),
+    ]
+
+
+def only_approximately(result: Result, approximations: Sequence[str]) -> Result:
+    """`infeasible` is said of the model as written alone, and not of what stands in for it."""
+    if result.status is not Status.INFEASIBLE or not approximations:
+        return result
+    return replace(result, status=Status.FAILED, messages=(*result.messages, *approximations, _NOT_THE_MODEL))
 
 
 def reports_of(settler: Settler, decisions: Mapping[str, Floats]) -> tuple[dict[str, Value], list[str]]:
@@ -153,7 +162,7 @@ def reports_of(settler: Settler, decisions: Mapping[str, Floats]) -> tuple[dict[
 
 def _duals(outcome: Outcome) -> dict[str, Value]:
     candidate = outcome.candidate
-    if candidate is None or outcome.status is not Status.OPTIMAL or candidate.solution.multipliers is None:
+    if candidate is None or not outcome.status.is_solved or candidate.multipliers is None:
         return {}
     chains: dict[str, list[Floats]] = {}
     for constraint, family in zip(
@@ -161,7 +170,7 @@ def _duals(outcome: Outcome) -> dict[str, Value]:
     ):
         if constraint.is_named:
             chains.setdefault(constraint.name, []).append(
-                candidate.solution.multipliers[family].reshape(constraint.excess.dims)
+                candidate.multipliers[family].reshape(constraint.excess.dims)
             )
     joined = {}
     for name, links in chains.items():
@@ -189,7 +198,7 @@ def _criticality(
     found = {}
     for name, risk in named_risks(settler.instance.model).items():
         assert risk.ambiguity is not None
-        if not kind_of(risk.ambiguity.kind).signature.needs_marginals or outcome.status is not Status.OPTIMAL:
+        if not kind_of(risk.ambiguity.kind).signature.needs_marginals or not outcome.status.is_solved:
             continue
         own = outcome.candidate
         chances = _chances(own, own.compiled.duals[risk]) if own and risk in own.compiled.duals else None
@@ -203,8 +212,8 @@ def _criticality(
 
 
 def _chances(candidate: Candidate, dual: Dual) -> Mapping[str, float] | None:
-    multipliers = candidate.solution.multipliers
-    return dual.criticality(multipliers) if candidate.has_proof and multipliers is not None else None
+    multipliers = candidate.multipliers
+    return dual.criticality(multipliers) if multipliers is not None else None
 
 
 def _intervals(

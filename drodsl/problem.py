@@ -27,7 +27,8 @@ from drodsl.methods import method_for
 from drodsl.result import Result
 from drodsl.solving import outcomes
 from drodsl.solving.choice import too_large
-from drodsl.solving.request import Outcome, Request
+from drodsl.solving.outcome import Outcome
+from drodsl.solving.request import Request
 from drodsl.solving.supports import admit_samples
 from drodsl.syntax import Tree
 

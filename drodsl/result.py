@@ -35,7 +35,7 @@ class Certificate:
 
 @dataclass(frozen=True)
 class Bounds:
-    """Of the true optimum, where the program only approximates the model."""
+    """What is known of the optimum, unless the answer is both optimal and exact."""
 
     lower: float | None
     upper: float | None
@@ -65,7 +65,7 @@ class WorstCases(Mapping[str, "WorstCase"]):
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """Only a result with an objective or with status `optimal` holds values."""
+    """Only a result with a certificate holds values."""
 
     status: Status
     solver: str
@@ -149,7 +149,9 @@ class Result:
             "reports": self.reports,
             "exact": self.exact,
             "certificate": self.certificate and asdict(self.certificate),
-            **({} if self.exact else {"bounds": asdict(self.bounds or Bounds(None, None))}),
+            **(
+                {"bounds": asdict(self.bounds or Bounds(None, None))} if self.bounds or not self.exact else {}
+            ),
             "duals": self.duals,
             "radius_price": self.radius_price,
             **({"criticality": self.criticality} if self.criticality else {}),

@@ -12,6 +12,9 @@ EPSILON = sys.float_info.epsilon
 # holds exactly for coefficients that differ from ours in their last two digits.
 ROUND_OFF = 128 * EPSILON
 
+# A ray's gain, or the contradiction that proves a program infeasible, must exceed this share of its terms.
+CLEAR_OF_ROUND_OFF = 16 * ROUND_OFF
+
 # `optimal` promises the optimum to this relative error.
 GAP = 1e-6
 

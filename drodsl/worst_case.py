@@ -11,7 +11,6 @@ import numpy as np
 
 from drodsl.ambiguity import kind_of
 from drodsl.arrays import Floats, dense
-from drodsl.conic.solver import Status
 from drodsl.data.distribution import Distribution, require_room
 from drodsl.data.instance import Instance
 from drodsl.data.samples import Samples
@@ -20,11 +19,12 @@ from drodsl.ir.expressions import Risk
 from drodsl.ir.rewrite import worst_cases
 from drodsl.ir.sets import Norm
 from drodsl.phrases import counted
-from drodsl.solving.certificate import Candidate
-from drodsl.solving.request import Outcome, Request
+from drodsl.solving.candidate import Candidate
+from drodsl.solving.outcome import Outcome
+from drodsl.solving.request import Request
 from drodsl.solving.settle import Settler
-from drodsl.solving.tolerances import GAP
 from drodsl.solving.zero_model import coin_flips
+from drodsl.tolerances import GAP
 from drodsl.verify.case import Case
 from drodsl.verify.norms import norm_of
 
@@ -80,7 +80,7 @@ def find_worst_case(
     objective = instance.model.objective
     if outcome.is_zero_model and objective is not None and risk in worst_cases([objective.expression]):
         return _described(Case(instance, risk, decisions), coin_flips(samples), 0.0)
-    if outcome.candidate is not None and outcome.status is Status.OPTIMAL:
+    if outcome.candidate is not None and outcome.status.is_solved:
         found = _audited(outcome.candidate, risk, must_reach=True)
         if found is not None:
             return found

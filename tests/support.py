@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 import drodsl
+from drodsl.solving.proofs import proofs
 
 SOLVERS = ("clarabel", "highs", "block")
 
@@ -50,6 +51,17 @@ def returns(rows=40, width=4, seed=0):
 
 def compiled(text, data=None, generic=False, **params):
     return drodsl.loads(text).compile(data, params, generic)
+
+
+def solved(text, data=None, solver=None, generic=False, **params):
+    """For a model that drodsl may only approximate."""
+    result = compiled(text, data, generic, **params).solve(solver)
+    assert result.status == ("optimal" if result.exact else "feasible"), result.messages
+    return result
+
+
+def proved_bound(program, solution):
+    return max((proof.value for proof in proofs(program, solution)), default=-np.inf)
 
 
 def optimum(text, data=None, solver=None, generic=False, **params):

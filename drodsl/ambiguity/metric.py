@@ -93,10 +93,7 @@ def dualise(context: Context, risk: ex.Risk) -> Dual:
 
 
 def _chances(place: Place, name: str, size: int) -> Affine:
-    start = place.builder.slot_count
-    chances = place.nonnegative(name, size)
-    place.builder.size_like(start, Affine.constant(1))
-    return chances
+    return place.nonnegative(name, size)
 
 
 def _drawn(labels: Ints, chances: Floats) -> Distribution:

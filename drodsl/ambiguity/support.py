@@ -24,6 +24,7 @@ from drodsl.lowering.context import Context
 from drodsl.lowering.pieces import Loss
 from drodsl.lowering.scope import Scope
 from drodsl.lowering.supports import ConicSupport
+from drodsl.tolerances import ROUND_OFF
 from drodsl.verify import robust
 from drodsl.verify.robust import PieceWitness
 
@@ -66,9 +67,13 @@ def _centre(support: ConicSupport) -> Floats:
     rows = np.concatenate([support.rows_in(Region.ZERO), signed[support.offset[signed] < 0], *tails])
     if not support.offset[rows].any():
         return np.zeros(support.width)
-    centre = np.linalg.lstsq(support.normals(rows), -support.offset[rows], rcond=None)[0]
-    digits = 12 - int(np.log10(np.abs(centre).max() or 1))  # so that a round centre is met exactly
-    return np.asarray(np.round(centre, digits))
+    normals = support.normals(rows)
+    lengths = np.abs(normals).max(axis=0) + ~normals.any(axis=0)
+    inverse = np.linalg.pinv(normals / lengths) / lengths[:, None]
+    centre = inverse @ -support.offset[rows]
+    centre -= inverse @ (support.offset[rows] + normals @ centre)
+    # An entry that is only the round-off of the others is 0.
+    return np.where(np.abs(centre) > ROUND_OFF * (np.abs(inverse) @ np.abs(support.offset[rows])), centre, 0)
 
 
 class _Part:
@@ -79,7 +84,7 @@ class _Part:
         if support.box is not None:
             self.coordinates = np.unique(np.concatenate([slope.row for slope in slopes]))
             support = ConicSupport.of_box(*support.box, self.coordinates)
-        offset = support.offset + support.change(centre[None])[0]
+        offset = support.slack_at(centre)
         place = context.place("slope_balance", role=Role.PRICE)
         self.multipliers: list[tuple[Affine, Affine]] = []
         self._balances: list[int | None] = []

@@ -1,7 +1,6 @@
 """Collects variables and rows into a Program."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -48,10 +47,6 @@ class Builder:
         self._variables.append(family)
         self._per_sample += bytes([block is not None]) * family.size
         return Affine.of_slots(np.arange(family.start, self.slot_count))
-
-    def size_like(self, start: int, terms: Affine) -> None:
-        """States the size of all the variables from that slot on."""
-        self._variables = [replace(v, like=terms) if v.start >= start else v for v in self._variables]
 
     def constrain(
         self,

@@ -1,6 +1,5 @@
 """Takes a large offset out of a column of the data, and out of the intercept that cancels it."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -45,13 +44,6 @@ def centre(program: Program) -> tuple[Program, Affine, list[Floats]]:
         slots,
         sizes,
     )
-
-
-def offsets(blocks: Sequence[Block]) -> tuple[Floats, Floats]:
-    """The centres and the spreads of the columns that vary around an offset."""
-    centres, spreads = np.hstack([np.empty((2, 0)), *map(np.array, map(_centres_and_sizes, blocks))])
-    is_offset = (centres != 0) & (spreads > 0)
-    return centres[is_offset], spreads[is_offset]
 
 
 def _centres_and_sizes(block: Block) -> tuple[Floats, Floats]:
@@ -114,13 +106,13 @@ def _absorbed(program: Program, shifts: dict[int, Affine]) -> Affine:
     targets = np.unique(shift.slot)
     if not intercepts.size:
         return Affine.constant(np.zeros(program.slot_count))
-    columns, wanted = _columns(terms, intercepts), _columns(shift, targets)
+    # The model may take an offset out itself, as x - E[x] does, or out of some pieces, as min(x, q) - c does.
+    columns, shifted = _columns(terms, intercepts), _columns(shift, targets)
+    own = terms.where(terms.feature == 0)
+    remains = shifted + _columns(own, targets)
     lengths = np.linalg.norm(columns, axis=0)
+    wanted = remains * (np.abs(remains).max(axis=0) > np.abs(shifted).max(axis=0) / OFFSET_RATIO)
     amounts = _cancelling(columns / lengths, wanted) / lengths[:, None]
-    if targets[:1].tolist() == [0] and not amounts[:, 0].any():
-        # The model may take the offset out of some pieces itself, as min(x, q) - offset does.
-        wanted[:, :1] += _columns(terms.where(terms.feature == 0), targets[:1])
-        amounts[:, :1] = _cancelling(columns / lengths, wanted[:, :1]) / lengths[:, None]
     intercept, target = np.nonzero(np.abs(amounts) * lengths[:, None] > 1e-3 * np.abs(wanted).max(axis=0))
     return Affine(
         program.slot_count, intercepts[intercept], targets[target], 0 * target, amounts[intercept, target]

@@ -24,40 +24,21 @@ def condition(program: Program) -> Scaled:
 
 
 def recondition(scaled: Scaled, values: Sequence[Floats] | None) -> Scaled:
-    """In the units of a solver's values, or, if it gave none, with no unit below the user's own."""
+    """In the units of a solver's values, or without any, in the units that the model is written in."""
     centred, slots, feature_sizes = centre(scaled.original)
     template, factors, count = Template(centred, feature_sizes), scaled.slot_factors, centred.slot_count
     former = scaled.units[:count] * factors
     if values is None:
-        units = np.maximum(former, 1)
+        units = np.ones(count)
     else:
         sizes = np.concatenate([[1.0], *(np.abs(np.atleast_2d(value)).mean(axis=0) for value in values)])
         units = noticeable(template, np.maximum(sizes[:count] * factors, _NOISE * former))
-    result = _scaled(scaled.original, slots, template, units)
-    widest = former if scaled.former_units is None else np.maximum(former, scaled.former_units * factors)
-    return replace(result, former_units=widest / result.slot_factors)
-
-
-def finest_share(scaled: Scaled) -> float:
-    """The least ratio of a term to a variable's term in its row, the objective included.
-
-    No unit can be too large by more than the inverse.
-    """
-    program, _, feature_sizes = centre(scaled.program)
-    t = Template(program, feature_sizes)
-    widest = t.largest(scaled.units, ~t.is_constant)[t.group]
-    in_rows = (t.size * scaled.units[t.slot])[widest > 0] / widest[widest > 0]
-    costs = (np.abs(program.objective.value) * scaled.units[program.objective.slot])[
-        program.objective.slot > 0
-    ]
-    return float(min(in_rows.min(initial=1), costs.min(initial=np.inf) / scaled.objective_unit))
+    return _scaled(scaled.original, slots, template, units)
 
 
 def _scaled(original: Program, slots: Affine, template: Template, units: Floats) -> Scaled:
     centred, columns = template.program, _rounded(units)
-    for family in centred.variables:
-        if family.integer:
-            columns[family.slots] = 1
+    columns[template.is_integer] = 1
     groups = _rounded(group_sizes(template, units))
     a, b = groups[template.triples[:, 0]], groups[template.triples[:, 1]]
     groups[template.triples[:, 2]] = a**template.exponents * b ** (1 - template.exponents)

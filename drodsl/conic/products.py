@@ -25,6 +25,10 @@ class Point:
             block = family.block
             self.shared[family.slots] = value if block is None else program.blocks[block].weights @ value
 
+    @property
+    def cost(self) -> float:
+        return float(self(self.program.objective)[0])
+
     def __call__(self, terms: Affine, block: int | None = None) -> Floats:
         """The expression's value: (size,), or (samples, size) in a block."""
         if block is None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cached_property
 
@@ -44,7 +44,6 @@ class Variables:
     block: int | None = None
     role: Role = Role.AUXILIARY
     integer: bool = False
-    like: Affine | None = None  # if known, an expression in the decisions whose largest term is their size
 
     @property
     def size(self) -> int:
@@ -72,6 +71,13 @@ class Rows:
     is_bound: bool = False  # nonnegative rows with one variable each and no features
     defines: int | None = None  # the family of variables v, where these rows are (an expression) - v == 0
     origin: int | None = None  # the model's constraint that these rows state
+
+    def with_asymptotes(self) -> Rows:
+        """With softplus(u) <= t relaxed to 0 <= t and u <= t, which it tends to. Other rows stay."""
+        if self.cone is not Cone.SOFTPLUS:
+            return self
+        t, u = (self.terms.take(np.arange(k, self.terms.size, 2)) for k in range(2))
+        return replace(self, terms=Affine.stack([t, t - u]), cone=Cone.NONNEGATIVE, dimension=1)
 
 
 @dataclass(frozen=True)

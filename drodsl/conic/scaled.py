@@ -1,6 +1,7 @@
 """A well-scaled program, and the way back to the one it came from."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from drodsl.arrays import Floats
 from drodsl.conic.affine import Affine
 from drodsl.conic.products import Point
 from drodsl.conic.program import Program
-from drodsl.conic.solver import Solution
+from drodsl.tolerances import GAP_FLOOR
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,12 +25,16 @@ class Scaled:
     objective_factor: float  # likewise
     units: Floats  # the expected size of each of the program's slots
     objective_unit: float  # and of its objective
-    former_units: Floats | None = None  # of the original's slots, if `units` replaced a first estimate
 
     @staticmethod
     def identity(program: Program) -> "Scaled":
         slots, factors = np.arange(program.slot_count), tuple(np.ones(r.terms.size) for r in program.rows)
         return Scaled(program, program, Affine.of_slots(slots), factors, 1.0, np.ones(slots.size), 1.0)
+
+    @property
+    def objective_floor(self) -> float:
+        """For Settings.objective_floor."""
+        return GAP_FLOOR * self.objective_unit
 
     @property
     def slot_factors(self) -> Floats:
@@ -50,17 +55,15 @@ class Scaled:
         change = csc_array((terms.value, (terms.row, terms.slot)), (terms.size, terms.size))
         return np.concatenate([linalg.spsolve(change, earlier.shared), added])
 
-    def restore(self, solution: Solution) -> Solution:
-        """A solution of the program as one of the original."""
-        values, multipliers, bound = solution.values, solution.multipliers, solution.bound
-        if values is not None:
-            shared, factors = Point(self.program, values)(self.slots), self.slot_factors
-            values = tuple(
-                shared[family.slots] if family.block is None else value * factors[family.slots]
-                for family, value in zip(self.original.variables, values, strict=False)
-            )
-        if multipliers is not None:
-            pairs = zip(multipliers, self.row_factors, strict=False)
-            multipliers = tuple(multiplier * (factor / self.objective_factor) for multiplier, factor in pairs)
-        bound = None if bound is None else bound / self.objective_factor
-        return replace(solution, values=values, multipliers=multipliers, bound=bound)
+    def original_point(self, values: Sequence[Floats]) -> Point:
+        """Values of the program as a point of the original."""
+        shared, factors = Point(self.program, values)(self.slots), self.slot_factors
+        restored = tuple(
+            shared[family.slots] if family.block is None else value * factors[family.slots]
+            for family, value in zip(self.original.variables, values, strict=False)
+        )
+        return Point(self.original, restored)
+
+    def original_multipliers(self, multipliers: Sequence[Floats]) -> tuple[Floats, ...]:
+        pairs = zip(multipliers, self.row_factors, strict=False)
+        return tuple(multiplier * (factor / self.objective_factor) for multiplier, factor in pairs)

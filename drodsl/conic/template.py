@@ -11,7 +11,7 @@ from drodsl.conic.program import Program, Role
 
 
 class Template:
-    """One entry for each term of the rows. Rows that must share a scale form a group.
+    """One entry for each variable in each row. Rows that must share a scale form a group.
 
     In a rotated or power cone, (a, b, u) are a triple of groups whose sizes satisfy u = a^e b^(1 - e).
     A size or a unit of 0 is one that is not known.
@@ -30,6 +30,7 @@ class Template:
 
         self.is_decision = of_slots([family.role is Role.DECISION for family in program.variables])
         self.is_price = of_slots([family.role is Role.PRICE for family in program.variables])
+        self.is_integer = of_slots([family.integer for family in program.variables])
         self.is_unscaled = np.zeros(self.count, dtype=bool)
         self.is_unscaled[self.row_groups] = of_rows([rows.cone is Cone.SOFTPLUS for rows in program.rows])
 
@@ -41,28 +42,19 @@ class Template:
             for rows in program.rows
         ]
         size = np.abs(terms.value) * np.concatenate([np.zeros(0), *features])
-        terms = terms.where(size > 0)
-        self.group, self.slot, self.size = self.row_groups[terms.row], terms.slot, size[size > 0]
+        # The largest term stands for a variable in a row. The others may be mere traces of round-off.
+        order = np.lexsort((-size, terms.slot, terms.row))
+        is_first = (np.diff(terms.row[order], prepend=-1) != 0) | (
+            np.diff(terms.slot[order], prepend=-1) != 0
+        )
+        kept = order[is_first & (size[order] > 0)]
+        terms = terms.where(kept)
+        self.group, self.slot, self.size = self.row_groups[terms.row], terms.slot, size[kept]
         self.is_constant, self.is_priced = self.slot == 0, self.is_price[self.slot]
-        self.is_per_sample = of_rows([rows.block is not None for rows in program.rows])[terms.row]
-        # Rows on variables of a stated size bound a loss, as a sample's rows do, and force no decision.
-        is_sized = of_slots([family.like is not None for family in program.variables])
-        self.is_per_sample |= self.counted(is_sized[self.slot]) > 0
         is_inequality = of_rows([rows.cone is Cone.NONNEGATIVE for rows in program.rows])[terms.row]
         self.relaxes = is_inequality & (terms.value > 0) & (terms.feature == 0)
-        in_triple = np.zeros(self.count, dtype=bool)
-        in_triple[self.triples] = True
-        self.in_triple = in_triple[self.group]
         is_linear = of_rows([rows.cone.is_linear for rows in program.rows])[terms.row]
         self.in_bound = is_linear & (self.counted(~self.is_constant) == 1)
-
-    def stated(self, units: Floats) -> Floats:
-        """With the units that follow from `Variables.like`."""
-        result = units.copy()
-        for family in self.program.variables:
-            if family.like is not None:
-                result[family.slots] = (np.abs(family.like.value) * units[family.like.slot]).max(initial=0)
-        return result
 
     def counted(self, entries: Bools) -> Floats:
         """For each entry, how many of those its group has."""

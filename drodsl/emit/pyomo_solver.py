@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
+from drodsl.conic.program import Program
 from drodsl.conic.solver import Settings, Solution, Solver
 
 if TYPE_CHECKING:
@@ -17,3 +18,6 @@ class PyomoSolver(Solver, Protocol):
         lower bound on the new one (negated, if it is maximised) times `scaled.objective_factor`.
         Raises DroError for an addition that the solver cannot take.
         """
+
+    def program_of(self, written: "Written") -> Program | None:
+        """The model as it stands, with its objective scaled likewise. None if a change is not linear."""

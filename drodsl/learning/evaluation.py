@@ -72,7 +72,7 @@ def evaluate(
     def is_met(excess: Floats, node: ex.Expr) -> bool:
         if not np.isfinite(excess).all() or (excess <= 0).all():
             return bool((excess <= 0).all())
-        return bool((excess <= checker.uncertainty(node, _PRECISION, {})).all())
+        return bool((excess <= _PRECISION * checker.terms(node)).all())
 
     def value(node: ex.Expr) -> Value:
         found = checker.evaluate(node)[..., 0]

@@ -14,6 +14,7 @@ from drodsl.ir.atoms import NORM, norm_epigraph
 from drodsl.ir.sets import Norm, Region, Support
 from drodsl.lowering.context import Context, Place
 from drodsl.lowering.scope import Scope
+from drodsl.tolerances import EPSILON
 
 _BISECTIONS = 50
 _FAR = 1e12  # steps; room beyond this counts as unlimited
@@ -111,6 +112,13 @@ class ConicSupport:
         terms = self.rates
         matrix = sparse.csr_array((terms.value, (terms.row, terms.feature - 1)), (terms.size, self.width))
         return np.asarray(matrix @ moves.T).T
+
+    def slack_at(self, point: Floats) -> Floats:
+        """d - C point, with 0 where the point meets a row to round-off."""
+        terms = self.slack
+        parts = terms.value * np.r_[1.0, point][terms.feature]
+        slack, sizes = (np.bincount(terms.row, part, terms.size) for part in (parts, np.abs(parts)))
+        return np.where(np.abs(slack) > 4 * EPSILON * sizes, slack, 0)
 
     def room(self, points: Floats, directions: Floats, tolerance: Floats) -> Floats:
         """The largest t that keeps point + t direction inside, give or take `tolerance` in each row."""

@@ -130,7 +130,7 @@ class Batches:
             *problems,
         ]
         return Result(
-            Status.LIMIT if is_cut_short else Status.OPTIMAL,
+            Status.LIMIT if is_cut_short else Status.FEASIBLE,
             _SOLVER,
             self.compiled.program.size,
             0.0,

@@ -10,7 +10,8 @@ from drodsl.answer import result_of
 from drodsl.compiler.assemble import Compiled
 from drodsl.result import Result
 from drodsl.solving import outcomes
-from drodsl.solving.request import Outcome, Request
+from drodsl.solving.outcome import Outcome
+from drodsl.solving.request import Request
 from drodsl.solving.settle import Settler
 
 if TYPE_CHECKING:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Protocol
 from drodsl.compiler.assemble import Compiled
 from drodsl.diagnostics import DroError
 from drodsl.result import Result
-from drodsl.solving.request import Outcome, Request
+from drodsl.solving.outcome import Outcome
+from drodsl.solving.request import Request
 
 if TYPE_CHECKING:
     from drodsl.emit.pyomo import Written

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from drodsl.answer import named_risks
+from drodsl.answer import certificate_of, named_risks, only_approximately
 from drodsl.conic.solver import Status
 from drodsl.diagnostics import error
 from drodsl.recourse import bound
@@ -12,14 +12,21 @@ from drodsl.recourse.actions import Actions
 from drodsl.recourse.conflicts import explain
 from drodsl.recourse.restate import Restated
 from drodsl.result import Bounds, Result, WorstCases
-from drodsl.solving.request import Outcome, Request
-from drodsl.solving.tolerances import GAP
+from drodsl.solving.evidence import is_below
+from drodsl.solving.outcome import Outcome
+from drodsl.solving.request import Request
+from drodsl.tolerances import GAP
 from drodsl.worst_case import WorstCase, find_worst_case
 
 _APPROXIMATE = (
     "the second stage is too large to state exactly, so the decisions were chosen as if the recourse "
     "followed affine rules; the best recourse can only do better"
 )
+_UNDER_RULES = (
+    "the second stage is too large to state exactly, so the recourse was restricted to affine rules; fewer "
+    "recourse decisions, or a box with few sides as the support, avoid that"
+)
+_CONTRADICTED = "the value under affine rules lies below a bound on that of any recourse"
 _NOTHING_LOST = (
     "the recourse followed affine rules, and the bound from the other side shows that nothing was lost"
 )
@@ -51,19 +58,34 @@ def two_stage_result(
     relaxed = None if menu is None else bound.relaxation(restated, menu)
     finders[_place(restated)] = partial(_worst_found, relaxed, outcome)
     result = replace(result, worst_cases=WorstCases(finders))
-    # Lower and upper are those of sense * objective. Another approximation may have lost the upper one.
-    sense, upper, lower = model.objective.sense if model.objective else 1, None, None
-    safe_side = result.bounds and (result.bounds.upper if sense > 0 else result.bounds.lower)
-    if model.objective and (result.exact or safe_side is not None):
-        upper = outcome.upper
-        if relaxed and not (is_edited or request.is_late):  # the relaxation knows of no change in Pyomo
-            lower = relaxed.lower(request)
-    if upper is not None and lower is not None:
-        lower, candidate = min(lower, upper), outcome.candidate
-        if result.exact and candidate and candidate.distance(upper, lower) <= GAP:
-            return replace(result, messages=(*result.messages, _NOTHING_LOST))
-    bounds = Bounds(*[None if end is None else sense * end + 0.0 for end in (lower, upper)][::sense])
-    return replace(result, exact=False, bounds=bounds, messages=(*result.messages, _APPROXIMATE))
+    # The rules' own bound says nothing of other recourse. Another approximation may have lost the upper one.
+    sense, known = model.objective.sense if model.objective else 1, replace(outcome, lower=None, gap=None)
+    assert result.certificate is not None
+    is_safe = (result.certificate.upper if sense > 0 else result.certificate.lower) is not None
+    if model.objective is None:
+        return replace(
+            result, exact=False, bounds=Bounds(None, None), messages=(*result.messages, _APPROXIMATE)
+        )
+    # The relaxation knows of no change in Pyomo.
+    other = relaxed.solved(request) if is_safe and relaxed and not (is_edited or request.is_late) else None
+    candidate = outcome.candidate
+    if other and other.is_exact and other.lower is not None and candidate:
+        if is_below(candidate, other.lower):
+            return Result(Status.FAILED, result.solver, result.size, 0.0, (_CONTRADICTED,), False)
+        known = Outcome.at(
+            candidate, outcome.status, "", (), candidate.upper, other.lower, other.is_proved, True
+        )
+    certificate = certificate_of(known, sense) if is_safe else result.certificate
+    if result.exact and result.status is Status.OPTIMAL and known.gap is not None and known.gap <= GAP:
+        return replace(result, certificate=certificate, messages=(*result.messages, _NOTHING_LOST))
+    return replace(
+        result,
+        status=Status.FEASIBLE if result.status is Status.OPTIMAL else result.status,
+        exact=False,
+        certificate=certificate,
+        bounds=Bounds(certificate.lower, certificate.upper),
+        messages=(*result.messages, _APPROXIMATE),
+    )
 
 
 def _without_solution(
@@ -72,13 +94,14 @@ def _without_solution(
     is_exact = restated.form.is_exact or outcome.status is Status.UNBOUNDED
     messages = result.messages
     if (
-        outcome.status is Status.INFEASIBLE
+        result.status is Status.INFEASIBLE
         and not is_edited
         and (found := explain(restated, request, outcome.solver))
     ):
         messages = (*(message for message in messages if message not in outcome.messages), found[0])
         is_exact = found[1]
-    return replace(result, exact=result.exact and is_exact, messages=messages)
+    result = replace(result, exact=result.exact and is_exact, messages=messages)
+    return only_approximately(result, [] if is_exact else [_UNDER_RULES])
 
 
 def _place(restated: Restated) -> str:

@@ -12,7 +12,8 @@ from drodsl.methods.method import Method
 from drodsl.methods.two_stage_answer import two_stage_result
 from drodsl.recourse.restate import Restated
 from drodsl.result import Result
-from drodsl.solving.request import Outcome, Request
+from drodsl.solving.outcome import Outcome
+from drodsl.solving.request import Request
 
 if TYPE_CHECKING:
     from drodsl.emit.pyomo import Written

@@ -23,10 +23,11 @@ from drodsl.recourse import menus
 from drodsl.recourse.restate import Form, Restated
 from drodsl.recourse.rules import RulesDual
 from drodsl.solving import dispatch
-from drodsl.solving.certificate import Candidate
-from drodsl.solving.request import Outcome, Request
+from drodsl.solving.candidate import Candidate
+from drodsl.solving.outcome import Outcome
+from drodsl.solving.request import Request
 from drodsl.solving.settle import Settler
-from drodsl.solving.tolerances import GAP
+from drodsl.tolerances import GAP
 from drodsl.verify.case import Case
 from drodsl.verify.menus import Menu, best_price, losses
 
@@ -38,9 +39,8 @@ class Relaxation:
     instance: Instance
     risk: ex.Risk
 
-    def lower(self, request: Request) -> float | None:
-        outcome = solved(self.instance, request)
-        return outcome.lower if outcome.is_exact else None
+    def solved(self, request: Request) -> Outcome:
+        return solved(self.instance, request)
 
 
 def solved(instance: Instance, request: Request) -> Outcome:
@@ -65,12 +65,12 @@ def binding_points(restated: Restated, outcome: Outcome, request: Request) -> Me
     """None if the multipliers tell of no member of the set."""
     assert outcome.decisions is not None
     candidate = outcome.candidate
-    if candidate is not None and not candidate.has_proof and not request.is_late:
+    if candidate is not None and candidate.multipliers is None and not request.is_late:
         candidate = solved(_with_integers_fixed(candidate, outcome.decisions), request).candidate
     case = Case(replace(restated.source, model=restated.valued), restated.risk, outcome.decisions)
     if restated.form is not Form.LIFTED_RULES:
         return None if candidate is None else _without_samples(case, candidate)
-    if candidate and candidate.has_proof and (multipliers := candidate.solution.multipliers) is not None:
+    if candidate and (multipliers := candidate.multipliers) is not None:
         for dual in candidate.compiled.duals.values():
             if isinstance(dual, RulesDual):
                 return _best_few(case, dual.binding_moves(multipliers))

@@ -15,7 +15,8 @@ from drodsl.phrases import listed
 from drodsl.recourse import bound
 from drodsl.recourse.restate import UNMET, Form, NoRecourse, Restated, restate
 from drodsl.solving.conflicts import conflict
-from drodsl.solving.request import Outcome, Request
+from drodsl.solving.outcome import Outcome
+from drodsl.solving.request import Request
 
 
 def explain(restated: Restated, request: Request, claimant: str) -> tuple[str, bool] | None:

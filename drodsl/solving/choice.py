@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 from typing import Protocol, runtime_checkable
 
 from drodsl import limits, registry
@@ -50,12 +51,12 @@ def obstacle(solver: Solver, program: Program, is_edited: bool = False) -> str |
 def named(name: str, program: Program, is_edited: bool = False) -> Solver:
     solver = registry.find(name)
     if reason := obstacle(solver, program, is_edited):
-        able = [
+        others = [
             f"`{other.name}`" for other in registry.installed() if not obstacle(other, program, is_edited)
         ]
         advice = (
-            f"use {' or '.join(able)}"
-            if able
+            f"use {' or '.join(others)}"
+            if others
             else "no installed solver can; make the model smaller or simpler"
         )
         raise error("solver-unfit", f"`{solver.name}` cannot solve this model: {reason}", help=advice)
@@ -63,16 +64,19 @@ def named(name: str, program: Program, is_edited: bool = False) -> Solver:
 
 
 def automatic(program: Program, is_edited: bool = False) -> Iterator[Solver]:
+    """As `able`, but it is an error if there is none."""
+    solvers = able(program, is_edited)
+    if (first := next(solvers, None)) is None:
+        unfit = _by_speed(_FOR_PYOMO if is_edited else _GENERAL, program)
+        reasons = "; ".join(f"`{solver.name}`: {obstacle(solver, program, is_edited)}" for solver in unfit)
+        raise error("solver-unfit", "no installed solver can solve this model", help=reasons)
+    return chain([first], solvers)
+
+
+def able(program: Program, is_edited: bool = False) -> Iterator[Solver]:
     """In order of preference, each loaded only when its turn comes."""
-    reasons, offered = [], False
-    for solver in _by_speed(_FOR_PYOMO if is_edited else _GENERAL, program):
-        if reason := obstacle(solver, program, is_edited):
-            reasons.append(f"`{solver.name}`: {reason}")
-        else:
-            offered = True
-            yield solver
-    if not offered:
-        raise error("solver-unfit", "no installed solver can solve this model", help="; ".join(reasons))
+    solvers = _by_speed(_FOR_PYOMO if is_edited else _GENERAL, program)
+    return (solver for solver in solvers if not obstacle(solver, program, is_edited))
 
 
 def _by_speed(names: tuple[str, ...], program: Program) -> Iterator[Solver]:

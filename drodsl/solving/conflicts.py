@@ -10,7 +10,8 @@ from drodsl.diagnostics import DroError
 from drodsl.ir.model import Model
 from drodsl.lowering.context import Mode
 from drodsl.solving import dispatch
-from drodsl.solving.request import Outcome, Request
+from drodsl.solving.outcome import Outcome
+from drodsl.solving.request import Request
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,16 @@ class Condition:
 
 def feasible_point(instance: Instance, request: Request) -> Outcome:
     """Solves the model without its objective."""
-    model = replace(instance.model, objective=None)
-    return dispatch.solve(assemble(replace(instance, model=model), Mode()), request.on_the_side())
+    return dispatch.solve(assemble(_without_objective(instance), Mode()), request.on_the_side())
+
+
+def with_only(instance: Instance, conditions: Sequence[Condition]) -> Instance:
+    """Those conditions, and no objective."""
+    return _without_objective(replace(instance, model=_keeping(instance.model, conditions)))
+
+
+def _without_objective(instance: Instance) -> Instance:
+    return replace(instance, model=replace(instance.model, objective=None))
 
 
 def conflict(
@@ -38,7 +47,7 @@ def conflict(
 ) -> list[Condition] | None:
     """Of a model that `claimant` calls infeasible. None of the conditions can be spared, unless time ran out.
 
-    There is no conflict if another solver finds a point that meets them all.
+    Among integers no certificate shows a conflict, so there is none if another solver finds a point.
     """
 
     def clash(kept: Sequence[Condition]) -> bool:
@@ -52,7 +61,8 @@ def conflict(
 
     needed = _needed([], _conditions(instance.model), clash)
     narrowed = replace(instance, model=_keeping(instance.model, needed))
-    if probe(narrowed, replace(request, doubted=claimant)).status is Status.OPTIMAL:
+    has_integers = any(variable.integer for variable in narrowed.model.variables)
+    if has_integers and probe(narrowed, replace(request, doubted=claimant)).status is Status.OPTIMAL:
         return None
     return sorted(needed, key=lambda condition: condition.line)
 

@@ -1,8 +1,7 @@
 """Directions in which the decisions can run away."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -10,51 +9,62 @@ from drodsl.arrays import Floats
 from drodsl.compiler.assemble import Compiled
 from drodsl.conic.affine import Affine
 from drodsl.conic.cones import Cone
+from drodsl.conic.flat import flatten
 from drodsl.conic.products import Point
 from drodsl.conic.program import Program, Role, Rows, Variables
-from drodsl.conic.solver import Solution, Status
+from drodsl.conic.repair import feasible_values
+from drodsl.conic.solver import Status
 from drodsl.ir import expressions as ex
 from drodsl.ir.atoms import SOFTPLUS
 from drodsl.ir.rewrite import nodes
-from drodsl.solving import choice
-from drodsl.solving.attempts import guarded
-from drodsl.solving.certificate import Candidate
+from drodsl.phrases import listed
+from drodsl.solving.candidate import Candidate
+from drodsl.solving.choice import too_large
+from drodsl.solving.claims import bundled_claims
 from drodsl.solving.request import Request
+from drodsl.tolerances import CLEAR_OF_ROUND_OFF, SOLVER_NOISE
 
 _FAR_MARGIN = 9.0  # the loss of a sample this far on the right side is about 1e-4
-_LONGEST_RAY = 1e7  # a longer one is round-off: it gains 1 in the scaled objective only by its length
-_SHORTEST_RAY = 1e-3
 _PROBE_SAMPLES = 2000
+_ENTRIES_NAMED = 8
 
 
-def descent(compiled: Compiled, request: Request) -> Mapping[str, Floats] | None:
+def descent(program: Program, request: Request) -> Sequence[Floats] | None:
     """A direction along which every constraint keeps holding and the objective falls without end."""
-    program = _recession(compiled.program)
-    ray = _direction(compiled, program, [Rows("falls", -program.objective - 1)], request)
-    if ray is None or (length := sum(float(np.abs(step).sum()) for step in ray.values())) > _SHORTEST_RAY:
-        return ray
-    # Beside a large cost the solver's tolerance alone can gain 1. A true ray can be made longer.
-    falls = Rows("falls", -program.objective * length - 1)
-    return _direction(compiled, program, [falls], request)
+    free = _recession(program)
+    return _direction(free, [Rows("falls", -free.objective - 1)], request, insists=True)
 
 
-def drift(candidate: Candidate, request: Request) -> Mapping[str, Floats] | None:
+def drift(candidate: Candidate, request: Request) -> Sequence[Floats] | None:
     """A direction like that of a failed solver's point, which breaks no constraint and never costs anything.
 
     The objective may keep improving that way at a fading rate, as a logarithm does, and no ray shows that.
     """
-    compiled, values = candidate.compiled, candidate.claim.values or ()
-    program = _recession(compiled.program)
+    program = _recession(candidate.compiled.program)
     heading = np.zeros(program.slot_count)
-    for family, value in zip(program.variables, values, strict=True):
+    for family, value in zip(program.variables, candidate.claim.values or (), strict=True):
         if family.role is Role.DECISION:
             heading[family.slots] = value
     if not heading.any():
         return None
     along = (Affine.of_slots(np.arange(heading.size)) * (heading / np.abs(heading).max())).sum()
-    return _direction(
-        compiled, program, [Rows("no_dearer", -program.objective), Rows("along", along - 2)], request
-    )
+    return _direction(program, [Rows("no_dearer", -program.objective), Rows("along", along - 2)], request)
+
+
+def motion(compiled: Compiled, ray: Sequence[Floats]) -> str:
+    """How the decisions move along a ray, in words."""
+    families = compiled.program.variables
+    steps = {name: k for name, k in compiled.decisions.items() if families[k].role is Role.DECISION}
+    noise = 10 * SOLVER_NOISE * max(np.abs(ray[k]).max() for k in steps.values())
+    moves = []
+    for name, k in steps.items():
+        for position in np.flatnonzero(np.abs(ray[k]) > noise):
+            shape = families[k].shape
+            index = f"[{', '.join(map(str, np.unravel_index(position, shape)))}]" if shape else ""
+            moves.append(f"`{name}{index}` {'grows' if ray[k][position] > 0 else 'falls'}")
+    if len(moves) > _ENTRIES_NAMED:
+        moves[_ENTRIES_NAMED - 1 :] = [f"{len(moves) - _ENTRIES_NAMED + 1} more entries move"]
+    return listed(moves)
 
 
 def may_be_separable(candidate: Candidate) -> bool:
@@ -69,7 +79,7 @@ def may_be_separable(candidate: Candidate) -> bool:
     return min(float(u.min()) for u in arguments) < -_FAR_MARGIN
 
 
-def separation(compiled: Compiled, request: Request) -> Mapping[str, Floats] | None:
+def separation(compiled: Compiled, request: Request) -> Sequence[Floats] | None:
     """A direction that costs nothing, lowers no margin of a logistic loss, and raises some."""
     program = compiled.program
     curved = [rows for rows in program.rows if rows.cone is Cone.SOFTPLUS]
@@ -88,9 +98,9 @@ def separation(compiled: Compiled, request: Request) -> Mapping[str, Floats] | N
     if is_plain:
         demands.append(Rows("gains", -Affine.total([_total(program, rows) for rows in rates]) - 1))
     is_large = max((block.count for block in program.blocks), default=0) > _PROBE_SAMPLES
-    if is_large and _direction(compiled, _thinned(free), demands, request) is None:
+    if is_large and _direction(_thinned(free), demands, request) is None:
         return None  # what some of the samples rule out, all of them do
-    return _direction(compiled, free, demands, request)
+    return _direction(free, demands, request)
 
 
 def _gains_from_any_softplus(compiled: Compiled) -> bool:
@@ -141,42 +151,39 @@ def _thinned(program: Program) -> Program:
 
 
 def _recession(program: Program) -> Program:
-    """Without constants, and with softplus(u) as max(u, 0)."""
-    rows = []
-    for family in program.rows:
-        terms = _linear(family.terms)
-        if family.cone is Cone.SOFTPLUS:
-            above = terms.take(np.arange(0, terms.size, 2))
-            terms = Affine.stack([above, above - _linear(_arguments(family))])
-            family = replace(family, cone=Cone.NONNEGATIVE, dimension=1)
-        rows.append(replace(family, terms=terms))
+    """The directions in which a feasible point can move without end."""
+    rows = [replace(family, terms=_linear(family.terms)).with_asymptotes() for family in program.rows]
     variables = tuple(replace(family, integer=False) for family in program.variables)
     return Program(program.blocks, variables, tuple(rows), _linear(program.objective))
 
 
 def _direction(
-    compiled: Compiled, program: Program, demands: list[Rows], request: Request
-) -> Mapping[str, Floats] | None:
-    """The shortest one in the 1-norm, which moves few decisions. The result is in the program's scale."""
-    decisions = [family for family in program.variables if family.role is Role.DECISION]
-    if not decisions:
+    program: Program, demands: list[Rows], request: Request, insists: bool = False
+) -> Sequence[Floats] | None:
+    """One that meets the rows to round-off. A solver seeks the shortest in the 1-norm, which moves little.
+
+    With `insists`, the next solver is asked where one says that there is none.
+    """
+    slots = np.arange(program.slot_count)
+    decisions = [slots[family.slots] for family in program.variables if family.role is Role.DECISION]
+    wanted = replace(program, rows=(*program.rows, *demands))
+    if not decisions or too_large(wanted):
         return None
-    steps = Affine.of_slots(
-        np.concatenate([np.arange(program.slot_count)[family.slots] for family in decisions])
-    )
+    steps = Affine.of_slots(np.concatenate(decisions))
     sizes = Affine.of_slots(program.slot_count + np.arange(steps.size))
     variables = (*program.variables, Variables("size", (steps.size,), program.slot_count))
-    rows = (*program.rows, *demands, Rows("size_bound", Affine.stack([sizes - steps, sizes + steps])))
-    search = Program(program.blocks, variables, rows, sizes.sum())
-    claim = Solution(Status.FAILED)
-    for solver in choice.automatic(search):
-        claim = guarded(partial(solver.solve, search, request.on_the_side().settings()))
-        if claim.status is not Status.FAILED:
+    rows = (*wanted.rows, Rows("size_bound", Affine.stack([sizes - steps, sizes + steps])))
+    for claim in bundled_claims(Program(program.blocks, variables, rows, sizes.sum()), request):
+        if claim.status is Status.INFEASIBLE and not insists:
             break
-    if claim.status is not Status.OPTIMAL or claim.values is None or claim.values[-1].sum() > _LONGEST_RAY:
-        return None
-    least = 1e-6 * claim.values[-1].max()
-    found = {
-        name: claim.values[k] for name, k in compiled.decisions.items() if program.variables[k] in decisions
-    }
-    return {name: np.where(np.abs(step) > least, step, 0) for name, step in found.items()}
+        for ray in feasible_values(wanted, claim.values[:-1]) if claim.values else ():
+            if _gains_more_than_round_off(wanted, ray):
+                return ray
+    return None
+
+
+def _gains_more_than_round_off(program: Program, ray: Sequence[Floats]) -> bool:
+    """The only constants are the gains that were demanded. A very long ray could owe them to round-off."""
+    flat = flatten(program)
+    terms = abs(flat.matrix) @ np.abs(np.concatenate([step.ravel() for step in ray]))
+    return bool((CLEAR_OF_ROUND_OFF * terms < np.abs(flat.offset))[flat.offset != 0].all())

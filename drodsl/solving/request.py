@@ -1,4 +1,4 @@
-"""What the caller asks of a solve, and what comes of it."""
+"""What the caller asks of a solve."""
 
 from __future__ import annotations
 
@@ -6,10 +6,8 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
-from drodsl.arrays import Floats
 from drodsl.conic.products import Point
-from drodsl.conic.solver import Settings, Status
-from drodsl.solving.certificate import Candidate
+from drodsl.conic.solver import Settings
 
 
 @dataclass(frozen=True)
@@ -32,24 +30,3 @@ class Request:
     def settings(self, attempt: int = 0, objective_floor: float = Settings.objective_floor) -> Settings:
         remaining = None if self.deadline is None else max(self.deadline - time.monotonic(), 1e-3)
         return Settings(remaining, self.options, attempt, objective_floor, self.progress)
-
-
-@dataclass(frozen=True, eq=False)
-class Outcome:
-    """The bounds are of the objective as something to minimise."""
-
-    status: Status
-    solver: str
-    messages: tuple[str, ...] = ()
-    decisions: Mapping[str, Floats] | None = None
-    upper: float | None = None
-    lower: float | None = None
-    gap: float | None = None
-    is_proved: bool = False  # whether `lower` was recomputed
-    is_exact: bool = True
-    candidate: Candidate | None = None
-    is_zero_model: bool = False
-    is_recomputed: bool = True  # whether `upper` was
-
-    def after(self, *messages: str) -> Outcome:
-        return replace(self, messages=(*messages, *self.messages))

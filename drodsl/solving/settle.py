@@ -16,7 +16,8 @@ from drodsl.ir.model import Objective
 from drodsl.ir.rewrite import at_decisions, nodes, optimised, with_values
 from drodsl.lowering.context import Mode
 from drodsl.solving import dispatch, estimates
-from drodsl.solving.request import Outcome, Request
+from drodsl.solving.outcome import Outcome
+from drodsl.solving.request import Request
 from drodsl.verify.case import Case
 
 

@@ -19,7 +19,8 @@ from drodsl.ir import expressions as ex
 from drodsl.ir.atoms import Trend
 from drodsl.ir.rewrite import at_decisions, nodes, worst_cases
 from drodsl.solving.conflicts import feasible_point
-from drodsl.solving.request import Outcome, Request
+from drodsl.solving.outcome import Outcome
+from drodsl.solving.request import Request
 from drodsl.verify.decisions import Checker
 
 _EVEN, _ODD = frozenset({1}), frozenset({-1})

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -30,8 +30,6 @@ class Case:
     instance: Instance
     risk: ex.Risk
     decisions: Mapping[str, Floats]
-    # For each decision, the size below which its digits are a solver's noise.
-    resolution: Callable[[], Mapping[str, Floats]] = dict
 
     @property
     def options(self) -> Mapping[str, Any]:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import cast
 
 import numpy as np
@@ -21,6 +22,7 @@ from drodsl.conic.centring import OFFSET_RATIO
 from drodsl.conic.cones import Cone
 from drodsl.conic.duality import lower_bound
 from drodsl.conic.products import Point
+from drodsl.conic.repair import feasible_multipliers
 from drodsl.conic.solver import Settings, Status
 from drodsl.conic.standard import IN_THE_MEAN, Standard, standardise
 from drodsl.ir import expressions as ex
@@ -174,8 +176,9 @@ def supremum(moments: Moments, standard: Standard, values: Floats, slopes: Float
             break
         if found.values is None or found.multipliers is None:
             continue
-        bound = -lower_bound(program, found.values, found.multipliers, np.ones(program.slot_count))
-        best = min(best, bound)
+        repairs = chain([found.multipliers], feasible_multipliers(program, found.multipliers))
+        bounds = (-lower_bound(program, found.values, multipliers) for multipliers in repairs)
+        best = min(best, next(filter(np.isfinite, bounds), np.inf))
         if best + Point(program, found.values)(program.objective)[0] <= _CLOSED * max(1, abs(best)):
             break
     return top + unit * best

@@ -132,10 +132,8 @@ def _branches(case: Case, start: Floats) -> Branching:
 
 def _slope_terms(case: Case, geometry: _Geometry) -> Floats:
     """How steep each coordinate would be if the terms of its slope did not cancel."""
-    draw, floors = np.random.default_rng(0).uniform, case.resolution()
-    probe = {
-        name: (np.abs(v) + floors.get(name, 0)) * draw(1, 2, v.shape) for name, v in case.decisions.items()
-    }
+    draw = np.random.default_rng(0).uniform
+    probe = {name: np.abs(value) * draw(1, 2, value.shape) for name, value in case.decisions.items()}
     ranges = [
         _branches(each, geometry.start).slope_range() for each in (case, replace(case, decisions=probe))
     ]

@@ -114,6 +114,8 @@ def _order_two(case: Case, groups: list[Group]) -> float:
     ]
     floor = max(bound.least_price for bounds in labelled for bound in bounds)
     scale = max(bound.typical_price for bounds in labelled for bound in bounds) or 1.0
+    if not any(bound.typical_price or bounds[1:] for bounds in labelled for bound in bounds):
+        return _mean(groups, [bound.at(scale) for (bound,) in labelled])  # nothing can be gained
 
     def bound_at(logarithm: float) -> float:
         price = floor + scale * math.exp(logarithm)

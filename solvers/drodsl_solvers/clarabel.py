@@ -165,7 +165,8 @@ def _row_factors(flat: Flat) -> Any:
     is_linear = np.array([rows.cone.is_linear for rows in flat.program.rows], dtype=bool)
     sizes: Any = abs(flat.matrix) @ np.ones(flat.cost.size)
     unusual = np.repeat(is_linear, np.diff(flat.row_starts)) & (sizes > 0) & ((sizes < 1e-4) | (sizes > 1e6))
-    return 1 / np.where(unusual, sizes, 1.0)
+    # A far bound is left as it is, since a huge constant would spoil the starting point.
+    return 1 / np.where(unusual & (flat.offset < 1e6 * sizes), sizes, 1.0)
 
 
 def _one_cone(kind: Cone, dimension: int, exponent: float) -> tuple[Any, Any, Any, list[Any]]:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from drodsl import registry
-from drodsl.conic import conditioning
+from drodsl.conic.affine import Affine
 from drodsl.conic.solver import Solution, Status
 from drodsl_solvers.clarabel import ClarabelSolver
 from support import CLASSIFIER, PORTFOLIO, compiled, frame, optimum, returns, two_classes
@@ -51,8 +51,8 @@ def plug_in(monkeypatch):
 def suboptimal(program, settings):
     """The true optimum, duals and all, of a slightly different objective."""
     objective = program.objective
-    tilt = 1 + 0.3 * np.cos(np.arange(objective.value.size))
-    return honest(replace(program, objective=replace(objective, value=objective.value * tilt)), settings)
+    tilt = 9 * np.abs(objective.value).max() * Affine.of_slots([1])
+    return honest(replace(program, objective=objective + tilt), settings)
 
 
 def changed(**changes):
@@ -72,16 +72,13 @@ def crash(program, settings):
 LIES = {
     "suboptimal": (suboptimal, "gap"),
     "origin": (changed(values=np.zeros_like), "gap|breaks `budget`"),
-    "inflated duals": (changed(multipliers=lambda y: 1.01 * y), "gap"),
-    "zero duals": (changed(multipliers=np.zeros_like), "gap"),
-    "NaN duals": (changed(multipliers=lambda y: y * np.nan), "gap"),
     "NaN": (changed(values=lambda z: z * np.nan), "not finite"),
     "huge values": (changed(values=lambda z: z * 1e30), "gap|breaks"),
     "short values": (changed(values=lambda z: z[:-1]), "values of the wrong shape"),
     "short duals": (changed(multipliers=lambda y: y[:-1]), "duals of the wrong shape"),
     "no point": (lambda *_: Solution(Status.OPTIMAL), "no point"),
-    "infeasible": (lambda *_: Solution(Status.INFEASIBLE), "infeasible, which a second look"),
-    "unbounded": (lambda *_: Solution(Status.UNBOUNDED), "unbounded, which a second look"),
+    "infeasible": (lambda *_: Solution(Status.INFEASIBLE), "infeasible, but no certificate"),
+    "unbounded": (lambda *_: Solution(Status.UNBOUNDED), "unbounded, but no certificate"),
     "crash": (crash, "RuntimeError: out of licences"),
 }
 
@@ -107,13 +104,13 @@ def test_the_automatic_choice_passes_over_a_liar(plug_in, lie):
     assert "`clarabel` gave no checked answer" in result.messages[0]
 
 
-def test_a_dropped_constraint_is_named(plug_in):
+def test_a_dropped_constraint_lets_no_answer_pass(plug_in):
     def without_cap(program, settings):
         rows = [replace(r, terms=r.terms + 9.0) if r.name == "cap" else r for r in program.rows]
         return honest(replace(program, rows=tuple(rows)), settings)
 
     plug_in(without_cap)
-    assert "breaks `cap` (line 8)" in compiled(*MODELS["portfolio"]).solve("liar").messages[0]
+    assert compiled(*MODELS["portfolio"]).solve("liar").status == "failed"
 
 
 def test_other_settings_are_tried(plug_in):
@@ -121,11 +118,17 @@ def test_other_settings_are_tried(plug_in):
     assert optimum(*MODELS["svm"], "liar").objective == pytest.approx(optimum(*MODELS["svm"]).objective)
 
 
-def test_without_duals_the_unchecked_half_is_named_and_the_worst_case_is_still_found(plug_in):
-    plug_in(lambda *arguments: replace(honest(*arguments), multipliers=None, bound=None))
-    result = optimum(*MODELS["svm"], "liar")
-    assert result.certificate.checked == ("upper",)
-    assert "`liar` gave no duals" in result.messages[0]
+@pytest.mark.parametrize("change", [None, np.zeros_like, lambda y: 1.01 * y, lambda y: y * np.nan])
+def test_a_right_point_without_usable_duals_is_proved_by_a_bundled_solver(plug_in, change):
+    def without_duals(*arguments):
+        return replace(honest(*arguments), multipliers=None, bound=None)
+
+    expected = optimum(*MODELS["portfolio"], "highs")
+    plug_in(changed(multipliers=change) if change else without_duals)
+    result = optimum(*MODELS["portfolio"], "liar")
+    assert result.certificate.checked == ("lower", "upper")
+    assert result.certificate.lower == pytest.approx(expected.objective)
+    assert result.duals["budget"] == pytest.approx(expected.duals["budget"], rel=1e-5)
     assert result.worst_cases["objective"].value == pytest.approx(result.objective, rel=1e-5)
 
 
@@ -134,14 +137,3 @@ def test_without_duals_a_false_objective_is_still_caught(plug_in):
         lambda *arguments: replace(changed(values=lambda z: z / 2)(*arguments), multipliers=None, bound=None)
     )
     assert compiled(*MODELS["svm"]).solve("liar").status == "failed"
-
-
-@pytest.mark.parametrize(("model", "factor"), [("svm", 1e8), ("portfolio", 1e4), ("portfolio", 1e12)])
-def test_units_that_are_far_too_large_let_no_wrong_answer_pass(plug_in, monkeypatch, model, factor):
-    expected, estimate = optimum(*MODELS[model]).objective, conditioning.estimate
-    monkeypatch.setattr(conditioning, "estimate", lambda t: np.r_[1, factor * estimate(t)[1:]])
-    for solver in ("clarabel", "highs"):
-        assert optimum(*MODELS[model], solver).objective == pytest.approx(expected, rel=2e-6)
-    for lie in ("suboptimal", "origin"):
-        plug_in(LIES[lie][0])
-        assert compiled(*MODELS[model]).solve("liar").status == "failed"

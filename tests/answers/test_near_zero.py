@@ -39,6 +39,8 @@ def test_a_signal_in_the_difference_of_two_columns_is_not_missed(digits, solver)
     assert least_hinge(x, y) < 0.7 * least_hinge(x[:, :1], y)
     if result.status == "optimal" or (solver is None and digits < 9):
         assert result.objective == pytest.approx(least_hinge(x, y), rel=1e-5)
+    elif result.status == "feasible":
+        assert result.bounds.lower - 1e-6 <= least_hinge(x, y) <= result.bounds.upper + 1e-6
     else:
         assert result.status == "failed"
 

@@ -172,9 +172,9 @@ def test_an_exact_fit_is_worth_zero(solver, loss, unit):
 @pytest.mark.parametrize("solver", SOLVERS)
 def test_an_offset_beyond_the_digits_of_the_data_costs_only_those_digits(solver):
     expected = optimum(*regression()).objective
-    assert optimum(*regression(offset=1.7e12, level=1.7e12), solver).objective == pytest.approx(
-        expected, rel=1e-3
-    )
+    result = compiled(*regression(offset=1.7e12, level=1.7e12)).solve(solver)
+    assert result.status == "feasible" and "cancel in the objective" in result.messages[0]
+    assert result.bounds.lower <= expected <= result.bounds.upper <= 1.001 * result.bounds.lower
 
 
 @pytest.mark.parametrize("solver", SOLVERS)

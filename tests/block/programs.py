@@ -8,10 +8,11 @@ from scipy import sparse
 from drodsl.conic.affine import Affine
 from drodsl.conic.builder import Builder
 from drodsl.conic.cones import Cone
-from drodsl.conic.duality import into_dual_cone, lower_bound
+from drodsl.conic.duality import into_dual_cone
 from drodsl.conic.margins import share_margins
 from drodsl.conic.products import Point, transposed_product
 from drodsl.conic.program import Block, Role
+from support import proved_bound
 
 HINGE = ((-1.0, 1.0), (0.0, 0.0))  # (slope, intercept) of each piece
 
@@ -308,7 +309,7 @@ def audit(program, solution):
                     excess = np.minimum(b * np.exp(r[0] / b) - c, r[0] - b * (np.log(c) - np.log(b)))
                 excess = np.maximum(excess, -r[1:])
         worst = max(worst, excess.max())
-    bound = lower_bound(program, solution.values, solution.multipliers, np.ones(program.slot_count))
+    bound = proved_bound(program, solution)
     return point(program.objective)[0], bound, worst
 
 

@@ -14,7 +14,6 @@ from drodsl.conic.margins import share_margins
 from drodsl.conic.products import Point, transposed_product
 from drodsl.conic.program import Block
 from drodsl.conic.scaled import Scaled
-from drodsl.conic.solver import Solution, Status
 
 
 @pytest.fixture(params=range(12))
@@ -125,13 +124,11 @@ def test_restoring_keeps_the_lagrangian(rng):
     ]
     program = replace(original, rows=tuple(rows), objective=original.objective.substituted(slots) * 8.0)
     scaled = Scaled(original, program, slots, factors, 8.0, np.ones(slots.size), 1.0)
-    arrays = (random_arrays(rng, program, f) for f in (program.variables, program.rows))
-    solution = Solution(Status.OPTIMAL, *arrays, bound=4.0)
+    values, multipliers = (random_arrays(rng, program, f) for f in (program.variables, program.rows))
 
-    def lagrangian(of, at):
-        constant, slopes = transposed_product(of, at.multipliers)
-        return constant + sum(map(np.vdot, slopes, at.values))
+    def lagrangian(of, values, multipliers):
+        constant, slopes = transposed_product(of, multipliers)
+        return constant + sum(map(np.vdot, slopes, values))
 
-    restored = scaled.restore(solution)
-    assert lagrangian(original, restored) == pytest.approx(lagrangian(program, solution) / 8)
-    assert restored.bound == 0.5
+    restored = scaled.original_point(values).values, scaled.original_multipliers(multipliers)
+    assert lagrangian(original, *restored) == pytest.approx(lagrangian(program, values, multipliers) / 8)

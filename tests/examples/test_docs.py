@@ -36,7 +36,9 @@ def run_console(block, capfd):
         capfd.readouterr()
         code, printed = main(arguments), "".join(capfd.readouterr())
         words = {"".join(groups) for groups in WORDS.findall(shown)}
-        assert code == (2 if "error[" in shown else 1 if words - {"optimal"} else 0), f"{command}\n{printed}"
+        assert code == (2 if "error[" in shown else 1 if words - {"optimal", "feasible"} else 0), (
+            f"{command}\n{printed}"
+        )
         assert words <= {"".join(groups) for groups in WORDS.findall(printed)}, command
         if figures := [float(figure) for figure in FIGURES.findall(shown)]:
             found = [float(figure) for figure in FIGURES.findall(printed)]

@@ -28,7 +28,7 @@ def test_a_model_has_a_title_and_gives_its_stated_answer(path, tmp_path):
     reports = re.findall(rf"^# Report (\w+): {NUMBER}", text, re.MULTILINE)
     assert optima or reports, "state the answer as `# Optimum: V` or `# Report NAME: V`"
     result = drodsl.load(path).compile().solve()
-    assert result.status == "optimal", result.messages
+    assert result.status == ("optimal" if result.exact else "feasible"), result.messages
     assert [result.objective] * len(optima) == [stated(figure) for figure in optima]
     assert {name: result[name] for name, _ in reports} == {name: stated(figure) for name, figure in reports}
     result.save(tmp_path / "fit.json")

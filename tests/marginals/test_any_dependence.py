@@ -9,7 +9,7 @@ from scipy.optimize import minimize_scalar
 
 import drodsl
 from marginals.oracles import Components
-from support import optimum
+from support import optimum, solved
 
 PATHS = np.array([[1, 0, 0, 1, 0], [0, 1, 0, 0, 1], [1, 0, 1, 0, 1]])
 LOSSES = {
@@ -164,7 +164,7 @@ def test_a_polytope_stands_for_its_vertices(items, solver):
 )
 def test_fractional_vertices_give_only_a_bound(items, vertices):
     known = Components.drawn(1, 3, low=1)
-    result = optimum(
+    result = solved(
         f"{known.text}polytope X of x[3] {{ 0 <= x <= 1; {items} }}\nminimize worst(M) E[max(c @ x, x in X)]"
     )
     assert (result.exact, result.bounds.lower, result.bounds.upper) == (False, None, result.objective)

@@ -10,7 +10,7 @@ from scipy import stats
 
 import drodsl
 from marginals.oracles import Components, tail_mean
-from support import optimum
+from support import optimum, solved
 
 I = "ambiguity I = independent()\n"  # noqa: E741
 EXPRESSIONS = {
@@ -160,7 +160,7 @@ def test_sampling_is_seeded_and_its_intervals_cover_the_truth():
 
 def test_sampled_decisions_are_judged_on_fresh_draws():
     text = f"{HARD}var x\nambiguity I = independent(5000)\nminimize 0.5 * x + worst(I) E[max(z - x, 0)]"
-    result, truth = optimum(text), 0.5 + 1 - no_two_neighbours(40, 0.1)
+    result, truth = solved(text), 0.5 + 1 - no_two_neighbours(40, 0.1)
     low, high = result.intervals["objective"]
     assert (result.exact, result["x"]) == (False, pytest.approx(1, abs=1e-5))
     assert low < truth < high < low + 0.03

@@ -93,7 +93,7 @@ def test_infeasible_rules_do_not_condemn_the_model(rules_only):
     minimize worst(U) (0 * y[0]) - x
     subject to { y >= z; y >= -z; sum(y) <= 1 + x }"""
     result = drodsl.loads(text).compile().solve()
-    assert result.status == "infeasible" and not result.exact and "under affine rules" in result.messages[-1]
+    assert result.status == "failed" and not result.exact and "under affine rules" in result.messages[0]
 
 
 STAGES = "{first}\nvar x >= 0\nrecourse y >= 0\n{second}\nminimize x + E[y]\nsubject to {{ x + y >= a + b }}"

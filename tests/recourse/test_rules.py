@@ -21,7 +21,7 @@ from recourse.two_stage import (
     network,
     over_points,
 )
-from support import optimum
+from support import optimum, solved
 
 
 def brackets(result, exact):
@@ -31,7 +31,7 @@ def brackets(result, exact):
 
 @pytest.mark.parametrize("solver", ["clarabel", "highs", "block"])
 def test_lifted_rules_match_the_program_on_vertices(rules_only, solver):
-    result, exact = optimum(network(L1_BOX), DATA, solver, eps=3), over_points(SAMPLES, box_points, l1, 3)
+    result, exact = solved(network(L1_BOX), DATA, solver, eps=3), over_points(SAMPLES, box_points, l1, 3)
     assert result.objective == pytest.approx(lifted_rules(SAMPLES, 3), rel=1e-6)
     assert not result.exact and result.objective > exact + 1e-3 and "affine rules" in result.messages[-1]
     assert result.certificate.checked == ("lower", "upper") and brackets(result, exact)
@@ -40,7 +40,7 @@ def test_lifted_rules_match_the_program_on_vertices(rules_only, solver):
 
 
 def test_a_cvar_under_rules(rules_only):
-    result = optimum(network(L1_BOX, "CVaR[cost, 0.4]"), DATA, eps=2)
+    result = solved(network(L1_BOX, "CVaR[cost, 0.4]"), DATA, eps=2)
     assert result.objective == pytest.approx(lifted_rules(SAMPLES, 2, tail=0.6), rel=1e-6)
 
 
@@ -80,7 +80,7 @@ def test_bounds_bracket_the_exact_value(text, request):
     request.getfixturevalue("rules_only")
     problem = drodsl.loads(text).compile(DATA[:3], {"eps": 2.5})
     result = problem.solve()
-    assert not problem.exact and result.status == "optimal", result.messages
+    assert not problem.exact and result.status == ("optimal" if result.exact else "feasible"), result.messages
     assert brackets(result, exact.objective) and set(result.variables) == {"stock"}
     assert list(result.worst_cases) == list(exact.worst_cases)
     assert result.worst_case["weight"].sum() == pytest.approx(1)
@@ -95,12 +95,12 @@ def test_plain_rules_match_the_program_on_vertices(rules_only):
         lp.at_most(0, y)
         lp.at_most(np.outer(point, lp.one), SUPPLY @ y + stock)
         lp.at_most(PRICES @ y, worst)
-    result = optimum(network("X", head=head), DATA)
+    result = solved(network("X", head=head), DATA)
     assert result.objective == pytest.approx(lp.minimum(2 * stock.sum(axis=0) + worst), rel=1e-6)
 
 
 def test_the_worst_case_is_a_member_that_is_valued_at_the_best_recourse(rules_only):
-    result = optimum(network(L1_BOX), DATA, eps=3)
+    result = solved(network(L1_BOX), DATA, eps=3)
     found = result.worst_cases["objective"]
     points, weights = found.atoms[["d0", "d1"]].to_numpy(), found.atoms["weight"]
     assert weights @ np.abs(points - SAMPLES[found.atoms["source"]]).sum(axis=1) <= 3 * (1 + 1e-6)

@@ -60,7 +60,8 @@ def test_a_cell_is_true(variant, form):
         text = probe(SETS[variant.name], form, loss)
         if variant.fit(form) != "refused":
             result = drodsl.loads(text).compile(FRAME).solve()
-            assert (result.status, result.exact) == ("optimal", variant.fit(form) == "exact")
+            is_exact = variant.fit(form) == "exact"
+            assert (result.status, result.exact) == ("optimal" if is_exact else "feasible", is_exact)
             continue
         with pytest.raises(drodsl.DroError) as refusal:
             drodsl.loads(text).compile(FRAME)

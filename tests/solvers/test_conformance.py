@@ -9,11 +9,11 @@ import pytest
 from drodsl import registry
 from drodsl.conic.affine import Affine
 from drodsl.conic.cones import Cone
-from drodsl.conic.duality import lower_bound
 from drodsl.conic.products import Point
 from drodsl.conic.solver import Settings, Status, refusal
 from drodsl.diagnostics import DroError
 from solvers.cases import CASES, classifier, start, without_optimum
+from support import proved_bound
 
 SOLVERS = {solver.name: solver for solver in registry.installed()}
 for extra in os.environ.get("DRODSL_TEST_SOLVERS", "").split():
@@ -63,7 +63,7 @@ def check(solver, case, solution):
     if program.has_integers or not solver.capabilities.multipliers:
         assert solution.bound == pytest.approx(case.optimum, abs=tolerance)
     else:
-        bound = lower_bound(program, solution.values, solution.multipliers, np.ones(program.slot_count))
+        bound = proved_bound(program, solution)
         assert case.optimum - tolerance <= bound <= case.optimum + 1e-12 * max(1, abs(case.optimum))
 
 
@@ -184,7 +184,7 @@ def test_clarabel_keeps_the_point_of_a_run_that_fell_short():
     options = dict.fromkeys(("tol_feas", "tol_gap_abs", "tol_gap_rel"), 1e-30)
     solution = SOLVERS["clarabel"].solve(case.program, Settings(options=options))
     assert solution.status is Status.FAILED
-    bound = lower_bound(case.program, solution.values, solution.multipliers, np.ones(7))
+    bound = proved_bound(case.program, solution)
     assert bound == pytest.approx(case.optimum, rel=1e-6)
 
 
@@ -196,5 +196,5 @@ def test_cuts_close_the_gap_to_the_true_loss(kind, seed):
     margins = program.blocks[0].data @ solution.values[0]
     losses = np.logaddexp(0, -margins) if kind is Cone.SOFTPLUS else np.maximum(1 - margins, 0)
     upper = losses.mean() + 0.1 * np.linalg.norm(solution.values[0])
-    lower = lower_bound(program, solution.values, solution.multipliers, np.ones(program.slot_count))
+    lower = proved_bound(program, solution)
     assert -1e-12 <= upper - lower <= 3e-7 * upper

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from support import optimum
+from support import optimum, solved
 from wasserstein.primal import (
     LOSSES,
     NORMS,
@@ -124,7 +124,7 @@ def test_a_smooth_loss_with_a_support_that_binds_is_only_bounded(name, order):
     setting = replace(
         setting, loss=replace(setting.loss, objective=f"{setting.loss.objective}\nsubject to {{ v[0] >= 2 }}")
     )
-    result = optimum(setting.text, setting.table)
+    result = solved(setting.text, setting.table)
     atoms, v = result.worst_case, result["v"]
     assert not result.exact
     assert result.bounds.upper == result.objective

@@ -80,7 +80,7 @@ class Bound:
         centres = marginals.values[likeliest]
         steps = marginals.values - centres[marginals.owners]
         steps[np.abs(steps) <= 1e-13 * np.abs(marginals.values)] = 0
-        start, levels = builder.slot_count, builder.variables("level", max(first.size, 1))
+        levels = builder.variables("level", max(first.size, 1))
         charged, charge = np.unique(entry, return_inverse=True)
         charges = context.place("").nonnegative("excess", max(charged.size, 1)).take(np.arange(charged.size))
         gains = self._slope.take(first[level]) * steps[entry]
@@ -90,7 +90,6 @@ class Bound:
         stand_ins = levels.take(level_of) + at_centres
         certain = rows.where(rows.feature == 0) + stand_ins.scatter(self._row, rows.size)
         best = self._choose(context, certain, np.abs(at_centres.value[at_centres.slot == 0]).max(initial=0))
-        builder.size_like(start, gains)  # a near tie leaves a tiny constant, which says nothing of size
         return best + (self.charges * marginals.probabilities).sum()
 
     def _choose(self, context: Context, rows: Affine, size: float) -> Affine:

@@ -51,7 +51,6 @@ def dualise(context: Context, risk: Risk, moments: Moments, loss: Loss) -> Dual:
     standard = None if moments.is_plain and not (is_pair or context.mode.generic) else lift(context, moments)
     spread = moments.spread if standard is None else np.linalg.norm(standard.factor, axis=1)
     levels = at_centre(context, moments.centre, spread, pieces)
-    start, steepness = context.builder.slot_count, slopes * np.tile(spread, count)
     if standard is None:
         slopes, factor_at = _projected(context, moments, slopes, count)
         standard = Standard(np.eye(slopes.size // count), (), 1 + slopes.size // count)
@@ -78,7 +77,6 @@ def dualise(context: Context, risk: Risk, moments: Moments, loss: Loss) -> Dual:
         above = majorant.quadratic(context, rooms, slopes, loss.span)
     else:
         above = majorant.flat(context, rooms, slopes)
-    context.builder.size_like(start, steepness)  # since z and its conditions are of size one
 
     def adversary(point: Point, multipliers: Sequence[Floats]) -> Adversary | None:
         masses, firsts = above.read(multipliers)

@@ -24,6 +24,7 @@ class Edits:
     removed_origins: frozenset[int]  # Rows.origin of the user's constraints that no longer stand as written
     relaxed_decisions: frozenset[str]  # those whose bounds or domain changed
     internals_changed: bool  # a row or bound of the reformulation itself no longer stands as written
+    has_integers: bool  # some variable is whole, or in an ordered set
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,6 +117,8 @@ def summarise(changes: Changes, layout: Layout) -> Edits | None:
         frozenset(origin for origin in origins if origin is not None),
         frozenset(name for name in decisions if name is not None),
         None in origins or None in decisions,
+        bool(changes.ordered_sets)
+        or any(v.is_integer() for v in (*layout.columns, *changes.added_variables, *changes.bounded)),
     )
 
 

@@ -45,6 +45,11 @@ class ModelSolver:
     def solve_written(self, written: "Written", settings: Settings) -> Solution:
         return self._dispatch(written, settings, Watch(settings))
 
+    def program_of(self, written: "Written") -> Program | None:
+        from drodsl_solvers.pyomo.changed import changed_program
+
+        return changed_program(written)
+
     def _dispatch(self, written: "Written", settings: Settings, watch: Watch) -> Solution:
         from drodsl_solvers.pyomo.dispatch import dispatch
 

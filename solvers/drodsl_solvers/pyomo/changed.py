@@ -1,0 +1,44 @@
+"""A Pyomo model with linear changes as a Program again, so that drodsl can prove bounds on it."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from drodsl.arrays import Floats
+from drodsl.conic.affine import Affine
+from drodsl.conic.cones import Cone
+from drodsl.conic.program import Program, Role, Rows, Variables
+from drodsl.emit.pyomo import Written
+from drodsl_solvers.pyomo.reading import Reading
+
+
+def changed_program(written: Written) -> Program | None:
+    """Integer variables count as continuous. None if some change is not linear."""
+    reading = Reading(written, written.changes())
+    problem = reading.problem
+    if problem.extras.any:
+        return None
+    columns, width = problem.columns, problem.columns.cost.size
+    matrix = sparse.vstack([problem.rows.matrix, sparse.eye_array(width)], format="csr")
+    lower, upper = np.r_[problem.rows.lower, columns.lower], np.r_[problem.rows.upper, columns.upper]
+    is_equation = lower == upper
+    has_lower, has_upper = np.isfinite(lower) & ~is_equation, np.isfinite(upper) & ~is_equation
+    rows = [
+        Rows("equation", _less(matrix[is_equation], lower[is_equation]), Cone.ZERO),
+        Rows("lower", _less(matrix[has_lower], lower[has_lower])),
+        Rows("upper", -_less(matrix[has_upper], upper[has_upper])),
+        *(
+            Rows("cone", Affine.of_slots(1 + c.entries), c.cone, c.entries.shape[1], exponent=c.exponent)
+            for c in problem.cones
+        ),
+    ]
+    cost = _less(sparse.csr_array(columns.cost[None]), np.array([-problem.constant])) * (1 / reading.weight)
+    return Program((), (Variables("column", (width,), 1, role=Role.DECISION),), tuple(rows), cost)
+
+
+def _less(matrix: Any, levels: Floats) -> Affine:
+    """matrix @ x - levels."""
+    entries = matrix.tocoo()
+    row, column = (index.astype(np.intp) for index in entries.coords)
+    return Affine(levels.size, row, column + 1, np.zeros_like(row), entries.data) - levels
