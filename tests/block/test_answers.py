@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.optimize import minimize, minimize_scalar
 from scipy.special import logsumexp
@@ -16,6 +17,7 @@ from drodsl.conic.solver import Settings, Status
 from drodsl_solvers.block import BlockSolver
 from drodsl_solvers.block.smoothing import Estimate
 from drodsl_solvers.clarabel import ClarabelSolver
+from recourse.two_stage import DATA, HEAD, network
 
 
 def certified(program, **settings):
@@ -90,6 +92,19 @@ def test_a_small_kl_radius_whose_price_is_large(radius):
 
     assert (result.status, result.solver) == ("optimal", "block")
     assert result.objective == pytest.approx(min(map(worst, np.sort(z)[28:32])), rel=1e-6)
+
+
+@pytest.mark.parametrize(("radius", "support"), [(0.1, ", support = X"), (2.5, "")])
+def test_an_outlier_that_makes_the_start_far_too_large_or_small(monkeypatch, radius, support):
+    for name, most in [("ROWS", 0), ("CORNERS", 3), ("SAMPLE_CORNERS", 0)]:  # so that it takes affine rules
+        monkeypatch.setattr(f"drodsl.limits.RECOURSE_{name}", most)
+    x = np.random.default_rng(10).uniform(1, 9, (10, 2))
+    x[0, 0] *= 1e4
+    text = network(f"wasserstein(eps, order = 2{support})", head=HEAD.replace("0 <= d <= 10", "d >= 0"))
+    problem = drodsl.loads(text).compile(pd.DataFrame(x, columns=DATA.columns), {"eps": radius})
+    result = problem.solve("block")
+    assert (result.status, result.solver) == ("optimal", "block")
+    assert result.objective == pytest.approx(problem.solve("clarabel").objective, rel=1e-6)
 
 
 def test_without_blocks_and_with_a_repeated_equality():

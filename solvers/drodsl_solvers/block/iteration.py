@@ -20,7 +20,8 @@ Refresh = Callable[[Floats], Core]  # a model of the objective that is exact at 
 
 _FEASIBLE = 1e-9
 _PROXIMAL = 1e-13  # added to each variable's pivot
-_DIVERGED = 1e12
+_DIVERGED = 1e12  # for a variable; the errors are products of two
+_JAMMED, _EARLY = 0.01, 5  # a step this short within this many iterations
 _CLOSE = 2e-5  # the relative gap from which the objective is refreshed
 _MOST_CORRECTORS = 2
 _LONG_ENOUGH = 0.7  # a step that needs no further corrector
@@ -93,7 +94,7 @@ class Iteration:
                 improved, records = count, np.minimum(records, current)
             if time.monotonic() >= options.deadline:
                 return Outcome(Status.LIMIT, best, objective, count, "the time limit was reached")
-            if not np.r_[current, np.abs(self.shared.x)].max() < _DIVERGED:
+            if not np.r_[np.sqrt(current), np.abs(self.shared.x)].max() < _DIVERGED:
                 reason = "the iterates diverge, so the program may be infeasible or unbounded"
                 break
             if count - improved >= (_PATIENCE if least > 3 else 2) or count == _HOPELESS:
@@ -101,7 +102,9 @@ class Iteration:
                 break
             if count == options.max_iterations:
                 return Outcome(Status.LIMIT, best, objective, count, "the iteration limit was reached")
-            self._step(errors, options.tolerance * errors.scale)
+            if self._step(errors, options.tolerance * errors.scale) < _JAMMED and count < _EARLY:
+                self.size_start()
+                records = np.full(2, np.inf)
         if least <= 3:  # round-off stopped it just short of a tolerance that has this much to spare
             return Outcome(Status.OPTIMAL, best, objective, count)
         return Outcome(Status.FAILED, best, objective, count, reason)
@@ -139,7 +142,8 @@ class Iteration:
             float(np.max([*violations, *gradient[self._primal_size :]])),  # the sums in linking rows
         )
 
-    def _step(self, errors: _Errors, wanted: float) -> None:
+    def _step(self, errors: _Errors, wanted: float) -> float:
+        """Returns the longer of its primal and dual lengths."""
         mu = errors.complementarity / self._degree if self._degree else 0.0
         self._factor(mu)
         # Round-off in the factors shows as a gradient that falls less than the last step should have made it.
@@ -156,6 +160,7 @@ class Iteration:
             steps = self._correct(mu, max(centring * mu, min(mu, least / self._degree)), refinements)
         self._each(lambda part: part.advance(*steps))
         self._foreseen = 0.0 if is_rough else 1.5 * (1 - min(steps)) * errors.dual
+        return max(steps)
 
     def _correct(self, mu: float, target: float, refinements: int) -> tuple[float, float]:
         fraction = self.options.step_fraction
