@@ -331,13 +331,10 @@ def test_a_free_mean_far_from_the_origin(offset):
 @pytest.mark.parametrize("offset", [1.3e5, -2.9e6, 7.1e7])
 def test_an_offset_that_the_model_takes_out_changes_nothing(offset):
     demand = np.random.default_rng(3).normal(2.3, 0.6, (7, 2))
-    short, left = np.array([3.45, 2.97]), np.array([1.347, 1.375])
-    text = f"""data t = "t.csv"
-random x = t
+    text = f"""{TABLE}param offset = 0
 var q[2] >= 0
-let d = x - [0, {offset}]
+let d = x - [0, offset]
 ambiguity P = moments()
-minimize worst(P) E[max({short[0]} * (d[0] - q[0]), {left[0]} * (q[0] - d[0]))] + (
-    worst(P) E[max({short[1]} * (d[1] - q[1]), {left[1]} * (q[1] - d[1]))])"""
-    result = solved(text, demand + np.array([0, offset]))
-    assert result.objective == pytest.approx(demand.std(axis=0) @ np.sqrt(short * left), rel=2e-6)  # Scarf
+minimize worst(P) E[sum(max([3.45, 2.97] * (d - q), [1.347, 1.375] * (q - d)))] + [-0.69, 2.85] @ q"""
+    shifted = solved(text, demand + np.array([0, offset]), offset=offset)
+    assert shifted.objective == pytest.approx(solved(text, demand).objective, rel=2e-6)
