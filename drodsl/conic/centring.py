@@ -1,5 +1,6 @@
 """Takes a large offset out of a column of the data, and out of the intercept that cancels it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,12 +13,12 @@ from drodsl.conic.program import Block, Program, Role
 
 OFFSET_RATIO = 50  # a mean of this many standard deviations starts to cost digits
 _OUTLIER_RATIO = 16
-_PROBE_ROWS = 1024
+_PROBE_ROWS, _PEERS = 1024, 8
 
 
 def centre(program: Program) -> tuple[Program, Affine, list[Floats]]:
     """The program in new variables, the old slots in terms of the new, and each block's feature sizes."""
-    statistics = [_centres_and_sizes(block) for block in program.blocks]
+    statistics = [_centres_and_sizes(_with_peers(block, program.blocks)) for block in program.blocks]
     sizes = [np.r_[1.0, size] for _, size in statistics]
     identity = Affine.of_slots(np.arange(program.slot_count))
     has_sample_rows = any(rows.block is not None for rows in program.rows)
@@ -44,6 +45,15 @@ def centre(program: Program) -> tuple[Program, Affine, list[Floats]]:
         slots,
         sizes,
     )
+
+
+def _with_peers(block: Block, blocks: Sequence[Block]) -> Block:
+    """One sample has no spread, so it borrows a sample from some of the blocks with as many columns."""
+    if block.count > 1:
+        return block
+    peers = [block, *(other for other in blocks[:_PEERS] if other is not block)]
+    rows = np.vstack([dense(peer.data[:1]) for peer in peers if peer.data.shape[1] == block.data.shape[1]])
+    return replace(block, data=rows, weights=np.ones(len(rows)))
 
 
 def _centres_and_sizes(block: Block) -> tuple[Floats, Floats]:

@@ -8,12 +8,14 @@ import numpy as np
 from drodsl.arrays import Floats
 from drodsl.conic.affine import Affine
 from drodsl.conic.centring import centre
+from drodsl.conic.cones import Cone
 from drodsl.conic.program import Program
 from drodsl.conic.scaled import Scaled
 from drodsl.conic.template import Template
 from drodsl.conic.units import estimate, group_sizes, noticeable, objective_unit
 
 _HARMLESS_BITS = 4  # sizes this close to 1 are left alone, so that ordinary models stay as written
+_FAR = 1e5
 _NOISE = 1e-12  # of a unit: a smaller value says nothing of a variable's size
 
 
@@ -34,6 +36,22 @@ def recondition(scaled: Scaled, values: Sequence[Floats] | None) -> Scaled:
         sizes = np.concatenate([[1.0], *(np.abs(np.atleast_2d(value)).mean(axis=0) for value in values)])
         units = noticeable(template, np.maximum(sizes[:count] * factors, _NOISE * former))
     return _scaled(scaled.original, slots, template, units)
+
+
+def without_far_bounds(scaled: Scaled) -> Scaled | None:
+    """A relaxation, in which each shared inequality whose constant dwarfs its other terms is just 1 >= 0.
+
+    A simplex method may start from such a bound, and lose its digits on the way back.
+    """
+    rows = list(scaled.program.rows)
+    for k, family in enumerate(rows):
+        if family.block is None and family.cone is Cone.NONNEGATIVE:
+            terms, sizes = family.terms, np.abs(family.terms.value) * scaled.units[family.terms.slot]
+            balance = np.where(terms.slot == 0, terms.value, -_FAR * sizes)
+            if (is_far := np.bincount(terms.row, balance, terms.size) > 0).any():
+                rows[k] = replace(family, terms=terms * ~is_far + 1.0 * is_far, is_bound=False)
+    is_same = all(new is old for new, old in zip(rows, scaled.program.rows, strict=True))
+    return None if is_same else replace(scaled, program=replace(scaled.program, rows=tuple(rows)))
 
 
 def _scaled(original: Program, slots: Affine, template: Template, units: Floats) -> Scaled:

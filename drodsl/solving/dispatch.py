@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from drodsl.compiler.assemble import Compiled, assemble
-from drodsl.conic.conditioning import recondition
+from drodsl.conic.conditioning import recondition, without_far_bounds
 from drodsl.conic.solver import Solver, Status
 from drodsl.diagnostics import DroError
 from drodsl.emit.pyomo_solver import PyomoSolver
@@ -108,6 +108,9 @@ class _Search:
                 yield _rescaled(best), number % settings
 
         yield self.compiled, 0
+        if (near := without_far_bounds(self.compiled.scaled)) is not None:
+            self._examined.append(relaxed := replace(self.compiled, scaled=near))  # its rays prove nothing
+            yield relaxed, 0
         yield from at_best_answer(0)
         yield from ((self.compiled, number) for number in range(1, settings))
         yield from at_best_answer(1)

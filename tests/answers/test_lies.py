@@ -8,6 +8,8 @@ import pytest
 
 from drodsl import registry
 from drodsl.conic.affine import Affine
+from drodsl.conic.cones import Cone
+from drodsl.conic.program import Rows
 from drodsl.conic.solver import Solution, Status
 from drodsl_solvers.clarabel import ClarabelSolver
 from support import CLASSIFIER, PORTFOLIO, compiled, frame, optimum, returns, two_classes
@@ -49,10 +51,11 @@ def plug_in(monkeypatch):
 
 
 def suboptimal(program, settings):
-    """The true optimum, duals and all, of a slightly different objective."""
-    objective = program.objective
-    tilt = 9 * np.abs(objective.value).max() * Affine.of_slots([1])
-    return honest(replace(program, objective=objective + tilt), settings)
+    """The true optimum, duals and all, with the first variable held at half of its best value."""
+    half = honest(program, settings).values[0][0] / 2
+    held = Rows("held", Affine.of_slots([1]) - half, Cone.ZERO)
+    claim = honest(replace(program, rows=(*program.rows, held)), settings)
+    return replace(claim, multipliers=claim.multipliers[:-1])
 
 
 def changed(**changes):

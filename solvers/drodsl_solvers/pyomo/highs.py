@@ -1,12 +1,10 @@
 """HiGHS as an engine. It keeps its basis from one round of cuts to the next."""
 
-from dataclasses import replace
 from typing import Any
 
 import highspy
 import numpy as np
 
-from drodsl.arrays import Floats
 from drodsl.conic.solver import Settings, Status
 from drodsl_solvers.options import bad_value, converted, loosens, unknown_option
 from drodsl_solvers.pyomo.problem import Answer, Columns, Linear
@@ -45,7 +43,6 @@ class HighsEngine:
     def __init__(self, constant: float, settings: Settings, watch: Watch) -> None:
         self._highs: Any = highspy.Highs()
         self._watch, self._constant, self._has_basis = watch, constant, False
-        self._matrices: list[Any] = []
         self._chosen = ATTEMPTS[settings.attempt % len(ATTEMPTS)] | dict(settings.options)
         for name, value in (_OPTIONS | self._chosen).items():
             self._set(name, value)
@@ -69,7 +66,6 @@ class HighsEngine:
         _require(highs.addVars(new, np.zeros(new), np.zeros(new)))
         starts, columns = matrix.indptr[:-1].astype(np.int32), matrix.indices.astype(np.int32)
         _require(highs.addRows(starts.size, rows.lower, rows.upper, matrix.nnz, starts, columns, matrix.data))
-        self._matrices.append(matrix)
 
     def solve(self, columns: Columns, gap: float, seconds: float) -> Answer:
         highs, count, is_mip = self._highs, columns.cost.size, bool(columns.integer.any())
@@ -88,22 +84,7 @@ class HighsEngine:
             highs.clearSolver()
             answer = self._run(is_mip, min(seconds, self._watch.remaining))
         self._has_basis = answer.status is Status.OPTIMAL and not is_mip
-        if self._has_basis and answer.duals is not None and highs.getNumNz() and highs.getBasis().valid:
-            return replace(answer, duals=self._refined(answer.duals, columns.cost))
         return answer
-
-    def _refined(self, duals: Floats, cost: Floats) -> Floats:
-        """One step of iterative refinement. HiGHS updates its duals at each pivot, and loses digits."""
-        reduced, start = cost.copy(), 0
-        for matrix in self._matrices:
-            reduced[: matrix.shape[1]] -= duals[start : (start := start + matrix.shape[0])] @ matrix
-        status, basic = self._highs.getBasicVariables()  # a column's number, or a negative one for a row
-        residual = np.where(basic >= 0, reduced[np.maximum(basic, 0)], 0.0)
-        if status != highspy.HighsStatus.kOk or not (size := np.abs(residual).max()):
-            return duals
-        status, step = self._highs.getBasisTransposeSolve(residual / size)  # it drops small numbers
-        step[-1 - basic[basic < 0]] = 0
-        return duals + size * step if status == highspy.HighsStatus.kOk else duals
 
     def _run(self, is_mip: bool, seconds: float) -> Answer:
         highs = self._highs
