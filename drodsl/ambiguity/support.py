@@ -31,6 +31,8 @@ from drodsl.verify.robust import PieceWitness
 if TYPE_CHECKING:
     from drodsl.conic.products import Point
 
+_CENTRING_ROUNDS = 4
+
 
 def dualise(context: Context, risk: Risk) -> Dual:
     support = ConicSupport.lower(context, options_of(risk)["support"])
@@ -64,16 +66,20 @@ def _centre(support: ConicSupport) -> Floats:
         return np.asarray(np.clip(np.zeros(support.width), *support.box))
     signed = support.rows_in(Region.NONNEGATIVE)
     tails = [rows[1:] for region, rows, _ in support.factors if region is Region.BALL]
-    rows = np.concatenate([support.rows_in(Region.ZERO), signed[support.offset[signed] < 0], *tails])
-    if not support.offset[rows].any():
-        return np.zeros(support.width)
-    normals = support.normals(rows)
-    lengths = np.abs(normals).max(axis=0) + ~normals.any(axis=0)
-    inverse = np.linalg.pinv(normals / lengths) / lengths[:, None]
-    centre = inverse @ -support.offset[rows]
-    centre -= inverse @ (support.offset[rows] + normals @ centre)
-    # An entry that is only the round-off of the others is 0.
-    return np.where(np.abs(centre) > ROUND_OFF * (np.abs(inverse) @ np.abs(support.offset[rows])), centre, 0)
+    rows, centre = np.concatenate([support.rows_in(Region.ZERO), *tails]), np.zeros(support.width)
+    # By least squares on the equations, the balls' centres and each inequality that has been found broken.
+    for _ in range(_CENTRING_ROUNDS):
+        slack = support.slack_at(centre)
+        rows = np.union1d(rows, signed[slack[signed] < 0])
+        if not slack[rows].any():
+            break
+        normals = support.normals(rows)
+        lengths = np.abs(normals).max(axis=0) + ~normals.any(axis=0)
+        inverse = np.linalg.pinv(normals / lengths) / lengths[:, None]
+        centre = centre - inverse @ slack[rows]
+        # An entry that is only the round-off of the others is 0.
+        centre[np.abs(centre) <= ROUND_OFF * (np.abs(inverse) @ np.abs(support.offset[rows]))] = 0
+    return centre
 
 
 class _Part:

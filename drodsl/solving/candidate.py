@@ -6,6 +6,7 @@ import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from drodsl.ambiguity.kind import Adversary
 from drodsl.arrays import Floats
 from drodsl.compiler.assemble import Compiled
 from drodsl.conic.products import Point
-from drodsl.conic.program import Role
+from drodsl.conic.program import Program, Role
 from drodsl.conic.repair import decisions_alone, feasible_values
 from drodsl.conic.solver import Solution
 from drodsl.ir.expressions import Risk
@@ -130,11 +131,11 @@ class Candidate:
             if rows.origin not in self.waived_constraints and not (rows.is_bound and self.waived_bounds)
         ]
         program = replace(program, rows=tuple(kept))
-        if (linear := decisions_alone(program)).rows:
-            yield from map(self._at, feasible_values(linear, values))
-        yield self._at(tuple(np.where(np.abs(value) > SOLVER_NOISE, value, 0) for value in values))
-        if not too_large(program):
-            yield from map(self._at, feasible_values(program, values))
+        tried = [values]
+        for other in _nearby(program, values):
+            if not any(all(map(np.array_equal, other, earlier)) for earlier in tried):
+                tried.append(other)
+                yield self._at(other)
 
     def silenced(self) -> Candidate | None:
         """With zero for each decision that is tiny throughout, since predictions would follow its signs."""
@@ -173,6 +174,14 @@ class Candidate:
                 ):
                     return False
         return True
+
+
+def _nearby(program: Program, values: Sequence[Floats]) -> Iterator[tuple[Floats, ...]]:
+    if (linear := decisions_alone(program)).rows:
+        yield from islice(feasible_values(linear, values), 1)
+    yield tuple(np.where(np.abs(value) > SOLVER_NOISE, value, 0) for value in values)
+    if not too_large(program):
+        yield from feasible_values(program, values)
 
 
 def _within(value: Floats, bound: Floats | None, side: int) -> bool:

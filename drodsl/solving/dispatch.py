@@ -55,10 +55,9 @@ def solve(
     if first is None:
         assert refused is not None
         raise refused
-    points, lower = search.evidence.points, search.evidence.lower
-    return limited_by_round_off(points, lower, first.solver) or replace(
-        first, messages=tuple(failures), candidate=points[0] if points else None
-    )
+    point = next(iter(search.evidence.points), None)
+    failure = Outcome(Status.FAILED, first.solver, tuple(failures), candidate=point)
+    return limited_by_round_off([failure, *search.failures]) or failure
 
 
 def _solvers(compiled: Compiled, request: Request, is_edited: bool) -> Iterable[Solver]:
@@ -73,6 +72,7 @@ class _Search:
         self.compiled, self.written, self.is_feasible = compiled, written, is_feasible
         self.is_edited = written is not None and written.edits() is not None
         self.evidence = Evidence()
+        self.failures: list[Outcome] = []  # of every solver
         self._examined: list[Compiled] = []  # the scalings in which certificates have been sought
 
     def persist(self, solver: Solver, request: Request) -> Outcome:
@@ -93,6 +93,7 @@ class _Search:
                 return self._at_time_limit(outcome)
             request.progress(f"`{solver.name}` gave no checked answer")
             failures.append(outcome)
+            self.failures.append(outcome)
         return self._from_evidence(solver.name, request, request.solver is not None) or failures[0]
 
     def _plan(self, solver: Solver, failures: list[Outcome]) -> Iterator[tuple[Compiled, int]]:

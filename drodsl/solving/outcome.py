@@ -58,7 +58,7 @@ class Outcome:
     @property
     def width(self) -> float:
         """The gap in the user's units."""
-        return math.inf if self.upper is None or self.lower is None else self.upper - self.lower
+        return math.inf if self.upper is None or self.lower is None else abs(self.upper - self.lower)
 
     def after(self, *messages: str) -> Outcome:
         return replace(self, messages=(*messages, *self.messages))

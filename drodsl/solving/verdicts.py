@@ -62,12 +62,10 @@ def _with_integers(candidate: Candidate, solver: str, request: Request, evidence
     if claim.status is Status.OPTIMAL and not is_sharp(candidate, lower):
         candidate = closest(candidate, lower)
     outcome = verdict(candidate, solver, lower, False)
-    if outcome.status is not Status.OPTIMAL:
-        return outcome
-    if not resolves_integers(scaled.program, claim.values or ()):
+    if outcome.status is not Status.LIMIT and not resolves_integers(scaled.program, claim.values or ()):
         reason = "its search ran at a scale where the integers are lost in its tolerances"
         return Outcome(Status.FAILED, solver, (reason,), candidate=candidate)
-    if all(family.integer for family in scaled.program.variables):
+    if outcome.status is not Status.OPTIMAL or all(family.integer for family in scaled.program.variables):
         return outcome
     rest, fixed = Evidence(), with_integers_at(scaled.program, candidate.claim.values or ())
     rest.raise_bound(candidate, bundled_proofs(fixed, request, scaled.objective_floor))
@@ -96,26 +94,25 @@ def verdict(
         messages = [claim.message or "the solver stopped at a limit"]
     else:
         reason = ": ".join(filter(None, [claim.message, _shortfall(candidate, lower)]))
-        return Outcome(Status.FAILED, solver, (reason,), candidate=candidate)
+        return Outcome(Status.FAILED, solver, (reason,), None, upper, lower, None, is_proved, True, candidate)
     is_exact = not candidate.compiled.is_only_a_bound or (
         status is Status.OPTIMAL and candidate.reaches_its_bounds()
     )
     return Outcome.at(candidate, status, solver, messages, upper, lower, is_proved, is_exact)
 
 
-def limited_by_round_off(points: Iterable[Candidate], lower: float, solver: str) -> Outcome | None:
+def limited_by_round_off(failures: Iterable[Outcome]) -> Outcome | None:
     """The last resort, where the objective is what remains of terms so large that the gap cannot close."""
-    best = min(points, key=lambda point: abs(point.upper - lower), default=None)
-    if best is None or not (width := abs(best.upper - lower)) <= GAP * GAP_FLOOR * best.terms:
+    best = min(failures, key=lambda failure: failure.width)
+    point, lower, width = best.candidate, best.lower, best.width
+    if point is None or lower is None or not width <= GAP * GAP_FLOOR * point.terms:
         return None
     note = (
-        f"terms of size {best.terms:.1e} cancel in the objective, so its optimum is known only to "
+        f"terms of size {point.terms:.1e} cancel in the objective, so its optimum is known only to "
         f"{width:.1e}; subtract any large offset from the data, or use larger units"
     )
-    is_exact = not best.compiled.is_only_a_bound
-    return Outcome.at(
-        best, Status.FEASIBLE, solver, [note], max(best.upper, lower + width), lower, True, is_exact
-    )
+    upper, is_exact = lower + width, not point.compiled.is_only_a_bound
+    return Outcome.at(point, Status.FEASIBLE, best.solver, [note], upper, lower, best.is_proved, is_exact)
 
 
 def unusable(candidate: Candidate, solver: str, reason: str) -> Outcome:

@@ -16,12 +16,12 @@ from drodsl.data.distribution import Distribution
 from drodsl.data.instance import Instance
 from drodsl.ir.evaluate import Outcomes
 from drodsl.ir.sets import Norm, Region, Support
+from drodsl.tolerances import ROUND_OFF
 from drodsl.verify.branches import Branching, Differentiator
 from drodsl.verify.case import Case
 from drodsl.verify.separable import BoxBound
 from drodsl.verify.supports import Face, Shadow, box_of, faces_of
 
-_FLAT = 1e-7  # of the terms of a slope
 _HINTS = 8  # that are tried for each piece
 _ROUNDS = 4
 
@@ -67,11 +67,6 @@ class _Geometry:
         """|C|."""
         return np.asarray(np.abs(np.concatenate([face.gradient for face in self.faces])))
 
-    @cached_property
-    def tilts(self) -> Floats:
-        """Each coordinate's largest rate. Slopes along different coordinates compare in these units."""
-        return np.asarray(self.rates.max(axis=0))
-
 
 _GEOMETRIES: WeakKeyDictionary[Instance, dict[Support, _Geometry]] = WeakKeyDictionary()
 
@@ -106,7 +101,7 @@ def highest(case: Case, witness: Sequence[PieceWitness] | None) -> float:
         return float(max(tops))
     (lower, upper), (low, high) = geometry.box, (side[:, 0] for side in loss.slope_range())
     escapes = np.maximum(high * np.isinf(upper), -low * np.isinf(lower))
-    if (escapes > 0).any() and (escapes > _FLAT * _slope_terms(case, geometry)).any():
+    if (escapes > 0).any() and (escapes > ROUND_OFF * _slope_terms(case, geometry)).any():
         return np.inf
     return float(BoxBound(lower, upper, Norm("l1", 1))(loss, geometry.start, 0.0)[0])
 
@@ -117,11 +112,8 @@ def _rise(case: Case, geometry: _Geometry, slope: Floats, multipliers: Floats) -
     (lower, upper), rest = geometry.hull, rests[:, 0]
     steps = np.where(rest > 0, upper, np.where(rest < 0, lower, 0)) - geometry.start[0]
     if (is_open := np.isinf(steps)).any():
-        pulls = (
-            np.abs(multipliers) @ geometry.rates / np.maximum(geometry.tilts, 1e-300)
-        ).max() * geometry.tilts
-        excess = (np.abs(rest) - _FLAT * pulls)[is_open]
-        if (excess > 0).any() and (excess > _FLAT * _slope_terms(case, geometry)[is_open]).any():
+        excess = (np.abs(rest) - ROUND_OFF * np.abs(multipliers) @ geometry.rates)[is_open]
+        if (excess > 0).any() and (excess > ROUND_OFF * _slope_terms(case, geometry)[is_open]).any():
             return np.inf
     return float(premium[0] + rest[~is_open] @ steps[~is_open])
 
