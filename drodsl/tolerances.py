@@ -26,6 +26,12 @@ GAP_FLOOR, GAP_FLOOR_CAP = 1e-3, 0.1
 # The cap keeps an offset or an outlier among the terms from excusing a real violation.
 FEASIBILITY, FEASIBILITY_CAP = 1e-7, 1e-6
 
+# An event's margin within this share of its own terms at a sample is a tie.
+TIE = EPSILON
+
+# How far a margin is kept from a tie where all its terms vanish. Its root is the least floor of a gap.
+LEAST_CLEARANCE = 1e-150
+
 # In a scaled program, a solver's value of this size may stand for zero. This only suggests other answers
 # to check, and decides nothing.
 SOLVER_NOISE = 1e-7

@@ -3,7 +3,7 @@
 import numpy as np
 
 from drodsl.ambiguity import reweighting
-from drodsl.ambiguity.kind import Dual, options_of
+from drodsl.ambiguity.kind import Dual, counted, options_of
 from drodsl.arrays import Floats, Ints
 from drodsl.conic.affine import Affine
 from drodsl.ir.expressions import Risk
@@ -16,6 +16,8 @@ from drodsl.verify.case import Case
 def dualise(context: Context, risk: Risk) -> Dual:
     samples = context.instance.samples(risk.table)
     codes = samples.categories[options_of(risk)["by"]].codes
+    if risk in context.chance_levels:
+        return counted(context, risk, context.chance_levels[risk].limit, codes)
     weighing, sizes = reweighting.Reweighting(context, risk, codes), np.bincount(codes, samples.weights)
     top = weighing.shared("worst_group_loss")
     by_group: dict[int, list[Stratum]] = {}

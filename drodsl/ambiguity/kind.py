@@ -16,8 +16,8 @@ from drodsl.ir.curvature import is_probability
 from drodsl.ir.expressions import Expr, Risk, Uses
 from drodsl.ir.rewrite import integrand
 from drodsl.ir.sets import Option, OptionKind, SetSignature
+from drodsl.lowering import counting
 from drodsl.lowering.context import Context
-from drodsl.lowering.events import indicators
 from drodsl.lowering.scope import Scope
 from drodsl.lowering.strata import Stratum
 from drodsl.verify.case import Case
@@ -92,21 +92,27 @@ def with_one_member(
     return SetKind(signature, never, never, never, variants=(variant,), member=member)
 
 
-def sample_losses(
-    context: Context, risk: Risk, groups: Ints | None = None, is_counted: bool = False
-) -> dict[Stratum, Affine]:
+def sample_losses(context: Context, risk: Risk, groups: Ints | None = None) -> dict[Stratum, Affine]:
     """At least the risk's integrand, at samples that stay where they are."""
     loss = integrand(risk)
     strata = context.strata(risk.table, loss, groups)
     if is_probability(risk) and Uses.DECISION in risk.uses:
-        return indicators(context, risk, strata, is_counted, groups)
+        return counting.indicators(context, risk, strata)
     return {stratum: Scope(context, stratum).lower(loss) for stratum in strata}
 
 
 def sample_mean(context: Context, risk: Risk) -> Affine:
     """direction * risk under the samples' own distribution."""
-    losses = sample_losses(context, risk, is_counted=True)
+    if risk in context.chance_levels:
+        return counted(context, risk, context.chance_levels[risk].limit).value
+    losses = sample_losses(context, risk)
     return Affine.total([context.mean(loss, stratum) for stratum, loss in losses.items()])
+
+
+def counted(context: Context, risk: Risk, share: float, groups: Ints | None = None) -> Dual:
+    """For a chance constraint that holds when at most that share of each group's weight is in the event."""
+    can_hold = share >= 1 or counting.keep_rare(context, risk, share, groups)
+    return at_its_level(context, context.chance_levels[risk].share if can_hold else 1)
 
 
 def options_of(risk: Risk) -> Mapping[str, Any]:
@@ -128,9 +134,7 @@ def single_member(context: Context, risk: Risk) -> Dual:
 
 def at_its_level(context: Context, level: float, is_only_a_bound: bool = False) -> Dual:
     """For a probability that other rows already keep below the level that it is compared with."""
-    probability = context.builder.variables("probability")
-    context.builder.bound("probability_level", probability - level)
-    return Dual(probability, lambda *_: None, is_only_a_bound=is_only_a_bound)
+    return Dual(Affine.constant(level), lambda *_: None, is_only_a_bound=is_only_a_bound)
 
 
 def _radius_fault(radius: float) -> tuple[str, str] | None:

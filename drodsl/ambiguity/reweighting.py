@@ -5,12 +5,13 @@ They take any convex loss, since the random values stay where they are.
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from drodsl.ambiguity.kind import Adversary, Dual, SetKind, at_its_level, sample_losses, sample_mean
+from drodsl.ambiguity.kind import Adversary, Dual, SetKind, counted, sample_losses
 from drodsl.ambiguity.pairs import EVERYTHING, Variant
 from drodsl.arrays import Floats, Ints
 from drodsl.conic.affine import Affine
@@ -139,13 +140,11 @@ def _drawn_in(overshoot: Callable[[Floats], float], q: Floats, p: Floats) -> Flo
 def _at_lower_level(context: Context, risk: Risk, worst: Callable[[float], float]) -> Dual:
     """An event's highest probability depends only on the weight of the samples in it, and rises with that."""
     context.reductions["lower level"] = "the chance constraint is one on the samples' own weights"
-    level, allowed, too_much = context.chance_levels[risk], 0.0, 1.0
-    for _ in range(_BISECTIONS):
-        middle = (allowed + too_much) / 2
-        allowed, too_much = (middle, too_much) if worst(middle) <= level + 1e-12 else (allowed, middle)
-    context.chance_levels = {**context.chance_levels, risk: allowed}
-    context.builder.constrain("chance_budget", allowed - sample_mean(context, risk))
-    return at_its_level(context, level)
+    limit = context.chance_levels[risk].limit
+    # Positive floats are ordered as their bits are, so the smallest weight is found to its last digit too.
+    shares = range(1, int(np.float64(min(limit, 1)).view(np.int64)) + 1)
+    allowed = bisect_left(shares, True, key=lambda bits: worst(np.int64(bits).view(float)) > limit)
+    return counted(context, risk, float(np.int64(allowed).view(float)))
 
 
 def kind(
@@ -163,7 +162,7 @@ def kind(
     """
 
     def dual(context: Context, risk: Risk) -> Dual:
-        if not (treats_samples_alike and context.chance_levels.get(risk, 1) < 1):
+        if not (treats_samples_alike and risk in context.chance_levels):
             return dualise(context, risk)
         case = Case(context.instance, risk, {})
         return _at_lower_level(

@@ -33,7 +33,6 @@ from drodsl.diagnostics import Diagnostic, DroError, Span, error, suggest
 from drodsl.ir.axes import Pairings
 from drodsl.ir.expressions import Expr
 from drodsl.ir.model import Constraint, Model, Objective, Variable
-from drodsl.ir.rewrite import with_ties_in_reports
 from drodsl.ir.sets import SetSignature, Support
 from drodsl.ir.tables import TableFacts
 from drodsl.syntax import tree
@@ -130,7 +129,6 @@ class _Checker:
             marginals={name: known for name, known in self.typer.ledger.marginals.items() if known},
             lets=self.lets,
         )
-        model = with_ties_in_reports(model)
         if self._predictors and self._waiting:
             span = next(iter(self._predictors.values())).span
             message = "a `predictor` beside `recourse` is not supported"

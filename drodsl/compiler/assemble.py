@@ -22,7 +22,7 @@ from drodsl.diagnostics import error
 from drodsl.ir.expressions import Decision, Risk
 from drodsl.ir.model import Variable
 from drodsl.ir.rewrite import nodes, optimised
-from drodsl.lowering.context import Context, Gathered, Mode
+from drodsl.lowering.context import Context, Gathered, Mode, Relaxations
 from drodsl.lowering.scope import Scope
 
 
@@ -37,6 +37,7 @@ class Compiled:
     reductions: Mapping[str, str]
     uses_tangents: bool
     gathered: Gathered
+    relaxations: Relaxations
 
     @property
     def program(self) -> Program:
@@ -116,6 +117,7 @@ def assemble(instance: Instance, mode: Mode, gathered: Gathered | None = None) -
         context.reductions,
         context.uses_tangents,
         context.gathered,
+        context.relaxations,
     )
 
 

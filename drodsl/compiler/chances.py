@@ -11,6 +11,8 @@ from drodsl.ir.curvature import is_probability
 from drodsl.ir.evaluate import Evaluator
 from drodsl.ir.model import Constraint
 from drodsl.ir.rewrite import nodes
+from drodsl.lowering.levels import Level
+from drodsl.tolerances import TIE
 
 _LINEAR = ex.Constant | ex.Add | ex.Multiply | ex.Take | ex.Stack
 
@@ -19,23 +21,24 @@ def holds_chance(constraint: Constraint) -> bool:
     return any(map(is_probability, nodes([constraint.excess])))
 
 
-def chance_levels(constraints: Iterable[Constraint]) -> dict[ex.Risk, float]:
+def chance_levels(constraints: Iterable[Constraint]) -> dict[ex.Risk, Level]:
     """The alpha of each probability that only stands alone in `probability <= alpha`, however arranged."""
-    levels: dict[ex.Risk, float] = {}
+    levels: dict[ex.Risk, Level] = {}
     entangled: set[ex.Expr] = set()
     for constraint in constraints:
         if not (risks := _probabilities(constraint.excess)):
             entangled.update(filter(is_probability, nodes([constraint.excess])))
             continue
-        at_zero = _excess(constraint, risks, None)
-        rates = np.array([_excess(constraint, risks, risk) - at_zero for risk in risks])
+        (at_zero, terms) = _excess(constraint, risks, None)
+        rates = np.array([_excess(constraint, risks, risk)[0] - at_zero for risk in risks])
         for risk, rate in zip(risks, rates, strict=True):
             if (np.count_nonzero(rates, axis=0)[rate > 0] > 1).any():
                 entangled.add(risk)
                 continue
-            for level in (-at_zero[rate > 0] / rate[rate > 0]).tolist():
-                _require_probability(level, constraint)
-                levels[risk] = min(levels.get(risk, 1.0), max(level, 0.0))
+            for share, size in (np.c_[-at_zero, terms][rate > 0] / rate[rate > 0, None]).tolist():
+                level = Level(min(max(share, 0.0), 1.0), size)
+                _require_probability(share, size, constraint)
+                levels[risk] = min(levels.get(risk, level), level)
     return {risk: level for risk, level in levels.items() if risk not in entangled}
 
 
@@ -47,13 +50,15 @@ def _probabilities(node: ex.Expr) -> list[ex.Risk] | None:
     return None if None in found else list(dict.fromkeys(risk for part in found for risk in part or ()))
 
 
-def _excess(constraint: Constraint, risks: list[ex.Risk], certain: ex.Risk | None) -> Floats:
+def _excess(constraint: Constraint, risks: list[ex.Risk], certain: ex.Risk | None) -> tuple[Floats, Floats]:
+    """With the size of its terms."""
     known: dict[ex.Expr, Floats] = {risk: np.full(1, float(risk is certain)) for risk in risks}
-    return Evaluator(known=known)(constraint.excess).ravel()
+    evaluate = Evaluator(known=known)
+    return evaluate(constraint.excess).ravel(), evaluate.terms(constraint.excess).ravel()
 
 
-def _require_probability(level: float, constraint: Constraint) -> None:
-    if -1e-12 <= level <= 1 + 1e-12:
+def _require_probability(level: float, terms: float, constraint: Constraint) -> None:
+    if -TIE * terms <= level <= 1 + TIE * terms:
         return
     written = level if level > 1 else 1 - level
     advice = f"for {written:g}%, write {written / 100:g}" if written <= 100 else "5% is written 0.05"

@@ -1,11 +1,12 @@
 """Collects variables and rows into a Program."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from drodsl.arrays import Bools, Ints
+from drodsl.arrays import Bools, Floats, Ints
 from drodsl.conic.affine import Affine
 from drodsl.conic.cones import Cone
 from drodsl.conic.program import Block, Program, Role, Rows, Variables
@@ -47,6 +48,13 @@ class Builder:
         self._variables.append(family)
         self._per_sample += bytes([block is not None]) * family.size
         return Affine.of_slots(np.arange(family.start, self.slot_count))
+
+    def centre_at(self, origin: Floats) -> None:
+        """States, for each slot where it is not 0, a large offset near which that variable will lie."""
+        for k, family in enumerate(self._variables):
+            if (own := origin[family.slots]).any():
+                own = own if family.origin is None else np.where(own, own, family.origin)
+                self._variables[k] = replace(family, origin=np.round(own) if family.integer else own)
 
     def constrain(
         self,

@@ -22,7 +22,8 @@ def centre(program: Program) -> tuple[Program, Affine, list[Floats]]:
     sizes = [np.r_[1.0, size] for _, size in statistics]
     identity = Affine.of_slots(np.arange(program.slot_count))
     has_sample_rows = any(rows.block is not None for rows in program.rows)
-    if not (has_sample_rows and any(centres.any() for centres, _ in statistics)):
+    has_offsets = has_sample_rows and any(centres.any() for centres, _ in statistics)
+    if not has_offsets and all(family.origin is None for family in program.variables):
         return program, identity, sizes
     blocks = tuple(
         replace(b, data=_less(b.data, c)) for b, (c, _) in zip(program.blocks, statistics, strict=True)
@@ -34,7 +35,8 @@ def centre(program: Program) -> tuple[Program, Affine, list[Floats]]:
             shifts[k] = replace(
                 terms, feature=0 * terms.feature, value=terms.value * centres[terms.feature]
             ).merged()
-    slots = _followed(program, identity - _absorbed(program, shifts))
+    slots = identity - _absorbed(program, shifts) if shifts else identity
+    slots = _followed(program, _at_origins(program, slots))
     families = []
     for k, rows in enumerate(program.rows):
         terms = (rows.terms + shifts[k] if k in shifts else rows.terms).substituted(slots)
@@ -127,6 +129,15 @@ def _absorbed(program: Program, shifts: dict[int, Affine]) -> Affine:
     return Affine(
         program.slot_count, intercepts[intercept], targets[target], 0 * target, amounts[intercept, target]
     )
+
+
+def _at_origins(program: Program, slots: Affine) -> Affine:
+    """Also shifts each variable whose offset is stated, unless it cancels one of the data's already."""
+    origin = np.zeros(program.slot_count)
+    for family in program.variables:
+        origin[family.slots] = 0 if family.origin is None else family.origin
+    origin[slots.row[slots.slot != slots.row]] = 0
+    return slots + Affine.constant(origin)
 
 
 def _followed(program: Program, slots: Affine) -> Affine:

@@ -44,6 +44,7 @@ class Variables:
     block: int | None = None
     role: Role = Role.AUXILIARY
     integer: bool = False
+    origin: Floats | None = None  # if known, a large offset near which they will lie
 
     @property
     def size(self) -> int:

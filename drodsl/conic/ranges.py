@@ -63,6 +63,9 @@ def _tighten(terms: Affine, lower: Floats, upper: Floats, is_per_sample: Bools) 
     finite = np.where(is_open, 0, tops)
     rest = np.bincount(terms.row, finite, terms.size)[terms.row] - finite
     rest = rest + 1e-14 * np.bincount(terms.row, np.abs(finite), terms.size)[terms.row]  # for round-off
+    is_plain_bound = np.bincount(terms.row, terms.slot > 0, terms.size) == 1  # which has none
+    constants = np.bincount(terms.row, terms.value * (terms.slot == 0), terms.size)
+    rest = np.where(is_plain_bound[terms.row], constants[terms.row], rest)
     usable = np.bincount(terms.row, is_open, terms.size)[terms.row] == is_open
     usable &= (terms.slot > 0) & ~is_per_sample[terms.slot]
     for ends, side, tighter in ((lower, terms.value > 0, np.maximum), (upper, terms.value < 0, np.minimum)):

@@ -10,7 +10,6 @@ import numpy as np
 from drodsl.arrays import Floats
 from drodsl.conic.affine import Affine
 from drodsl.conic.cones import Cone
-from drodsl.ir.sizes import typical
 
 
 class Graph(Protocol):
@@ -100,25 +99,9 @@ def _log_epigraph(graph: Graph, t: Affine, u: Affine, _: float) -> None:
     graph.constrain(Affine.interleave([-t, 1.0, u]), Cone.EXPONENTIAL, 3)
 
 
-def step(u: Floats, slack: float, terms: Floats | None = None) -> Floats:
-    """`terms` are the sizes of what was added up to each value, where those are known."""
-    magnitudes, threshold = np.where(np.isfinite(u), np.abs(u), 0), np.zeros(1)
-    if ((magnitudes > 0) & (magnitudes <= abs(slack) * magnitudes.max(initial=1))).any():
-        threshold = slack * _margin_sizes(magnitudes, magnitudes if terms is None else terms)
-    holds = (u > threshold if slack > 0 else u >= threshold).any(axis=0)
+def _step(u: Floats, is_strict: float) -> Floats:
+    holds = (u > 0 if is_strict else u >= 0).any(axis=0)
     return np.where(holds, 1.0, np.where(np.isnan(u).any(axis=0), np.nan, 0.0))
-
-
-def _margin_sizes(margins: Floats, terms: Floats) -> Floats:
-    """By entry and sample: its own terms, but no more than most margins, as an offset inflates terms."""
-    real = np.where(margins > 1e-14 * terms, margins, 0)
-    most = typical(real, 0.75)
-    # An entry that the samples do not move has only its terms to go by; one that is all noise has the others.
-    is_fixed = (most == 0) | (np.ptp(margins, axis=-1, keepdims=True) == 0)
-    most = np.where(is_fixed, np.maximum(most, np.minimum(terms, 1)), most)
-    borrowed = min(float(most.max()), 1)
-    most = np.where(most < 1e-9 * borrowed, borrowed, most)
-    return np.minimum(most, np.maximum(terms, np.maximum(typical(real, 0.3), 1)))
 
 
 def _norm(u: Floats, order: float) -> Floats:
@@ -184,8 +167,8 @@ RAISE = Atom("raise", lambda u, p: u**p, Trend.RISING)
 SQRT = Atom("sqrt", lambda u, _: np.sqrt(u), Trend.RISING, -1, _sqrt_epigraph, is_nonnegative=True)
 EXP = Atom("exp", lambda u, _: np.exp(u), Trend.RISING, 1, _exp_epigraph, is_nonnegative=True)
 LOG = Atom("log", lambda u, _: np.log(u), Trend.RISING, -1, _log_epigraph)
-# 1 where some entry exceeds a threshold near 0: the parameter times its size.
-STEP = Atom("step", step, Trend.RISING, is_nonnegative=True, reduces=True)
+# 1 where some entry is positive or, with the parameter 0, not negative.
+STEP = Atom("step", _step, Trend.RISING, is_nonnegative=True, reduces=True)
 # Of an order strictly between 1 and inf. The other two are a sum and a maximum of `abs`.
 NORM = Atom("norm", _norm, Trend.WITH_SIZE, 1, norm_epigraph, is_nonnegative=True, reduces=True)
 

@@ -9,14 +9,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cache, reduce
+from functools import cached_property, reduce
 from typing import TypeGuard
 
 import numpy as np
 
-from drodsl.arrays import Floats, Ints, Matrix, dense
+from drodsl.arrays import Floats, Ints, Matrix, dense, magnitudes
 from drodsl.ir import expressions as ex
-from drodsl.ir.atoms import STEP, step
+from drodsl.ir.atoms import STEP
+from drodsl.tolerances import TIE
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +87,7 @@ class Evaluator:
             case ex.Extreme():
                 result = values[0].max(axis=0) if node.sign > 0 else values[0].min(axis=0)
             case ex.Apply() if node.atom is STEP:
-                result = step(values[0], node.parameter, self._terms(node.args[0]))
+                result = STEP.value(self.margins(node.args[0]), node.parameter)
             case ex.Apply():
                 result = node.atom.value(values[0], node.parameter)
             case ex.Verdict() if node.criterion is not None:
@@ -95,16 +96,15 @@ class Evaluator:
                 raise AssertionError(node)
         return result
 
-    def _terms(self, node: ex.Expr) -> Floats:
-        """The value, with nothing cancelling in its outermost sums."""
+    @cached_property
+    def terms(self) -> Evaluator:
+        """The size of what is added up to each value, at each sample."""
+        return _Terms(self)
 
-        @cache
-        def gross(part: ex.Expr) -> Floats:
-            if not isinstance(part, ex.Add | ex.Stack | ex.Take | ex.Multiply):
-                return np.abs(self(part))
-            return Evaluator(known={arg: gross(arg) for arg in part.args})(part)
-
-        return gross(node)
+    def margins(self, node: ex.Expr) -> Floats:
+        """The value, with exactly 0 for a tie."""
+        values = self(node)
+        return np.where(np.abs(values) <= TIE * np.nan_to_num(self.terms(node), posinf=0), 0.0, values)
 
     def _is_stored(self, node: ex.Expr) -> TypeGuard[ex.Random]:
         return isinstance(node, ex.Random) and len(node.dims) == 1 and node not in self._known
@@ -122,6 +122,30 @@ class Evaluator:
             return np.tensordot(a[..., 0], b, 1)
         result: Floats = np.einsum("ik...,kj...->ij...", a, b)
         return result
+
+
+class _Terms(Evaluator):
+    """Evaluates with nothing cancelling."""
+
+    def __init__(self, plain: Evaluator) -> None:
+        super().__init__(outcomes=Outcomes(magnitudes(plain.outcomes.random)))
+        self._plain = plain
+
+    def _compute(self, node: ex.Expr) -> Floats:
+        plain = self._plain
+        match node:
+            case ex.Constant() if node.terms is not None:
+                return node.terms[..., None]
+            case ex.Add() | ex.Multiply() | ex.Take() | ex.Stack():
+                return super()._compute(node)
+            case ex.Sum() | ex.MatMul():  # a long sum is rounded many times
+                return super()._compute(node) * max(node.args[-1].dims[0] / 8, 1)
+            case ex.Extreme():  # an entry that does not decide it may be a far bound
+                return np.asarray(np.where(plain(node.args[0]) == plain(node), self(node.args[0]), 0).max(0))
+            case ex.Apply():
+                nudged = node.atom.value(plain(node.args[0]) + TIE * self(node.args[0]), node.parameter)
+                return np.asarray(np.maximum(np.abs(plain(node)), np.abs(nudged - plain(node)) / TIE))
+        return np.abs(plain(node))
 
 
 def _columns(matrix: Matrix, node: ex.Random | ex.Given) -> Matrix:

@@ -55,6 +55,7 @@ class Constant(Expr):
     """Whatever uses nothing is folded into one. The value is None only while the data is unknown."""
 
     value: Floats | None
+    terms: Floats | None = None  # the size of what was added up to it, if that may be larger
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -176,7 +177,6 @@ class RiskTerm:
     level: float = 0.0  # of a CVaR
     threshold: Decision | None = None  # the t of CVaR = min_t t + E[max(X - t, 0)] / (1 - level)
     strict: bool = False  # of a probability
-    is_blurred: bool = False  # likewise: a margin as small as a solver's noise is a tie
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -8,7 +8,7 @@ import numpy as np
 from drodsl.arrays import Floats
 from drodsl.ir import expressions as ex
 from drodsl.ir.atoms import STEP
-from drodsl.ir.build import constant, substitution, times
+from drodsl.ir.build import constant, times
 from drodsl.ir.evaluate import Evaluator
 from drodsl.ir.model import Model
 
@@ -46,14 +46,17 @@ def with_values(root: ex.Expr, value_of: Callable[[ex.Expr], Floats | ex.Expr | 
 
     def visit(node: ex.Expr) -> ex.Expr:
         if node not in done:
-            result, value = node, value_of(node)
+            result, value, terms = node, value_of(node), None
             if isinstance(value, ex.Expr):
                 result, value = visit(value), None
             elif value is None and (args := tuple(map(visit, node.args))) != node.args:
                 result = replace(node, args=args)
-                value = None if result.uses else Evaluator()(result)
+                if not result.uses:
+                    evaluate = Evaluator()
+                    value, terms = evaluate(result), evaluate.terms(result).reshape(node.dims)
             if value is not None:
-                result = ex.Constant(shape=node.shape, span=node.span, value=np.reshape(value, node.dims))
+                value = np.reshape(value, node.dims)
+                result = ex.Constant(shape=node.shape, span=node.span, value=value, terms=terms)
             done[node] = result
         return done[node]
 
@@ -64,34 +67,10 @@ def at_decisions(root: ex.Expr, decisions: Mapping[str, Floats]) -> ex.Expr:
     return with_values(root, lambda node: decisions.get(node.name) if isinstance(node, ex.Decision) else None)
 
 
-def with_ties_in_reports(model: Model) -> Model:
-    """A decision that is a solver's noise away from a sample's value counts as equal to it.
-
-    Not beside a weak event that the solver must avoid: the decisions then keep a tiny distance on purpose.
-    """
-
-    def events(roots: Iterable[ex.Expr]) -> list[ex.Risk]:
-        risks = (node for node in nodes(roots) if isinstance(node, ex.Risk) and ex.Uses.DECISION in node.uses)
-        return [risk for risk in risks if risk.terms[0].measure is ex.Measure.PROBABILITY]
-
-    if not all(risk.terms[0].strict for risk in events(optimised(model))):
-        return model
-    blurred: dict[ex.Expr, ex.Expr] = {
-        risk: replace(risk, terms=tuple(replace(term, is_blurred=True) for term in risk.terms))
-        for risk in events(model.reports.values())
-    }
-    if not blurred:
-        return model
-    visit = substitution(blurred.get)
-    return replace(model, reports={name: visit(report) for name, report in model.reports.items()})
-
-
 def indicator(operand: ex.Expr, term: ex.RiskTerm) -> ex.Expr:
-    """Of an event. A value within round-off of 0, or a solver's tolerance where decisions enter, is 0."""
-    is_blurred = term.is_blurred or (term.strict and ex.Uses.DECISION in operand.uses)
-    slack = (1e-7 if is_blurred else 1e-13) * (1 if term.strict else -1)
+    """Of an event."""
     entries = operand if operand.shape else ex.Stack(shape=(1,), span=operand.span, args=(operand,))
-    return ex.Apply(shape=(), span=operand.span, args=(entries,), atom=STEP, parameter=slack)
+    return ex.Apply(shape=(), span=operand.span, args=(entries,), atom=STEP, parameter=float(term.strict))
 
 
 def integrand(risk: ex.Risk) -> ex.Expr:

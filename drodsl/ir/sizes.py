@@ -25,7 +25,7 @@ def ordinary(values: Floats) -> Floats:
     return np.where(np.abs(values) <= _FAR * usual, values, usual)
 
 
-def centred(values: Floats) -> tuple[Floats, Floats]:
+def _centred(values: Floats) -> tuple[Floats, Floats]:
     """The median of the distinct values along the last axis, and the ordinary deviations from it."""
     values = ordinary(values)
     ordered = np.sort(values, axis=-1)
@@ -40,7 +40,7 @@ def ordinary_ranges(matrix: Matrix) -> tuple[Floats, Floats]:
     low, high = column_ranges(matrix)
     count = min(_PROBE_ROWS, max(_PROBE_CELLS // max(low.size, 1), 16))
     columns = dense(matrix[:: max(1, matrix.shape[0] // count)]).T
-    centre, deviations = centred(columns)
+    centre, deviations = _centred(columns)
     reach = np.where(deviations.any(axis=1), np.abs(deviations).max(axis=1), np.abs(centre[:, 0]))
     low, high = (
         np.where((reach > 0) & (side * (end - centre[:, 0]) > _FAR * reach), centre[:, 0] + side * reach, end)

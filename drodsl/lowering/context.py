@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,7 +14,9 @@ from drodsl.conic.builder import Builder
 from drodsl.conic.cones import Cone
 from drodsl.conic.program import Role
 from drodsl.data.instance import Instance
+from drodsl.data.samples import Samples
 from drodsl.ir.expressions import Expr, Risk, Uses
+from drodsl.lowering.levels import Level
 from drodsl.lowering.strata import Stratum, gather
 
 # Rows gathered from the tables, kept across compilations so that the data is copied once at most.
@@ -27,6 +29,19 @@ class Mode:
     without_supports: bool = False  # leave out each support that only narrows a set of distributions
     # In a generic program a smooth loss is its tangents, taken at these decisions and shifted this far.
     tangents: tuple[tuple[Mapping[str, Floats], float], ...] = ()
+    # A chance constraint is first relaxed. These tighten it, where that answer could not be made to meet it.
+    reach: float = 1e3  # in ordinary distances between samples: one that lies farther is drawn in to there
+    exact_weights: bool = False  # weights are added digit by digit, so that a solver sees the smallest
+    clearance: float = 0.0  # how far a margin that must be negative stays from 0, as a share of its terms
+
+
+@dataclass
+class Relaxations:
+    """What the chance constraints of a program leave out."""
+
+    drawn_in: list[Affine] = field(default_factory=list)  # each is negative where far samples may matter
+    has_rounded_weights: bool = False
+    needs_clearance: bool = False
 
 
 @dataclass(frozen=True)
@@ -66,11 +81,15 @@ class Context:
     # One for each table under a bare support, so that the rows of a robust constraint are lowered once.
     point_scopes: dict[str, Any] = field(default_factory=dict)
     uses_tangents: bool = False
-    chance_levels: Mapping[Risk, float] = field(default_factory=dict)  # each probability's upper bound
+    chance_levels: Mapping[Risk, Level] = field(default_factory=dict)  # each probability's upper bound
+    relaxations: Relaxations = field(default_factory=Relaxations)
 
-    def strata(self, table: str, loss: Expr, groups: Ints | None = None) -> list[Stratum]:
+    def strata(
+        self, table: str, loss: Expr, groups: Ints | None = None, weights: Floats | None = None
+    ) -> list[Stratum]:
         """New blocks for the samples that have weight: one for each class if the loss sees the label."""
         samples = self.instance.samples(table)
+        samples = samples if weights is None else replace(samples, weights=weights)
         has_label = samples.label is not None and Uses.LABEL in loss.uses
         labels = (
             samples.label.codes if samples.label and has_label else np.zeros(samples.count, dtype=np.intp)
@@ -83,7 +102,7 @@ class Context:
             rows = np.flatnonzero(keys == key)
             if (name := (table, rows.tobytes())) not in self.gathered:
                 self.gathered[name] = gather(samples.random, rows)
-            strata.append(self._stratum(table, rows, int(labels[rows[0]]), self.gathered[name]))
+            strata.append(self._stratum(samples, rows, int(labels[rows[0]]), self.gathered[name]))
         return strata
 
     def origin(self, table: str) -> Stratum:
@@ -91,9 +110,9 @@ class Context:
         samples = self.instance.samples(table)
         return Stratum(samples, np.zeros(1, dtype=np.intp), 0, np.zeros((1, samples.random.shape[1])), -1)
 
-    def _stratum(self, table: str, rows: Ints, label: int, random: Matrix) -> Stratum:
+    def _stratum(self, samples: Samples, rows: Ints, label: int, random: Matrix) -> Stratum:
         block = self.builder.block(lambda: stratum.finish())
-        stratum: Stratum = Stratum(self.instance.samples(table), rows, label, random, block)
+        stratum: Stratum = Stratum(samples, rows, label, random, block)
         return stratum
 
     def place(self, name: str, stratum: Stratum | None = None, role: Role = Role.AUXILIARY) -> Place:

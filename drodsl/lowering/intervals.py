@@ -10,7 +10,7 @@ from drodsl.conic.ranges import slot_ranges
 from drodsl.diagnostics import DroError, error
 from drodsl.ir import expressions as ex
 from drodsl.ir.atoms import Trend
-from drodsl.ir.evaluate import Evaluator
+from drodsl.ir.evaluate import Evaluator, Outcomes
 from drodsl.ir.rewrite import nodes
 from drodsl.lowering.context import Context
 from drodsl.lowering.scope import Scope
@@ -49,6 +49,11 @@ class Limits:
         ends = np.where(low > -np.sqrt(_OPEN), low, -np.inf), np.where(high < np.sqrt(_OPEN), high, np.inf)
         low, high = (end.reshape(-1, end.shape[-1]) + np.zeros(scope.stratum.rows.size) for end in ends)
         return low, high
+
+    def lowest(self, node: ex.Expr, outcomes: Outcomes) -> Floats:
+        """Where nothing bounds it, a very negative number."""
+        with np.errstate(all="ignore"):
+            return _interval(node, self.decisions, Evaluator(outcomes=outcomes))[0]
 
     def missing(self, scope: Scope, node: ex.Expr, both_sides: bool = False) -> DroError:
         """Names each open side of a decision that alone leaves the margin unbounded."""

@@ -13,6 +13,7 @@ from drodsl.conic.solver import Solution, Solver, Status, uses_start
 from drodsl.diagnostics import error
 from drodsl.emit.pyomo_solver import PyomoSolver
 from drodsl.solving.candidate import Candidate
+from drodsl.solving.chances import tightened
 from drodsl.solving.claims import screened
 from drodsl.solving.edited import judge_edited
 from drodsl.solving.evidence import Evidence
@@ -41,7 +42,14 @@ def attempt(
     """
     if compiled.uses_tangents:
         return _refine_tangents(compiled, solver, request, number, written, evidence)
-    return _once(compiled, solver, request, number, written, evidence)
+    outcome = _once(compiled, solver, request, number, written, evidence)
+    if written is not None and written.edits() is not None:
+        return outcome
+
+    def run(tighter: Compiled, known: Evidence) -> Outcome:
+        return _once(tighter, solver, request, number, None, known)
+
+    return tightened(compiled, outcome, run, evidence)
 
 
 def without_solver(compiled: Compiled) -> Outcome:

@@ -19,8 +19,9 @@ from drodsl.conic.program import Program, Role
 from drodsl.conic.repair import decisions_alone, feasible_values
 from drodsl.conic.solver import Solution
 from drodsl.ir.expressions import Risk
+from drodsl.solving import ties
 from drodsl.solving.choice import too_large
-from drodsl.tolerances import GAP, GAP_FLOOR, GAP_FLOOR_CAP, SOLVER_NOISE
+from drodsl.tolerances import GAP, GAP_FLOOR, GAP_FLOOR_CAP, LEAST_CLEARANCE, SOLVER_NOISE
 from drodsl.verify.case import Case
 from drodsl.verify.decisions import Checker
 
@@ -37,6 +38,7 @@ class Candidate:
     waived_constraints: Collection[int] = ()  # those that the user has removed in Pyomo
     waived_bounds: Collection[str] = ()
     multipliers: Sequence[Floats] | None = None  # of the unscaled program, once they have proved a bound
+    moved: Mapping[str, Floats] | None = None  # decisions to check in place of the claim's
 
     @cached_property
     def point(self) -> Point:
@@ -44,7 +46,9 @@ class Candidate:
 
     @cached_property
     def decisions(self) -> Mapping[str, Floats]:
-        """Exactly within their bounds, and whole where they should be."""
+        """Exactly within their bounds, whole where they should be, and with no noise at an event's ties."""
+        if self.moved is not None:
+            return self.moved
         found = {}
         for variable in self.compiled.instance.model.variables:
             if (family := self.compiled.decisions.get(variable.name)) is not None:
@@ -57,7 +61,7 @@ class Candidate:
                     )
                     value = np.round(value) if variable.integer else value
                 found[variable.name] = np.asarray(value + 0.0)
-        return found
+        return ties.settled(self.compiled, found, lambda moved: replace(self, moved=moved))
 
     @cached_property
     def checker(self) -> Checker:
@@ -107,14 +111,14 @@ class Candidate:
 
     @property
     def gap_floor(self) -> float:
-        return min(GAP_FLOOR * self.terms, GAP_FLOOR_CAP)
+        return min(GAP_FLOOR * self.terms, GAP_FLOOR_CAP) + math.sqrt(LEAST_CLEARANCE)
 
     def distance(self, one: float, other: float) -> float:
         """Relative to the first, or to the gap's floor where that is needed and larger."""
         if abs(one - other) <= GAP * abs(one):
             return abs(one - other) / (abs(one) or 1)
         scale = max(abs(one), self.gap_floor)
-        return abs(one - other) / scale if scale else math.inf
+        return abs(one - other) / scale
 
     @cached_property
     def claimed(self) -> float:

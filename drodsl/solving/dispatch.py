@@ -12,7 +12,6 @@ from drodsl.conic.conditioning import recondition, without_far_bounds
 from drodsl.conic.solver import Solver, Status
 from drodsl.diagnostics import DroError
 from drodsl.emit.pyomo_solver import PyomoSolver
-from drodsl.lowering.events import too_coarse
 from drodsl.solving import choice, rays
 from drodsl.solving.attempts import attempt, without_solver
 from drodsl.solving.candidate import Candidate
@@ -77,8 +76,6 @@ class _Search:
 
     def persist(self, solver: Solver, request: Request) -> Outcome:
         """Tries the solver's other settings and, unless the user has changed the Pyomo model, other units."""
-        if reason := too_coarse(solver.name, self.compiled.reductions):
-            return Outcome(Status.FAILED, solver.name, (reason,))
         failures: list[Outcome] = []
         for compiled, number in self._plan(solver, failures):
             written = self.written if compiled is self.compiled else None
@@ -132,7 +129,7 @@ class _Search:
             return Outcome(Status.FAILED, solver.name, (reason,))
         candidate = outcome.candidate
         if outcome.status in (Status.OPTIMAL, Status.FAILED) and candidate and not candidate.fault:
-            is_first = candidate is self.evidence.points[0] or outcome.status is Status.OPTIMAL
+            is_first = candidate in self.evidence.points[:1] or outcome.status is Status.OPTIMAL
             if is_first and rays.may_be_separable(candidate):
                 outcome = unattained(self.compiled, solver.name, request) or outcome
         if outcome.status is Status.FAILED:

@@ -14,6 +14,7 @@ class Evidence:
     def __init__(self) -> None:
         self.points: list[Candidate] = []
         self.lower = -math.inf
+        self.cleared_by: set[str] = set()  # the solvers that have tried a chance constraint with a clearance
         self._proof: tuple[Compiled, Proof] | None = None
 
     def admit(self, candidate: Candidate) -> Candidate:

@@ -9,16 +9,16 @@ from itertools import product
 
 import numpy as np
 
-from drodsl.arrays import Floats, magnitudes
+from drodsl.arrays import Floats
 from drodsl.data.distribution import outcomes_of
 from drodsl.ir.evaluate import Outcomes
 from drodsl.ir.expressions import Uses
-from drodsl.ir.sizes import ordinary
+from drodsl.tolerances import TIE
 from drodsl.verify.branches import Differentiator
 from drodsl.verify.case import Case
 from drodsl.verify.norms import dual_norm
 
-_SOLVER_ERROR, _ROUND_OFF = 1e-8, 1e-15
+_FEASIBILITY = 1e-7  # of the radius: what a solver's answer may fall short of guarding against
 
 
 def highest_probability(case: Case) -> float:
@@ -30,14 +30,15 @@ def highest_probability(case: Case) -> float:
     distances = np.full(weights.size, np.inf)
     selectors = direction * np.eye(math.prod(operand.dims))
     for (outcomes, toll), selector in product(_labellings(case, own), selectors):
-        event = Differentiator(case.at(outcomes))(operand, selector.reshape(*operand.dims, 1))
-        for margin, slope in event.pieces():
+        evaluate = case.at(outcomes)
+        round_off = TIE * np.abs(selector) @ evaluate.terms(operand).reshape(selector.size, -1)
+        for margin, slope in Differentiator(evaluate)(operand, selector.reshape(*operand.dims, 1)).pieces():
             steepness = dual_norm(case.options["norm"], slope)
-            # With a tiny radius the last digit of a decision would show in the probability.
-            noise = is_solved * _noise(own, margin, slope)
-            fixed = np.where(margin > noise if is_strict else margin >= 0, 0, np.inf)
+            depth = np.where(margin < -round_off, is_solved * round_off - margin, 0)
+            fixed = np.where(margin > round_off if is_strict else margin >= -round_off, 0, np.inf)
             with np.errstate(all="ignore"):
-                away = np.where(steepness > 0, np.maximum(noise - margin, 0) / steepness, fixed)
+                away = np.where(steepness > 0, depth / steepness, fixed)
+            away = np.where(np.isnan(margin), np.nan, away)
             distances = np.minimum(distances, toll + away)
     if np.isnan(distances).any():
         return np.inf
@@ -45,8 +46,9 @@ def highest_probability(case: Case) -> float:
     distances, weights = distances[order], weights[order]
     # At lambda = 1 / distance_k only the nearer samples count; lambda = 0 gives all that can be reached.
     mass, cost, apart = np.cumsum(weights), np.cumsum(weights * distances), distances > 0
+    radius = case.options["radius"] * (1 - is_solved * _FEASIBILITY)
     with np.errstate(over="ignore"):
-        bounds = mass[apart] + (case.options["radius"] - cost[apart]) / distances[apart]
+        bounds = mass[apart] + (radius - cost[apart]) / distances[apart]
     return float(bounds.min(initial=weights.sum())) - (direction < 0)
 
 
@@ -56,9 +58,3 @@ def _labellings(case: Case, own: Outcomes) -> list[tuple[Outcomes, Floats]]:
     if label is None or cost == math.inf:
         return [(own, np.zeros(1))]
     return [(replace(own, labels=np.array([k])), cost * (own.labels != k)) for k in range(len(label.names))]
-
-
-def _noise(own: Outcomes, margin: Floats, slope: Floats) -> Floats:
-    """Of the margins' typical size, and of the terms that cancel in each."""
-    terms = np.asarray(magnitudes(own.random) @ np.abs(slope).max(axis=1))
-    return np.asarray(_SOLVER_ERROR * np.median(np.abs(ordinary(margin))) + _ROUND_OFF * terms)

@@ -9,6 +9,7 @@ from drodsl.data.distribution import outcomes_of
 from drodsl.data.instance import Instance
 from drodsl.ir import expressions as ex
 from drodsl.ir.atoms import ABS, NORM
+from drodsl.ir.curvature import is_probability
 from drodsl.ir.evaluate import Evaluator, Outcomes
 from drodsl.ir.model import Constraint
 from drodsl.ir.rewrite import nodes
@@ -49,6 +50,8 @@ class Checker:
         names = {node.name for node in parts if isinstance(node, ex.Decision)}
         is_whole = names <= {variable.name for variable in self.instance.model.variables if variable.integer}
         allowed = ROUND_OFF * terms
+        if _is_only_probabilities(constraint.excess):
+            return bool((excess <= allowed).all())
         if not to_round_off and any(_has_solver_error(node, is_whole) for node in parts):
             allowed = allowed + np.minimum(FEASIBILITY * terms, FEASIBILITY_CAP)
         elif is_whole:  # sums of whole numbers have no round-off, however large
@@ -58,6 +61,12 @@ class Checker:
     def terms(self, node: ex.Expr) -> Floats:
         """How far each entry could move for each unit of relative error in the numbers that it is made of."""
         return np.nan_to_num(_Terms(self.instance, self.evaluate)(node).ravel(), posinf=0)
+
+
+def _is_only_probabilities(root: ex.Expr) -> bool:
+    """Sums of weights, which a solver's error cannot enter."""
+    parts = nodes([root], within_measures=False)
+    return all(is_probability(node) for node in parts if isinstance(node, ex.Risk | ex.Decision))
 
 
 def _has_solver_error(node: ex.Expr, is_whole: bool) -> bool:

@@ -38,15 +38,11 @@ def solved(values, costs, groups, solver, bounds="", event="any(d > q)"):
 
 @pytest.mark.parametrize("solver", INTEGER_SOLVERS)
 @pytest.mark.parametrize(("seed", "sentinel", "count"), [(6, 999999999, 1), (24, 1e9, 1), (88, 1e10, 2)])
-def test_a_joint_event_is_right_or_fails_and_bounds_make_it_right(solver, seed, sentinel, count):
+def test_a_joint_event_is_right_with_or_without_bounds(solver, seed, sentinel, count):
     (values, costs), groups = drawn(seed, sentinel), np.arange(20) % count
     best = pytest.approx(enumerated(values, costs, groups))
     assert solved(values, costs, groups, solver, ">= 0 <= 100").objective == best
-    result = solved(values, costs, groups, solver)
-    if solver == "highs" and count == 1:
-        assert result.objective == best
-    else:
-        assert result.status == "failed" and "bound the decisions" in result.messages[0]
+    assert solved(values, costs, groups, solver).objective == best
 
 
 @pytest.mark.parametrize("solver", INTEGER_SOLVERS)

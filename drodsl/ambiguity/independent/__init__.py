@@ -11,6 +11,7 @@ from hashlib import sha256
 import numpy as np
 
 from drodsl import limits
+from drodsl.ambiguity.independent.laws import MOST_PLACES
 from drodsl.ambiguity.independent.outcomes import Known, Outcomes
 from drodsl.ambiguity.independent.terms import Op, Term, Terms, below
 from drodsl.ambiguity.kind import Member, options_of, with_one_member
@@ -19,6 +20,7 @@ from drodsl.data.components import marginals_of
 from drodsl.data.instance import Instance
 from drodsl.data.samples import Samples
 from drodsl.diagnostics import DroError, error
+from drodsl.ir import evaluate
 from drodsl.ir import expressions as ex
 from drodsl.ir.expressions import Measure, Risk, RiskTerm
 from drodsl.ir.networks import Arcs
@@ -53,7 +55,9 @@ class _Restater:
         """Addends. A mean is taken of each of its own, so these may share components."""
         root = self._terms.join(Op.MAX, self._terms.of(operand))  # an event holds if it does in some entry
         if measure.measure is not Measure.MEAN:
-            yield self._plain(measure, root)
+            whole = self._plain(measure, root)
+            is_rounded = measure.measure is Measure.PROBABILITY and root.places > MOST_PLACES
+            yield self._with_terms(whole, operand) if is_rounded and not root.is_chosen else whole
             return
         # For each term, its weight beside each factor that the decisions give it.
         weights: dict[Term, dict[Term | None, float]] = defaultdict(lambda: defaultdict(float))
@@ -81,6 +85,14 @@ class _Restater:
                         mean = ex.Multiply(shape=(), span=self._risk.span, args=(scale, mean))
                     yield mean
         self.certain += math.fsum(certain)
+
+    def _with_terms(self, event: ex.Expr, operand: ex.Expr) -> ex.Expr:
+        """A table of margins has lost the terms that tell a tie, so their mean size is put back."""
+        known = self._marginals
+        sizes = np.bincount(known.owners, np.abs(known.values) * known.probabilities).astype(float)[None]
+        terms = evaluate.Evaluator(outcomes=evaluate.Outcomes(sizes)).terms(operand).max()
+        zero = ex.Constant(shape=(), span=operand.span, value=np.array(0.0), terms=np.array(2 * terms))
+        return replace(event, args=(ex.Add(shape=(), span=operand.span, args=(*event.args, zero)),))
 
     def _mean(self, leaf: Term) -> float:
         return float(self._marginals.means[leaf.detail] if leaf.op is Op.COMPONENT else leaf.detail)

@@ -23,9 +23,12 @@ from drodsl.arrays import Floats
 from drodsl.conic.affine import Affine
 from drodsl.conic.program import Role
 from drodsl.conic.ranges import highest
+from drodsl.ir.sizes import typical
 from drodsl.lowering import events
+from drodsl.lowering.context import Mode
 from drodsl.lowering.events import Margins, Shift
 from drodsl.lowering.intervals import Limits
+from drodsl.lowering.levels import SUM_ROUND_OFF, running_sums
 from drodsl.lowering.norms import SlopeBound
 
 
@@ -46,30 +49,30 @@ class _Distances:
 
 def dual(event: Event) -> Dual:
     context, risk, limits = event.context, event.risk, Limits(event.context)
-    if (level := context.chance_levels.get(risk)) is None:
+    if risk not in context.chance_levels:
         fix = "write it like `worst(P) Prob[a >= b] <= 0.05`"
         raise unfit(risk, "unless it is compared with a number", fix)
-    if level >= 1:
+    if (level := context.chance_levels[risk].share) >= 1:
         return Dual(Affine.constant(1), lambda *_: None)
     slopes = Affine.stack([slope for slopes in event.slopes for slope in slopes])
     if slopes.feature.any():
         fix = "declare their product as one random column"
         raise unfit(risk, "where a `given` value multiplies a random one", fix)
     distances = _steered(event, limits) if slopes.slot.any() else _fixed(event)
+    distances = _with_clearance(event, distances, limits)
     shifts = events.shifts(context, distances.margins) if distances.all_move else []
     if level > 0 and shifts:
-        cuts = [_robust_quantile(shift, level, event.radius) for shift in shifts]
+        cuts = [_robust_quantile(shift.data, event.weights, level, event.radius) for shift in shifts]
         context.builder.constrain("event_threshold", -events.at(shifts, cuts))
+        events.centre_decisions(shifts, cuts, limits)
     else:
         shifts, cuts = [], []
     if shifts and distances.gains[0].size == 1:
-        context.reductions["one threshold"] = (
-            "the decisions cannot reorder the samples, so none needs a binary"
-        )
+        context.reductions["one threshold"] = events.ONE_THRESHOLD
     else:
         if shifts:
             distances = replace(
-                distances, margins=events.within_reach(distances.margins, shifts, cuts, limits)
+                distances, margins=events.within_reach(context, distances.margins, shifts, cuts)
             )
             shifts = events.shifts(context, distances.margins)
         _with_binaries(event, distances, level, limits, shifts, cuts)
@@ -108,15 +111,25 @@ def _steered(event: Event, limits: Limits) -> _Distances:
     return _Distances(event.margins, gains, norm, largest, event.support is not None)
 
 
+def _with_clearance(event: Event, distances: _Distances, limits: Limits) -> _Distances:
+    """A sample that can move is in the event at a tie, and a solver may not see a tiny radius."""
+    margins = []
+    for margin, gain in zip(distances.margins, distances.gains, strict=True):
+        gaps = margin.clearance(event.operand, limits).max(axis=0)
+        gaps = gaps * (_scale(gain) * ((gain > 0) | (not event.risk.terms[0].strict)))[:, None]
+        margins.append(replace(margin, entries=margin.entries + margin.stratum.fixed(gaps)))
+    return replace(distances, margins=margins)
+
+
 def _scale(gain: Floats) -> Floats:
     return 1 / np.where(gain > 0, gain, 1)
 
 
-def _robust_quantile(shift: Shift, level: float, radius: float) -> float:
+def _robust_quantile(data: Floats, weights: Floats, level: float, radius: float) -> float:
     """The least y for which carrying the highest `level` of the mass up to y costs the radius."""
-    order = np.argsort(-shift.data)
-    taken = np.diff(np.minimum(np.cumsum(shift.weights[order]), level), prepend=0)
-    values, taken = shift.data[order][taken > 0][::-1], taken[taken > 0][::-1]
+    order = np.argsort(-data)
+    taken = np.diff(np.minimum(running_sums(weights[order]), level), prepend=0)
+    values, taken = data[order][taken > 0][::-1], taken[taken > 0][::-1]
     return float(values[0] + ((radius + np.cumsum(taken * (values - values[0]))) / np.cumsum(taken)).min())
 
 
@@ -124,37 +137,57 @@ def _with_binaries(
     event: Event, distances: _Distances, level: float, limits: Limits, shifts: list[Shift], cuts: list[float]
 ) -> None:
     context, builder = event.context, event.context.builder
-    cap = _cap(event, distances, level, limits, shifts)
     reach = context.place("").nonnegative("distance_quantile")  # t
-    builder.bound("distance_quantile_cap", cap - reach)
     spare, happened = level * reach - event.radius * distances.norm, Affine.constant(0)
 
     def by_bounds(k: int) -> Floats:
         highest_margin = limits.of(distances.margins[k].scope, event.operand)[1].max(axis=0)
-        return np.asarray(highest_margin * _scale(distances.gains[k])[:, None])
+        gaps = distances.margins[k].clearance(event.operand, limits).max(axis=0)
+        return np.asarray((highest_margin + gaps) * _scale(distances.gains[k])[:, None])
 
     known = events.ceilings(distances.margins, shifts, cuts)
-    ceilings = events.big_m(distances.margins, known, level, limits, by_bounds, event.operand)
-    margins = _from_quantiles(event, distances.margins, shifts, level, reach)
+    ceilings = events.big_m(
+        distances.margins, known, event.weights, _budget(event), limits, by_bounds, event.operand
+    )
+    # Any larger cap is valid too, and one that is faint beside the margins would mislead a solver.
+    usual = float(typical(np.concatenate(ceilings, axis=None))[0])
+    cap = max(_cap(event, distances, level, limits, shifts), usual / Mode.reach)
+    builder.bound("distance_quantile_cap", cap - reach)
+    margins = _from_quantiles(event, distances.margins, shifts, reach)
     for margin, ceiling, gain in zip(margins, ceilings, distances.gains, strict=True):
-        clearance = (gain == 0) * events.clearance(event.risk, margin, limits) if not gain.all() else 0 * gain
         place = context.place("event", margin.stratum)
-        happens, relief = events.switch(context, margin, ceiling + clearance[:, None])
+        happens, relief = events.switch(context, margin, ceiling)
         shortfall = place.nonnegative("distance_shortfall")  # s_i
         counted = reach - shortfall
-        safe = relief - margin.entries - counted * (gain > 0) - clearance
+        safe = events.evened(margin, relief - margin.entries - counted * (gain > 0))
         place.constrain(Affine.stack([safe, cap * (1 - happens) - counted]))
         spare -= context.mean(shortfall, margin.stratum)
         happened += context.mean(happens, margin.stratum)
     # The second row rules out a slope of zero with every sample in the event.
-    builder.constrain("chance_budget", Affine.stack([spare, level - happened]))
-    if not event.risk.terms[0].strict and _can_vanish(event):
-        floor = events.STRICTNESS * event.radius * min(distances.largest_norm, 1) / (level or 1)
-        builder.bound("distance_quantile_floor", reach - min(floor, cap))
+    # While samples can move, some of the level must be left for the radius to use up.
+    is_sure_to_move = distances.all_move and not _can_be_flat(event)
+    left = (_last_fraction(event.weights, level) or 0) if is_sure_to_move and level else 0
+    builder.constrain("chance_budget", Affine.stack([spare, level - left - happened]))
+
+
+def _can_be_flat(event: Event) -> bool:
+    """Whether a slope of zero could leave just some of the samples in the event."""
+    if not event.slopes[0][0].slot.any():
+        return False
+    rests = [m.entries.where(m.stratum.split(m.entries.feature)[0] == 0) for m in event.margins]
+    return any(rest.feature.any() or rest.key() != rests[0].key() for rest in rests)
+
+
+def _budget(event: Event) -> float:
+    return event.context.chance_levels[event.risk].limit
+
+
+def _quantile(event: Event, shift: Shift) -> float:
+    return max(shift.quantile(event.weights, _budget(event)), float(shift.data.min()))
 
 
 def _from_quantiles(
-    event: Event, margins: list[Margins], shifts: list[Shift], level: float, reach: Affine
+    event: Event, margins: list[Margins], shifts: list[Shift], reach: Affine
 ) -> list[Margins]:
     """t is at most the distance of each shift's quantile.
 
@@ -163,7 +196,7 @@ def _from_quantiles(
     """
     if not shifts:
         return margins
-    place, quantiles = event.context.place("event_quantile"), [shift.quantile(level) for shift in shifts]
+    place, quantiles = event.context.place("event_quantile"), [_quantile(event, shift) for shift in shifts]
     slack = place.nonnegative("quantile_slack", len(shifts))
     place.constrain(-events.at(shifts, quantiles) - reach - slack)
     if len(shifts) < margins[0].entries.size:
@@ -175,27 +208,17 @@ def _from_quantiles(
     ]
 
 
-def _can_vanish(event: Event) -> bool:
-    """Whether a margin can be 0 along with its slope. The event then happens, though t = 0 meets the rows."""
-    for margin, slopes in zip(event.margins, event.slopes, strict=True):
-        intercepts = margin.entries.where(margin.stratum.split(margin.entries.feature)[0] == 0)
-        if slopes[0].slot.any() and (intercepts.slot.any() or not margin.stratum.values(intercepts).all()):
-            return True
-    return False
-
-
 def _cap(event: Event, distances: _Distances, level: float, limits: Limits, shifts: list[Shift]) -> float:
     """An upper bound on t."""
     if level == 0:
         return 0.0
-    weights = np.concatenate([margin.stratum.weights for margin in distances.margins])
-    budget, fraction = distances.largest_norm * event.radius, _last_fraction(weights, level)
+    budget, fraction = distances.largest_norm * event.radius, _last_fraction(event.weights, level)
     cap = math.inf if fraction is None else budget / fraction
     if len(shifts) == distances.gains[0].size:
         # Let T be the least distance of a quantile, so that t <= T. Sample i is at least T - excess_i away,
         # so from the threshold of the excess on, that threshold serves as t.
-        excess = np.max([shift.data - shift.quantile(level) for shift in shifts], axis=0)
-        return min(cap, _robust_quantile(replace(shifts[0], data=excess), level, event.radius))
+        excess = np.max([shift.data - _quantile(event, shift) for shift in shifts], axis=0)
+        return min(cap, _robust_quantile(excess, event.weights, level, event.radius))
     farthest = [
         _farthest(event, limits, *pair) for pair in zip(distances.margins, distances.gains, strict=True)
     ]
@@ -211,9 +234,10 @@ def _last_fraction(weights: Floats, level: float) -> float | None:
     A distance of radius / that meets the condition alone, so none need be counted as more.
     """
     unit = float(weights.min())
-    if np.abs(weights / unit - np.round(weights / unit)).max() > 1e-9:
+    counts = np.round(weights / unit)
+    if unit < SUM_ROUND_OFF or (np.abs(weights - counts * unit) > SUM_ROUND_OFF * weights).any():
         return None
-    return level - unit * max(math.ceil(level / unit - 1e-9) - 1, 0)
+    return level - unit * (math.ceil(level / unit * (1 - SUM_ROUND_OFF)) - 1)
 
 
 def _farthest(event: Event, limits: Limits, margin: Margins, gain: Floats) -> float:

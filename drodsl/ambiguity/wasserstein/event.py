@@ -14,6 +14,7 @@ from drodsl.ir import expressions as ex
 from drodsl.ir.sets import Norm
 from drodsl.lowering.context import Context
 from drodsl.lowering.events import Margins
+from drodsl.lowering.levels import FAINT
 from drodsl.lowering.norms import length
 from drodsl.lowering.supports import ConicSupport
 
@@ -22,6 +23,17 @@ def unfit(risk: ex.Risk, what: str, fix: str = "") -> DroError:
     fix = fix or "`CVaR[margin, 1 - alpha] <= 0` implies `Prob[margin > 0] <= alpha`, and is convex"
     message = f"`Prob` over a `wasserstein` set has no exact finite form {what}"
     return error("pairing", message, risk.span, help=pairs.advice(risk, pairs.Form.EVENT, fix))
+
+
+def _audible_weights(context: Context, risk: ex.Risk) -> Floats:
+    """A constraint is first relaxed by leaving out the samples that together are faint beside its level."""
+    weights = context.instance.samples(risk.table).weights
+    if risk not in context.chance_levels or context.mode.exact_weights:
+        return weights
+    order, kept = np.argsort(weights), weights.copy()
+    kept[order[np.cumsum(weights[order]) < FAINT * context.chance_levels[risk].share]] = 0
+    context.relaxations.has_rounded_weights |= bool((kept < weights).any())
+    return kept
 
 
 class Event:
@@ -47,7 +59,8 @@ class Event:
             )
         self.margins: list[Margins] = []
         self.slopes: list[list[Affine]] = []
-        for whole in labelled_losses(context, risk, operand, context.strata(risk.table, operand), flips):
+        strata = context.strata(risk.table, operand, weights=_audible_weights(context, risk))
+        for whole in labelled_losses(context, risk, operand, strata, flips):
             scope, stratum, entries = whole.scope, whole.stratum, risk.direction * whole.terms
             losses = [whole.with_terms(entries.take([k])) for k in range(entries.size)]
             if any(loss.smooth_atoms for loss in losses):
@@ -55,6 +68,7 @@ class Event:
             pieces = [piece for loss in losses for piece in loss.pieces()]
             self.margins.append(Margins(scope, stratum, Affine.stack(pieces)))
             self.slopes.append([stratum.slope(piece) for piece in pieces])
+        self.weights = np.concatenate([margin.stratum.weights for margin in self.margins])
 
     def steepest(self, slopes: Floats) -> tuple[Floats, Floats]:
         """For each row a: |a|_*, and a move of length 1 that gains that much."""

@@ -8,14 +8,14 @@ from drodsl.arrays import Floats, Ints, dense
 from drodsl.conic.affine import Affine
 from drodsl.data.distribution import Distribution, outcomes_of
 from drodsl.data.samples import Samples
+from drodsl.tolerances import TIE
 
 _PAST_THE_EDGE = 1e-8  # of a move, so that it ends inside an event that leaves out its boundary
-_WELL_INSIDE = 1e-6  # of the margins' mean size: a sample this deep in the event needs no move at all
 
 
 def dual(event: Event) -> Dual:
     samples = event.context.instance.samples(event.risk.table)
-    distances, directions, labels = _ways_in(event, samples)
+    distances, directions, labels, ties = _ways_in(event, samples)
     rows = np.flatnonzero(np.isfinite(distances))
     rows = rows[np.argsort(distances[rows])]
     costs = samples.weights[rows] * distances[rows]
@@ -24,30 +24,34 @@ def dual(event: Event) -> Dual:
     shares[rows] = np.divide(left, costs, out=np.ones(rows.size), where=costs > left)
     steps = np.where(shares > 0, distances, 0)
     tolls = np.where((shares > 0) & (labels != outcomes_of(samples).labels), event.label_cost, 0)
-    found = _carried(event, samples, shares, steps - tolls, directions, labels)
+    found = _carried(event, samples, shares, steps - tolls + ties, directions, labels)
     price = 1 / steps.max() if steps.any() and (shares[rows] < 1).any() else 0.0
     value = Affine.constant(shares @ samples.weights - (event.risk.direction < 0))
     return Dual(value, lambda *_: found, radius_price=lambda _: price, is_only_a_bound=not found.is_whole)
 
 
-def _ways_in(event: Event, samples: Samples) -> tuple[Floats, Floats, Ints]:
-    """Each sample's distance from the event, with the direction and the label that lead there."""
+def _ways_in(event: Event, samples: Samples) -> tuple[Floats, Floats, Ints, Floats]:
+    """Each sample's distance from the event, the direction and label that lead there, and a tie's width."""
     is_strict = event.risk.terms[0].strict == (event.risk.direction > 0)
     distances, directions = np.full(samples.count, np.inf), np.zeros(samples.random.shape)
-    labels = outcomes_of(samples).labels.copy()
+    labels, ties = outcomes_of(samples).labels.copy(), np.zeros(samples.count)
     for margin, slopes in zip(event.margins, event.slopes, strict=True):
+        round_off = TIE * margin.terms(event.operand).max(axis=0)
         stratum, flips = margin.stratum, margin.scope.label != margin.stratum.label
         for values, slope in zip(stratum.values(margin.entries), slopes, strict=True):
             gains, moves = event.steepest(stratum.values(slope).T)
-            moves[values > _WELL_INSIDE * np.abs(values).mean()] = 0
+            values[np.abs(values) <= round_off] = 0
+            moves[values > 0] = 0
             happens = values > 0 if is_strict else values >= 0
             away = np.divide(np.maximum(-values, 0), gains, out=np.where(happens, 0, np.inf), where=gains > 0)
             away += event.label_cost if flips else 0
             nearer = away < distances[stratum.rows]
             distances[stratum.rows[nearer]], directions[stratum.rows[nearer]] = away[nearer], moves[nearer]
+            width = np.divide(is_strict * round_off, gains, out=0 * round_off, where=gains > 0)
+            ties[stratum.rows[nearer]] = width[nearer]
             if flips and margin.scope.label is not None:  # the own label comes first
                 labels[stratum.rows[nearer]] = margin.scope.label
-    return distances, directions, labels
+    return distances, directions, labels, ties
 
 
 def _carried(
