@@ -93,7 +93,9 @@ def _optimum(problem, accuracy):
     for step in (0.99, 0.8):
         with warnings.catch_warnings(action="ignore"):
             try:
-                problem.solve("CLARABEL", warm_start=False, max_step_fraction=step, **tolerances)
+                problem.solve(
+                    "CLARABEL", warm_start=False, canon_backend="CPP", max_step_fraction=step, **tolerances
+                )
             except cp.SolverError:
                 continue
         if problem.status in (cp.OPTIMAL, cp.INFEASIBLE, cp.UNBOUNDED):

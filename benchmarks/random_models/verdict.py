@@ -88,9 +88,10 @@ def _faults(sketch, result):
         if upper is not None and restored(upper) < optimum - tolerance:
             yield f"{name}: at most {restored(upper):.9g}, but the optimum is {optimum:.9g}"
     if None not in (certificate.lower, certificate.upper, certificate.gap):
-        # The gap is relative to the objective, or near 0 to its terms, which are of the order of 1 here.
         spread, size = certificate.upper - certificate.lower, abs(result.objective)
-        if spread > 1.001 * certificate.gap * max(size, 10 * abs(sketch.factor)):
+        if spread > 1e-6 * size:  # near 0 the gap is relative to the terms, which are of the order of 1 here
+            size = max(size, 10 * abs(sketch.factor))
+        if spread > 1.001 * certificate.gap * size:
             yield f"a gap of {certificate.gap:.3g} between {certificate.lower!r} and {certificate.upper!r}"
     if result.status == "optimal":
         if len(result.worst_cases) < sketch.text.count("worst(") and "independent" not in sketch.family:
