@@ -16,6 +16,7 @@ from drodsl.conic.units import estimate, group_sizes, noticeable, objective_unit
 
 _HARMLESS_BITS = 4  # sizes this close to 1 are left alone, so that ordinary models stay as written
 _FAR = 1e5
+_LARGEST_WHOLE = 2.0**16  # an integer is not scaled, so beside larger units a solver cannot see its steps
 _NOISE = 1e-12  # of a unit: a smaller value says nothing of a variable's size
 
 
@@ -55,6 +56,8 @@ def without_far_bounds(scaled: Scaled) -> Scaled | None:
 
 
 def _scaled(original: Program, slots: Affine, template: Template, units: Floats) -> Scaled:
+    if any(v.integer and units[v.slots].max() > _LARGEST_WHOLE for v in template.program.variables):
+        units = np.minimum(units, _LARGEST_WHOLE)
     centred, columns = template.program, _rounded(units)
     columns[template.is_integer] = 1
     groups = _rounded(group_sizes(template, units))

@@ -86,3 +86,8 @@ def test_independent_sevenths_tie_with_their_sum():
     report above = worst(I) Prob[c @ [1 / 7, 4 / 7, -5 / 7] > 0]
     report reaches = worst(I) Prob[c @ [1 / 7, 4 / 7, -5 / 7] >= 0]"""
     assert dict(optimum(text).reports) == pytest.approx({"above": 3 / 8, "reaches": 5 / 8})
+
+
+def test_a_whole_centre_can_go_half_way_to_an_outlier():
+    text = TABLE + "var q integer\nvar r\nminimize r\nsubject to { Prob[any([d - q, q - d] > r)] <= 0 }"
+    assert optimum(text, table(2, 3.7, 5.1, 1e9)).objective == pytest.approx(5e8 - 1)
