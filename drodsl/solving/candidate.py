@@ -21,7 +21,7 @@ from drodsl.conic.solver import Solution
 from drodsl.ir.expressions import Risk
 from drodsl.solving import ties
 from drodsl.solving.choice import too_large
-from drodsl.tolerances import GAP, GAP_FLOOR, GAP_FLOOR_CAP, LEAST_CLEARANCE, SOLVER_NOISE
+from drodsl.tolerances import GAP, GAP_FLOOR, GAP_FLOOR_CAP, LEAST_CLEARANCE, ROUND_OFF, SOLVER_NOISE
 from drodsl.verify.case import Case
 from drodsl.verify.decisions import Checker
 
@@ -106,12 +106,16 @@ class Candidate:
     @cached_property
     def terms(self) -> float:
         """The size of the objective's terms, with nothing cancelling."""
-        objective = self.compiled.instance.model.objective
-        return 0.0 if objective is None else float(self.checker.terms(objective.expression)[0])
+        return self._terms(within_data=True)
 
-    @property
+    @cached_property
     def gap_floor(self) -> float:
-        return min(GAP_FLOOR * self.terms, GAP_FLOOR_CAP) + math.sqrt(LEAST_CLEARANCE)
+        floor = max(GAP_FLOOR * self._terms(within_data=False), ROUND_OFF / GAP * self.terms)
+        return min(floor, GAP_FLOOR_CAP) + math.sqrt(LEAST_CLEARANCE)
+
+    def _terms(self, within_data: bool) -> float:
+        objective = self.compiled.instance.model.objective
+        return 0.0 if objective is None else float(self.checker.terms(objective.expression, within_data)[0])
 
     def distance(self, one: float, other: float) -> float:
         """Relative to the first, or to the gap's floor where that is needed and larger."""

@@ -46,21 +46,25 @@ class Checker:
         """Within FEASIBILITY of the terms of each entry, where a solver's error can enter it."""
         if ((excess := self.excess(constraint)) <= 0).all():
             return True
-        parts, terms = nodes([constraint.excess]), self.terms(constraint.excess)
+        parts = nodes([constraint.excess])
         names = {node.name for node in parts if isinstance(node, ex.Decision)}
         is_whole = names <= {variable.name for variable in self.instance.model.variables if variable.integer}
-        allowed = ROUND_OFF * terms
+        allowed = ROUND_OFF * self.terms(constraint.excess, within_data=True)
         if _is_only_probabilities(constraint.excess):
             return bool((excess <= allowed).all())
         if not to_round_off and any(_has_solver_error(node, is_whole) for node in parts):
-            allowed = allowed + np.minimum(FEASIBILITY * terms, FEASIBILITY_CAP)
+            allowed = allowed + np.minimum(FEASIBILITY * self.terms(constraint.excess), FEASIBILITY_CAP)
         elif is_whole:  # sums of whole numbers have no round-off, however large
             allowed = np.minimum(allowed, 0.5)
         return bool((excess <= allowed).all())
 
-    def terms(self, node: ex.Expr) -> Floats:
-        """How far each entry could move for each unit of relative error in the numbers that it is made of."""
-        return np.nan_to_num(_Terms(self.instance, self.evaluate)(node).ravel(), posinf=0)
+    def terms(self, node: ex.Expr, within_data: bool = False) -> Floats:
+        """How far each entry could move for each unit of relative error in the numbers that it is made of.
+
+        A part without decisions, such as `x - offset`, is one such number unless `within_data` is set.
+        """
+        is_split = within_data or ex.Uses.DECISION not in node.uses
+        return np.nan_to_num(_Terms(self.instance, self.evaluate, is_split)(node).ravel(), posinf=0)
 
 
 def _is_only_probabilities(root: ex.Expr) -> bool:
@@ -81,14 +85,16 @@ def _has_solver_error(node: ex.Expr, is_whole: bool) -> bool:
 class _Terms(Evaluator):
     """Evaluates with nothing cancelling."""
 
-    def __init__(self, instance: Instance, plain: Evaluator) -> None:
+    def __init__(self, instance: Instance, plain: Evaluator, within_data: bool) -> None:
         at, sizes = plain.outcomes, {name: np.abs(value) for name, value in plain.decisions.items()}
         super().__init__(sizes, Outcomes(magnitudes(at.random), at.given, at.labels))
-        self.instance, self.plain = instance, plain
+        self.instance, self.plain, self.within_data = instance, plain, within_data
 
     def _compute(self, node: ex.Expr) -> Floats:
         result: Floats
-        if isinstance(node, ex.Risk):
+        if not (self.within_data or ex.Uses.DECISION in node.uses):
+            result = np.abs(self.plain(node))
+        elif isinstance(node, ex.Risk):
             result = np.abs(self.plain(node)) + self._of_operands(node)
         elif isinstance(node, ex.Apply) and node.atom not in (ABS, NORM):
             nudged = self.plain(node.args[0]) + GAP * self(node.args[0])
@@ -108,7 +114,7 @@ class _Terms(Evaluator):
         case = Case(self.instance, risk, self.plain.decisions)
         rows = np.flatnonzero(case.samples.weights)
         plain = case.at(outcomes_of(case.samples, rows[:: max(1, rows.size // _PROBE_ROWS)]))
-        sizes, total = _Terms(self.instance, plain), np.zeros(1)
+        sizes, total = _Terms(self.instance, plain, self.within_data), np.zeros(1)
         for term, operand in zip(risk.terms, risk.args, strict=True):
             if term.measure is not ex.Measure.PROBABILITY:
                 median = np.quantile(sizes(operand), 0.5, axis=-1, method="lower", keepdims=True)
