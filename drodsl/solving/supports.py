@@ -11,7 +11,6 @@ from drodsl.conic.builder import Builder
 from drodsl.conic.conditioning import condition
 from drodsl.conic.cones import Cone
 from drodsl.conic.program import Role
-from drodsl.conic.solver import Settings, Status
 from drodsl.data.instance import Instance
 from drodsl.data.samples import Samples
 from drodsl.diagnostics import Diagnostic, DroError, error
@@ -19,7 +18,8 @@ from drodsl.ir.atoms import norm_epigraph
 from drodsl.ir.rewrite import optimised, worst_cases
 from drodsl.ir.sets import Membership, Region, Support
 from drodsl.lowering.context import Place
-from drodsl.registry import find
+from drodsl.solving.proofs import is_infeasible
+from drodsl.solving.request import Request
 from drodsl.verify.supports import Face, faces_of
 
 _COLUMNS_NAMED = 4
@@ -89,4 +89,4 @@ def _is_empty(faces: list[Face]) -> bool:
         else:
             place.constrain(slack, Cone.ZERO if face.member.region is Region.ZERO else Cone.NONNEGATIVE)
     program = condition(place.builder.build(Affine.constant(0))).program
-    return find("clarabel").solve(program, Settings()).status is Status.INFEASIBLE
+    return is_infeasible(program, Request())
