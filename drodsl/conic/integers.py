@@ -8,10 +8,13 @@ from scipy import sparse
 
 from drodsl.arrays import Floats
 from drodsl.conic.affine import Affine
+from drodsl.conic.centring import centre
 from drodsl.conic.cones import Cone
 from drodsl.conic.flat import flatten
 from drodsl.conic.program import Program, Rows
-from drodsl.tolerances import ROUND_OFF
+from drodsl.conic.template import Template
+from drodsl.conic.units import estimate, objective_unit
+from drodsl.tolerances import ROUND_OFF, SOLVER_NOISE
 
 _FAINT = 1e-4  # beside a solver's absolute tolerances, smaller terms no longer have six reliable digits
 
@@ -27,7 +30,25 @@ def resolves_integers(program: Program, values: Sequence[Floats]) -> bool:
     matrix = abs(flat.matrix)
     rows = (matrix @ sizes + np.abs(flat.offset))[matrix @ is_integer > 0]
     cost = np.abs(flat.cost) @ np.where(sizes > ROUND_OFF, sizes, 0)
-    return bool((rows >= _FAINT).all() and (cost == 0 or cost >= _FAINT))
+    if (rows < _FAINT).any() or 0 < cost < _FAINT:
+        return False
+    has_traces = (
+        min(matrix.data.min(initial=1), np.abs(flat.cost[flat.cost != 0]).min(initial=1)) < SOLVER_NOISE
+    )
+    return not (has_traces and _hides_a_term(program))
+
+
+def _hides_a_term(program: Program) -> bool:
+    """Whether a solver would drop a coefficient that matters once the program is scaled afresh."""
+    centred, _, feature_sizes = centre(program)
+    t = Template(centred, feature_sizes)
+    units, costs = estimate(t), centred.objective.where(centred.objective.slot > 0)
+    sizes = np.r_[t.size[~t.is_constant], np.abs(costs.value)]
+    shares = np.r_[
+        (t.size * units[t.slot] / t.largest(units, np.ones_like(t.relaxes))[t.group])[~t.is_constant],
+        np.abs(costs.value) * units[costs.slot] / objective_unit(t, units),
+    ]
+    return bool(((sizes < SOLVER_NOISE) & (shares > _FAINT)).any())
 
 
 def with_integers_at(program: Program, values: Sequence[Floats]) -> Program:

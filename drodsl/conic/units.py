@@ -119,7 +119,7 @@ def _extent(t: Template) -> Floats:
 def _is_big_m(t: Template) -> Bools:
     """The terms of the samples' own binaries, and the constants that those switch off."""
     is_binary = t.is_integer[t.slot] & (t.program.slot_blocks[t.slot] >= 0)
-    return is_binary | (t.is_constant & (t.counted(is_binary) > 0))
+    return np.asarray(is_binary | (t.is_constant & (t.counted(is_binary) > 0)))
 
 
 def _in_loss_row(t: Template) -> Bools:

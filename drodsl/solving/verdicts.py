@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
+import numpy as np
+
 from drodsl.conic.integers import resolves_integers, with_integers_at
 from drodsl.conic.solver import Status
 from drodsl.solving.candidate import Candidate
@@ -12,7 +14,7 @@ from drodsl.solving.evidence import Evidence, closest, is_below, is_sharp
 from drodsl.solving.outcome import Outcome
 from drodsl.solving.proofs import bundled_proofs, proofs
 from drodsl.solving.request import Request
-from drodsl.tolerances import GAP, GAP_FLOOR
+from drodsl.tolerances import GAP, GAP_FLOOR, ROUND_OFF
 
 
 def judge(candidate: Candidate, solver: str, request: Request, evidence: Evidence) -> Outcome:
@@ -53,9 +55,12 @@ def with_proof(candidate: Candidate, solver: str, evidence: Evidence) -> Outcome
 def _with_integers(candidate: Candidate, solver: str, request: Request, evidence: Evidence) -> Outcome:
     """That no other integers are better rests on the solver's search. The rest is proved at these."""
     claim, scaled = candidate.claim, candidate.compiled.scaled
-    has_bound = claim.bound is not None and math.isfinite(claim.bound)
-    lower = claim.bound / scaled.objective_factor if claim.bound is not None and has_bound else -math.inf
-    if not has_bound and claim.status is Status.OPTIMAL:
+    bound = claim.bound if claim.bound is not None and math.isfinite(claim.bound) else None
+    lower = -math.inf if bound is None else bound / scaled.objective_factor
+    round_off = ROUND_OFF * np.abs(scaled.original.objective.value).sum()
+    if claim.status is Status.OPTIMAL and (
+        bound is None or (abs(lower) <= round_off and candidate.claimed == 0)
+    ):
         lower = candidate.claimed
     if (beaten := evidence.contradiction(lower)) is not None:
         return _contradicted(candidate, solver, lower, beaten)
