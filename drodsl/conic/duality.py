@@ -7,6 +7,7 @@ verdict. If each holds to round-off, y proves its bound for coefficients that eq
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import entr
@@ -19,34 +20,36 @@ from drodsl.conic.program import Program, Rows
 from drodsl.tolerances import CLEAR_OF_ROUND_OFF, EPSILON, ROUND_OFF
 
 
-def lower_bound(program: Program, values: Sequence[Floats], multipliers: Sequence[Floats]) -> float:
-    """The bound that the multipliers prove, or -inf. It is lowered by what round-off is worth at `values`."""
-    return _dual_objective(program, values, multipliers, 0.0)
+@dataclass(frozen=True, eq=False)
+class Proof:
+    """A lower bound on a program's optimum, and the multipliers that prove it."""
+
+    value: float
+    terms: float  # the size of what was added up to the value
+    multipliers: Sequence[Floats]
 
 
-def proves_infeasible(program: Program, multipliers: Sequence[Floats]) -> bool:
-    """Of a program whose objective is 0: a positive lower bound on that leaves room for no point."""
-    origin = [np.zeros(program.array_shape(family)) for family in program.variables]
-    return _dual_objective(program, origin, multipliers, CLEAR_OF_ROUND_OFF) > 0
-
-
-def _dual_objective(
-    program: Program, values: Sequence[Floats], multipliers: Sequence[Floats], doubt: float
-) -> float:
-    """Less the share `doubt` of its own terms, and less one rounding of every other term at `values`."""
+def prove(program: Program, values: Sequence[Floats], multipliers: Sequence[Floats]) -> Proof | None:
+    """None if the multipliers prove nothing. The bound is lowered by what round-off is worth at `values`."""
     inside = [into_dual_cone(rows, y) for rows, y in zip(program.rows, multipliers, strict=True)]
     bound, residuals = transposed_product(program, inside)
-    constants, terms = transposed_product(program, inside, absolute=True)
-    bound -= doubt * constants
+    total, terms = transposed_product(program, inside, absolute=True)
     for value, residual, size in zip(values, map(np.abs, residuals), terms, strict=True):
         if not (residual <= ROUND_OFF * size).all():
-            return -math.inf
+            return None
         bound -= float(np.vdot(residual + EPSILON / 2 * size, np.abs(value)))
+        total += float(np.vdot(size, np.abs(value)))
     for rows, multiplier in zip(program.rows, inside, strict=True):
         if rows.cone is Cone.SOFTPLUS:
             mass, pull = multiplier.reshape(-1, 2).T
             bound += float((entr(-pull) + entr(mass + pull) - entr(mass)).sum())
-    return bound if math.isfinite(bound) else -math.inf
+    return Proof(bound, total, inside) if math.isfinite(bound) else None
+
+
+def proves_infeasible(program: Program, multipliers: Sequence[Floats]) -> bool:
+    """Of a program whose objective is 0: a positive lower bound on that leaves room for no point."""
+    proof = prove(program, [np.zeros(program.array_shape(v)) for v in program.variables], multipliers)
+    return proof is not None and proof.value > CLEAR_OF_ROUND_OFF * proof.terms
 
 
 def into_dual_cone(rows: Rows, multiplier: Floats) -> Floats:

@@ -11,11 +11,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import qdldl
 from scipy import sparse
 
 from drodsl.arrays import Floats, Ints
 from drodsl.conic.geometry import Free, Geometry
+from drodsl.conic.least_squares import SaddlePoint
 from drodsl.tolerances import EPSILON, ROUND_OFF
 
 _ROUNDS, _REFINEMENTS = 12, 8
@@ -112,20 +112,16 @@ def _shortest(matrix: Any, target: Floats) -> Floats:
     lengths = np.sqrt(np.bincount(np.repeat(np.arange(count), counts), matrix.data**2, count))
     lengths[lengths == 0] = np.inf
     matrix.data /= np.repeat(lengths, counts)
-    # The upper triangle, by columns, of [[I, matrix'], [matrix, -regularisation]].
-    values = np.r_[np.ones(width), np.insert(matrix.data, matrix.indptr[1:], -_REGULARISATION)]
-    rows = np.r_[np.arange(width), np.insert(matrix.indices, matrix.indptr[1:], width + np.arange(count))]
-    starts = np.r_[np.arange(width), width + matrix.indptr + np.arange(count + 1)]
-    result, rest = np.zeros(width), target / lengths
+    result, rest, system = np.zeros(width), target / lengths, SaddlePoint(matrix, 1.0)
     try:
-        factor = qdldl.Solver(sparse.csc_matrix((values, rows, starts)), upper=True)
-    except RuntimeError:  # a pivot has cancelled
+        system.factor(_REGULARISATION)
+    except RuntimeError:
         return result
     # Conjugate residuals remove the error of the regularisation.
     enough = ROUND_OFF * np.linalg.norm(rest)
     earlier: list[tuple[Floats, Floats]] = []
     for _ in range(_REFINEMENTS):
-        step = factor.solve(np.r_[np.zeros(width), rest])[:width]
+        step = system.solve(rest)
         effect = matrix @ step
         whole = np.linalg.norm(effect)
         for other_step, other_effect in earlier:

@@ -66,10 +66,10 @@ def decisions_alone(program: Program) -> Program:
 def _solutions(
     equations: Equations, point: Floats, noise: Floats | float, is_signed: Bools
 ) -> Iterator[Floats]:
-    """From the point as it is, then without its noise, then off the boundary, where it would be stuck."""
+    """From the point without its noise, then as it is, then off the boundary, where it would be stuck."""
     cleaned = np.where(np.abs(point) > noise, point, 0)
     raised = np.where(is_signed, np.maximum(point, noise / 100), point)
-    for start, revives in ((point, False), (cleaned, False), (cleaned, True), (raised, True)):
+    for start, revives in ((cleaned, False), (point, False), (cleaned, True), (raised, True)):
         if (found := equations.corrected(start, revives)) is not None:
             yield found
 

@@ -4,21 +4,24 @@ This is geometric scaling, fitted to the logarithms of the terms. The fit minimi
 terms of a very different size, such as a far bound or what round-off left of a difference, are ignored.
 """
 
+from typing import Any
+
 import numpy as np
-import qdldl
 from scipy import sparse
 
 from drodsl.arrays import Bools, Floats, Ints
+from drodsl.conic.least_squares import SaddlePoint
 from drodsl.conic.template import Template
 
 _HEADROOM = 1e3  # how far a term that only loosens a row may outweigh the others
 _ROUNDS = 12
 _SMALLEST_ERROR = 2.0  # bits; smaller errors are fitted by least squares
+_SETTLED = 0.1  # bits
 _PULL = 1e-6  # towards the units that the model is written in, where nothing else decides
 
 
 def estimate(t: Template) -> Floats:
-    """By iteratively reweighted least squares. The unknowns are the logarithms of units and of row sizes."""
+    """The unknowns are the logarithms of units and of row sizes."""
     objective = t.program.objective.where(t.program.objective.slot > 0)
     slots, whole = t.is_price.size, np.flatnonzero(t.is_integer)
     # The objective is one more group of rows. An integer variable is also compared with the constant 1.
@@ -30,21 +33,27 @@ def estimate(t: Template) -> Floats:
         (np.repeat([1.0, -1.0], count), (np.r_[entries, entries], np.r_[slot, beside])),
         (count, slots + t.count + 1),
     )
-    design = design @ _ties(t)
-    too_large, too_small = _penalties(t, objective.slot)
-    weights, logarithms = np.minimum(too_large, too_small), np.zeros(design.shape[1])
-    for _ in range(_ROUNDS):
-        weighted = design.T.multiply(weights)
-        normal = weighted @ design + _PULL * sparse.eye_array(logarithms.size)
-        logarithms = qdldl.Solver(sparse.csc_matrix(normal)).solve(-(weighted @ bits))
-        errors = bits + design @ logarithms
-        weights = np.where(errors > 0, too_large, too_small) / np.maximum(np.abs(errors), _SMALLEST_ERROR)
+    logarithms = _least_penalty(design @ _ties(t), bits, *_penalties(t, objective.slot))
     units = np.exp2(logarithms[:slots])
     # A far side of a support has a large coefficient, and so a multiplier that is small or zero.
     ceiling = t.implied(
         t.largest(units, ~t.is_priced), t.is_priced & _in_loss_row(t) & ~t.relaxes, np.minimum
     )
     return np.where(ceiling > 0, np.minimum(units, _HEADROOM * ceiling), units)
+
+
+def _least_penalty(design: Any, bits: Floats, too_large: Floats, too_small: Floats) -> Floats:
+    """The x that makes the errors bits + design @ x cheapest, by iteratively reweighted least squares."""
+    system = SaddlePoint(design, _PULL)
+    weights, solution = np.minimum(too_large, too_small), np.full(design.shape[1], np.inf)
+    for _ in range(_ROUNDS):
+        system.factor(1 / weights)
+        last, solution = solution, system.solve(-bits)
+        if np.abs(solution - last).max() < _SETTLED:
+            break
+        errors = bits + design @ solution
+        weights = np.where(errors > 0, too_large, too_small) / np.maximum(np.abs(errors), _SMALLEST_ERROR)
+    return solution
 
 
 def _ties(t: Template) -> sparse.csr_array:

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from itertools import chain
 
 from drodsl.compiler.assemble import Compiled
+from drodsl.conic.duality import Proof
 from drodsl.solving.candidate import Candidate
-from drodsl.solving.proofs import Proof
-from drodsl.tolerances import EPSILON, GAP, GAP_FLOOR
+from drodsl.tolerances import EPSILON, GAP, GAP_FLOOR, GAP_FLOOR_CAP, ROUND_OFF
 
 
 class Evidence:
@@ -27,7 +27,10 @@ class Evidence:
     def raise_bound(self, candidate: Candidate, proofs: Iterable[Proof]) -> None:
         """By proofs about the candidate's scaled program, taking no more than it needs."""
         for proof in proofs:
-            if (value := proof.value / candidate.compiled.scaled.objective_factor) >= self.lower:
+            value = proof.value / candidate.compiled.scaled.objective_factor
+            if candidate.upper == 0 and abs(value) <= GAP * GAP_FLOOR_CAP:
+                value *= abs(proof.value) > ROUND_OFF * proof.terms  # it is 0 but for round-off
+            if value >= self.lower:
                 self.lower, self._proof = value, (candidate.compiled, proof)
             if candidate.fault or value >= candidate.upper or is_sharp(candidate, self.lower):
                 break

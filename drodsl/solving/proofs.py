@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from drodsl.arrays import Floats
 from drodsl.conic.affine import Affine
 from drodsl.conic.cones import Cone
-from drodsl.conic.duality import lower_bound, proves_infeasible
+from drodsl.conic.duality import Proof, prove, proves_infeasible
 from drodsl.conic.products import Point
 from drodsl.conic.program import Program, Rows, Variables
 from drodsl.conic.repair import feasible_multipliers
@@ -20,22 +20,14 @@ from drodsl.solving.request import Request
 from drodsl.tolerances import GAP, SOLVER_NOISE
 
 
-@dataclass(frozen=True, eq=False)
-class Proof:
-    """A lower bound on a program's optimum, and the multipliers that prove it."""
-
-    value: float
-    multipliers: Sequence[Floats]
-
-
 def proofs(program: Program, claim: Solution, may_repair: bool = True) -> Iterator[Proof]:
     """From a claim's multipliers as they are, and then from each repair of them."""
     if claim.values is None or claim.multipliers is None:
         return
     values = [np.where(np.abs(value) > SOLVER_NOISE, value, 0) for value in claim.values]
     for multipliers in _with_repairs(program, claim.multipliers, may_repair):
-        if (value := lower_bound(program, values, multipliers)) > -math.inf:
-            yield Proof(value, multipliers)
+        if (proof := prove(program, values, multipliers)) is not None:
+            yield proof
 
 
 def bundled_proofs(program: Program, request: Request, objective_floor: float) -> Iterator[Proof]:

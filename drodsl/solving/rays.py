@@ -74,7 +74,8 @@ def may_be_separable(candidate: Candidate) -> bool:
     arguments = [point(_arguments(rows), rows.block) for rows in program.rows if rows.cone is Cone.SOFTPLUS]
     if not arguments:
         return False
-    if any(family.role is Role.PRICE for family in program.variables):  # the slopes are paid for
+    # Where slopes are paid for, or samples are reweighted, all margins must grow.
+    if any(family.role is Role.PRICE for family in program.variables) or not _is_plain_mean(program):
         return max(float(u.max()) for u in arguments) < -_FAR_MARGIN
     return min(float(u.min()) for u in arguments) < -_FAR_MARGIN
 
@@ -88,9 +89,7 @@ def separation(compiled: Compiled, request: Request) -> Sequence[Floats] | None:
     free = _recession(program)
     demands = [Rows("no_dearer", -free.objective)]
     # Under a plain mean one sample's gain is enough. Where the samples are reweighted, all must gain.
-    is_plain = all(
-        np.isin(rows.terms.slot[rows.terms.row % 2 == 0], program.objective.slot).all() for rows in curved
-    )
+    is_plain = _is_plain_mean(program)
     rates = [
         replace(rows, terms=_linear(_arguments(rows)), cone=Cone.NONNEGATIVE, dimension=1) for rows in curved
     ]
@@ -101,6 +100,12 @@ def separation(compiled: Compiled, request: Request) -> Sequence[Floats] | None:
     if is_large and _direction(_thinned(free), demands, request) is None:
         return None  # what some of the samples rule out, all of them do
     return _direction(free, demands, request)
+
+
+def _is_plain_mean(program: Program) -> bool:
+    """Whether the objective pays for each softplus directly."""
+    curved = (rows.terms for rows in program.rows if rows.cone is Cone.SOFTPLUS)
+    return all(np.isin(terms.slot[terms.row % 2 == 0], program.objective.slot).all() for terms in curved)
 
 
 def _gains_from_any_softplus(compiled: Compiled) -> bool:
@@ -176,7 +181,9 @@ def _direction(
     for claim in bundled_claims(Program(program.blocks, variables, rows, sizes.sum()), request):
         if claim.status is Status.INFEASIBLE and not insists:
             break
-        for ray in feasible_values(wanted, claim.values[:-1]) if claim.values else ():
+        if claim.values is None or not (insists or claim.status is Status.OPTIMAL):
+            continue
+        for ray in feasible_values(wanted, claim.values[:-1]):
             if _gains_more_than_round_off(wanted, ray):
                 return ray
     return None

@@ -57,10 +57,11 @@ def _with_integers(candidate: Candidate, solver: str, request: Request, evidence
     claim, scaled = candidate.claim, candidate.compiled.scaled
     bound = claim.bound if claim.bound is not None and math.isfinite(claim.bound) else None
     lower = -math.inf if bound is None else bound / scaled.objective_factor
-    round_off = ROUND_OFF * np.abs(scaled.original.objective.value).sum()
-    if claim.status is Status.OPTIMAL and (
-        bound is None or (abs(lower) <= round_off and candidate.claimed == 0)
-    ):
+    # A bound of 0 may come with round-off, as any other.
+    is_zero = (
+        candidate.claimed == 0 and abs(lower) <= ROUND_OFF * np.abs(scaled.original.objective.value).sum()
+    )
+    if claim.status is Status.OPTIMAL and (bound is None or is_zero):
         lower = candidate.claimed
     if (beaten := evidence.contradiction(lower)) is not None:
         return _contradicted(candidate, solver, lower, beaten)

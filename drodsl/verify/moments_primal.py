@@ -20,7 +20,7 @@ from drodsl.conic.affine import Affine
 from drodsl.conic.builder import Builder
 from drodsl.conic.centring import OFFSET_RATIO
 from drodsl.conic.cones import Cone
-from drodsl.conic.duality import lower_bound
+from drodsl.conic.duality import prove
 from drodsl.conic.products import Point
 from drodsl.conic.repair import feasible_multipliers
 from drodsl.conic.solver import Settings, Status
@@ -177,8 +177,8 @@ def supremum(moments: Moments, standard: Standard, values: Floats, slopes: Float
         if found.values is None or found.multipliers is None:
             continue
         repairs = chain([found.multipliers], feasible_multipliers(program, found.multipliers))
-        bounds = (-lower_bound(program, found.values, multipliers) for multipliers in repairs)
-        best = min(best, next(filter(np.isfinite, bounds), np.inf))
+        proof = next(filter(None, (prove(program, found.values, each) for each in repairs)), None)
+        best = best if proof is None else min(best, -proof.value)
         if best + Point(program, found.values)(program.objective)[0] <= _CLOSED * max(1, abs(best)):
             break
     return top + unit * best
