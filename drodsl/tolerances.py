@@ -35,3 +35,6 @@ LEAST_CLEARANCE = 1e-150
 # In a scaled program, a solver's value of this size may stand for zero. This only suggests other answers
 # to check, and decides nothing.
 SOLVER_NOISE = 1e-7
+
+# A mean of this many standard deviations is an offset: it starts to cost digits, and so is taken out.
+OFFSET_RATIO = 50

@@ -10,8 +10,8 @@ from drodsl.arrays import Floats, Ints, Matrix, dense
 from drodsl.conic.affine import Affine
 from drodsl.conic.cones import Cone
 from drodsl.conic.program import Block, Program, Role
+from drodsl.tolerances import OFFSET_RATIO
 
-OFFSET_RATIO = 50  # a mean of this many standard deviations starts to cost digits
 _OUTLIER_RATIO = 16
 _PROBE_ROWS, _PEERS = 1024, 8
 

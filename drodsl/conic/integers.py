@@ -43,7 +43,9 @@ def _hides_a_term(program: Program) -> bool:
     centred, _, feature_sizes = centre(program)
     t = Template(centred, feature_sizes)
     units, costs = estimate(t), centred.objective.where(centred.objective.slot > 0)
-    sizes = np.r_[t.size[~t.is_constant], np.abs(costs.value)]
+    # Solvers scale each row by its largest coefficient.
+    largest = t.largest(np.ones(units.size), ~t.is_constant)[t.group]
+    sizes = np.r_[(t.size / np.maximum(largest, t.size))[~t.is_constant], np.abs(costs.value)]
     shares = np.r_[
         (t.size * units[t.slot] / t.largest(units, np.ones_like(t.relaxes))[t.group])[~t.is_constant],
         np.abs(costs.value) * units[costs.slot] / objective_unit(t, units),

@@ -8,7 +8,6 @@ import numpy as np
 
 from drodsl.arrays import Floats, Ints
 from drodsl.conic.affine import Affine
-from drodsl.conic.centring import OFFSET_RATIO
 from drodsl.ir.evaluate import Evaluator, Outcomes
 from drodsl.ir.expressions import Expr
 from drodsl.ir.sizes import typical
@@ -17,6 +16,7 @@ from drodsl.lowering.intervals import Limits
 from drodsl.lowering.levels import running_sums
 from drodsl.lowering.scope import Scope
 from drodsl.lowering.strata import Stratum
+from drodsl.tolerances import OFFSET_RATIO
 
 ONE_THRESHOLD = "the decisions cannot reorder the samples, so none needs a binary"
 _PAIR_WORK = 3e7  # pairs of samples times terms; past this, the bounds alone give the big-M values

@@ -18,7 +18,6 @@ from drodsl.arrays import Floats, Ints
 from drodsl.clock import seconds_for_a_check
 from drodsl.conic.affine import Affine
 from drodsl.conic.builder import Builder
-from drodsl.conic.centring import OFFSET_RATIO
 from drodsl.conic.cones import Cone
 from drodsl.conic.duality import prove
 from drodsl.conic.products import Point
@@ -31,6 +30,7 @@ from drodsl.ir.evaluate import Evaluator, Outcomes
 from drodsl.ir.rewrite import nodes
 from drodsl.ir.sets import Membership, Region
 from drodsl.registry import find
+from drodsl.tolerances import OFFSET_RATIO
 from drodsl.verify.moments_options import Moments
 
 _CLOSED = 1e-9  # of the steepest piece's spread: a gap that is not worth another attempt

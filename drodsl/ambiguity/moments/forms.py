@@ -8,10 +8,10 @@ import numpy as np
 
 from drodsl.arrays import Floats
 from drodsl.conic.affine import Affine
-from drodsl.conic.centring import OFFSET_RATIO
 from drodsl.conic.cones import Cone
 from drodsl.conic.program import Block
 from drodsl.lowering.context import Context, Place
+from drodsl.tolerances import OFFSET_RATIO
 
 
 def at_centre(context: Context, centre: Floats, spread: Floats, terms: Affine) -> Affine:
