@@ -13,13 +13,13 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from drodsl.conic.program import Program
-from drodsl.conic.solver import Settings, Status
+from drodsl.program.program import Program
+from drodsl.program.solver import Settings, Status
 from drodsl_solvers.block import BlockSolver
 from drodsl_solvers.clarabel import ClarabelSolver
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from block.programs import SHAPES, audit, random_program
+from solvers.block.programs import SHAPES, audit, random_program
 
 COLUMNS = ("programs", "retried", "gave up", "wrong", "compared", "iterations", "block s", "Clarabel s")
 

@@ -6,8 +6,8 @@ import numpy as np
 from pandas import DataFrame
 
 from benchmarks.rows import require
-from drodsl.arrays import Floats
-from drodsl.result import Result
+from drodsl.api.result import Result
+from drodsl.base.arrays import Floats
 
 FEATURES = 100
 TITLES = {"hinge": "SVM", "logloss": "logistic"}

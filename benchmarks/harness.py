@@ -15,7 +15,7 @@ from pandas import DataFrame
 
 import drodsl
 from benchmarks.rows import Measure, require
-from drodsl.result import Result
+from drodsl.api.result import Result
 
 T = TypeVar("T")
 # A peer returns its optimum or, where finding it is no part of the timed work, a function that does.

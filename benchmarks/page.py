@@ -11,7 +11,7 @@ from typing import Any
 
 from benchmarks import plot
 from benchmarks.rows import Measure, Point, Row
-from drodsl.files import write_atomically
+from drodsl.base.files import write_atomically
 
 CHECKOUT = Path(__file__).parents[1]
 RESULTS, PAGE, PLOT = "benchmarks/results.json", "docs/performance.md", "images/time_against_rows.png"

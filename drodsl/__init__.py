@@ -3,30 +3,30 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from drodsl.diagnostics import DroError
+from drodsl.base.diagnostics import DroError
 
 if TYPE_CHECKING:
-    from drodsl.learning.saved import load_fit
-    from drodsl.model import Model, load, loads
-    from drodsl.problem import Problem
-    from drodsl.result import Result
+    from drodsl.api.model import Model, load, loads
+    from drodsl.api.problem import Problem
+    from drodsl.api.result import Result
+    from drodsl.learn.saved import load_fit
 
 __all__ = ["DroError", "Model", "Problem", "Result", "load", "load_fit", "loads"]
 
 # Imported on first use, so that `drodsl --help` need not wait for NumPy.
 _HOMES = {
-    "load_fit": "learning.saved",
-    "Model": "model",
-    "load": "model",
-    "loads": "model",
-    "Problem": "problem",
-    "Result": "result",
+    "load_fit": "learn.saved",
+    "Model": "api.model",
+    "load": "api.model",
+    "loads": "api.model",
+    "Problem": "api.problem",
+    "Result": "api.result",
 }
 
 
 def load_ipython_extension(shell: Any) -> None:
     """`%load_ext drodsl` adds the `%%dro` magic."""
-    from drodsl.notebook.magic import register
+    from drodsl.ui.notebook.magic import register
 
     register(shell)
 

@@ -2,7 +2,7 @@
 
 import sys
 
-from drodsl.cli import main
+from drodsl.ui.cli import main
 
 if __name__ == "__main__":
     sys.exit(main())

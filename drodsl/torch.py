@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from drodsl.arrays import Floats
-from drodsl.diagnostics import error
+from drodsl.base.arrays import Floats
+from drodsl.base.diagnostics import error
 from drodsl.metrics import reading
 from drodsl.metrics.game import play
 from drodsl.metrics.tables import Metric

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 from threadpoolctl import threadpool_limits
 
-from drodsl.files import write_atomically, write_csv
+from drodsl.base.files import write_atomically, write_csv
 from experiments import noisy_labels, portfolio, published
 from experiments.common import CHECKOUT, save_small
 

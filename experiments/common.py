@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 from scipy import stats
 
-from drodsl.files import write_atomically
+from drodsl.base.files import write_atomically
 from drodsl.pictures.files import rendered
 
 CHECKOUT = Path(__file__).parents[1]

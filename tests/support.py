@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 import drodsl
-from drodsl.solving.proofs import proofs
+from drodsl.solve.proofs import proofs
 
 SOLVERS = ("clarabel", "highs", "block")
 

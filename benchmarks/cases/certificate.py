@@ -9,9 +9,9 @@ import drodsl
 from benchmarks.classification import ACTIVE, TITLES, model, samples
 from benchmarks.harness import Bench, certified
 from benchmarks.rows import Measure, Row
-from drodsl.conic.program import Program
-from drodsl.conic.solver import Settings, Solution
-from drodsl.problem import Problem
+from drodsl.api.problem import Problem
+from drodsl.program.program import Program
+from drodsl.program.solver import Settings, Solution
 from drodsl_solvers.block import BlockSolver
 
 

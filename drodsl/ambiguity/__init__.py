@@ -5,8 +5,8 @@ from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, cast
 
+from drodsl.base.entry_points import entry_points, loaded
 from drodsl.ir.sets import SetSignature
-from drodsl.plugins import entry_points, loaded
 
 if TYPE_CHECKING:
     from drodsl.ambiguity.kind import SetKind

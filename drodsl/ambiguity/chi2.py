@@ -11,11 +11,11 @@ import numpy as np
 
 from drodsl.ambiguity import reweighting
 from drodsl.ambiguity.kind import RADIUS, Dual, options_of, single_member
-from drodsl.arrays import Floats
-from drodsl.conic.affine import Affine
-from drodsl.conic.cones import Cone
+from drodsl.base.arrays import Floats
+from drodsl.compile.context import Context
 from drodsl.ir.expressions import Risk
-from drodsl.lowering.context import Context
+from drodsl.program.affine import Affine
+from drodsl.program.cones import Cone
 from drodsl.verify.case import Case
 
 _SMALL = 1e-4
@@ -32,12 +32,12 @@ def dualise(context: Context, risk: Risk) -> Dual:
         return weighing.near_mean(radius, overshoot, partial(_price_near_mean, radius))
     level, price = weighing.shared("level"), context.place("").nonnegative("radius_price")  # tau / 4
     value = level + (1 + radius) * price
-    for stratum in weighing.losses:
-        place = context.place("excess_square_bound", stratum)
+    for group in weighing.losses:
+        place = context.place("excess_square_bound", group)
         excess, square = place.variables("excess", 1), place.variables("excess_square", 1)
-        weighing.cap("excess_bound", stratum, level + excess)
+        weighing.cap("excess_bound", group, level + excess)
         place.constrain(Affine.stack([square, 4 * price, excess]), Cone.ROTATED, 3)
-        value += context.mean(square, stratum)
+        value += context.mean(square, group)
     return weighing.dual(value, overshoot, price)
 
 

@@ -4,12 +4,12 @@ import numpy as np
 
 from drodsl.ambiguity import reweighting
 from drodsl.ambiguity.kind import Dual, counted, options_of
-from drodsl.arrays import Floats, Ints
-from drodsl.conic.affine import Affine
+from drodsl.base.arrays import Floats, Ints
+from drodsl.compile.context import Context
+from drodsl.compile.sample_groups import SampleGroup
 from drodsl.ir.expressions import Risk
 from drodsl.ir.sets import Option, OptionKind
-from drodsl.lowering.context import Context
-from drodsl.lowering.strata import Stratum
+from drodsl.program.affine import Affine
 from drodsl.verify.case import Case
 
 
@@ -20,14 +20,14 @@ def dualise(context: Context, risk: Risk) -> Dual:
         return counted(context, risk, context.chance_levels[risk].limit, codes)
     weighing, sizes = reweighting.Reweighting(context, risk, codes), np.bincount(codes, samples.weights)
     top = weighing.shared("worst_group_loss")
-    by_group: dict[int, list[Stratum]] = {}
-    for stratum in weighing.losses:
-        by_group.setdefault(int(codes[stratum.rows[0]]), []).append(stratum)
-    for group, members in by_group.items():
-        total = Affine.total([context.mean(weighing.losses[stratum], stratum) for stratum in members])
-        family = context.builder.constrain("group_bound", top - total * (1 / sizes[group]))
-        for stratum in members:
-            weighing.weigh(stratum, family, stratum.weights / sizes[group])
+    by_group: dict[int, list[SampleGroup]] = {}
+    for group in weighing.losses:
+        by_group.setdefault(int(codes[group.rows[0]]), []).append(group)
+    for code, members in by_group.items():
+        total = Affine.total([context.mean(weighing.losses[group], group) for group in members])
+        family = context.builder.constrain("group_bound", top - total * (1 / sizes[code]))
+        for group in members:
+            weighing.weigh(group, family, group.weights / sizes[code])
     return weighing.dual(top, overshoot)
 
 

@@ -7,8 +7,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from drodsl.ambiguity.pairs import Variant
-from drodsl.arrays import Floats, Ints
-from drodsl.conic.affine import Affine
+from drodsl.base.arrays import Floats, Ints
+from drodsl.compile import counting
+from drodsl.compile.context import Context
+from drodsl.compile.sample_groups import SampleGroup
+from drodsl.compile.scope import Scope
 from drodsl.data.distribution import Distribution, empirical
 from drodsl.data.instance import Instance
 from drodsl.data.samples import Samples
@@ -16,14 +19,11 @@ from drodsl.ir.curvature import is_probability
 from drodsl.ir.expressions import Expr, Risk, Uses
 from drodsl.ir.rewrite import integrand
 from drodsl.ir.sets import Option, OptionKind, SetSignature
-from drodsl.lowering import counting
-from drodsl.lowering.context import Context
-from drodsl.lowering.scope import Scope
-from drodsl.lowering.strata import Stratum
+from drodsl.program.affine import Affine
 from drodsl.verify.case import Case
 
 if TYPE_CHECKING:
-    from drodsl.conic.products import Point
+    from drodsl.program.products import Point
 
 
 _SUPPORT_LEFT_OUT = (
@@ -92,13 +92,13 @@ def with_one_member(
     return SetKind(signature, never, never, never, variants=(variant,), member=member)
 
 
-def sample_losses(context: Context, risk: Risk, groups: Ints | None = None) -> dict[Stratum, Affine]:
+def sample_losses(context: Context, risk: Risk, partition: Ints | None = None) -> dict[SampleGroup, Affine]:
     """At least the risk's integrand, at samples that stay where they are."""
     loss = integrand(risk)
-    strata = context.strata(risk.table, loss, groups)
+    groups = context.groups(risk.table, loss, partition)
     if is_probability(risk) and Uses.DECISION in risk.uses:
-        return counting.indicators(context, risk, strata)
-    return {stratum: Scope(context, stratum).lower(loss) for stratum in strata}
+        return counting.indicators(context, risk, groups)
+    return {group: Scope(context, group).lower(loss) for group in groups}
 
 
 def sample_mean(context: Context, risk: Risk) -> Affine:
@@ -106,12 +106,12 @@ def sample_mean(context: Context, risk: Risk) -> Affine:
     if risk in context.chance_levels:
         return counted(context, risk, context.chance_levels[risk].limit).value
     losses = sample_losses(context, risk)
-    return Affine.total([context.mean(loss, stratum) for stratum, loss in losses.items()])
+    return Affine.total([context.mean(loss, group) for group, loss in losses.items()])
 
 
-def counted(context: Context, risk: Risk, share: float, groups: Ints | None = None) -> Dual:
+def counted(context: Context, risk: Risk, share: float, partition: Ints | None = None) -> Dual:
     """For a chance constraint that holds when at most that share of each group's weight is in the event."""
-    can_hold = share >= 1 or counting.keep_rare(context, risk, share, groups)
+    can_hold = share >= 1 or counting.keep_rare(context, risk, share, partition)
     return at_its_level(context, context.chance_levels[risk].share if can_hold else 1)
 
 

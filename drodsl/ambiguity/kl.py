@@ -10,11 +10,11 @@ import numpy as np
 
 from drodsl.ambiguity import reweighting
 from drodsl.ambiguity.kind import RADIUS, Dual, options_of, single_member
-from drodsl.arrays import Floats
-from drodsl.conic.affine import Affine
-from drodsl.conic.cones import Cone
+from drodsl.base.arrays import Floats
+from drodsl.compile.context import Context
 from drodsl.ir.expressions import Risk
-from drodsl.lowering.context import Context
+from drodsl.program.affine import Affine
+from drodsl.program.cones import Cone
 from drodsl.verify.case import Case
 
 _NEGLIGIBLE = 1e-7
@@ -34,12 +34,12 @@ def dualise(context: Context, risk: Risk) -> Dual:
         return weighing.near_mean(2 * radius / (1 + sway / 2), overshoot, partial(_price_near_mean, radius))
     level, price = weighing.shared("level"), context.place("").nonnegative("radius_price")
     value = level + radius * price
-    for stratum, loss in weighing.losses.items():
-        place = context.place("tilt_bound", stratum)
+    for group, loss in weighing.losses.items():
+        place = context.place("tilt_bound", group)
         tilt = place.variables("tilt", 1)  # beyond the price, which a small radius makes far larger
         family = place.constrain(Affine.stack([loss - level, price, price + tilt]), Cone.EXPONENTIAL, 3)
-        weighing.weigh(stratum, family, -1)
-        value += context.mean(tilt, stratum)
+        weighing.weigh(group, family, -1)
+        value += context.mean(tilt, group)
     return weighing.dual(value, overshoot, price)
 
 

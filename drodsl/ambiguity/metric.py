@@ -20,29 +20,29 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from drodsl import limits
 from drodsl.ambiguity import conditional
 from drodsl.ambiguity.conditional.moments import Potentials
 from drodsl.ambiguity.kind import Adversary, Dual, SetKind, options_of
-from drodsl.arrays import Floats, Ints
-from drodsl.conic.affine import Affine
-from drodsl.conic.cones import Cone
+from drodsl.base import limits
+from drodsl.base.arrays import Floats, Ints
+from drodsl.base.diagnostics import error
+from drodsl.compile.context import Context, Place
 from drodsl.data.distribution import Distribution
-from drodsl.diagnostics import error
 from drodsl.ir import expressions as ex
-from drodsl.lowering.context import Context, Place
 from drodsl.metrics.strategies import Strategy
+from drodsl.program.affine import Affine
+from drodsl.program.cones import Cone
 from drodsl.verify import conditional as moments
 from drodsl.verify import metric as verify
 from drodsl.verify.case import Case
 
 if TYPE_CHECKING:
-    from drodsl.conic.products import Point
+    from drodsl.program.products import Point
 
 
 def dualise(context: Context, risk: ex.Risk) -> Dual:
-    scored, strata = verify.criterion_of(risk), context.strata(risk.table, options_of(risk)["label"])
-    if (n := sum(stratum.rows.size for stratum in strata)) > limits.METRIC_PROGRAM_ROWS:
+    scored, groups = verify.criterion_of(risk), context.groups(risk.table, options_of(risk)["label"])
+    if (n := sum(group.rows.size for group in groups)) > limits.METRIC_PROGRAM_ROWS:
         message = (
             f"the exact program of a metric has {n:,} samples; the limit is {limits.METRIC_PROGRAM_ROWS}"
         )
@@ -58,21 +58,21 @@ def dualise(context: Context, risk: ex.Risk) -> Dual:
     gains, lead_of_all = levels * (np.arange(1, n) / n), Affine.constant(0)
     lead_of_labels = Affine.constant(0)
     families = {}
-    for stratum in strata:
-        own = potentials.at(stratum)
+    for group in groups:
+        own = potentials.at(group)
         lead = own.take([scored.positive]) - own.take([1 - scored.positive])
-        place = context.place("relabelling_bound", stratum)
+        place = context.place("relabelling_bound", group)
         gain = place.nonnegative("relabelling_gain", n - 1)
         slack = gain + levels - lead
         if inner.size:
             chances = _chances(place, "chance", inner.size)
-            context.place("chance_bound", stratum).constrain(mass.take(inner) - chances)
-            counted += context.mean(chances, stratum)
+            context.place("chance_bound", group).constrain(mass.take(inner) - chances)
+            counted += context.mean(chances, group)
             slack += chances.premultiplied(n * tables.slope[inner, 1:n].T)
-        families[stratum] = place.constrain(slack)
-        gains += context.mean(gain, stratum)
-        lead_of_all += context.mean(lead, stratum)
-        lead_of_labels += context.mean(lead, stratum) * (stratum.label == scored.positive)
+        families[group] = place.constrain(slack)
+        gains += context.mean(gain, group)
+        lead_of_all += context.mean(lead, group)
+        lead_of_labels += context.mean(lead, group) * (group.label == scored.positive)
     if inner.size:
         context.place("count_definition").constrain(counted, Cone.ZERO)
     by_count = Affine.stack([Affine.constant(0), gains, lead_of_all]) - mass.premultiplied(tables.level.T)
@@ -83,8 +83,8 @@ def dualise(context: Context, risk: ex.Risk) -> Dual:
         if not multipliers[of_counts].sum() > 0:
             return None
         joint = np.zeros((n, n + 1))
-        for stratum, family in families.items():
-            joint[stratum.rows, 1:n] = n * multipliers[family]
+        for group, family in families.items():
+            joint[group.rows, 1:n] = n * multipliers[family]
         strategy = Strategy.nearby(np.arange(n + 1), joint, multipliers[of_counts])
         vectors, chances = strategy.vectors()
         return Adversary(_drawn(np.where(vectors, scored.positive, 1 - scored.positive), chances))

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from enum import Flag, auto
 
 from drodsl import ambiguity
-from drodsl.diagnostics import DroError, error
+from drodsl.base.diagnostics import DroError, error
+from drodsl.base.phrases import listed
 from drodsl.ir import expressions as ex
 from drodsl.ir.atoms import SQUARE
-from drodsl.phrases import listed
 
 
 class Form(Flag):

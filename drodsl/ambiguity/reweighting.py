@@ -13,18 +13,18 @@ import numpy as np
 
 from drodsl.ambiguity.kind import Adversary, Dual, SetKind, counted, sample_losses
 from drodsl.ambiguity.pairs import EVERYTHING, Variant
-from drodsl.arrays import Floats, Ints
-from drodsl.conic.affine import Affine
-from drodsl.conic.cones import Cone
+from drodsl.base.arrays import Floats, Ints
+from drodsl.compile.context import Context
+from drodsl.compile.sample_groups import SampleGroup
 from drodsl.data.distribution import Distribution
 from drodsl.ir.expressions import Measure, Risk
 from drodsl.ir.sets import Option, SetSignature
-from drodsl.lowering.context import Context
-from drodsl.lowering.strata import Stratum
+from drodsl.program.affine import Affine
+from drodsl.program.cones import Cone
 from drodsl.verify.case import Case
 
 if TYPE_CHECKING:
-    from drodsl.conic.products import Point
+    from drodsl.program.products import Point
 
 _BISECTIONS = 50
 
@@ -37,28 +37,28 @@ Price = Callable[[Floats, Floats], float]
 class Reweighting:
     """The losses at the samples, and the rows whose multipliers are the adversary's weights."""
 
-    def __init__(self, context: Context, risk: Risk, groups: Ints | None = None) -> None:
+    def __init__(self, context: Context, risk: Risk, partition: Ints | None = None) -> None:
         self.context, self.risk = context, risk
-        self.losses = sample_losses(context, risk, groups)
-        self._shares: list[tuple[Stratum, int, float | Floats]] = []
+        self.losses = sample_losses(context, risk, partition)
+        self._shares: list[tuple[SampleGroup, int, float | Floats]] = []
 
     def shared(self, name: str) -> Affine:
         return self.context.builder.variables(name)
 
-    def weigh(self, stratum: Stratum, family: int, factor: float | Floats = 1) -> None:
-        """The first multiplier of that family, times `factor`, is weight on the stratum's samples."""
-        self._shares.append((stratum, family, factor))
+    def weigh(self, group: SampleGroup, family: int, factor: float | Floats = 1) -> None:
+        """The first multiplier of that family, times `factor`, is weight on the group's samples."""
+        self._shares.append((group, family, factor))
 
-    def cap(self, name: str, stratum: Stratum, level: Affine) -> None:
+    def cap(self, name: str, group: SampleGroup, level: Affine) -> None:
         """loss_i <= level."""
-        family = self.context.place(name, stratum).constrain(level - self.losses[stratum])
-        self.weigh(stratum, family)
+        family = self.context.place(name, group).constrain(level - self.losses[group])
+        self.weigh(group, family)
 
     def top(self) -> Affine:
         """max_i loss_i."""
         top = self.shared("largest_loss")
-        for stratum in self.losses:
-            self.cap("largest_loss_bound", stratum, top)
+        for group in self.losses:
+            self.cap("largest_loss_bound", group, top)
         return top
 
     def largest_loss(self, overshoot: Overshoot) -> Dual:
@@ -68,15 +68,15 @@ class Reweighting:
 
     @property
     def least_weight(self) -> float:
-        return float(min(stratum.weights.min() for stratum in self.losses))
+        return float(min(group.weights.min() for group in self.losses))
 
     def mean_excess(self, threshold: Affine) -> Affine:
         """mean max(0, loss_i - threshold)."""
         means = []
-        for stratum in self.losses:
-            excess = self.context.place("", stratum).nonnegative("excess")
-            self.cap("excess_bound", stratum, threshold + excess)
-            means.append(self.context.mean(excess, stratum))
+        for group in self.losses:
+            excess = self.context.place("", group).nonnegative("excess")
+            self.cap("excess_bound", group, threshold + excess)
+            means.append(self.context.mean(excess, group))
         return Affine.total(means)
 
     def near_mean(self, chi2: float, overshoot: Overshoot, price: Price) -> Dual:
@@ -88,12 +88,12 @@ class Reweighting:
         level, half = self.shared("level"), self.context.place("").nonnegative("half_deviation")
         root = float(np.sqrt(chi2))
         value = level + root * half
-        for stratum in self.losses:
-            place = self.context.place("deviation_square_bound", stratum)
+        for group in self.losses:
+            place = self.context.place("deviation_square_bound", group)
             deviation, square = place.variables("deviation", 1), place.variables("deviation_square", 1)
-            self.cap("deviation_bound", stratum, level + deviation)
+            self.cap("deviation_bound", group, level + deviation)
             place.constrain(Affine.stack([square, 4 * half, deviation]), Cone.ROTATED, 3)
-            value += self.context.mean(deviation + root * square, stratum)
+            value += self.context.mean(deviation + root * square, group)
         return self.dual(value, overshoot, price)
 
     def dual(self, value: Affine, overshoot: Overshoot, price: Affine | Price | None = None) -> Dual:
@@ -101,8 +101,8 @@ class Reweighting:
 
         def adversary(_: Point, multipliers: Sequence[Floats]) -> Adversary | None:
             q = np.zeros(samples.count)
-            for stratum, family, factor in self._shares:
-                q[stratum.rows] += np.maximum(factor * multipliers[family][..., 0], 0)
+            for group, family, factor in self._shares:
+                q[group.rows] += np.maximum(factor * multipliers[family][..., 0], 0)
             if not q.sum() > 0:
                 return None
             q = np.where(q > 1e-8 * q.sum() * samples.weights, q, 0)
@@ -115,8 +115,8 @@ class Reweighting:
         def radius_price(point: Point) -> float | None:
             if price is None or isinstance(price, Affine):
                 return None if price is None else float(point(price)[0])
-            losses = [point(loss, stratum.block)[:, 0] for stratum, loss in self.losses.items()]
-            return price(np.concatenate(losses), np.concatenate([stratum.weights for stratum in self.losses]))
+            losses = [point(loss, group.block)[:, 0] for group, loss in self.losses.items()]
+            return price(np.concatenate(losses), np.concatenate([group.weights for group in self.losses]))
 
         return Dual(value, adversary, radius_price=radius_price)
 

@@ -12,24 +12,24 @@ import numpy as np
 
 from drodsl.ambiguity.kind import Adversary, Dual, SetKind, options_of
 from drodsl.ambiguity.pairs import Form, Variant, mismatch
-from drodsl.arrays import Floats
-from drodsl.conic.affine import Affine
-from drodsl.conic.cones import Cone
-from drodsl.conic.program import Role
+from drodsl.base.arrays import Floats
+from drodsl.base.tolerances import ROUND_OFF
+from drodsl.compile.context import Context
+from drodsl.compile.pieces import Loss
+from drodsl.compile.scope import Scope
+from drodsl.compile.supports import ConicSupport
 from drodsl.data.distribution import Distribution
 from drodsl.ir.expressions import Measure, Risk
 from drodsl.ir.rewrite import integrand
 from drodsl.ir.sets import Option, OptionKind, Region, SetSignature
-from drodsl.lowering.context import Context
-from drodsl.lowering.pieces import Loss
-from drodsl.lowering.scope import Scope
-from drodsl.lowering.supports import ConicSupport
-from drodsl.tolerances import ROUND_OFF
+from drodsl.program.affine import Affine
+from drodsl.program.cones import Cone
+from drodsl.program.program import Role
 from drodsl.verify import robust
 from drodsl.verify.robust import PieceWitness
 
 if TYPE_CHECKING:
-    from drodsl.conic.products import Point
+    from drodsl.program.products import Point
 
 _CENTRING_ROUNDS = 4
 
@@ -85,7 +85,7 @@ def _centre(support: ConicSupport) -> Floats:
 class _Part:
     def __init__(self, context: Context, support: ConicSupport, loss: Loss, centre: Floats) -> None:
         pieces = loss.pieces()
-        slopes = [loss.stratum.slope(piece) for piece in pieces]
+        slopes = [loss.group.slope(piece) for piece in pieces]
         self.coordinates = np.arange(support.width)
         if support.box is not None:
             self.coordinates = np.unique(np.concatenate([slope.row for slope in slopes]))

@@ -7,9 +7,9 @@ import numpy as np
 
 from drodsl.ambiguity import reweighting
 from drodsl.ambiguity.kind import RADIUS, Dual, options_of, single_member
-from drodsl.arrays import Floats
+from drodsl.base.arrays import Floats
+from drodsl.compile.context import Context
 from drodsl.ir.expressions import Risk
-from drodsl.lowering.context import Context
 from drodsl.verify.case import Case, tail_mean
 
 

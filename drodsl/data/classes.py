@@ -8,17 +8,17 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
-from drodsl import limits
-from drodsl.arrays import Ints
+from drodsl.base import limits
+from drodsl.base.arrays import Ints
+from drodsl.base.diagnostics import suggest
+from drodsl.base.files import unprotect
+from drodsl.base.phrases import shown
 from drodsl.data.findings import Findings
 from drodsl.data.numbers import is_blank
 from drodsl.data.samples import Classes
 from drodsl.data.spelling import read_number
 from drodsl.data.strays import Key, Tally, check_strays
 from drodsl.data.table import Table, fold, tidy
-from drodsl.diagnostics import suggest
-from drodsl.files import unprotect
-from drodsl.phrases import shown
 
 _MISSING = {"nan", "n/a", "#n/a", "null", "<na>", "?", "#value!", "#ref!", "#div/0!", "#name?", "#num!"}
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from drodsl.arrays import dense
+from drodsl.base.arrays import dense
 from drodsl.data.instance import Instance
 from drodsl.ir.marginals import Marginals
 from drodsl.ir.tables import NO_TABLE

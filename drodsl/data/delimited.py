@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from drodsl.arrays import Ints
+from drodsl.base.arrays import Ints
+from drodsl.base.diagnostics import Diagnostic, DroError, error
+from drodsl.base.files import unprotect
+from drodsl.base.phrases import counted
 from drodsl.data.header import Row, find_header, first_rows, name_columns, require_names, usual
 from drodsl.data.spelling import decimal_marks, read_number
 from drodsl.data.table import PANDAS_VERSION, Table, fold
-from drodsl.diagnostics import Diagnostic, DroError, error
-from drodsl.files import unprotect
-from drodsl.phrases import counted
 
 _SEPARATORS = "\t;,|"
 _DECLARED_SEPARATOR = re.compile(rb'"?sep=([,;|:~^\t ])"?[,;\t ]*(?=\n|$)', re.IGNORECASE)

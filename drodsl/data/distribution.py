@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from drodsl import limits
-from drodsl.arrays import Floats, Ints, dense
+from drodsl.base import limits
+from drodsl.base.arrays import Floats, Ints, dense
+from drodsl.base.diagnostics import error
 from drodsl.data.samples import Samples
-from drodsl.diagnostics import error
 from drodsl.ir.evaluate import Outcomes
 
 

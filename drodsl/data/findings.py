@@ -1,7 +1,7 @@
 """What one reading of a table has to tell the user."""
 
-from drodsl.diagnostics import Diagnostic, DroError, Span
-from drodsl.phrases import printable
+from drodsl.base.diagnostics import Diagnostic, DroError, Span
+from drodsl.base.phrases import printable
 
 _ERRORS_SHOWN = 20
 

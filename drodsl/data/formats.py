@@ -7,13 +7,13 @@ from pathlib import Path
 
 import pandas as pd
 
+from drodsl.base.diagnostics import error, suggest
+from drodsl.base.entry_points import require_extra
 from drodsl.data.delimited import read_delimited
 from drodsl.data.memory import from_frame
 from drodsl.data.table import Table, fold, require_size
 from drodsl.data.workbook import read_workbook
-from drodsl.diagnostics import error, suggest
 from drodsl.ir.tables import TableSpec
-from drodsl.plugins import require_extra
 
 PARQUET_SUFFIXES, WORKBOOK_SUFFIXES = (".parquet", ".pq"), (".xlsx", ".xlsm")
 _UNREAD = {".xls", ".xlsb", ".ods", ".numbers", ".json", ".pkl", ".npy", ".npz", ".gz", ".zip", ".feather"}

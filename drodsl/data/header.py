@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from drodsl.arrays import Ints
+from drodsl.base.arrays import Ints
+from drodsl.base.diagnostics import error
+from drodsl.base.files import unprotect
+from drodsl.base.phrases import counted, shown
 from drodsl.data.spelling import read_number
 from drodsl.data.table import Table, fold, header_name
-from drodsl.diagnostics import error
-from drodsl.files import unprotect
-from drodsl.phrases import counted, shown
 
 HEAD_ROWS = 60  # the rows that settle a file's layout
 _COMMENT_ROWS = 1000  # the most that may come before those

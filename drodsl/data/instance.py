@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from drodsl.arrays import Floats
+from drodsl.base.arrays import Floats
 from drodsl.data.samples import Samples
 from drodsl.ir.model import Model
 from drodsl.ir.sets import Membership

@@ -7,17 +7,17 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
-from drodsl.arrays import Ints, dense
+from drodsl.base.arrays import Ints, dense
+from drodsl.base.files import unprotect
+from drodsl.base.phrases import first_few, shown
 from drodsl.data.findings import Findings
 from drodsl.data.numbers import is_blank, to_numbers
 from drodsl.data.samples import Samples
 from drodsl.data.selection import find
 from drodsl.data.sources import open_source
 from drodsl.data.table import Table, fold, tidy
-from drodsl.files import unprotect
 from drodsl.ir.marginals import Marginals, Network, coin_flips, improper
 from drodsl.ir.tables import Components, Listing, TableFacts, TableSpec
-from drodsl.phrases import first_few, shown
 
 _Names = tuple[Ints, tuple[str, ...]]  # for each row and column a code, and what the codes stand for
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
-from drodsl.arrays import Floats, Matrix, dense
+from drodsl.base.arrays import Floats, Matrix, dense
+from drodsl.base.phrases import shown
 from drodsl.data.classes import to_classes
 from drodsl.data.findings import Findings
 from drodsl.data.listing import load_components
@@ -16,7 +17,6 @@ from drodsl.data.selection import find, leave_out, matches, refuse_bookkeeping, 
 from drodsl.data.sources import Sources, open_source
 from drodsl.data.table import Table, as_written
 from drodsl.ir.tables import Selection, TableFacts, TableSpec
-from drodsl.phrases import shown
 
 
 @dataclass(frozen=True)

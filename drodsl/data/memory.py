@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array, issparse
 
-from drodsl import limits
+from drodsl.base import limits
+from drodsl.base.diagnostics import error
 from drodsl.data.table import Table, header_name
-from drodsl.diagnostics import error
 
 _KINDS = "pass a path, a DataFrame, a 2-D array, a sparse matrix, or a dict of arrays"
 

@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csc_array, csr_array
 
-from drodsl.arrays import Floats, Matrix
+from drodsl.base.arrays import Floats, Matrix
+from drodsl.base.phrases import shown
 from drodsl.data.findings import Findings
 from drodsl.data.spelling import decimal_marks, looks_like_date, read_number
 from drodsl.data.table import PANDAS_VERSION, Table, as_written, tidy
-from drodsl.phrases import shown
 
 _REAL_KINDS = "biuf"
 _TRUTH = {"true": 1.0, "false": 0.0}

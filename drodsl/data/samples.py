@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from drodsl.arrays import Floats, Ints, Matrix
+from drodsl.base.arrays import Floats, Ints, Matrix
 from drodsl.ir.tables import TableFacts
 
 

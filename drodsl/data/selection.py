@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from drodsl.arrays import Floats, Matrix, dense
+from drodsl.base.arrays import Floats, Matrix, dense
+from drodsl.base.diagnostics import suggest
+from drodsl.base.phrases import shown
 from drodsl.data.findings import Findings
 from drodsl.data.table import Table, as_written, fold, is_unnamed
-from drodsl.diagnostics import suggest
 from drodsl.ir.tables import Column, Selection, TableSpec
-from drodsl.phrases import shown
 
 _SUSPECT_NAME = re.compile(
     r"(?P<identifier>(?:.*[ _.-])?id|index|idx|row|row[ _.]?(?:no|num|number|names?)|no\.?|nr\.?|#|level_0)"

@@ -8,13 +8,13 @@ from typing import Any
 
 import pandas as pd
 
+from drodsl.base.diagnostics import error
+from drodsl.base.phrases import shown
 from drodsl.data.formats import read_file
 from drodsl.data.memory import from_frame, from_object
 from drodsl.data.selection import matches, named_columns, selections
 from drodsl.data.table import Table, fold
-from drodsl.diagnostics import error
 from drodsl.ir.tables import Selection, TableSpec
-from drodsl.phrases import shown
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
+from drodsl.base.phrases import counted, shown
 from drodsl.data.findings import Findings
 from drodsl.data.table import Table, fold
-from drodsl.phrases import counted, shown
 
 _MISSING_IF_RARE = {"na", "none", "-", "--", "."}
 _SYNONYMS = ({"yes", "y", "true", "t", 1}, {"no", "n", "false", "f", 0})

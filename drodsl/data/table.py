@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from drodsl import limits
-from drodsl.arrays import Ints
-from drodsl.diagnostics import error
-from drodsl.phrases import shown
+from drodsl.base import limits
+from drodsl.base.arrays import Ints
+from drodsl.base.diagnostics import error
+from drodsl.base.phrases import shown
 
 PANDAS_VERSION = tuple(map(int, pd.__version__.split(".")[:2]))
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060"))

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from drodsl import limits
+from drodsl.base import limits
+from drodsl.base.diagnostics import DroError, error
 from drodsl.data.header import Row, find_header, first_rows, name_columns, require_names
 from drodsl.data.table import Table, fold, require_size
-from drodsl.diagnostics import DroError, error
 
 
 def read_workbook(origin: str, content: bytes, named: frozenset[str]) -> Table:

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 from pygments.token import Comment, Keyword, Name, Number, Operator, String
 
+from drodsl.base.phrases import printable
 from drodsl.display import tables
-from drodsl.editor.lexer import DroLexer
-from drodsl.phrases import printable
+from drodsl.ui.editor.lexer import DroLexer
 
 if TYPE_CHECKING:
-    from drodsl.problem import Problem
-    from drodsl.result import Result
+    from drodsl.api.problem import Problem
+    from drodsl.api.result import Result
 
 _SHOWN_CHARACTERS = 20_000
 # A token's class, JupyterLab's name for its colour, and a colour elsewhere that reads on light and on dark.

@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from drodsl.arrays import Ints
+from drodsl.base.arrays import Ints
 from drodsl.data.instance import Instance
 from drodsl.ir import expressions as ex
 from drodsl.ir.axes import moving_axes

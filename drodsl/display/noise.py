@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from drodsl.arrays import Floats
+from drodsl.base.arrays import Floats
 
 if TYPE_CHECKING:
-    from drodsl.arrays import Value
-    from drodsl.problem import Problem
-    from drodsl.result import Result
+    from drodsl.api.problem import Problem
+    from drodsl.api.result import Result
+    from drodsl.base.arrays import Value
 
 _BESIDE_OTHERS, _ALONE = 1e-6, 1e-9  # of an entry's own unit
 

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from drodsl.conic.program import Size
+from drodsl.base.phrases import counted, number
 from drodsl.data.instance import Instance
 from drodsl.display.labels import AxisLabels, Labels, decision_labels, entry_index
-from drodsl.phrases import counted, number
+from drodsl.program.program import Size
 
 if TYPE_CHECKING:
-    from drodsl.arrays import Value
-    from drodsl.problem import Problem
-    from drodsl.result import Result
-    from drodsl.worst_case import WorstCase
+    from drodsl.api.problem import Problem
+    from drodsl.api.result import Result
+    from drodsl.base.arrays import Value
+    from drodsl.solve.worst_case import WorstCase
 
 Facts: TypeAlias = list[tuple[str, str]]
 Table: TypeAlias = list[tuple[str, ...]]  # under its header

@@ -16,19 +16,19 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from drodsl.arrays import Floats, Ints, dense
+from drodsl.api.model import Model
+from drodsl.api.problem import Problem
+from drodsl.base.arrays import Floats, Ints, dense
+from drodsl.base.diagnostics import DroError, error
 from drodsl.data.samples import Samples
-from drodsl.diagnostics import DroError, error
 from drodsl.estimators.rows import checked_weights, merged, unmerged
 from drodsl.ir import expressions as ex
 from drodsl.ir.atoms import SOFTPLUS
 from drodsl.ir.rewrite import nodes, optimised
 from drodsl.ir.tables import TableSpec
-from drodsl.learning.fit import Fit
-from drodsl.learning.rule import Classifier, Regressor, rule_of
+from drodsl.learn.fit import Fit
+from drodsl.learn.rule import Classifier, Regressor, rule_of
 from drodsl.metrics.criterion import Scored
-from drodsl.model import Model
-from drodsl.problem import Problem
 
 
 class EstimatorError(DroError, ValueError):

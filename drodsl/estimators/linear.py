@@ -12,10 +12,10 @@ import numpy as np
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
-from drodsl.arrays import Floats
-from drodsl.diagnostics import error, suggest
+from drodsl.api.model import Model, loads
+from drodsl.base.arrays import Floats
+from drodsl.base.diagnostics import error, suggest
 from drodsl.estimators.base import BaseClassifier, BaseRegressor
-from drodsl.model import Model, loads
 
 _CLASSIFIER = """param radius = 0
 param spread = 1

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
-from drodsl.arrays import Floats, Ints
-from drodsl.diagnostics import error
+from drodsl.base.arrays import Floats, Ints
+from drodsl.base.diagnostics import error
 
 
 def checked_weights(sample_weight: Any, count: int) -> Floats:

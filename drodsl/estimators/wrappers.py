@@ -8,9 +8,9 @@ from typing import Any, Self
 
 from sklearn.base import BaseEstimator
 
-from drodsl.diagnostics import error
+from drodsl.api.model import Model, load, loads
+from drodsl.base.diagnostics import error
 from drodsl.estimators.base import BaseClassifier, BaseRegressor
-from drodsl.model import Model, load, loads
 
 
 class _Wrapper(BaseEstimator):  # type: ignore[misc]

@@ -7,9 +7,9 @@ from typing import Protocol
 
 import numpy as np
 
-from drodsl.arrays import Floats
-from drodsl.conic.affine import Affine
-from drodsl.conic.cones import Cone
+from drodsl.base.arrays import Floats
+from drodsl.program.affine import Affine
+from drodsl.program.cones import Cone
 
 
 class Graph(Protocol):
@@ -172,5 +172,5 @@ STEP = Atom("step", _step, Trend.RISING, is_nonnegative=True, reduces=True)
 # Of an order strictly between 1 and inf. The other two are a sum and a maximum of `abs`.
 NORM = Atom("norm", _norm, Trend.WITH_SIZE, 1, norm_epigraph, is_nonnegative=True, reduces=True)
 
-# A model can call these by name, with one argument. drodsl.check.functions builds its own from the others.
+# A model can call these by name, with one argument. language.check.functions builds its own from the others.
 NAMED = (ABS, SQRT, EXP, LOG)

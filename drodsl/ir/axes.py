@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from drodsl.arrays import Ints
+from drodsl.base.arrays import Ints
 from drodsl.ir import expressions as ex
 
 Axis: TypeAlias = tuple[Hashable, int]  # an expression or a declaration, and the number of the axis

@@ -5,7 +5,7 @@ The potentials f have a row for each class and a column for each sample, and so 
 
 import numpy as np
 
-from drodsl.arrays import Floats
+from drodsl.base.arrays import Floats
 
 _CELLS_AT_ONCE = 2**17
 _LEAST_GAIN, _LEAST_PIVOT = 1e-14, 1e-11  # in a tableau whose entries start between 1 and 4

@@ -14,10 +14,10 @@ from typing import TypeGuard
 
 import numpy as np
 
-from drodsl.arrays import Floats, Ints, Matrix, dense, magnitudes
+from drodsl.base.arrays import Floats, Ints, Matrix, dense, magnitudes
+from drodsl.base.tolerances import TIE
 from drodsl.ir import expressions as ex
 from drodsl.ir.atoms import STEP
-from drodsl.tolerances import TIE
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,8 +9,8 @@ from math import inf
 from operator import or_
 from typing import TYPE_CHECKING, TypeAlias, cast
 
-from drodsl.arrays import Floats, Ints
-from drodsl.diagnostics import Span
+from drodsl.base.arrays import Floats, Ints
+from drodsl.base.diagnostics import Span
 
 if TYPE_CHECKING:
     from drodsl.ir.atoms import Atom
@@ -67,7 +67,7 @@ class Decision(Expr):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Recourse(Decision):
-    """Taken once the table's outcome is seen. drodsl.recourse rewrites these away before lowering."""
+    """Taken once the table's outcome is seen. drodsl.rewrite.recourse rewrites these away before lowering."""
 
     table: str
     uses = Uses.DECISION | Uses.RANDOM

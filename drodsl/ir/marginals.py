@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from drodsl.arrays import Floats, Ints
+from drodsl.base.arrays import Floats, Ints
 
 _SUM_TOLERANCE = 1e-8  # thirds as a spreadsheet shows them still add up
 

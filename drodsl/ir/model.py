@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from drodsl.arrays import Floats
-from drodsl.diagnostics import Source, Span
+from drodsl.base.arrays import Floats
+from drodsl.base.diagnostics import Source, Span
 from drodsl.ir.expressions import Expr, Shape
 from drodsl.ir.marginals import Declared
 from drodsl.ir.sets import Support

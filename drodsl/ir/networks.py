@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from drodsl.arrays import Floats, Ints
-from drodsl.conic.affine import Affine
-from drodsl.conic.cones import Cone
+from drodsl.base.arrays import Floats, Ints
 from drodsl.ir.atoms import Graph
 from drodsl.ir.marginals import Network
 from drodsl.ir.structures import NEGLIGIBLE, Structure, without_round_off
+from drodsl.program.affine import Affine
+from drodsl.program.cones import Cone
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from drodsl.arrays import Bools, Floats, Ints
-from drodsl.conic.affine import Affine
+from drodsl.base.arrays import Bools, Floats, Ints
 from drodsl.ir.atoms import Graph
 from drodsl.ir.structures import NEGLIGIBLE, Structure
+from drodsl.program.affine import Affine
 
 _COORDINATES_AT_ONCE = 4096
 _TIGHT = 1e-7

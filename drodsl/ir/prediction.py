@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from drodsl.arrays import Floats, Ints
+from drodsl.base.arrays import Floats, Ints
 from drodsl.ir import equilibria
 from drodsl.ir import expressions as ex
 

@@ -7,7 +7,7 @@ from math import inf, isnan, nan
 
 import numpy as np
 
-from drodsl.arrays import Floats
+from drodsl.base.arrays import Floats
 from drodsl.ir import atoms
 from drodsl.ir import expressions as ex
 from drodsl.ir.expressions import Interval

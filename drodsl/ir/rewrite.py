@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from drodsl.arrays import Floats
+from drodsl.base.arrays import Floats
 from drodsl.ir import expressions as ex
 from drodsl.ir.atoms import STEP
 from drodsl.ir.build import constant, times

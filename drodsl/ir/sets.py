@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
-from drodsl.arrays import Floats
-from drodsl.diagnostics import Span
+from drodsl.base.arrays import Floats
+from drodsl.base.diagnostics import Span
 from drodsl.ir.expressions import Expr, Measure
 
 

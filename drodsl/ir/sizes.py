@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from drodsl.arrays import Floats, Matrix, column_ranges, dense
+from drodsl.base.arrays import Floats, Matrix, column_ranges, dense
 
 _FAR = 100  # times the typical magnitude: anything larger is an outlier
 _PROBE_ROWS, _PROBE_CELLS = 1024, 2**20

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from drodsl.arrays import Floats
-from drodsl.conic.affine import Affine
+from drodsl.base.arrays import Floats
 from drodsl.ir.atoms import Atom, Graph, Trend
+from drodsl.program.affine import Affine
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from drodsl.arrays import Floats
-from drodsl.diagnostics import Span
+from drodsl.base.arrays import Floats
+from drodsl.base.diagnostics import Span
 from drodsl.ir.marginals import Marginals, Network
 
 NO_TABLE = ""  # holds the random values that have no samples, as in `random z[3]`

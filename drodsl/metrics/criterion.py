@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from drodsl.arrays import Bools, Floats, Ints
+from drodsl.base.arrays import Bools, Floats, Ints
 from drodsl.metrics.strategies import Strategy, best_metric
 from drodsl.metrics.tables import Metric
 

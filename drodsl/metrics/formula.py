@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from drodsl.arrays import Floats
-from drodsl.diagnostics import Span
+from drodsl.base.arrays import Floats
+from drodsl.base.diagnostics import Span
 
 # Each count as multiples of TP, PP, AP and ALL.
 COUNTS: Mapping[str, tuple[int, int, int, int]] = {

@@ -13,14 +13,14 @@ from numbers import Real
 import numpy as np
 from numpy.typing import ArrayLike
 
-from drodsl import limits
-from drodsl.arrays import Floats
-from drodsl.diagnostics import error
+from drodsl.base import limits
+from drodsl.base.arrays import Floats
+from drodsl.base.diagnostics import error
+from drodsl.base.threads import blas_threads
 from drodsl.metrics import reading
 from drodsl.metrics.interior import path
 from drodsl.metrics.strategies import Strategy, best_metric, worst_payoffs
 from drodsl.metrics.tables import Metric, Tables, binary, vector
-from drodsl.threads import blas_threads
 
 _ACCEPTED = 1e-7  # where round-off stops short of the tolerance
 

@@ -18,7 +18,7 @@ import numpy as np
 from scipy.linalg import block_diag
 from scipy.linalg.lapack import dgetrf, dgetrs
 
-from drodsl.arrays import Floats
+from drodsl.base.arrays import Floats
 from drodsl.metrics.strategies import Strategy
 from drodsl.metrics.tables import Tables
 

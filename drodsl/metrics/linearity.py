@@ -14,8 +14,8 @@ from fractions import Fraction
 from functools import reduce
 from typing import NamedTuple, TypeAlias
 
-from drodsl import limits
-from drodsl.diagnostics import DroError, error
+from drodsl.base import limits
+from drodsl.base.diagnostics import DroError, error
 from drodsl.metrics.formula import COUNTS, Formula
 
 # A monomial lists its symbols in order, with repeats. Symbol 0 is TP.

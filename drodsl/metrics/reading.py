@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import files
 
-from drodsl import limits
-from drodsl.diagnostics import DroError, Source, Span, error, suggest
+from drodsl.base import limits
+from drodsl.base.diagnostics import DroError, Source, Span, error, suggest
+from drodsl.language.syntax import parse, parse_expression, tree
 from drodsl.metrics.formula import COUNTS, UNARY, VARIADIC, Formula
 from drodsl.metrics.linearity import require_linear
 from drodsl.metrics.tables import Metric
-from drodsl.syntax import parse, parse_expression, tree
 
 TOP = "top"
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from drodsl.arrays import Bools, Floats, Ints
+from drodsl.base.arrays import Bools, Floats, Ints
 from drodsl.metrics.tables import Tables
 
 

@@ -8,8 +8,8 @@ from functools import cached_property, lru_cache
 import numpy as np
 from numpy.typing import ArrayLike
 
-from drodsl.arrays import Bools, Floats, Ints
-from drodsl.diagnostics import error
+from drodsl.base.arrays import Bools, Floats, Ints
+from drodsl.base.diagnostics import error
 from drodsl.metrics.formula import Formula
 
 _ROUND_OFF = 1e-13

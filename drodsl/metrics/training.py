@@ -9,7 +9,7 @@ from itertools import islice
 
 import numpy as np
 
-from drodsl.arrays import Bools, Floats, Ints, Matrix, column_ranges, dense
+from drodsl.base.arrays import Bools, Floats, Ints, Matrix, column_ranges, dense
 from drodsl.metrics.game import Equilibrium, play
 from drodsl.metrics.tables import Metric
 

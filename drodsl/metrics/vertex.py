@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
 
-from drodsl.arrays import Floats, Ints
+from drodsl.base.arrays import Floats, Ints
 from drodsl.metrics.strategies import Strategy
 from drodsl.metrics.tables import Tables
 

@@ -9,16 +9,16 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 
-from drodsl.arrays import Bools, Floats, Ints
+from drodsl.api.result import Result
+from drodsl.base.arrays import Bools, Floats, Ints
+from drodsl.base.diagnostics import suggest
 from drodsl.data.samples import Samples
-from drodsl.diagnostics import suggest
 from drodsl.pictures import canvas
 from drodsl.pictures.atoms import free_atoms
 from drodsl.pictures.canvas import ALERT, FAINT, INK, Key, marker, unfit
 from drodsl.pictures.frame import frame
 from drodsl.pictures.plane import Plane, busiest_plane, columns_of, model_plane, named_plane, trace, values_of
-from drodsl.result import Result
-from drodsl.worst_case import WorstCase
+from drodsl.solve.worst_case import WorstCase
 
 _ROWS, _ATOMS = 250, 2000  # drawn: of the changed and of the unchanged samples, and of their atoms
 _AREA, _LARGEST_AREA = 22.0, 400.0  # in square points: of a sample of average weight, and of any

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from pandas import DataFrame
 
-from drodsl.arrays import Floats
+from drodsl.base.arrays import Floats
 from drodsl.data.samples import Samples
 from drodsl.pictures import canvas
 from drodsl.pictures.canvas import ALERT, marker, name

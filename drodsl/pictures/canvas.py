@@ -10,10 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from drodsl.arrays import Floats, Ints
+from drodsl.base.arrays import Floats, Ints
+from drodsl.base.diagnostics import DroError, error
+from drodsl.base.phrases import printable
 from drodsl.data.samples import Samples
-from drodsl.diagnostics import DroError, error
-from drodsl.phrases import printable
 
 Key: TypeAlias = list[tuple[Artist, str]]  # the entries of a legend
 

@@ -9,8 +9,8 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from drodsl.diagnostics import error
-from drodsl.files import write_atomically
+from drodsl.base.diagnostics import error
+from drodsl.base.files import write_atomically
 
 _DATELESS: dict[str, dict[str, None]] = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
 

@@ -3,8 +3,8 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from drodsl.arrays import Bools, Floats
-from drodsl.phrases import counted
+from drodsl.base.arrays import Bools, Floats
+from drodsl.base.phrases import counted
 
 _TAIL = 0.01  # the most mass that may lie beyond one side
 

@@ -7,12 +7,12 @@ from typing import TypeAlias
 import numpy as np
 from matplotlib.axes import Axes
 
-from drodsl.learning.rule import rule_of
+from drodsl.api.problem import Problem
+from drodsl.learn.rule import rule_of
 from drodsl.pictures import canvas
 from drodsl.pictures.canvas import FAINT, INK, marker, name, unfit
 from drodsl.pictures.plane import Dashes, columns_of, goes_by_sign, score_of, trace, values_of
 from drodsl.pictures.sweep import Solve, Sweep
-from drodsl.problem import Problem
 
 _Line: TypeAlias = tuple[str, dict[str, float], tuple[str, Dashes, float]]  # a label, params and a style
 

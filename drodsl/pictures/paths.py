@@ -5,13 +5,13 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
+from drodsl.api.problem import Problem
+from drodsl.base.diagnostics import DroError, suggest
 from drodsl.data.instance import Instance
-from drodsl.diagnostics import DroError, suggest
 from drodsl.display.labels import AxisLabels, decision_labels, entry_index
 from drodsl.pictures import canvas
 from drodsl.pictures.canvas import COLOURS, FAINT, INK, marker, name, unfit
 from drodsl.pictures.sweep import Solve, Sweep
-from drodsl.problem import Problem
 
 _ENTRIES = 200  # drawn at all; as many are named as there are colours
 

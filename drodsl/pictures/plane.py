@@ -9,13 +9,13 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from drodsl.arrays import Floats, Ints, dense
+from drodsl.base.arrays import Floats, Ints, dense
+from drodsl.base.diagnostics import suggest
 from drodsl.data.samples import Samples
-from drodsl.diagnostics import suggest
 from drodsl.ir.evaluate import Evaluator, Outcomes
 from drodsl.ir.expressions import Expr
-from drodsl.learning.fit import Fit
-from drodsl.learning.rule import Classifier, Regressor, Rule
+from drodsl.learn.fit import Fit
+from drodsl.learn.rule import Classifier, Regressor, Rule
 from drodsl.pictures.canvas import name, unfit
 
 Dashes: TypeAlias = Literal["-", "--", ":"]

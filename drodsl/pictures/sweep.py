@@ -5,11 +5,11 @@ from typing import TypeAlias
 
 import numpy as np
 
+from drodsl.api.problem import Problem, instance_of
+from drodsl.api.result import Result
 from drodsl.ir.model import Model
+from drodsl.learn.tuning.grid import roles_of, values_of
 from drodsl.pictures.canvas import unfit
-from drodsl.problem import Problem, instance_of
-from drodsl.result import Result
-from drodsl.tuning.grid import roles_of, values_of
 
 Solve: TypeAlias = Callable[[Problem], Result]
 

@@ -4,12 +4,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
-from drodsl.diagnostics import suggest
-from drodsl.phrases import number
+from drodsl.base.diagnostics import suggest
+from drodsl.base.phrases import number
+from drodsl.learn.tuning.grid import Entry
+from drodsl.learn.tuning.ranking import Standing, Tuning
 from drodsl.pictures import canvas
 from drodsl.pictures.canvas import FAINT, INK, marker, name, unfit
-from drodsl.tuning.grid import Entry
-from drodsl.tuning.ranking import Standing, Tuning
 
 _CURVES, _BANDS, _TICKS = 6, 3, 12  # past the second, only the best curve has its band
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drodsl.arrays import Floats
+from drodsl.base.arrays import Floats
 from drodsl.ir import expressions as ex
 from drodsl.ir.atoms import Trend
 from drodsl.ir.evaluate import Evaluator

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from drodsl.arrays import Floats
+from drodsl.base.arrays import Floats
 from drodsl.data.distribution import Distribution, outcomes_of
 from drodsl.data.instance import Instance
 from drodsl.data.samples import Samples

@@ -9,11 +9,11 @@ from itertools import product
 
 import numpy as np
 
-from drodsl.arrays import Floats
+from drodsl.base.arrays import Floats
+from drodsl.base.tolerances import TIE
 from drodsl.data.distribution import outcomes_of
 from drodsl.ir.evaluate import Outcomes
 from drodsl.ir.expressions import Uses
-from drodsl.tolerances import TIE
 from drodsl.verify.branches import Differentiator
 from drodsl.verify.case import Case
 from drodsl.verify.norms import dual_norm
@@ -29,7 +29,7 @@ def highest_probability(case: Case) -> float:
     is_solved = Uses.DECISION in operand.uses
     distances = np.full(weights.size, np.inf)
     selectors = direction * np.eye(math.prod(operand.dims))
-    for (outcomes, toll), selector in product(_labellings(case, own), selectors):
+    for (outcomes, transport_cost), selector in product(_labellings(case, own), selectors):
         evaluate = case.at(outcomes)
         round_off = TIE * np.abs(selector) @ evaluate.terms(operand).reshape(selector.size, -1)
         for margin, slope in Differentiator(evaluate)(operand, selector.reshape(*operand.dims, 1)).pieces():
@@ -39,7 +39,7 @@ def highest_probability(case: Case) -> float:
             with np.errstate(all="ignore"):
                 away = np.where(steepness > 0, depth / steepness, fixed)
             away = np.where(np.isnan(margin), np.nan, away)
-            distances = np.minimum(distances, toll + away)
+            distances = np.minimum(distances, transport_cost + away)
     if np.isnan(distances).any():
         return np.inf
     order = np.argsort(distances)[: np.isfinite(distances).sum()]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from drodsl.arrays import Floats, Matrix
+from drodsl.base.arrays import Floats, Matrix
 from drodsl.data.distribution import Distribution, outcomes_of
 from drodsl.ir import expressions as ex
 from drodsl.ir.prediction import Costs

@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from drodsl.arrays import Floats, magnitudes
+from drodsl.base.arrays import Floats, magnitudes
+from drodsl.base.tolerances import FEASIBILITY, FEASIBILITY_CAP, GAP, ROUND_OFF
 from drodsl.data.distribution import outcomes_of
 from drodsl.data.instance import Instance
 from drodsl.ir import expressions as ex
@@ -13,7 +14,6 @@ from drodsl.ir.curvature import is_probability
 from drodsl.ir.evaluate import Evaluator, Outcomes
 from drodsl.ir.model import Constraint
 from drodsl.ir.rewrite import nodes
-from drodsl.tolerances import FEASIBILITY, FEASIBILITY_CAP, GAP, ROUND_OFF
 from drodsl.verify.case import Case
 
 _PROBE_ROWS = 512

@@ -9,7 +9,7 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from drodsl.arrays import Floats, Ints, Matrix
+from drodsl.base.arrays import Floats, Ints, Matrix
 from drodsl.ir.evaluate import Outcomes
 from drodsl.ir.expressions import Uses
 from drodsl.verify.branches import Branching, Differentiator
@@ -78,8 +78,8 @@ class Group:
         points = np.zeros((1, samples.random.shape[1])) if far else self.points
         for label in labels_in_reach(self.case) or [self.label]:
             evaluate = self.case.at(Outcomes(points, samples.given[self.rows], np.array([label])))
-            toll = 0.0 if label == self.label else self.case.options["label_cost"]
-            yield toll, Differentiator(evaluate, far)(self.case.loss)
+            transport_cost = 0.0 if label == self.label else self.case.options["label_cost"]
+            yield transport_cost, Differentiator(evaluate, far)(self.case.loss)
 
     def bounds(self, value: Floats, slope: Floats) -> list[Bound]:
         """Each holds. The first does without the support."""

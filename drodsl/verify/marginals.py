@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from drodsl.arrays import Floats, Ints, dense
+from drodsl.base.arrays import Floats, Ints, dense
 from drodsl.data.components import marginals_of
 from drodsl.data.distribution import Distribution, outcomes_of
 from drodsl.ir import expressions as ex

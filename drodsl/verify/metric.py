@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from drodsl.arrays import Floats
+from drodsl.base.arrays import Floats
 from drodsl.data.distribution import Distribution, outcomes_of
 from drodsl.ir import expressions as ex
 from drodsl.metrics.criterion import Scored

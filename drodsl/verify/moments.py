@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from drodsl.arrays import Floats, Matrix, dense
-from drodsl.conic.standard import DIGITS, EQUATION_NOISE, ROW_NOISE, Standard
+from drodsl.base.arrays import Floats, Matrix, dense
 from drodsl.data.distribution import Distribution
 from drodsl.ir.evaluate import Evaluator, Outcomes
 from drodsl.ir.sets import Membership, Region
+from drodsl.program.standard import DIGITS, EQUATION_NOISE, ROW_NOISE, Standard
 from drodsl.verify.branches import Branching, Differentiator
 from drodsl.verify.case import Case
 from drodsl.verify.moments_options import Moments, deviations, moments_of, statistic

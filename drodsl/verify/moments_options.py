@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from drodsl import limits
-from drodsl.arrays import Floats, dense
+from drodsl.base import limits
+from drodsl.base.arrays import Floats, dense
+from drodsl.base.diagnostics import DroError, error
 from drodsl.data.instance import Instance
 from drodsl.data.samples import Samples
-from drodsl.diagnostics import DroError, error
 from drodsl.ir import expressions as ex
 from drodsl.ir.evaluate import Evaluator
 from drodsl.ir.rewrite import with_values

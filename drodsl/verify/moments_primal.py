@@ -14,23 +14,23 @@ from typing import cast
 
 import numpy as np
 
-from drodsl.arrays import Floats, Ints
-from drodsl.clock import seconds_for_a_check
-from drodsl.conic.affine import Affine
-from drodsl.conic.builder import Builder
-from drodsl.conic.cones import Cone
-from drodsl.conic.duality import prove
-from drodsl.conic.products import Point
-from drodsl.conic.repair import feasible_multipliers
-from drodsl.conic.solver import Settings, Status
-from drodsl.conic.standard import IN_THE_MEAN, Standard, standardise
+from drodsl.base.arrays import Floats, Ints
+from drodsl.base.clock import seconds_for_a_check
+from drodsl.base.tolerances import OFFSET_RATIO
 from drodsl.ir import expressions as ex
 from drodsl.ir.atoms import norm_epigraph
 from drodsl.ir.evaluate import Evaluator, Outcomes
 from drodsl.ir.rewrite import nodes
 from drodsl.ir.sets import Membership, Region
-from drodsl.registry import find
-from drodsl.tolerances import OFFSET_RATIO
+from drodsl.program.affine import Affine
+from drodsl.program.builder import Builder
+from drodsl.program.cones import Cone
+from drodsl.program.duality import prove
+from drodsl.program.products import Point
+from drodsl.program.registry import find
+from drodsl.program.repair import feasible_multipliers
+from drodsl.program.solver import Settings, Status
+from drodsl.program.standard import IN_THE_MEAN, Standard, standardise
 from drodsl.verify.moments_options import Moments
 
 _CLOSED = 1e-9  # of the steepest piece's spread: a gap that is not worth another attempt

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from drodsl.arrays import Floats
+from drodsl.base.arrays import Floats
 from drodsl.ir.sets import Norm
 
 

@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array, diags_array
 
-from drodsl.arrays import Bools, Floats, Ints, dense
+from drodsl.base.arrays import Bools, Floats, Ints, dense
 from drodsl.data.distribution import outcomes_of
 from drodsl.ir import expressions as ex
 from drodsl.ir.rewrite import nodes, with_values

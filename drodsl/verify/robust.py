@@ -11,12 +11,12 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from drodsl.arrays import Floats, magnitudes
+from drodsl.base.arrays import Floats, magnitudes
+from drodsl.base.tolerances import ROUND_OFF
 from drodsl.data.distribution import Distribution
 from drodsl.data.instance import Instance
 from drodsl.ir.evaluate import Outcomes
 from drodsl.ir.sets import Norm, Region, Support
-from drodsl.tolerances import ROUND_OFF
 from drodsl.verify.branches import Branching, Differentiator
 from drodsl.verify.case import Case
 from drodsl.verify.separable import BoxBound

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from drodsl.arrays import Bools, Floats
+from drodsl.base.arrays import Bools, Floats
 from drodsl.ir.sets import Norm
 from drodsl.verify.branches import Branching, Maximum
 
@@ -23,8 +23,11 @@ class BoxBound:
         below = np.where(np.isinf(self.lower), 0, np.maximum(points - self.lower, 0)).T
 
         def gain(slope: Floats, among: Bools) -> Floats:
-            slope, toll = slope[among], price * self.rates[among]
-            gains = np.maximum(slope - toll, 0) * above[among] + np.maximum(-slope - toll, 0) * below[among]
+            slope, transport_cost = slope[among], price * self.rates[among]
+            gains = (
+                np.maximum(slope - transport_cost, 0) * above[among]
+                + np.maximum(-slope - transport_cost, 0) * below[among]
+            )
             result: Floats = gains.sum(axis=0)
             return result
 

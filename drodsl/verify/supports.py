@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from drodsl.arrays import Floats, Matrix, dense, magnitudes
+from drodsl.base.arrays import Floats, Matrix, dense, magnitudes
 from drodsl.data.instance import Instance
 from drodsl.ir.evaluate import Evaluator, Outcomes
 from drodsl.ir.sets import Membership, Norm, Region, Support

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from drodsl.arrays import Floats
+from drodsl.base.arrays import Floats
 from drodsl.data.distribution import Distribution
 from drodsl.verify.case import Case
 from drodsl.verify.norms import norm_of

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drodsl.arrays import Floats, dense
+from drodsl.base.arrays import Floats, dense
 from drodsl.ir.sets import Norm
 from drodsl.verify.branches import Branching
 from drodsl.verify.case import Case
@@ -41,7 +41,7 @@ def _is_separable(norm: Norm) -> bool:
 
 def _unconfined(case: Case, groups: list[Group], price: float) -> float:
     """The inner supremum is infinite below the steepest slope, and is at the sample from there on."""
-    norm, toll = case.options["norm"], case.options["label_cost"]
+    norm, transport_cost = case.options["norm"], case.options["label_cost"]
     for group in groups:
         for _, loss in group.losses(far=True):
             slopes = loss.slope_range() if _is_separable(norm) else [slope for _, slope in loss.pieces()]
@@ -51,7 +51,7 @@ def _unconfined(case: Case, groups: list[Group], price: float) -> float:
     if label is None or not labels:
         worst = case.losses()
     else:
-        worst = largest([case.losses(k) - toll * price * (label.codes != k) for k in labels])
+        worst = largest([case.losses(k) - transport_cost * price * (label.codes != k) for k in labels])
     return float(case.options["radius"] * price + case.samples.weights @ worst)
 
 
@@ -61,12 +61,22 @@ def _boxed(case: Case, groups: list[Group], price: float, box: tuple[Floats, Flo
     worst = []
     for group in groups:
         points = dense(group.points)
-        worst.append(largest([bound(loss, points, price) - toll * price for toll, loss in group.losses()]))
+        worst.append(
+            largest(
+                [
+                    bound(loss, points, price) - transport_cost * price
+                    for transport_cost, loss in group.losses()
+                ]
+            )
+        )
     return float(case.options["radius"] * price + _mean(groups, worst))
 
 
 def _confined(case: Case, groups: list[Group], price: float) -> float:
-    pieces = [[(toll, [g.bounds(*p) for p in loss.pieces()]) for toll, loss in g.losses()] for g in groups]
+    pieces = [
+        [(transport_cost, [g.bounds(*p) for p in loss.pieces()]) for transport_cost, loss in g.losses()]
+        for g in groups
+    ]
     # The witness's own multipliers exceed its price by round-off, which the price must then cover.
     everything = [piece for labelled in pieces for _, of_label in labelled for piece in of_label]
     needed = max(float(least_steepness(piece).max()) for piece in everything)
@@ -76,7 +86,10 @@ def _confined(case: Case, groups: list[Group], price: float) -> float:
         def gain(steepness: Floats) -> Floats:
             return np.where(steepness <= rate, 0.0, np.inf)
 
-        worst = [largest([top(each, gain) - toll * rate for toll, each in labelled]) for labelled in pieces]
+        worst = [
+            largest([top(each, gain) - transport_cost * rate for transport_cost, each in labelled])
+            for labelled in pieces
+        ]
         return float(case.options["radius"] * rate + _mean(groups, worst))
 
     least = max(price, needed)
@@ -100,7 +113,11 @@ def _order_infinity(case: Case, groups: list[Group]) -> float:
 
     radius = case.options["radius"]
     return _mean(
-        groups, [largest([farthest(g, loss, radius - toll) for toll, loss in g.losses()]) for g in groups]
+        groups,
+        [
+            largest([farthest(g, loss, radius - transport_cost) for transport_cost, loss in g.losses()])
+            for g in groups
+        ],
     )
 
 
@@ -110,7 +127,8 @@ def _order_two(case: Case, groups: list[Group]) -> float:
 
     radius = case.options["radius"]
     labelled = [
-        [_quadratic_bound(g, loss, radius, toll / radius) for toll, loss in g.losses()] for g in groups
+        [_quadratic_bound(g, loss, radius, transport_cost / radius) for transport_cost, loss in g.losses()]
+        for g in groups
     ]
     floor = max(bound.least_price for bounds in labelled for bound in bounds)
     scale = max(bound.typical_price for bounds in labelled for bound in bounds) or 1.0
@@ -132,7 +150,7 @@ class _Quadratic(NamedTuple):
     at: Callable[[float], Floats]  # the inner supremum at a price
 
 
-def _quadratic_bound(group: Group, loss: Branching, radius: float, toll: float) -> _Quadratic:
+def _quadratic_bound(group: Group, loss: Branching, radius: float, transport_cost: float) -> _Quadratic:
     if loss.curves:  # weight * e^2, and the rest does not move
         (curve,) = loss.curves
         assert curve.rising is not None
@@ -146,8 +164,8 @@ def _quadratic_bound(group: Group, loss: Branching, radius: float, toll: float) 
 
     def at(price: float) -> Floats:
         def gain(steepness: Floats) -> Floats:
-            length = np.maximum(radius * steepness / (2 * price) - toll, 0)
-            return radius * steepness * length - price * (length + toll) ** 2
+            length = np.maximum(radius * steepness / (2 * price) - transport_cost, 0)
+            return radius * steepness * length - price * (length + transport_cost) ** 2
 
         return top(pieces, gain)
 

@@ -8,11 +8,11 @@ import clarabel
 import numpy as np
 from scipy import sparse
 
-from drodsl.conic.cones import Cone
-from drodsl.conic.flat import Flat, flatten
-from drodsl.conic.program import Program
-from drodsl.conic.solver import Capabilities, Settings, Solution, Status
-from drodsl.diagnostics import error
+from drodsl.base.diagnostics import error
+from drodsl.program.cones import Cone
+from drodsl.program.flat import Flat, flatten
+from drodsl.program.program import Program
+from drodsl.program.solver import Capabilities, Settings, Solution, Status
 from drodsl_solvers.clarabel_run import RefusedError, Run, Task, run_apart, run_here
 from drodsl_solvers.options import STOPPED_SHORT, bad_value, converted, loosens, unknown_option
 from drodsl_solvers.watch import NO_LIMIT, Watch

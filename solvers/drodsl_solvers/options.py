@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
-from drodsl.diagnostics import DroError, error, suggest
+from drodsl.base.diagnostics import DroError, error, suggest
 
 STOPPED_SHORT = "the solver stopped at the gap or tolerance that its options allow"
 _SWITCHES = {"true": True, "on": True, "1": True, "false": False, "off": False, "0": False}

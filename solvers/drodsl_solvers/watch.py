@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from drodsl.conic.solver import Settings
+from drodsl.program.solver import Settings
 
 NO_LIMIT = 1e6  # seconds; some solvers and timers overflow on much more
 

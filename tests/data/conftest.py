@@ -1,7 +1,7 @@
 import pytest
 
+from drodsl.base.diagnostics import DroError, Source, Span
 from drodsl.data.load import load_samples
-from drodsl.diagnostics import DroError, Source, Span
 from drodsl.ir.tables import Column, Selection, TableSpec
 
 

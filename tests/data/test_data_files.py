@@ -6,8 +6,8 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from drodsl import limits
-from drodsl.diagnostics import DroError
+from drodsl.base import limits
+from drodsl.base.diagnostics import DroError
 
 CLEAN = "a,b,kind\n1.5,-2,yes\n1234.25,4,no\n0.125,6,yes\n"
 VALUES = [[1.5, -2], [1234.25, 4], [0.125, 6]]
@@ -206,7 +206,7 @@ def test_unreadable_paths(refusal, tmp_path, monkeypatch):
     for name in ("broken.xlsx", "broken.parquet", "old.xls"):
         (tmp_path / name).write_text(CLEAN)
         assert name in str(refusal(tmp_path / name))
-    monkeypatch.setattr("drodsl.plugins.find_spec", lambda module: None)
+    monkeypatch.setattr("drodsl.base.entry_points.find_spec", lambda module: None)
     assert 'pip install ".[xlsx]"' in str(refusal(tmp_path / "broken.xlsx"))
     monkeypatch.setattr(limits, "DATA_FILE_BYTES", 10)
     assert "the limit is 10" in str(refusal(tmp_path / "sales.csv"))

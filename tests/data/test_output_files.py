@@ -4,8 +4,8 @@ import os
 import pandas as pd
 import pytest
 
-from drodsl.diagnostics import DroError
-from drodsl.files import write_atomically, write_csv
+from drodsl.base.diagnostics import DroError
+from drodsl.base.files import write_atomically, write_csv
 
 
 def test_a_failed_write_keeps_the_old_file(tmp_path, monkeypatch):

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 import drodsl
-from drodsl.cli import main
+from drodsl.ui.cli import main
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

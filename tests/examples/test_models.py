@@ -9,7 +9,7 @@ from decimal import Decimal
 import pytest
 
 import drodsl
-from drodsl.resources import bundled
+from drodsl.base.resources import bundled
 
 MODELS = bundled("models")
 NUMBER = r"(-?\d+(?:\.\d+)?(?:e[+-]?\d+)?)"

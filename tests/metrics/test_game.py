@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from drodsl import DroError, limits
+from drodsl import DroError
+from drodsl.base import limits
 from drodsl.metrics import interior, metric, play
 from metric_games import BY_HAND, game, payoffs
 

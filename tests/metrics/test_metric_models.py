@@ -6,10 +6,11 @@ import pytest
 from scipy.sparse import csr_array
 
 import drodsl
-from drodsl import DroError, limits
-from drodsl.cli import main
+from drodsl import DroError
+from drodsl.base import limits
 from drodsl.metrics import metric
 from drodsl.metrics.training import Penalty, Schedule, train
+from drodsl.ui.cli import main
 from metric_games import payoffs, worst_metric
 
 HEAD = """

@@ -7,8 +7,8 @@ from xml.etree import ElementTree
 import pandas as pd
 import pytest
 
-from drodsl import report
-from drodsl.cli import main
+from drodsl.ui import report
+from drodsl.ui.cli import main
 
 MARKUP = "html head meta title style body h1 h2 div table thead tbody tr th td ul li p b pre span"
 COLUMN, CLASS, COMMENT = "<img src=x onerror=a()>", "</td><script>b()</script>", "</pre><h3>$x$ &amp;"
@@ -58,7 +58,7 @@ def written(*arguments, code=0):
 
 def test_a_page_holds_the_answer_and_users_text_stays_text(folder, monkeypatch):
     """The classes lie at -1 and 1, so w = 1 and the objective is the radius."""
-    monkeypatch.setattr("drodsl.tuning.grid._DECADES", 1)  # fewer radii
+    monkeypatch.setattr("drodsl.learn.tuning.grid._DECADES", 1)  # fewer radii
     page = written("svm.dro", "--set", "eps=0.25", "--picture-time", "inf")
     assert page.tags <= {*MARKUP.split(), "figure", "figcaption", "img"}
     assert page.attributes <= {

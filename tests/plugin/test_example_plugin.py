@@ -9,7 +9,7 @@ import pytest
 from scipy.optimize import minimize_scalar
 
 import drodsl
-from drodsl.plugins import entry_points
+from drodsl.base.entry_points import entry_points
 
 PLUGIN = Path(__file__).parents[2] / "examples" / "plugin"
 X = np.array([0.0, 0.5, 1.0, 1.2, 4.0])

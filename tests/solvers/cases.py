@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 from scipy.special import entr
 
-from drodsl.conic.affine import Affine
-from drodsl.conic.builder import Builder
-from drodsl.conic.cones import Cone
-from drodsl.conic.program import Block, Program, Role
+from drodsl.program.affine import Affine
+from drodsl.program.builder import Builder
+from drodsl.program.cones import Cone
+from drodsl.program.program import Block, Program, Role
 
 ONE = Affine.constant([1.0])
 WEIGHTS = np.array([0.1, 0.2, 0.3, 0.4])

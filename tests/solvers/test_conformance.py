@@ -6,12 +6,12 @@ import signal
 import numpy as np
 import pytest
 
-from drodsl import registry
-from drodsl.conic.affine import Affine
-from drodsl.conic.cones import Cone
-from drodsl.conic.products import Point
-from drodsl.conic.solver import Settings, Status, refusal
-from drodsl.diagnostics import DroError
+from drodsl.base.diagnostics import DroError
+from drodsl.program import registry
+from drodsl.program.affine import Affine
+from drodsl.program.cones import Cone
+from drodsl.program.products import Point
+from drodsl.program.solver import Settings, Status, refusal
 from solvers.cases import CASES, classifier, start, without_optimum
 from support import proved_bound
 

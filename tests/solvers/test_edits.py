@@ -5,11 +5,11 @@ import pyomo.environ as pyo
 import pytest
 from pyomo.gdp import Disjunction
 
-from drodsl import registry
-from drodsl.conic.solver import Settings, Status
-from drodsl.diagnostics import DroError
-from drodsl.emit.pyomo import write
-from drodsl.emit.pyomo_solver import PyomoSolver
+from drodsl.base.diagnostics import DroError
+from drodsl.program import registry
+from drodsl.program.pyomo import write
+from drodsl.program.pyomo_solver import PyomoSolver
+from drodsl.program.solver import Settings, Status
 from solvers.units import OPTIMUM, in_units
 
 SOLVERS = {solver.name: solver for solver in registry.installed() if isinstance(solver, PyomoSolver)}

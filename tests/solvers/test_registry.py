@@ -4,9 +4,9 @@ from importlib.metadata import EntryPoint
 
 import pytest
 
-from drodsl import registry
-from drodsl.diagnostics import DroError
-from drodsl.emit.pyomo_solver import PyomoSolver
+from drodsl.base.diagnostics import DroError
+from drodsl.program import registry
+from drodsl.program.pyomo_solver import PyomoSolver
 
 
 def test_names_ignore_case():
@@ -74,5 +74,5 @@ def test_a_broken_plug_in_leaves_the_rest(monkeypatch):
 
 
 def test_listing_the_solvers_does_not_import_pyomo():
-    code = "import sys, drodsl.registry as r; r.installed(); print('pyomo' in sys.modules)"
+    code = "import sys, drodsl.program.registry as r; r.installed(); print('pyomo' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

@@ -13,13 +13,14 @@ import pytest
 from pyomo.opt import SolverResults, TerminationCondition
 
 import drodsl
-from drodsl import clock, registry
-from drodsl.conic.affine import Affine
-from drodsl.conic.cones import Cone
-from drodsl.conic.flat import flatten
-from drodsl.conic.products import Point
-from drodsl.conic.solver import Settings, Status
-from drodsl.diagnostics import DroError
+from drodsl.base import clock
+from drodsl.base.diagnostics import DroError
+from drodsl.program import registry
+from drodsl.program.affine import Affine
+from drodsl.program.cones import Cone
+from drodsl.program.flat import flatten
+from drodsl.program.products import Point
+from drodsl.program.solver import Settings, Status
 from drodsl_solvers import clarabel, clarabel_run
 from drodsl_solvers.pyomo import ModelSolver, refine
 from drodsl_solvers.pyomo.highs import HighsEngine

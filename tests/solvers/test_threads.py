@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from drodsl import registry
-from drodsl.conic.solver import Settings, Status
-from drodsl.diagnostics import DroError
+from drodsl.base.diagnostics import DroError
+from drodsl.program import registry
+from drodsl.program.solver import Settings, Status
 from drodsl_solvers.pyomo.quiet import quietly
 from solvers.cases import CASES
 

@@ -7,15 +7,15 @@ import numpy as np
 import pyomo.environ as pyo
 import pytest
 
-from drodsl import registry
-from drodsl.conic.affine import Affine
-from drodsl.conic.builder import Builder
-from drodsl.conic.cones import Cone
-from drodsl.conic.program import Role
-from drodsl.conic.scaled import Scaled
-from drodsl.conic.solver import Settings
-from drodsl.diagnostics import DroError
-from drodsl.emit.pyomo import write
+from drodsl.base.diagnostics import DroError
+from drodsl.program import registry
+from drodsl.program.affine import Affine
+from drodsl.program.builder import Builder
+from drodsl.program.cones import Cone
+from drodsl.program.program import Role
+from drodsl.program.pyomo import write
+from drodsl.program.scaled import Scaled
+from drodsl.program.solver import Settings
 from solvers.cases import CASES, FEATURE, samples, start
 from solvers.units import OPTIMUM, in_units
 

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from drodsl.conic.affine import Affine
-from drodsl.conic.builder import Builder
-from drodsl.conic.cones import Cone
-from drodsl.conic.program import Role
-from drodsl.conic.scaled import Scaled
+from drodsl.program.affine import Affine
+from drodsl.program.builder import Builder
+from drodsl.program.cones import Cone
+from drodsl.program.program import Role
+from drodsl.program.scaled import Scaled
 
 
 def in_units(unit=1.0, shift=0.0, factor=1.0):

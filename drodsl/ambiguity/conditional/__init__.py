@@ -16,29 +16,29 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from drodsl import limits
 from drodsl.ambiguity.conditional import game
 from drodsl.ambiguity.conditional.moments import Potentials, Relabelling, hides_features
 from drodsl.ambiguity.kind import RADIUS, Adversary, Dual, SetKind, options_of
 from drodsl.ambiguity.pairs import EVERYTHING, Form, Variant
-from drodsl.arrays import Floats
-from drodsl.conic.affine import Affine
-from drodsl.conic.cones import Cone
+from drodsl.base import limits
+from drodsl.base.arrays import Floats
+from drodsl.base.diagnostics import error
+from drodsl.compile.context import Context
+from drodsl.compile.sample_groups import SampleGroup
+from drodsl.compile.scope import Scope
 from drodsl.data.distribution import Distribution
 from drodsl.data.samples import Samples
-from drodsl.diagnostics import error
 from drodsl.ir import expressions as ex
 from drodsl.ir.prediction import Costs, coefficients_shape
 from drodsl.ir.rewrite import integrand
 from drodsl.ir.sets import Norm, Option, OptionKind, SetSignature
-from drodsl.lowering.context import Context
-from drodsl.lowering.scope import Scope
-from drodsl.lowering.strata import Stratum
+from drodsl.program.affine import Affine
+from drodsl.program.cones import Cone
 from drodsl.verify import conditional as verify
 from drodsl.verify.case import Case
 
 if TYPE_CHECKING:
-    from drodsl.conic.products import Point
+    from drodsl.program.products import Point
 
 
 def dualise(context: Context, risk: ex.Risk) -> Dual:
@@ -48,25 +48,25 @@ def dualise(context: Context, risk: ex.Risk) -> Dual:
     if (terms := classes**2 * (width + classes)) > limits.RELABELLING_TERMS:
         message = f"this set's rows have {terms:,} terms; the limit is {limits.RELABELLING_TERMS:,}"
         raise error("limit", message, risk.span, help="merge classes, or match fewer features")
-    strata, potentials = context.strata(risk.table, options["label"]), Potentials(context, risk, classes)
+    groups, potentials = context.groups(risk.table, options["label"]), Potentials(context, risk, classes)
     if isinstance(verdict, ex.Verdict) and ex.Uses.DECISION in verdict.uses:
         assert isinstance(verdict.criterion, Costs)
         factor = abs(risk.terms[0].weight)
-        if not context.mode.generic and hides_features(context, strata, options):
+        if not context.mode.generic and hides_features(context, groups, options):
             return _blind(context, potentials.coefficients, verdict.criterion, samples, factor)
         bound = game.formulation(context, verdict.criterion, samples.count, classes * width)
     else:
         factor, bound = 1.0, partial(_any_loss, context, integrand(risk))
     value, relabellings = potentials.penalty(), {}
-    for stratum in strata:
-        own = potentials.at(stratum)
-        above, relabellings[stratum] = bound(stratum, own - own.take([stratum.label]))
-        value += context.mean(above, stratum)
+    for group in groups:
+        own = potentials.at(group)
+        above, relabellings[group] = bound(group, own - own.take([group.label]))
+        value += context.mean(above, group)
 
     def adversary(_: Point, multipliers: Sequence[Floats]) -> Adversary | None:
         shares = np.zeros((samples.count, classes))
-        for stratum, parts in relabellings.items():
-            shares[stratum.rows] = sum(np.maximum(multipliers[family], 0) @ to for family, to in parts)
+        for group, parts in relabellings.items():
+            shares[group.rows] = sum(np.maximum(multipliers[family], 0) @ to for family, to in parts)
         if not (shares.sum(axis=1) > 0)[samples.weights > 0].all():
             return None
         return Adversary(_relabelled(samples.weights, shares, 0.0))
@@ -96,9 +96,11 @@ def _blind(context: Context, coefficients: Affine, costs: Costs, samples: Sample
     )
 
 
-def _any_loss(context: Context, loss: ex.Expr, stratum: Stratum, leads: Affine) -> tuple[Affine, Relabelling]:
-    losses = Affine.stack([Scope(context, stratum, label).lower(loss) for label in range(leads.size)])
-    place = context.place("relabelled_loss_bound", stratum)
+def _any_loss(
+    context: Context, loss: ex.Expr, group: SampleGroup, leads: Affine
+) -> tuple[Affine, Relabelling]:
+    losses = Affine.stack([Scope(context, group, label).lower(loss) for label in range(leads.size)])
+    place = context.place("relabelled_loss_bound", group)
     above = place.variables("relabelled_loss", 1)
     return above, [(place.constrain(above - losses - leads), np.eye(leads.size))]
 

@@ -16,19 +16,19 @@ from typing import TypeAlias
 import numpy as np
 
 from drodsl.ambiguity.conditional.moments import Relabelling
-from drodsl.arrays import Floats
-from drodsl.conic.affine import Affine
-from drodsl.conic.cones import Cone
+from drodsl.base.arrays import Floats
+from drodsl.compile.context import Context
+from drodsl.compile.sample_groups import SampleGroup
 from drodsl.ir.prediction import Costs
-from drodsl.lowering.context import Context
-from drodsl.lowering.strata import Stratum
+from drodsl.program.affine import Affine
+from drodsl.program.cones import Cone
 
 _MOST_BASES = 20_000  # systems of equations solved to find the corners
 # Only folding repays a longer list of rows, and it needs many samples, in all and for each coefficient.
 _MOST_CORNERS, _MANY_SAMPLES, _SAMPLES_EACH = 130, 3000, 40
 _ROUND_OFF = 1e-12  # of the costs' spread
 
-Formulation: TypeAlias = Callable[[Stratum, Affine], tuple[Affine, Relabelling]]
+Formulation: TypeAlias = Callable[[SampleGroup, Affine], tuple[Affine, Relabelling]]
 
 
 def formulation(context: Context, costs: Costs, samples: int, coefficients: int) -> Formulation:
@@ -67,10 +67,12 @@ def corners(matrix: Floats) -> Floats | None:
     return distinct
 
 
-def _general(context: Context, matrix: Floats, stratum: Stratum, leads: Affine) -> tuple[Affine, Relabelling]:
-    place = context.place("game_bound", stratum)
+def _general(
+    context: Context, matrix: Floats, group: SampleGroup, leads: Affine
+) -> tuple[Affine, Relabelling]:
+    place = context.place("game_bound", group)
     value, chances = place.variables("game", 1), place.nonnegative("chance", len(matrix))
-    context.place("chance_total", stratum).constrain(chances.sum() - 1, Cone.ZERO)
+    context.place("chance_total", group).constrain(chances.sum() - 1, Cone.ZERO)
     # The chances add up to 1, so a class's usual cost is a constant, and the rest is often sparse.
     usual = np.sort(matrix, axis=0)[len(matrix) // 2]
     family = place.constrain(value - usual - chances.premultiplied((matrix - usual).T) - leads)
@@ -78,18 +80,18 @@ def _general(context: Context, matrix: Floats, stratum: Stratum, leads: Affine) 
 
 
 def _at_corners(
-    context: Context, chances: Floats, least_costs: Floats, stratum: Stratum, leads: Affine
+    context: Context, chances: Floats, least_costs: Floats, group: SampleGroup, leads: Affine
 ) -> tuple[Affine, Relabelling]:
-    place = context.place("game_bound", stratum)
+    place = context.place("game_bound", group)
     value = place.variables("game", 1)
     return value, [(place.constrain(value - least_costs - leads.premultiplied(chances)), chances)]
 
 
 def _on_a_line(
-    context: Context, ranks: Floats, stratum: Stratum, leads: Affine
+    context: Context, ranks: Floats, group: SampleGroup, leads: Affine
 ) -> tuple[Affine, Relabelling]:
     """S = (max_c (g_c + rank_c) + max_c (g_c - rank_c)) / 2."""
-    place, steps = context.place("game_bound", stratum), ranks - ranks[stratum.label]
+    place, steps = context.place("game_bound", group), ranks - ranks[group.label]
     ends = place.variables("game", 2)
     families = [
         place.constrain(ends.take([side]) - leads - sign * steps) for side, sign in enumerate((1, -1))

@@ -8,30 +8,30 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from drodsl.ambiguity.kind import Adversary, Dual, options_of
-from drodsl.arrays import Floats
-from drodsl.conic.affine import Affine
-from drodsl.conic.cones import Cone
+from drodsl.base.arrays import Floats
+from drodsl.compile.context import Context
+from drodsl.compile.norms import length
+from drodsl.compile.sample_groups import SampleGroup
+from drodsl.compile.scope import Scope
 from drodsl.ir import expressions as ex
 from drodsl.ir.atoms import norm_epigraph
 from drodsl.ir.prediction import coefficients_shape, potentials_of
-from drodsl.lowering.context import Context
-from drodsl.lowering.norms import length
-from drodsl.lowering.scope import Scope
-from drodsl.lowering.strata import Stratum
+from drodsl.program.affine import Affine
+from drodsl.program.cones import Cone
 from drodsl.verify.conditional import dual_size
 
 if TYPE_CHECKING:
-    from drodsl.conic.products import Point
+    from drodsl.program.products import Point
 
 # Families of rows, each with the matrix that turns its multipliers into mass on the classes.
 Relabelling: TypeAlias = list[tuple[int, Floats]]
 
 
-def hides_features(context: Context, strata: Sequence[Stratum], options: Mapping[str, Any]) -> bool:
+def hides_features(context: Context, groups: Sequence[SampleGroup], options: Mapping[str, Any]) -> bool:
     """Whether the set holds the relabelling that draws every label from the class frequencies."""
-    means = [context.mean(Scope(context, each).lower(options["match"]), each) for each in strata]
+    means = [context.mean(Scope(context, each).lower(options["match"]), each) for each in groups]
     moments = np.array([np.bincount(mean.row, mean.value, mean.size) for mean in means])
-    change = np.outer([each.weights.sum() for each in strata], moments.sum(axis=0)) - moments
+    change = np.outer([each.weights.sum() for each in groups], moments.sum(axis=0)) - moments
     round_off = 1e-13 * np.abs(moments).sum(axis=0)
     return bool(length(options["norm"], (np.abs(change) + round_off).reshape(1, -1))[0] < options["radius"])
 
@@ -51,8 +51,8 @@ class Potentials:
         decision = ex.Decision(shape=self.shape, span=risk.span, name=name)
         self._expression = potentials_of(decision, self.options["match"])
 
-    def at(self, stratum: Stratum) -> Affine:
-        return Scope(self.context, stratum).lower(self._expression)
+    def at(self, group: SampleGroup) -> Affine:
+        return Scope(self.context, group).lower(self._expression)
 
     def penalty(self) -> Affine:
         """At least the radius times the dual norm of the weights.

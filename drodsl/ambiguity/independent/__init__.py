@@ -10,16 +10,17 @@ from hashlib import sha256
 
 import numpy as np
 
-from drodsl import limits
 from drodsl.ambiguity.independent.laws import MOST_PLACES
 from drodsl.ambiguity.independent.outcomes import Known, Outcomes
 from drodsl.ambiguity.independent.terms import Op, Term, Terms, below
 from drodsl.ambiguity.kind import Member, options_of, with_one_member
 from drodsl.ambiguity.pairs import EVERYTHING, Variant
+from drodsl.base import limits
+from drodsl.base.diagnostics import DroError, error
+from drodsl.base.phrases import figure
 from drodsl.data.components import marginals_of
 from drodsl.data.instance import Instance
 from drodsl.data.samples import Samples
-from drodsl.diagnostics import DroError, error
 from drodsl.ir import evaluate
 from drodsl.ir import expressions as ex
 from drodsl.ir.expressions import Measure, Risk, RiskTerm
@@ -27,7 +28,6 @@ from drodsl.ir.networks import Arcs
 from drodsl.ir.sets import Option, OptionKind, SetSignature
 from drodsl.ir.structures import Combinatorial
 from drodsl.ir.tables import TableFacts
-from drodsl.phrases import figure
 
 
 def member(instance: Instance, risk: Risk) -> Member:

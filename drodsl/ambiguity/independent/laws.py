@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drodsl import limits
-from drodsl.arrays import Floats, Ints
+from drodsl.base import limits
+from drodsl.base.arrays import Floats, Ints
 
 MOST_PLACES = 12
 _EPSILON = float(np.finfo(float).eps)

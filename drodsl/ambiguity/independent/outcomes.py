@@ -14,12 +14,12 @@ from functools import reduce
 
 import numpy as np
 
-from drodsl import limits
 from drodsl.ambiguity.independent import laws
 from drodsl.ambiguity.independent.laws import Law
 from drodsl.ambiguity.independent.terms import Op, Term, below
-from drodsl.arrays import Floats, Ints
-from drodsl.diagnostics import Span, error
+from drodsl.base import limits
+from drodsl.base.arrays import Floats, Ints
+from drodsl.base.diagnostics import Span, error
 from drodsl.ir.marginals import Marginals
 
 _UFUNCS = {Op.ADD: np.add, Op.MULTIPLY: np.multiply, Op.MAX: np.maximum, Op.MIN: np.minimum}

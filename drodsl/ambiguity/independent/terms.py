@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from drodsl import limits
 from drodsl.ambiguity.independent.laws import MOST_PLACES, decimal_places
 from drodsl.ambiguity.independent.series_parallel import reduced
-from drodsl.diagnostics import error
+from drodsl.base import limits
+from drodsl.base.diagnostics import error
 from drodsl.ir import expressions as ex
 from drodsl.ir.atoms import ABS, SQUARE, Atom
 from drodsl.ir.marginals import Marginals

@@ -9,14 +9,14 @@ from drodsl.ambiguity.kind import Adversary, Dual, SetKind
 from drodsl.ambiguity.marginals import coupling
 from drodsl.ambiguity.marginals.bound import Bound
 from drodsl.ambiguity.pairs import Form, Variant
-from drodsl.arrays import Floats
+from drodsl.base.arrays import Floats
+from drodsl.compile.context import Context
 from drodsl.ir.expressions import Risk
 from drodsl.ir.sets import SetSignature
-from drodsl.lowering.context import Context
 from drodsl.verify import marginals as verifier
 
 if TYPE_CHECKING:
-    from drodsl.conic.products import Point
+    from drodsl.program.products import Point
 
 _FRACTIONAL = (
     "is only bounded, from the safe side: the bound for known marginals is tight where a polytope's vertices "

@@ -16,22 +16,22 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import sparse
 
-from drodsl import limits
 from drodsl.ambiguity.marginals.choices import choices_of
 from drodsl.ambiguity.marginals.coupling import Mixture
-from drodsl.arrays import Floats, Ints
-from drodsl.conic.affine import Affine
+from drodsl.base import limits
+from drodsl.base.arrays import Floats, Ints
+from drodsl.base.diagnostics import Span, error
+from drodsl.compile.context import Context
+from drodsl.compile.pieces import loss_at_origin
+from drodsl.compile.scope import FIRST_KINK
 from drodsl.data.components import marginals_of
-from drodsl.diagnostics import Span, error
 from drodsl.ir.expressions import Risk
 from drodsl.ir.networks import LongestPath
 from drodsl.ir.structures import NEGLIGIBLE, without_round_off
-from drodsl.lowering.context import Context
-from drodsl.lowering.pieces import loss_at_origin
-from drodsl.lowering.scope import FIRST_KINK
+from drodsl.program.affine import Affine
 
 if TYPE_CHECKING:
-    from drodsl.conic.products import Point
+    from drodsl.program.products import Point
 
 
 class Bound:

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from drodsl import limits
 from drodsl.ambiguity.pairs import mismatch
-from drodsl.arrays import Ints
-from drodsl.conic.affine import Affine
-from drodsl.diagnostics import error
+from drodsl.base import limits
+from drodsl.base.arrays import Ints
+from drodsl.base.diagnostics import error
+from drodsl.compile.pieces import Loss
+from drodsl.compile.scope import FIRST_KINK, Kink
 from drodsl.ir import expressions as ex
 from drodsl.ir.structures import Combinatorial, Structure
-from drodsl.lowering.pieces import Loss
-from drodsl.lowering.scope import FIRST_KINK, Kink
+from drodsl.program.affine import Affine
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +71,7 @@ class _Tree:
     def components(self, rows: Affine, adds_rows: bool = False) -> Ints | None:
         """The features in the rows, or None if one can count twice."""
         own, kinked = rows.where(rows.feature > 0), rows.where(rows.slot >= FIRST_KINK)
-        width = self._loss.stratum.width + 1
+        width = self._loss.group.width + 1
         pairs = [np.unique(own.row * width + own.feature)]
         for row, slot in zip(kinked.row.tolist(), kinked.slot.tolist(), strict=True):
             if slot not in self._components:

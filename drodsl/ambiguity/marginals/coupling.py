@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from drodsl.ambiguity.marginals.choices import Choice
-from drodsl.arrays import Floats
+from drodsl.base.arrays import Floats
 from drodsl.data.distribution import Distribution, require_room
 from drodsl.ir.marginals import Marginals
 

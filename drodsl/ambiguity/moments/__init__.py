@@ -8,12 +8,12 @@ from typing import Any
 from drodsl.ambiguity.kind import Dual, SetKind
 from drodsl.ambiguity.moments import piecewise, squares
 from drodsl.ambiguity.pairs import Form, Variant
-from drodsl.diagnostics import error
+from drodsl.base.diagnostics import error
+from drodsl.compile.context import Context
+from drodsl.compile.pieces import loss_at_origin
 from drodsl.ir.expressions import Risk, Uses
 from drodsl.ir.rewrite import nodes
 from drodsl.ir.sets import ANY, Option, OptionKind, SetSignature
-from drodsl.lowering.context import Context
-from drodsl.lowering.pieces import loss_at_origin
 from drodsl.verify import moments as verify
 from drodsl.verify.moments_options import Moments, covariance_fault, moments_of
 from drodsl.verify.moments_primal import located

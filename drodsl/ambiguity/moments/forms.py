@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from drodsl.arrays import Floats
-from drodsl.conic.affine import Affine
-from drodsl.conic.cones import Cone
-from drodsl.conic.program import Block
-from drodsl.lowering.context import Context, Place
-from drodsl.tolerances import OFFSET_RATIO
+from drodsl.base.arrays import Floats
+from drodsl.base.tolerances import OFFSET_RATIO
+from drodsl.compile.context import Context, Place
+from drodsl.program.affine import Affine
+from drodsl.program.cones import Cone
+from drodsl.program.program import Block
 
 
 def at_centre(context: Context, centre: Floats, spread: Floats, terms: Affine) -> Affine:

@@ -9,16 +9,16 @@ from dataclasses import replace
 import numpy as np
 
 from drodsl.ambiguity.moments.forms import each_times
-from drodsl.conic.affine import Affine
-from drodsl.conic.cones import Cone
-from drodsl.conic.program import Rows
-from drodsl.conic.standard import IN_THE_MEAN, Standard, standardise
+from drodsl.compile.context import Context, Place
+from drodsl.compile.scope import Scope
+from drodsl.compile.supports import in_dual_exponential
 from drodsl.ir import expressions as ex
 from drodsl.ir.atoms import norm_epigraph
 from drodsl.ir.sets import Region
-from drodsl.lowering.context import Context, Place
-from drodsl.lowering.scope import Scope
-from drodsl.lowering.supports import in_dual_exponential
+from drodsl.program.affine import Affine
+from drodsl.program.cones import Cone
+from drodsl.program.program import Rows
+from drodsl.program.standard import IN_THE_MEAN, Standard, standardise
 from drodsl.verify.moments_options import Moments
 
 

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drodsl import limits
-from drodsl.arrays import Floats, Ints
-from drodsl.conic.affine import Affine
-from drodsl.conic.cones import Cone
-from drodsl.diagnostics import Span, error
-from drodsl.lowering.context import Context
+from drodsl.base import limits
+from drodsl.base.arrays import Floats, Ints
+from drodsl.base.diagnostics import Span, error
+from drodsl.compile.context import Context
+from drodsl.program.affine import Affine
+from drodsl.program.cones import Cone
 
 
 class Majorant(NamedTuple):

@@ -11,26 +11,26 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from drodsl import limits
 from drodsl.ambiguity.kind import Adversary, Dual, fineness
 from drodsl.ambiguity.moments import majorant
 from drodsl.ambiguity.moments.forms import at_centre, each_times, gradients
 from drodsl.ambiguity.moments.lifting import lift, priced
-from drodsl.arrays import Bools, Floats
-from drodsl.conic.affine import Affine
-from drodsl.conic.cones import Cone
-from drodsl.conic.standard import DIGITS, EQUATION_NOISE, Standard
+from drodsl.base import limits
+from drodsl.base.arrays import Bools, Floats
+from drodsl.base.diagnostics import error
+from drodsl.compile.context import Context
+from drodsl.compile.pieces import Loss
 from drodsl.data.distribution import Distribution
-from drodsl.diagnostics import error
 from drodsl.ir.expressions import Risk
 from drodsl.ir.sets import Region
-from drodsl.lowering.context import Context
-from drodsl.lowering.pieces import Loss
+from drodsl.program.affine import Affine
+from drodsl.program.cones import Cone
+from drodsl.program.standard import DIGITS, EQUATION_NOISE, Standard
 from drodsl.verify.moments import misses
 from drodsl.verify.moments_options import Moments
 
 if TYPE_CHECKING:
-    from drodsl.conic.products import Point
+    from drodsl.program.products import Point
 
 _PARALLEL = 1e-13
 _NEGLIGIBLE = 1e-8  # a mass, or a mass times a distance in standard deviations

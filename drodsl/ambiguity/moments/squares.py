@@ -7,14 +7,14 @@ import numpy as np
 from drodsl.ambiguity.kind import Adversary, Dual
 from drodsl.ambiguity.moments.forms import at_centre, each_times, gradients
 from drodsl.ambiguity.pairs import mismatch
-from drodsl.conic.affine import Affine
-from drodsl.conic.cones import Cone
+from drodsl.compile.context import Context
+from drodsl.compile.pieces import Loss
+from drodsl.compile.scope import FIRST_KINK
 from drodsl.data.distribution import Distribution
 from drodsl.ir.atoms import SQUARE
 from drodsl.ir.expressions import Risk
-from drodsl.lowering.context import Context
-from drodsl.lowering.pieces import Loss
-from drodsl.lowering.scope import FIRST_KINK
+from drodsl.program.affine import Affine
+from drodsl.program.cones import Cone
 from drodsl.verify.moments_options import Moments
 
 

@@ -11,12 +11,12 @@ from drodsl.ambiguity.wasserstein import chance, curved, piecewise, probability
 from drodsl.ambiguity.wasserstein.ball import Ball
 from drodsl.ambiguity.wasserstein.event import Event
 from drodsl.ambiguity.wasserstein.simplify import simpler
-from drodsl.arrays import Floats
-from drodsl.diagnostics import error
+from drodsl.base.arrays import Floats
+from drodsl.base.diagnostics import error
+from drodsl.compile.context import Context
 from drodsl.ir.curvature import is_probability
 from drodsl.ir.expressions import Measure, Risk, Uses
 from drodsl.ir.sets import Norm, Option, OptionKind, SetSignature
-from drodsl.lowering.context import Context
 from drodsl.verify.case import Case
 from drodsl.verify.chance import highest_probability
 from drodsl.verify.transport import excess

@@ -6,33 +6,33 @@ from functools import cached_property
 
 import numpy as np
 
-from drodsl import limits
 from drodsl.ambiguity.kind import options_of
-from drodsl.arrays import Floats, column_ranges
-from drodsl.diagnostics import error
+from drodsl.base import limits
+from drodsl.base.arrays import Floats, column_ranges
+from drodsl.base.diagnostics import error
+from drodsl.compile.context import Context
+from drodsl.compile.norms import is_separable, unit_lengths
+from drodsl.compile.pieces import Loss
+from drodsl.compile.sample_groups import SampleGroup
+from drodsl.compile.scope import Scope
+from drodsl.compile.supports import ConicSupport
 from drodsl.ir.expressions import Apply, Expr, Risk, Uses
 from drodsl.ir.rewrite import integrand
 from drodsl.ir.sets import Norm
-from drodsl.lowering.context import Context
-from drodsl.lowering.norms import is_separable, unit_lengths
-from drodsl.lowering.pieces import Loss
-from drodsl.lowering.scope import Scope
-from drodsl.lowering.strata import Stratum
-from drodsl.lowering.supports import ConicSupport
 
 
 def labelled_losses(
-    context: Context, risk: Risk, node: Expr, strata: Sequence[Stratum], flips: bool
+    context: Context, risk: Risk, node: Expr, groups: Sequence[SampleGroup], flips: bool
 ) -> list[Loss]:
-    """For each stratum, at its own label and then, with `flips`, at each other one."""
+    """For each group, at its own label and then, with `flips`, at each other one."""
     label, losses = context.instance.samples(risk.table).label, []
     classes = len(label.names) if flips and label else 0
-    for stratum in strata:
-        for each in dict.fromkeys([stratum.label, *range(classes)]):
-            scope = Scope(context, stratum, each, moves=True)
+    for group in groups:
+        for each in dict.fromkeys([group.label, *range(classes)]):
+            scope = Scope(context, group, each, moves=True)
             losses.append(Loss(scope, scope.lower(node), risk.span))
             if len(losses) == 1:
-                _require_few_families(losses[0], len(strata) * max(classes, 1))
+                _require_few_families(losses[0], len(groups) * max(classes, 1))
     return losses
 
 
@@ -64,14 +64,14 @@ class Ball:
         loss = integrand(risk)
         affordable = self.label_cost <= self.radius if self.order == math.inf else self.label_cost < math.inf
         self.flips = affordable and Uses.LABEL in loss.uses
-        self.strata = context.strata(risk.table, loss)
-        for stratum in self.strata:
-            stratum.reach = self._reach
-        self.losses = labelled_losses(context, risk, loss, self.strata, self.flips)
+        self.groups = context.groups(risk.table, loss)
+        for group in self.groups:
+            group.reach = self._reach
+        self.losses = labelled_losses(context, risk, loss, self.groups, self.flips)
 
-    def losses_of(self, stratum: Stratum) -> list[Loss]:
+    def losses_of(self, group: SampleGroup) -> list[Loss]:
         """The one at the samples' own label comes first."""
-        return [loss for loss in self.losses if loss.stratum is stratum]
+        return [loss for loss in self.losses if loss.group is group]
 
     @property
     def omits_support(self) -> bool:

@@ -19,17 +19,17 @@ import numpy as np
 
 from drodsl.ambiguity.kind import Dual, at_its_level
 from drodsl.ambiguity.wasserstein.event import Event, unfit
-from drodsl.arrays import Floats
-from drodsl.conic.affine import Affine
-from drodsl.conic.program import Role
-from drodsl.conic.ranges import highest
+from drodsl.base.arrays import Floats
+from drodsl.compile import events
+from drodsl.compile.context import Mode
+from drodsl.compile.events import Margins, Shift
+from drodsl.compile.intervals import Limits
+from drodsl.compile.levels import SUM_ROUND_OFF, running_sums
+from drodsl.compile.norms import SlopeBound
 from drodsl.ir.sizes import typical
-from drodsl.lowering import events
-from drodsl.lowering.context import Mode
-from drodsl.lowering.events import Margins, Shift
-from drodsl.lowering.intervals import Limits
-from drodsl.lowering.levels import SUM_ROUND_OFF, running_sums
-from drodsl.lowering.norms import SlopeBound
+from drodsl.program.affine import Affine
+from drodsl.program.program import Role
+from drodsl.program.ranges import highest
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,7 +117,7 @@ def _with_clearance(event: Event, distances: _Distances, limits: Limits) -> _Dis
     for margin, gain in zip(distances.margins, distances.gains, strict=True):
         gaps = margin.clearance(event.operand, limits).max(axis=0)
         gaps = gaps * (_scale(gain) * ((gain > 0) | (not event.risk.terms[0].strict)))[:, None]
-        margins.append(replace(margin, entries=margin.entries + margin.stratum.fixed(gaps)))
+        margins.append(replace(margin, entries=margin.entries + margin.group.fixed(gaps)))
     return replace(distances, margins=margins)
 
 
@@ -155,14 +155,14 @@ def _with_binaries(
     builder.bound("distance_quantile_cap", cap - reach)
     margins = _from_quantiles(event, distances.margins, shifts, reach)
     for margin, ceiling, gain in zip(margins, ceilings, distances.gains, strict=True):
-        place = context.place("event", margin.stratum)
+        place = context.place("event", margin.group)
         happens, relief = events.switch(context, margin, ceiling)
         shortfall = place.nonnegative("distance_shortfall")  # s_i
         counted = reach - shortfall
         safe = events.evened(margin, relief - margin.entries - counted * (gain > 0))
         place.constrain(Affine.stack([safe, cap * (1 - happens) - counted]))
-        spare -= context.mean(shortfall, margin.stratum)
-        happened += context.mean(happens, margin.stratum)
+        spare -= context.mean(shortfall, margin.group)
+        happened += context.mean(happens, margin.group)
     # The second row rules out a slope of zero with every sample in the event.
     # While samples can move, some of the level must be left for the radius to use up.
     is_sure_to_move = distances.all_move and not _can_be_flat(event)
@@ -174,7 +174,7 @@ def _can_be_flat(event: Event) -> bool:
     """Whether a slope of zero could leave just some of the samples in the event."""
     if not event.slopes[0][0].slot.any():
         return False
-    rests = [m.entries.where(m.stratum.split(m.entries.feature)[0] == 0) for m in event.margins]
+    rests = [m.entries.where(m.group.split(m.entries.feature)[0] == 0) for m in event.margins]
     return any(rest.feature.any() or rest.key() != rests[0].key() for rest in rests)
 
 
@@ -203,7 +203,7 @@ def _from_quantiles(
         return margins
     above = events.ceilings(margins, shifts, quantiles)
     return [
-        replace(margin, entries=margin.stratum.fixed(np.maximum(excess, 0)) - slack - reach)
+        replace(margin, entries=margin.group.fixed(np.maximum(excess, 0)) - slack - reach)
         for margin, excess in zip(margins, above, strict=True)
     ]
 
@@ -241,13 +241,13 @@ def _last_fraction(weights: Floats, level: float) -> float | None:
 
 
 def _farthest(event: Event, limits: Limits, margin: Margins, gain: Floats) -> float:
-    """The greatest distance that a sample of this stratum can have from the event."""
+    """The greatest distance that a sample of this group can have from the event."""
     if not gain.any():  # nothing moves them in, so they count at any t
-        return event.radius / float(margin.stratum.weights.min())
+        return event.radius / float(margin.group.weights.min())
     entries = -margin.entries.take(np.flatnonzero(gain))
     chosen = entries.where(entries.slot > 0)
     if not event.context.varies(chosen):
-        data = margin.stratum.values(entries.where(entries.slot == 0))
+        data = margin.group.values(entries.where(entries.slot == 0))
         depths = (highest(chosen, *limits.slots)[:, None] + data).min(axis=0)
     elif gain.all():
         depths = -limits.of(margin.scope, event.operand)[0].max(axis=0) / gain.min()

@@ -15,18 +15,18 @@ from drodsl.ambiguity.wasserstein import piecewise
 from drodsl.ambiguity.wasserstein.ball import Ball
 from drodsl.ambiguity.wasserstein.transport import Route, Transport
 from drodsl.ambiguity.wasserstein.worst_case import Flow, adversary, stretched
-from drodsl.arrays import Bools, Floats
-from drodsl.conic.affine import Affine
-from drodsl.conic.cones import Cone
-from drodsl.diagnostics import error
+from drodsl.base.arrays import Bools, Floats
+from drodsl.base.diagnostics import error
+from drodsl.compile.pieces import Loss
+from drodsl.compile.sample_groups import SampleGroup
+from drodsl.compile.scope import FIRST_KINK, Kink
 from drodsl.ir.atoms import SQUARE, Trend
 from drodsl.ir.expressions import Apply
-from drodsl.lowering.pieces import Loss
-from drodsl.lowering.scope import FIRST_KINK, Kink
-from drodsl.lowering.strata import Stratum
+from drodsl.program.affine import Affine
+from drodsl.program.cones import Cone
 
 if TYPE_CHECKING:
-    from drodsl.conic.products import Point
+    from drodsl.program.products import Point
 
 
 def require_linear_growth(ball: Ball) -> None:
@@ -50,31 +50,31 @@ def lipschitz(ball: Ball) -> Dual:
     for (loss, _), route in zip(slopes, transport.route(slopes), strict=True):
         routes.setdefault(loss, []).append(route)
     value, families = transport.budget, {}
-    for stratum in ball.strata:
-        own, *others = (loss.at_samples() for loss in ball.losses_of(stratum))
+    for group in ball.groups:
+        own, *others = (loss.at_samples() for loss in ball.losses_of(group))
         if others:
-            place = context.place("flipped_loss", stratum)
+            place = context.place("flipped_loss", group)
             flipped = Affine.stack(others) - ball.label_cost * transport.price
             # Where the epigraph variables cancel, as in softplus(u) - softplus(-u), the rows need none.
             base = Affine.constant(0) if context.builder.is_per_sample((flipped - own).slot).any() else own
             extra = place.variables("flip_gain" if base is own else "sample_loss", 1)
             stays = context.builder.constrain(
-                "own_loss", base + extra - own, block=stratum.block, is_bound=base is own
+                "own_loss", base + extra - own, block=group.block, is_bound=base is own
             )
-            families[stratum] = stays, place.constrain(base + extra - flipped)
+            families[group] = stays, place.constrain(base + extra - flipped)
             own = base + extra
-        value += context.mean(own, stratum)
+        value += context.mean(own, group)
 
     def recover(point: Point, multipliers: Sequence[Floats]) -> Adversary | None:
         found = []
-        for stratum in ball.strata:
-            masses = stratum.weights[:, None]
-            if stratum in families:
-                masses = np.column_stack([multipliers[family] for family in families[stratum]])
-            for loss, mass in zip(ball.losses_of(stratum), masses.T, strict=True):
+        for group in ball.groups:
+            masses = group.weights[:, None]
+            if group in families:
+                masses = np.column_stack([multipliers[family] for family in families[group]])
+            for loss, mass in zip(ball.losses_of(group), masses.T, strict=True):
                 rides = _on_asymptotes(loss, point, len(routes[loss]))
                 found += [Flow(route, 0, mass * on) for route, on in zip(routes[loss], rides, strict=True)]
-                found.append(Flow(_still(loss.stratum, loss.scope.label), 0, mass * ~rides.any(axis=0)))
+                found.append(Flow(_still(loss.group, loss.scope.label), 0, mass * ~rides.any(axis=0)))
         return adversary(ball, found, multipliers, masses_are_known=bool(families))
 
     return Dual(value, recover, transport.witness, transport.radius_price, ball.omits_support)
@@ -86,14 +86,14 @@ def _on_asymptotes(loss: Loss, point: Point, count: int) -> Bools:
     if count == 2 and len(kinks) == 1 and isinstance(node := kinks[0].node, Apply):
         tangent, asymptotes = node.atom.tangent, node.atom.asymptotes
         if tangent is not None and asymptotes is not None:
-            slopes, _ = tangent(point(kinks[0].argument, loss.stratum.block)[:, 0], node.parameter)
+            slopes, _ = tangent(point(kinks[0].argument, loss.group.block)[:, 0], node.parameter)
             return np.asarray(np.equal.outer(asymptotes(node.parameter), slopes))
-    return np.zeros((count, loss.stratum.rows.size), dtype=bool)
+    return np.zeros((count, loss.group.rows.size), dtype=bool)
 
 
-def _still(stratum: Stratum, label: int | None) -> Route:
+def _still(group: SampleGroup, label: int | None) -> Route:
     assert label is not None
-    return Route(stratum, label, Affine.constant([]), None, 0.0, Affine.constant(0))
+    return Route(group, label, Affine.constant([]), None, 0.0, Affine.constant(0))
 
 
 def single_atom(ball: Ball) -> Dual:
@@ -115,7 +115,7 @@ def _around_atom(ball: Ball, loss: Loss) -> _Shape:
     terms, culprit = loss.terms, ball.smooth_atoms[0]
     kinked = terms.slot >= FIRST_KINK
     slots, rest = np.unique(terms.slot[kinked]), terms.where(~kinked)
-    if slots.size != 1 or len(loss.smooth_atoms) != 1 or loss.stratum.slope(rest).value.size:
+    if slots.size != 1 or len(loss.smooth_atoms) != 1 or loss.group.slope(rest).value.size:
         raise mismatch(ball.risk, culprit)
     kink = loss.scope.kinks[slots[0] - FIRST_KINK]
     if not (kink.is_smooth and isinstance(kink.node, Apply)) or kink.argument.size != 1:
@@ -129,29 +129,29 @@ def _within_reach(ball: Ball, shapes: Sequence[_Shape]) -> Dual:
     ball.support = ball.region  # these multipliers are not masses, so they could not vouch for leaving it out
     context, transport = ball.context, Transport(ball)
     context.reductions["one score"] = "the loss is largest where its score is most extreme"
-    worst: dict[Stratum, Affine] = {}
+    worst: dict[SampleGroup, Affine] = {}
     rows: list[piecewise.PieceRow] = []
     for shape in shapes:
-        stratum, node, score = shape.loss.stratum, shape.node, shape.kink.argument
+        group, node, score = shape.loss.group, shape.node, shape.kink.argument
         # The loss rises with `outward`, and its argument is sign * outward.
         sign = node.trend or {Trend.RISING: node.atom.curvature, Trend.WITH_SIZE: 0}[node.atom.trend]
         sides = [shape.loss.with_terms(score * side) for side in ([sign] if sign else [1, -1])]
         outward, found = piecewise.bound_pieces(transport, sides)
         rows += found
-        atom = shape.loss.scope.epigraph(node, outward[stratum] * (sign or 1), 1)
+        atom = shape.loss.scope.epigraph(node, outward[group] * (sign or 1), 1)
         level = shape.rest + shape.loss.scope.product(shape.coefficient, atom)
         if ball.flips:
-            place = context.place("label_bound", stratum)
-            if stratum not in worst:
-                worst[stratum] = place.variables("sample_loss", 1)
-            place.constrain(worst[stratum] - level)
+            place = context.place("label_bound", group)
+            if group not in worst:
+                worst[group] = place.variables("sample_loss", 1)
+            place.constrain(worst[group] - level)
         else:
-            worst[stratum] = level
+            worst[group] = level
 
     def recover(_: Point, multipliers: Sequence[Floats]) -> Adversary | None:
         return adversary(ball, piecewise.flows(rows, multipliers), multipliers)
 
-    value = Affine.total([context.mean(level, stratum) for stratum, level in worst.items()])
+    value = Affine.total([context.mean(level, group) for group, level in worst.items()])
     return Dual(value, recover, transport.witness, transport.radius_price, ball.omits_support)
 
 
@@ -173,26 +173,26 @@ def _squared(ball: Ball, shapes: Sequence[_Shape]) -> Dual:
     context.reductions["squared error"] = "each sample moves in proportion to its error"
     transport = Transport(ball, slopes_only=True)
     errors = [shape.kink.argument * math.sqrt(shape.coefficient.value[0]) for shape in shapes]
-    routes = transport.route([(s.loss, s.loss.stratum.slope(e)) for s, e in zip(shapes, errors, strict=True)])
+    routes = transport.route([(s.loss, s.loss.group.slope(e)) for s, e in zip(shapes, errors, strict=True)])
     value, shares = transport.budget, {}
     for shape, deviation, route in zip(shapes, errors, routes, strict=True):
         if route.mover not in shares:
             shares[route.mover] = Affine.constant(1)
             if route.mover is not None:
-                place = context.place("error_growth", route.mover.stratum)
+                place = context.place("error_growth", route.mover.group)
                 share = shares[route.mover] = place.variables("error_share", 1)
                 rows = [transport.price, 1 - share, ball.radius * route.mover.limit]
                 place.constrain(Affine.stack(rows), Cone.ROTATED, 3)
-        place = context.place("squared_error", route.stratum)
+        place = context.place("squared_error", route.group)
         grown = place.variables("sample_loss", 1)
         place.constrain(Affine.stack([grown, shares[route.mover], deviation]), Cone.ROTATED, 3)
-        value += context.mean(grown + shape.rest, route.stratum)
+        value += context.mean(grown + shape.rest, route.group)
 
     def recover(point: Point, multipliers: Sequence[Floats]) -> Adversary:
         growth = []
         for deviation, route in zip(errors, routes, strict=True):
-            theta = np.clip(point(shares[route.mover], route.stratum.block)[:, 0], 1e-12, 1)
-            growth.append(point(deviation, route.stratum.block)[:, 0] * (1 - theta) / theta)
+            theta = np.clip(point(shares[route.mover], route.group.block)[:, 0], 1e-12, 1)
+            growth.append(point(deviation, route.group.block)[:, 0] * (1 - theta) / theta)
         return stretched(ball, routes, growth, point, multipliers)
 
     return Dual(value, recover, transport.witness, transport.radius_price, ball.omits_support)

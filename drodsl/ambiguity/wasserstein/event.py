@@ -7,16 +7,16 @@ import numpy as np
 from drodsl.ambiguity import pairs
 from drodsl.ambiguity.kind import options_of
 from drodsl.ambiguity.wasserstein.ball import labelled_losses
-from drodsl.arrays import Floats, dense
-from drodsl.conic.affine import Affine
-from drodsl.diagnostics import DroError, error
+from drodsl.base.arrays import Floats, dense
+from drodsl.base.diagnostics import DroError, error
+from drodsl.compile.context import Context
+from drodsl.compile.events import Margins
+from drodsl.compile.levels import FAINT
+from drodsl.compile.norms import length
+from drodsl.compile.supports import ConicSupport
 from drodsl.ir import expressions as ex
 from drodsl.ir.sets import Norm
-from drodsl.lowering.context import Context
-from drodsl.lowering.events import Margins
-from drodsl.lowering.levels import FAINT
-from drodsl.lowering.norms import length
-from drodsl.lowering.supports import ConicSupport
+from drodsl.program.affine import Affine
 
 
 def unfit(risk: ex.Risk, what: str, fix: str = "") -> DroError:
@@ -59,16 +59,16 @@ class Event:
             )
         self.margins: list[Margins] = []
         self.slopes: list[list[Affine]] = []
-        strata = context.strata(risk.table, operand, weights=_audible_weights(context, risk))
-        for whole in labelled_losses(context, risk, operand, strata, flips):
-            scope, stratum, entries = whole.scope, whole.stratum, risk.direction * whole.terms
+        groups = context.groups(risk.table, operand, weights=_audible_weights(context, risk))
+        for whole in labelled_losses(context, risk, operand, groups, flips):
+            scope, group, entries = whole.scope, whole.group, risk.direction * whole.terms
             losses = [whole.with_terms(entries.take([k])) for k in range(entries.size)]
             if any(loss.smooth_atoms for loss in losses):
                 raise unfit(risk, "for an event that is not piecewise affine in the random values")
             pieces = [piece for loss in losses for piece in loss.pieces()]
-            self.margins.append(Margins(scope, stratum, Affine.stack(pieces)))
-            self.slopes.append([stratum.slope(piece) for piece in pieces])
-        self.weights = np.concatenate([margin.stratum.weights for margin in self.margins])
+            self.margins.append(Margins(scope, group, Affine.stack(pieces)))
+            self.slopes.append([group.slope(piece) for piece in pieces])
+        self.weights = np.concatenate([margin.group.weights for margin in self.margins])
 
     def steepest(self, slopes: Floats) -> tuple[Floats, Floats]:
         """For each row a: |a|_*, and a move of length 1 that gains that much."""
@@ -94,5 +94,5 @@ class Event:
         """Whether the support is open in those directions, and so changes no distance along them."""
         if self.support is None:
             return True
-        start = np.repeat(dense(self.margins[0].stratum.random[:1]), len(directions), axis=0)
+        start = np.repeat(dense(self.margins[0].group.random[:1]), len(directions), axis=0)
         return bool(np.isinf(self.support.room(start, directions, np.zeros(self.support.slack.size))).all())

@@ -18,13 +18,13 @@ from drodsl.ambiguity.kind import Adversary, Dual, fineness
 from drodsl.ambiguity.wasserstein.ball import Ball
 from drodsl.ambiguity.wasserstein.transport import Route, Transport
 from drodsl.ambiguity.wasserstein.worst_case import Flow, adversary
-from drodsl.arrays import Floats
-from drodsl.conic.affine import Affine
-from drodsl.lowering.pieces import Loss
-from drodsl.lowering.strata import Stratum
+from drodsl.base.arrays import Floats
+from drodsl.compile.pieces import Loss
+from drodsl.compile.sample_groups import SampleGroup
+from drodsl.program.affine import Affine
 
 if TYPE_CHECKING:
-    from drodsl.conic.products import Point
+    from drodsl.program.products import Point
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def dual(ball: Ball) -> Dual:
             _level_tails(ball, rows, found)
         return adversary(ball, found, multipliers)
 
-    means = [ball.context.mean(worst[stratum], stratum) for stratum in ball.strata]
+    means = [ball.context.mean(worst[group], group) for group in ball.groups]
     value = Affine.total([transport.budget, *means])
     return Dual(
         value,
@@ -85,39 +85,39 @@ def _level_tails(ball: Ball, rows: Sequence[PieceRow], found: Sequence[Flow]) ->
 
 def bound_pieces(
     transport: Transport, losses: Sequence[Loss]
-) -> tuple[dict[Stratum, Affine], list[PieceRow]]:
-    """For each stratum, s_i above all its losses at every point that the adversary can afford."""
+) -> tuple[dict[SampleGroup, Affine], list[PieceRow]]:
+    """For each group, s_i above all its losses at every point that the adversary can afford."""
     ball = transport.ball
     pieces = [
-        piece
-        for stratum in ball.strata
-        for piece in _pieces(ball, [x for x in losses if x.stratum is stratum])
+        piece for group in ball.groups for piece in _pieces(ball, [x for x in losses if x.group is group])
     ]
-    routes = transport.route([(piece.loss, piece.loss.stratum.slope(piece.terms)) for piece in pieces])
+    routes = transport.route([(piece.loss, piece.loss.group.slope(piece.terms)) for piece in pieces])
     by_loss: dict[Loss, list[tuple[Piece, Route]]] = {}
     for piece, route in zip(pieces, routes, strict=True):
         by_loss.setdefault(piece.loss, []).append((piece, route))
 
-    worst: dict[Stratum, Affine] = {}
+    worst: dict[SampleGroup, Affine] = {}
     rows: list[PieceRow] = []
     for loss, members in by_loss.items():
-        stratum, parts = loss.stratum, 1 + max(piece.part for piece, _ in members)
-        place = ball.context.place("label_bound", stratum)
-        if stratum not in worst and (parts == 1 or ball.flips):
-            worst[stratum] = place.variables("sample_loss", 1)
+        group, parts = loss.group, 1 + max(piece.part for piece, _ in members)
+        place = ball.context.place("label_bound", group)
+        if group not in worst and (parts == 1 or ball.flips):
+            worst[group] = place.variables("sample_loss", 1)
         if parts == 1:
-            rows += _emit(ball, worst[stratum], members)
+            rows += _emit(ball, worst[group], members)
             continue
         ball.context.reductions["separate maxima"] = (
             "each has its own variable, so their pieces are not multiplied out"
         )
         addends = place.variables("part_loss", parts)
-        toll = transport.price * (ball.label_cost if members[0][1].flips else 0)
-        rows += _emit(ball, addends - toll, members)  # each premium holds the toll, which is due only once
+        transport_cost = transport.price * (ball.label_cost if members[0][1].flips else 0)
+        rows += _emit(
+            ball, addends - transport_cost, members
+        )  # each premium holds the toll, which is due only once
         if ball.flips:
-            place.constrain(worst[stratum] - addends.sum() + toll)
+            place.constrain(worst[group] - addends.sum() + transport_cost)
         else:
-            worst[stratum] = addends.sum()
+            worst[group] = addends.sum()
     return worst, rows
 
 
@@ -138,7 +138,7 @@ def _pieces(ball: Ball, losses: Sequence[Loss]) -> list[Piece]:
 
 
 def _emit(ball: Ball, above: Affine, members: Sequence[tuple[Piece, Route]]) -> list[PieceRow]:
-    block = members[0][1].stratum.block
+    block = members[0][1].group.block
     slack = above.take([p.part for p, _ in members]) - Affine.stack([p.terms + r.premium for p, r in members])
     is_bound = np.bincount(slack.row[(slack.slot > 0) | (slack.feature > 0)], minlength=slack.size) == 1
     is_bound &= not ball.context.mode.generic

@@ -3,27 +3,27 @@
 import numpy as np
 
 from drodsl.ambiguity.wasserstein.ball import Ball
-from drodsl.arrays import Floats, Ints, dense
+from drodsl.base.arrays import Floats, Ints, dense
+from drodsl.compile.norms import is_separable
+from drodsl.compile.sample_groups import SampleGroup
+from drodsl.compile.supports import ConicSupport
 from drodsl.ir.sets import Region
 from drodsl.ir.sizes import ordinary_ranges
-from drodsl.lowering.norms import is_separable
-from drodsl.lowering.strata import Stratum
-from drodsl.lowering.supports import ConicSupport
 
 _UNLIMITED = 1e15  # room, in moves
 _SLIP = 1e-8  # of the data's extent: how far round-off may put an atom beyond a face
 _PROJECTIONS = 30
 
 
-def rooms(ball: Ball, stratum: Stratum, direction: Floats) -> Floats:
+def rooms(ball: Ball, group: SampleGroup, direction: Floats) -> Floats:
     """How often each sample could take the move: by coordinate where those are priced apart, else as a whole.
 
     Only at order 1 does it cost nothing extra to spread a move unevenly.
     """
     region = ball.region
     if region is None or ball.order != 1:
-        return np.ones((stratum.rows.size, 1))
-    points = dense(stratum.random)
+        return np.ones((group.rows.size, 1))
+    points = dense(group.random)
     if region.box is not None and is_separable(ball.norm):
         gaps = np.where(direction > 0, region.box[1], region.box[0]) - points
         room = np.divide(gaps, direction, out=np.ones_like(gaps), where=direction != 0)

@@ -4,11 +4,11 @@ import numpy as np
 
 from drodsl.ambiguity.kind import Adversary, Dual
 from drodsl.ambiguity.wasserstein.event import Event
-from drodsl.arrays import Floats, Ints, dense
-from drodsl.conic.affine import Affine
+from drodsl.base.arrays import Floats, Ints, dense
+from drodsl.base.tolerances import TIE
 from drodsl.data.distribution import Distribution, outcomes_of
 from drodsl.data.samples import Samples
-from drodsl.tolerances import TIE
+from drodsl.program.affine import Affine
 
 _PAST_THE_EDGE = 1e-8  # of a move, so that it ends inside an event that leaves out its boundary
 
@@ -23,8 +23,8 @@ def dual(event: Event) -> Dual:
     shares = np.zeros(samples.count)  # of each sample, how much is carried
     shares[rows] = np.divide(left, costs, out=np.ones(rows.size), where=costs > left)
     steps = np.where(shares > 0, distances, 0)
-    tolls = np.where((shares > 0) & (labels != outcomes_of(samples).labels), event.label_cost, 0)
-    found = _carried(event, samples, shares, steps - tolls + ties, directions, labels)
+    transport_costs = np.where((shares > 0) & (labels != outcomes_of(samples).labels), event.label_cost, 0)
+    found = _carried(event, samples, shares, steps - transport_costs + ties, directions, labels)
     price = 1 / steps.max() if steps.any() and (shares[rows] < 1).any() else 0.0
     value = Affine.constant(shares @ samples.weights - (event.risk.direction < 0))
     return Dual(value, lambda *_: found, radius_price=lambda _: price, is_only_a_bound=not found.is_whole)
@@ -37,20 +37,20 @@ def _ways_in(event: Event, samples: Samples) -> tuple[Floats, Floats, Ints, Floa
     labels, ties = outcomes_of(samples).labels.copy(), np.zeros(samples.count)
     for margin, slopes in zip(event.margins, event.slopes, strict=True):
         round_off = TIE * margin.terms(event.operand).max(axis=0)
-        stratum, flips = margin.stratum, margin.scope.label != margin.stratum.label
-        for values, slope in zip(stratum.values(margin.entries), slopes, strict=True):
-            gains, moves = event.steepest(stratum.values(slope).T)
+        group, flips = margin.group, margin.scope.label != margin.group.label
+        for values, slope in zip(group.values(margin.entries), slopes, strict=True):
+            gains, moves = event.steepest(group.values(slope).T)
             values[np.abs(values) <= round_off] = 0
             moves[values > 0] = 0
             happens = values > 0 if is_strict else values >= 0
             away = np.divide(np.maximum(-values, 0), gains, out=np.where(happens, 0, np.inf), where=gains > 0)
             away += event.label_cost if flips else 0
-            nearer = away < distances[stratum.rows]
-            distances[stratum.rows[nearer]], directions[stratum.rows[nearer]] = away[nearer], moves[nearer]
+            nearer = away < distances[group.rows]
+            distances[group.rows[nearer]], directions[group.rows[nearer]] = away[nearer], moves[nearer]
             width = np.divide(is_strict * round_off, gains, out=0 * round_off, where=gains > 0)
-            ties[stratum.rows[nearer]] = width[nearer]
+            ties[group.rows[nearer]] = width[nearer]
             if flips and margin.scope.label is not None:  # the own label comes first
-                labels[stratum.rows[nearer]] = margin.scope.label
+                labels[group.rows[nearer]] = margin.scope.label
     return distances, directions, labels, ties
 
 

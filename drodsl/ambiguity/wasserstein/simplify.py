@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from drodsl.arrays import Bools, Floats
+from drodsl.base.arrays import Bools, Floats
+from drodsl.compile.norms import unit_lengths
 from drodsl.data.distribution import Distribution
 from drodsl.ir.curvature import is_probability
-from drodsl.lowering.norms import unit_lengths
 from drodsl.verify.case import Case
 from drodsl.verify.supports import faces_of, outside
 from drodsl.verify.transport import lengths

@@ -18,24 +18,24 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from drodsl.ambiguity.wasserstein.ball import Ball
-from drodsl.conic.affine import Affine
-from drodsl.conic.cones import Cone
-from drodsl.conic.program import Role
-from drodsl.lowering.norms import SlopeBound
-from drodsl.lowering.pieces import Loss
-from drodsl.lowering.strata import Stratum
-from drodsl.lowering.supports import ConicSupport
+from drodsl.compile.norms import SlopeBound
+from drodsl.compile.pieces import Loss
+from drodsl.compile.sample_groups import SampleGroup
+from drodsl.compile.supports import ConicSupport
+from drodsl.program.affine import Affine
+from drodsl.program.cones import Cone
+from drodsl.program.program import Role
 from drodsl.verify.groups import PieceWitness, Witness
 
 if TYPE_CHECKING:
-    from drodsl.conic.products import Point
+    from drodsl.program.products import Point
 
 
 @dataclass(frozen=True, eq=False)
 class Mover:
     """The variables and rows that price one slope."""
 
-    stratum: Stratum | None  # if they are per sample
+    group: SampleGroup | None  # if they are per sample
     bound: SlopeBound
     limit: Affine  # n
     gain: Affine
@@ -44,9 +44,9 @@ class Mover:
 
 @dataclass(frozen=True, eq=False)
 class Route:
-    """One way for mass to go: from a stratum to a label and along a slope."""
+    """One way for mass to go: from a group to a label and along a slope."""
 
-    stratum: Stratum
+    group: SampleGroup
     label: int
     slope: Affine
     mover: Mover | None
@@ -55,7 +55,7 @@ class Route:
 
     @property
     def flips(self) -> bool:
-        return self.label != self.stratum.label
+        return self.label != self.group.label
 
 
 class Transport:
@@ -91,8 +91,8 @@ class Transport:
         ball, scale = self.ball, 1.0
         if slope.value.size and ball.support is None:
             scale = slope.value[0] if ball.order == 1 else np.sign(slope.value[0])
-        owner = loss.stratum if self._is_per_sample(slope) else None
-        flips = ball.order != 1 and loss.scope.label != loss.stratum.label
+        owner = loss.group if self._is_per_sample(slope) else None
+        flips = ball.order != 1 and loss.scope.label != loss.group.label
         return (owner, flips, (slope * (1 / scale)).key()), scale
 
     def _is_per_sample(self, slope: Affine) -> bool:
@@ -100,24 +100,24 @@ class Transport:
         return self.context.mode.generic or by_support or self.context.varies(slope)
 
     def _route(self, loss: Loss, slope: Affine, key: object, factor: float) -> Route:
-        ball, stratum, label = self.ball, loss.stratum, loss.scope.label
+        ball, group, label = self.ball, loss.group, loss.scope.label
         assert label is not None
-        toll = ball.label_cost if label != stratum.label else 0.0
+        transport_cost = ball.label_cost if label != group.label else 0.0
         is_still = not slope.value.size and not self.context.mode.generic
-        if is_still or not slope.size or (ball.order == math.inf and toll == ball.radius):
+        if is_still or not slope.size or (ball.order == math.inf and transport_cost == ball.radius):
             self.context.reductions["flat pieces"] = (
                 "a piece with no slope needs no multipliers and no norm row"
             )
-            cost = toll if ball.order == 1 else (toll / ball.radius) ** 2
-            return Route(stratum, label, slope, None, 0.0, -cost * self.price)
+            cost = transport_cost if ball.order == 1 else (transport_cost / ball.radius) ** 2
+            return Route(group, label, slope, None, 0.0, -cost * self.price)
         if key not in self._movers:
-            self._movers[key] = self._mover(stratum, slope * (1 / factor))
+            self._movers[key] = self._mover(group, slope * (1 / factor))
         mover = self._movers[key]
-        return Route(stratum, label, slope, mover, factor, mover.gain - toll * mover.limit)
+        return Route(group, label, slope, mover, factor, mover.gain - transport_cost * mover.limit)
 
-    def _mover(self, stratum: Stratum, slope: Affine) -> Mover:
+    def _mover(self, group: SampleGroup, slope: Affine) -> Mover:
         ball, notes = self.ball, self.context.reductions
-        owner = stratum if self._is_per_sample(slope) else None
+        owner = group if self._is_per_sample(slope) else None
         place = self.context.place("slope_bound", owner, Role.PRICE)
         support, coordinates = ball.support, np.unique(slope.row)
         if support is not None and support.box is not None and ball.separates:
@@ -147,15 +147,15 @@ class Transport:
     def witness(self, point: Point) -> Witness:
         pieces = []
         for route in self.routes:
-            mover, block = route.mover, route.stratum.block
+            mover, block = route.mover, route.group.block
             if mover is None or (mover.multipliers is None and mover.bound.split is None):
                 continue
-            own = block if mover.stratum else None
+            own = block if mover.group else None
             slope = point(route.slope, block if self.context.varies(route.slope) else None)
             g = None if mover.multipliers is None else np.atleast_2d(point(mover.multipliers, own))
             split = mover.bound.split
             h = None if split is None else np.atleast_2d(point(split * route.factor, own))
-            pieces.append(PieceWitness(route.stratum.label, np.atleast_2d(slope), g, h))
+            pieces.append(PieceWitness(route.group.label, np.atleast_2d(slope), g, h))
         return Witness(float(point(self.price)[0]), self.ball.support is not None, tuple(pieces))
 
     def radius_price(self, point: Point) -> float | None:

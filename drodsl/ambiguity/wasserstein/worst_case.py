@@ -17,13 +17,13 @@ from drodsl.ambiguity.kind import Adversary, fineness
 from drodsl.ambiguity.wasserstein.ball import Ball
 from drodsl.ambiguity.wasserstein.placement import kept_inside, rooms
 from drodsl.ambiguity.wasserstein.transport import Mover, Route
-from drodsl.arrays import Floats, Ints
+from drodsl.base.arrays import Floats, Ints
+from drodsl.compile.norms import length
+from drodsl.compile.sample_groups import SampleGroup
 from drodsl.data.distribution import Distribution, outcomes_of
-from drodsl.lowering.norms import length
-from drodsl.lowering.strata import Stratum
 
 if TYPE_CHECKING:
-    from drodsl.conic.products import Point
+    from drodsl.program.products import Point
 
 # What a solver leaves on rows that do not bind: a share of a sample's weight, and of a typical move.
 _NOISE, _DRIFT = 1e-6, 1e-7
@@ -34,7 +34,7 @@ _ESCAPE = 1e-7  # the mass that is sent far away, where the supremum is only app
 class Flow:
     route: Route
     part: int
-    mass: Floats  # for each sample of the route's stratum
+    mass: Floats  # for each sample of the route's group
     moves: Floats | None = None  # one row for all those samples, or one for each
 
 
@@ -72,11 +72,11 @@ def adversary(
         push = pushes[mover] / push_weight
         if ball.order == math.inf:
             _move_within_reach(mover, members, push)
-        elif mover.stratum is not None:
-            _move_each(ball, mover.stratum, members, push)
+        elif mover.group is not None:
+            _move_each(ball, mover.group, members, push)
         else:
             is_whole &= _share_out(ball, members, push[0], flows)
-    atoms = [_atoms(ball, each, [f for f in flows if f.route.stratum is each]) for each in ball.strata]
+    atoms = [_atoms(ball, each, [f for f in flows if f.route.group is each]) for each in ball.groups]
     return _finish(ball, _Atoms.joined(atoms), is_whole)
 
 
@@ -86,13 +86,13 @@ def stretched(
     """Each sample moves along its route's steepest direction, until its error has grown by `growth`."""
     parts, is_whole = [], True
     for route, rise in zip(routes, growth, strict=True):
-        stratum, moves = route.stratum, np.zeros((route.stratum.rows.size, route.stratum.width))
+        group, moves = route.group, np.zeros((route.group.rows.size, route.group.width))
         if route.mover is not None:
             push = route.factor * route.mover.bound.displacement(multipliers)
-            rate = (push * point(route.slope, stratum.block)).sum(axis=1)
+            rate = (push * point(route.slope, group.block)).sum(axis=1)
             is_whole &= bool((rate > 0).all())
             moves = push * np.divide(rise, rate, out=np.zeros_like(rise), where=rate > 0)[:, None]
-        parts.append(_Atoms(stratum.weights, stratum.rows, moves, np.full(stratum.rows.size, stratum.label)))
+        parts.append(_Atoms(group.weights, group.rows, moves, np.full(group.rows.size, group.label)))
     atoms = _Atoms.joined(parts)
     spent = float(np.hypot.reduce(np.sqrt(atoms.weights) * length(ball.norm, atoms.moves)))
     is_whole &= abs(spent - ball.radius) <= 1e-2 * ball.radius
@@ -111,14 +111,14 @@ def _least_push(ball: Ball) -> float:
 
 def _move_within_reach(mover: Mover, members: Sequence[Flow], push: Floats) -> None:
     """At order inf every move is within reach, however little mass takes it."""
-    total = sum(flow.mass if mover.stratum else flow.mass.sum() for flow in members)
+    total = sum(flow.mass if mover.group else flow.mass.sum() for flow in members)
     for flow in members:
         flow.moves = flow.route.factor * push / np.maximum(np.reshape(total, (-1, 1)), 1e-300)
 
 
-def _move_each(ball: Ball, stratum: Stratum, members: Sequence[Flow], push: Floats) -> None:
+def _move_each(ball: Ball, group: SampleGroup, members: Sequence[Flow], push: Floats) -> None:
     """Where each sample has a norm row, and so a push, of its own."""
-    weights = stratum.weights
+    weights = group.weights
     matters = length(ball.norm, push) > _least_push(ball) * weights
     total = sum(flow.mass for flow in members) + np.zeros(weights.size)
     if ball.order == 1:
@@ -134,13 +134,13 @@ def _share_out(ball: Ball, members: Sequence[Flow], push: Floats, flows: Sequenc
     if length(ball.norm, push[None])[0] <= _least_push(ball):
         return True
     for flow in members:
-        flow.mass = np.where(flow.mass > _least_share(ball) * flow.route.stratum.weights, flow.mass, 0)
+        flow.mass = np.where(flow.mass > _least_share(ball) * flow.route.group.weights, flow.mass, 0)
     if not any(flow.mass.any() for flow in members):
         if ball.order != 1:
             return True
         _escape(ball, members, push, flows)
     # Each sample goes the same share of the way that it has room for.
-    spaces = [rooms(ball, flow.route.stratum, flow.route.factor * push) for flow in members]
+    spaces = [rooms(ball, flow.route.group, flow.route.factor * push) for flow in members]
     capacity = sum(flow.mass @ space for flow, space in zip(members, spaces, strict=True)) + 0 * push
     for flow, space in zip(members, spaces, strict=True):
         flow.moves = flow.route.factor * push * space / np.where(capacity > 0, capacity, 1)
@@ -151,22 +151,22 @@ def _share_out(ball: Ball, members: Sequence[Flow], push: Floats, flows: Sequenc
 def _escape(ball: Ball, members: Sequence[Flow], push: Floats, flows: Sequence[Flow]) -> None:
     """Gives the route a little mass, from the sample that already lies farthest along it."""
     flow = min(members, key=lambda member: member.route.flips)
-    stratum = flow.route.stratum
-    sample = int(np.argmax(np.asarray(stratum.random @ (flow.route.factor * push))))
-    weight = stratum.weights[sample]
+    group = flow.route.group
+    sample = int(np.argmax(np.asarray(group.random @ (flow.route.factor * push))))
+    weight = group.weights[sample]
     flow.mass[sample] = np.clip(_ESCAPE * fineness(ball.risk), 4 * _least_share(ball) * weight, weight / 2)
-    others = [f for f in flows if f.route.stratum is stratum and f.part == flow.part and f is not flow]
+    others = [f for f in flows if f.route.group is group and f.part == flow.part and f is not flow]
     for other in others:
         other.mass[sample] *= 1 - flow.mass[sample] / weight
 
 
-def _atoms(ball: Ball, stratum: Stratum, flows: Sequence[Flow]) -> _Atoms:
+def _atoms(ball: Ball, group: SampleGroup, flows: Sequence[Flow]) -> _Atoms:
     """A sample with no mass on any route stays as it is."""
-    count = stratum.rows.size
+    count = group.rows.size
     total = sum(flow.mass for flow in flows if flow.part == 0) + np.zeros(count)
     idle = np.flatnonzero(total <= 0)
-    still = np.zeros((idle.size, stratum.width))
-    found = [_Atoms(np.ones(idle.size), idle, still, np.full(idle.size, stratum.label))]
+    still = np.zeros((idle.size, group.width))
+    found = [_Atoms(np.ones(idle.size), idle, still, np.full(idle.size, group.label))]
     for label in sorted({flow.route.label for flow in flows}):
         parts: dict[int, list[Flow]] = {}
         for flow in flows:
@@ -180,17 +180,17 @@ def _atoms(ball: Ball, stratum: Stratum, flows: Sequence[Flow]) -> _Atoms:
         widths = np.diff(cuts, axis=0) * share
         interval, sample = np.nonzero(widths > _least_share(ball))
         middle = (cuts[interval, sample] + cuts[interval + 1, sample]) / 2
-        moves = np.zeros((sample.size, stratum.width))
+        moves = np.zeros((sample.size, group.width))
         for members, end in zip(parts.values(), ends, strict=True):
             choice = (end[:, sample] < middle).sum(axis=0)
             for k, flow in enumerate(members):
                 if flow.moves is not None:
                     takers = np.flatnonzero(choice == k)
-                    moves[takers] += np.broadcast_to(flow.moves, (count, stratum.width))[sample[takers]]
+                    moves[takers] += np.broadcast_to(flow.moves, (count, group.width))[sample[takers]]
         found.append(_Atoms(widths[interval, sample], sample, moves, np.full(sample.size, label)))
     shares, samples, moves, labels = _Atoms.joined(found)
-    weights = stratum.weights[samples] * shares / np.bincount(samples, shares, count)[samples]
-    return _Atoms(weights, stratum.rows[samples], moves, labels)
+    weights = group.weights[samples] * shares / np.bincount(samples, shares, count)[samples]
+    return _Atoms(weights, group.rows[samples], moves, labels)
 
 
 def _finish(ball: Ball, atoms: _Atoms, is_whole: bool) -> Adversary:
@@ -206,18 +206,18 @@ def _within_radius(ball: Ball, atoms: _Atoms) -> _Atoms:
     (weights, sources, moves, labels), own = atoms, outcomes_of(ball.samples).labels
     labels = labels if ball.flips else own[sources]
     flipped, lengths = labels != own[sources], length(ball.norm, moves)
-    tolls = np.where(flipped, ball.label_cost, 0.0)
+    transport_costs = np.where(flipped, ball.label_cost, 0.0)
     if ball.order == math.inf:
-        spare = ball.radius - tolls
+        spare = ball.radius - transport_costs
         shares = np.divide(spare, lengths, out=np.ones_like(lengths), where=lengths > spare)
         return _Atoms(weights, sources, moves * shares[:, None], labels)
     with np.errstate(over="ignore"):
-        spent = float(weights @ ((lengths + tolls) / ball.radius) ** ball.order)
+        spent = float(weights @ ((lengths + transport_costs) / ball.radius) ** ball.order)
     if spent <= 1:
         return _Atoms(weights, sources, moves, labels)
     # Moves get shorter. A flip cannot, so part of its mass goes home: to the unmoved atom, if there is one.
     moves = np.where(flipped[:, None], moves, moves / spent ** (1 / ball.order))
-    stays = lengths + tolls == 0
+    stays = lengths + transport_costs == 0
     home = stays & (np.bincount(sources, stays)[sources] == 1)
     returned = np.bincount(sources, weights * flipped * (1 - 1 / spent), ball.samples.count).astype(float)
     weights = np.where(flipped, weights / spent, weights + home * returned[sources])

@@ -5,20 +5,20 @@ sup E[loss] = (1 - share) mean loss_i + share max_i loss_i
 
 from drodsl.ambiguity import reweighting
 from drodsl.ambiguity.kind import Dual, options_of
-from drodsl.arrays import Floats
+from drodsl.base.arrays import Floats
+from drodsl.compile.context import Context
 from drodsl.ir.expressions import Risk
 from drodsl.ir.sets import Option, OptionKind
-from drodsl.lowering.context import Context
 from drodsl.verify.case import Case
 
 
 def dualise(context: Context, risk: Risk) -> Dual:
     share, weighing = options_of(risk)["share"], reweighting.Reweighting(context, risk)
     value = share * weighing.top()
-    for stratum in weighing.losses:
-        level = context.place("level", stratum).variables("level", 1)
-        weighing.cap("level_bound", stratum, level)
-        value += (1 - share) * context.mean(level, stratum)
+    for group in weighing.losses:
+        level = context.place("level", group).variables("level", 1)
+        weighing.cap("level_bound", group, level)
+        value += (1 - share) * context.mean(level, group)
     return weighing.dual(value, overshoot)
 
 

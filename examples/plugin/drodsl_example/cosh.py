@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from drodsl.conic.affine import Affine
-from drodsl.conic.cones import Cone
 from drodsl.ir.atoms import Atom, Graph, Trend
+from drodsl.program.affine import Affine
+from drodsl.program.cones import Cone
 
 
 def epigraph(graph: Graph, t: Affine, u: Affine, _: float) -> None:

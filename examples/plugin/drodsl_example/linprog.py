@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.optimize import linprog
 
-from drodsl.conic.cones import Cone
-from drodsl.conic.flat import flatten
-from drodsl.conic.program import Program
-from drodsl.conic.solver import Capabilities, Settings, Solution, Status
+from drodsl.program.cones import Cone
+from drodsl.program.flat import flatten
+from drodsl.program.program import Program
+from drodsl.program.solver import Capabilities, Settings, Solution, Status
 
 _STATUSES = {0: Status.OPTIMAL, 1: Status.LIMIT, 2: Status.INFEASIBLE, 3: Status.UNBOUNDED}
 

@@ -6,8 +6,8 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from drodsl.arrays import Floats
-from drodsl.conic.matrices import matrix, per_sample, times
+from drodsl.base.arrays import Floats
+from drodsl.program.matrices import matrix, per_sample, times
 from drodsl_solvers.block.cones import Aim
 from drodsl_solvers.block.factor import Factor
 from drodsl_solvers.block.parts import Measures, Part

@@ -12,7 +12,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from drodsl.arrays import Floats
+from drodsl.base.arrays import Floats
 
 
 @dataclass(frozen=True)

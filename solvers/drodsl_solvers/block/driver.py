@@ -7,7 +7,7 @@ from itertools import islice, pairwise
 
 import numpy as np
 
-from drodsl.arrays import Floats
+from drodsl.base.arrays import Floats
 from drodsl_solvers.block.batch import Batch
 from drodsl_solvers.block.iteration import Iterate, Iteration, Outcome, Refresh
 from drodsl_solvers.block.newton import System

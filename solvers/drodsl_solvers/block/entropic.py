@@ -6,7 +6,7 @@ point leaves only s y = mu to centre and only signs to keep, and no exponential 
 
 import numpy as np
 
-from drodsl.arrays import Floats
+from drodsl.base.arrays import Floats
 from drodsl_solvers.block.cones import Aim, Cones, inner
 
 

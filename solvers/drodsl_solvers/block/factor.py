@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from drodsl.arrays import Floats
-from drodsl.conic.matrices import times
+from drodsl.base.arrays import Floats
+from drodsl.program.matrices import times
 from drodsl_solvers.block.cones import Cones
 from drodsl_solvers.block.plan import Plan
 

@@ -11,8 +11,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from drodsl.arrays import Bools, Floats, Ints
-from drodsl.conic.solver import Status
+from drodsl.base.arrays import Bools, Floats, Ints
+from drodsl.program.solver import Status
 from drodsl_solvers.block.driver import solve_whole
 from drodsl_solvers.block.iteration import Iterate, Outcome
 from drodsl_solvers.block.options import Options

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from drodsl.arrays import Floats, Ints, dense
-from drodsl.conic.solver import Status
+from drodsl.base.arrays import Floats, Ints, dense
+from drodsl.program.solver import Status
 from drodsl_solvers.block.cones import Aim
 from drodsl_solvers.block.newton import System
 from drodsl_solvers.block.options import Options

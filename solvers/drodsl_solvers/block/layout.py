@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from drodsl.arrays import Floats, Matrix
-from drodsl.conic.affine import Affine
-from drodsl.conic.cones import Cone
-from drodsl.conic.matrices import matrix, times
-from drodsl.conic.program import Rows
+from drodsl.base.arrays import Floats, Matrix
+from drodsl.program.affine import Affine
+from drodsl.program.cones import Cone
+from drodsl.program.matrices import matrix, times
+from drodsl.program.program import Rows
 from drodsl_solvers.block.cones import Cones, Nonnegative, SecondOrder, Zero
 from drodsl_solvers.block.entropic import Exponential, Softplus
 

@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 from scipy.linalg import lapack
 
-from drodsl.arrays import Floats
+from drodsl.base.arrays import Floats
 from drodsl_solvers.block.batch import Batch
 from drodsl_solvers.block.cones import Aim
 from drodsl_solvers.block.parts import Part, Shared

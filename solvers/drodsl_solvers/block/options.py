@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from drodsl.conic.solver import Settings
+from drodsl.program.solver import Settings
 from drodsl_solvers.options import bad_value, converted, unknown_option
 
 # The user's options, each with its least and greatest value.

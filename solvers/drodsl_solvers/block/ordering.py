@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from drodsl.arrays import Bools, Ints, Matrix
-from drodsl.conic.matrices import summation
+from drodsl.base.arrays import Bools, Ints, Matrix
+from drodsl.program.matrices import summation
 
 LONG = 10  # a vector with more entries is not multiplied out into a matrix for each sample
 _MOST_PRODUCTS = 3_000_000  # in one sample's factorisation

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from drodsl.arrays import Floats, Matrix, dense
-from drodsl.conic.matrices import summation, times
+from drodsl.base.arrays import Floats, Matrix, dense
+from drodsl.program.matrices import summation, times
 from drodsl_solvers.block.cones import Aim, Cones
 from drodsl_solvers.block.layout import Run
 from drodsl_solvers.block.structure import Core

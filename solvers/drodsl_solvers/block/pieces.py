@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from drodsl.arrays import Bools, Floats, Ints, Matrix, dense
-from drodsl.conic.matrices import per_sample, times
+from drodsl.base.arrays import Bools, Floats, Ints, Matrix, dense
+from drodsl.program.matrices import per_sample, times
 from drodsl_solvers.block.cones import Nonnegative
 from drodsl_solvers.block.entropic import Softplus
 from drodsl_solvers.block.plan import Plan

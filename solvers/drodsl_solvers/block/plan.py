@@ -11,9 +11,9 @@ from functools import cached_property
 
 import numpy as np
 
-from drodsl.arrays import Bools, Ints, dense
-from drodsl.conic.affine import Affine
-from drodsl.conic.matrices import matrix, summation
+from drodsl.base.arrays import Bools, Ints, dense
+from drodsl.program.affine import Affine
+from drodsl.program.matrices import matrix, summation
 from drodsl_solvers.block.ordering import LONG, Pattern, pairs_within
 from drodsl_solvers.block.ports import Ports
 from drodsl_solvers.block.structure import Template

@@ -12,10 +12,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from drodsl.arrays import Floats, Ints
-from drodsl.conic.duality import into_dual_cone
-from drodsl.conic.products import transposed_product
-from drodsl.conic.program import Program
+from drodsl.base.arrays import Floats, Ints
+from drodsl.program.duality import into_dual_cone
+from drodsl.program.products import transposed_product
+from drodsl.program.program import Program
 from drodsl_solvers.block.driver import Batches
 from drodsl_solvers.block.options import Options
 from drodsl_solvers.block.parts import Part

@@ -10,10 +10,10 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import qr
 
-from drodsl.arrays import Floats, Ints, Matrix
-from drodsl.conic.affine import Affine
-from drodsl.conic.margins import factor_margins
-from drodsl.conic.matrices import ONCE, matrix, times
+from drodsl.base.arrays import Floats, Ints, Matrix
+from drodsl.program.affine import Affine
+from drodsl.program.margins import factor_margins
+from drodsl.program.matrices import ONCE, matrix, times
 
 _CACHED_NUMBERS = 40_000  # of the data, scaled at one time for a Gram product
 

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from drodsl.conic.program import Block, Program
+from drodsl.program.program import Block, Program
 from drodsl_solvers.block.ordering import TooDense
 from drodsl_solvers.block.plan import Plan
 from drodsl_solvers.block.samples import Samples

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from drodsl.arrays import Floats
-from drodsl.conic.matrices import matrix, per_sample, times
-from drodsl.conic.program import Program
+from drodsl.base.arrays import Floats
+from drodsl.program.matrices import matrix, per_sample, times
+from drodsl.program.program import Program
 from drodsl_solvers.block.iteration import Iterate
 from drodsl_solvers.block.structure import Structure
 

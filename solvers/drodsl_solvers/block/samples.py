@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from drodsl.arrays import Floats, Ints, Matrix
+from drodsl.base.arrays import Floats, Ints, Matrix
 from drodsl_solvers.block.plan import Plan
 
 _BATCH_NUMBERS = 400_000  # a batch's factor, so that its arrays stay in the cache

@@ -13,8 +13,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from drodsl.arrays import Floats
-from drodsl.conic.solver import Status
+from drodsl.base.arrays import Floats
+from drodsl.program.solver import Status
 from drodsl_solvers.block.driver import solve_whole
 from drodsl_solvers.block.iteration import Iterate, Outcome
 from drodsl_solvers.block.options import Options

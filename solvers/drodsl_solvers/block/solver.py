@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from drodsl.conic.cones import Cone
-from drodsl.conic.program import Program
-from drodsl.conic.solver import Capabilities, Settings, Solution, Status, refusal
-from drodsl.diagnostics import error
-from drodsl.threads import blas_threads
+from drodsl.base.diagnostics import error
+from drodsl.base.threads import blas_threads
+from drodsl.program.cones import Cone
+from drodsl.program.program import Program
+from drodsl.program.solver import Capabilities, Settings, Solution, Status, refusal
 from drodsl_solvers.block import folding
 from drodsl_solvers.block.layout import CONES
 from drodsl_solvers.block.options import ATTEMPTS, Options, read_options

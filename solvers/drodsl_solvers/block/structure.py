@@ -11,10 +11,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from drodsl.arrays import Floats, Ints, Matrix
-from drodsl.conic.affine import Affine
-from drodsl.conic.matrices import ONCE, matrix
-from drodsl.conic.program import Program
+from drodsl.base.arrays import Floats, Ints, Matrix
+from drodsl.program.affine import Affine
+from drodsl.program.matrices import ONCE, matrix
+from drodsl.program.program import Program
 from drodsl_solvers.block.layout import Layout, lay_out
 from drodsl_solvers.block.ports import Ports, find_ports
 

@@ -5,16 +5,16 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from drodsl.conic.cones import Cone
-from drodsl.conic.program import Program
-from drodsl.conic.scaled import Scaled
-from drodsl.conic.solver import Capabilities, Settings, Solution, Status
-from drodsl.diagnostics import error
+from drodsl.base.diagnostics import error
+from drodsl.program.cones import Cone
+from drodsl.program.program import Program
+from drodsl.program.scaled import Scaled
+from drodsl.program.solver import Capabilities, Settings, Solution, Status
 from drodsl_solvers.pyomo.profiles import CURVED, MAKERS, PROFILES, Profile
 from drodsl_solvers.watch import Watch
 
 if TYPE_CHECKING:
-    from drodsl.emit.pyomo import Written
+    from drodsl.program.pyomo import Written
 
 
 class ModelSolver:
@@ -37,7 +37,7 @@ class ModelSolver:
         return None
 
     def solve(self, program: Program, settings: Settings) -> Solution:
-        from drodsl.emit.pyomo import write
+        from drodsl.program.pyomo import write
 
         watch = Watch(settings)
         return self._dispatch(write(Scaled.identity(program)), settings, watch)

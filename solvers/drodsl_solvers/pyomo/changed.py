@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from drodsl.arrays import Floats
-from drodsl.conic.affine import Affine
-from drodsl.conic.cones import Cone
-from drodsl.conic.program import Program, Role, Rows, Variables
-from drodsl.emit.pyomo import Written
+from drodsl.base.arrays import Floats
+from drodsl.program.affine import Affine
+from drodsl.program.cones import Cone
+from drodsl.program.program import Program, Role, Rows, Variables
+from drodsl.program.pyomo import Written
 from drodsl_solvers.pyomo.reading import Reading
 
 

@@ -5,8 +5,8 @@ from abc import ABC, abstractmethod
 import numpy as np
 from scipy.special import entr, expit
 
-from drodsl.arrays import Bools, Floats, Ints
-from drodsl.conic.cones import Cone
+from drodsl.base.arrays import Bools, Floats, Ints
+from drodsl.program.cones import Cone
 from drodsl_solvers.pyomo.problem import ColumnCones, Linear
 
 _STEEPEST = 20.0  # the logarithm of the largest ratio between a cut's coefficients

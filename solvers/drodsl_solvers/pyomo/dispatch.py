@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from drodsl.conic.cones import Cone
-from drodsl.conic.solver import Settings, Solution, Status
-from drodsl.diagnostics import error
-from drodsl.emit.pyomo import Written
-from drodsl.emit.pyomo.expressions import collector_paused
+from drodsl.base.diagnostics import error
+from drodsl.program.cones import Cone
+from drodsl.program.pyomo import Written
+from drodsl.program.pyomo.expressions import collector_paused
+from drodsl.program.solver import Settings, Solution, Status
 from drodsl_solvers.pyomo.highs import HighsEngine
 from drodsl_solvers.pyomo.mirror import MirrorEngine
 from drodsl_solvers.pyomo.problem import Answer, Engine, Problem

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from drodsl.conic.solver import Status
+from drodsl.program.solver import Status
 
 _STATUSES = {
     **dict.fromkeys(("optimal", "locallyOptimal", "globallyOptimal"), Status.OPTIMAL),

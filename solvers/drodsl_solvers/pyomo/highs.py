@@ -5,7 +5,7 @@ from typing import Any
 import highspy
 import numpy as np
 
-from drodsl.conic.solver import Settings, Status
+from drodsl.program.solver import Settings, Status
 from drodsl_solvers.options import bad_value, converted, loosens, unknown_option
 from drodsl_solvers.pyomo.problem import Answer, Columns, Linear
 from drodsl_solvers.watch import Watch

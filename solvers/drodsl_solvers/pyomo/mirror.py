@@ -9,11 +9,11 @@ import pyomo.environ as pyo
 from pyomo.core.expr import replace_expressions
 from scipy import sparse
 
-from drodsl.arrays import Floats
-from drodsl.conic.cones import Cone
-from drodsl.conic.solver import Settings, Status
-from drodsl.diagnostics import error
-from drodsl.emit.pyomo.expressions import collector_paused, cone_relations, relations, sums
+from drodsl.base.arrays import Floats
+from drodsl.base.diagnostics import error
+from drodsl.program.cones import Cone
+from drodsl.program.pyomo.expressions import collector_paused, cone_relations, relations, sums
+from drodsl.program.solver import Settings, Status
 from drodsl_solvers.options import loosens, sets_limit
 from drodsl_solvers.pyomo.endings import ending, log_of
 from drodsl_solvers.pyomo.known_options import checked_options

@@ -6,9 +6,9 @@ from typing import Any, Protocol
 import numpy as np
 from scipy import sparse
 
-from drodsl.arrays import Bools, Floats, Ints
-from drodsl.conic.cones import Cone
-from drodsl.conic.solver import Status
+from drodsl.base.arrays import Bools, Floats, Ints
+from drodsl.program.cones import Cone
+from drodsl.program.solver import Status
 
 
 @dataclass(frozen=True, eq=False)

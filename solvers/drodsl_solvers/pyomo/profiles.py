@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cache, partial
 from importlib.util import find_spec
 
-from drodsl.conic.cones import Cone
+from drodsl.program.cones import Cone
 
 QUADRATIC = frozenset({Cone.SECOND_ORDER, Cone.ROTATED})
 CURVED = QUADRATIC | {Cone.SOFTPLUS, Cone.EXPONENTIAL, Cone.POWER}

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from drodsl.arrays import Bools, Floats
-from drodsl.diagnostics import DroError, error
-from drodsl.emit.pyomo.ranges import INFINITY, USUAL_SIZES
+from drodsl.base.arrays import Bools, Floats
+from drodsl.base.diagnostics import DroError, error
+from drodsl.program.pyomo.ranges import INFINITY, USUAL_SIZES
 from drodsl_solvers.pyomo.problem import Columns, Linear
 
 _WIDEST_ROW = 1e16  # of largest to smallest coefficient: a wider sum loses its small terms in round-off

@@ -13,10 +13,10 @@ from pyomo.core.expr import identify_variables
 from pyomo.repn import generate_standard_repn
 from scipy import sparse
 
-from drodsl.arrays import Bools, Floats
-from drodsl.diagnostics import error
-from drodsl.emit.pyomo import Written
-from drodsl.emit.pyomo.edits import Changes
+from drodsl.base.arrays import Bools, Floats
+from drodsl.base.diagnostics import error
+from drodsl.program.pyomo import Written
+from drodsl.program.pyomo.edits import Changes
 from drodsl_solvers.pyomo.problem import ColumnCones, Columns, Extras, Linear, Problem
 from drodsl_solvers.pyomo.ranges import balanced, checked_bounds, column_scales, require_finite, scaled_rows
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from drodsl.arrays import Floats
-from drodsl.conic.cones import Cone
-from drodsl.conic.solver import Settings, Status
+from drodsl.base.arrays import Floats
+from drodsl.program.cones import Cone
+from drodsl.program.solver import Settings, Status
 from drodsl_solvers.options import STOPPED_SHORT, sets_limit
 from drodsl_solvers.pyomo.cuts import CUTS, Cuts
 from drodsl_solvers.pyomo.problem import Answer, Columns, Engine, Linear, Problem

@@ -1,0 +1,1 @@
+"""The Python interface: Model, Problem and Result."""

@@ -1,0 +1,107 @@
+"""A model as the user holds it: parsed and checked, with no data yet."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from drodsl.ambiguity import Signatures
+from drodsl.base import limits
+from drodsl.base.diagnostics import Diagnostic, DroError, Source, error, suggest
+from drodsl.language.check import check
+from drodsl.language.check.params import is_labelled
+from drodsl.language.syntax import parse
+
+if TYPE_CHECKING:
+    from drodsl.api.problem import Problem
+    from drodsl.data.samples import Samples
+    from drodsl.learn.tuning.ranking import Tuning
+
+
+class Model:
+    def __init__(self, source: Source, folder: Path) -> None:
+        self.source, self.folder = source, folder
+        self.tree = parse(source)
+        self.ir = check(self.tree, Signatures())
+
+    def __repr__(self) -> str:
+        return f"<drodsl.Model {self.source.name}>"
+
+    def _repr_html_(self) -> str:
+        from drodsl.display import html
+
+        return html.listing(self.source.text)
+
+    def compile(
+        self, data: object = None, params: Mapping[str, object] | None = None, generic: bool = False
+    ) -> Problem:
+        """`data` maps tables' names to paths, DataFrames or arrays. A lone table needs no name."""
+        from drodsl.api.problem import Problem
+
+        # A misspelt name is reported before any file is read. Labels are judged against the data.
+        if params and not any(map(is_labelled, params.values())):
+            check(self.tree, Signatures(), params)
+        return Problem(self.tree, self.read(data), params or {}, generic)
+
+    def tune(
+        self,
+        grid: Mapping[str, object] | None = None,
+        data: object = None,
+        params: Mapping[str, object] | None = None,
+        **how: Any,
+    ) -> Tuning:
+        """Tries each setting of the grid on held-out rows. `how` is as for `learn.tuning.search.tune`."""
+        from drodsl.learn.tuning.search import tune
+
+        return tune(self, grid, data, params, **how)
+
+    def read(self, data: object = None) -> dict[str, Samples]:
+        """The samples of each table that the model uses."""
+        from drodsl.data.load import load_samples
+
+        specs = self.ir.tables
+        if data is not None and not isinstance(data, Mapping):
+            if len(specs) != 1:
+                raise error("data", "`data` must say which table it is for", help="pass data={name: table}")
+            data = dict.fromkeys(specs, data)
+        sources: Mapping[str, object] = data or {}
+        faults = [
+            Diagnostic(
+                "unknown-table", f"the model has no table `{name}`", help=suggest(str(name), specs, "tables")
+            )
+            for name in sources
+            if name not in specs
+        ]
+        tables = {}
+        for name, spec in specs.items() if not faults else ():
+            if spec.random or spec.given or spec.label or spec.listing:
+                try:
+                    tables[name] = load_samples(spec, sources.get(name, self.folder / spec.path))
+                except DroError as unreadable:
+                    faults += unreadable.diagnostics
+        if faults:
+            raise DroError(*faults)
+        return tables
+
+
+def loads(text: str, name: str = "<model>") -> Model:
+    """Paths in the text are relative to the working directory."""
+    if not isinstance(text, str):
+        raise error("model", f"a model is text, not {type(text).__name__}", help="`drodsl.load` takes a path")
+    return Model(Source(name, text), Path())
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    file = Path(path)
+    try:
+        with file.open(encoding="utf-8-sig") as stream:
+            text = stream.read(limits.MODEL_CHARACTERS + 1)  # the parser refuses what is longer
+    except UnicodeDecodeError:
+        raise error("encoding", f"{file} is not UTF-8 text", help="save it as UTF-8") from None
+    except (OSError, ValueError) as cause:
+        reason = cause.strerror if isinstance(cause, OSError) else cause
+        hint = "`drodsl.loads` takes a model's text" if "\n" in str(path) else ""
+        raise error("file", f"cannot read {str(file)[:300]}: {reason}", help=hint) from None
+    return Model(Source(str(file), text), file.absolute().parent)

@@ -1,0 +1,222 @@
+"""A model compiled with its data."""
+
+from __future__ import annotations
+
+import math
+import os
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from numbers import Real
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from drodsl.ambiguity import Signatures
+from drodsl.api.result import Result
+from drodsl.base import clock
+from drodsl.base.diagnostics import error
+from drodsl.compile.assemble import Compiled
+from drodsl.compile.context import Gathered
+from drodsl.data.instance import Instance
+from drodsl.data.samples import Samples
+from drodsl.language.check import check
+from drodsl.language.syntax import Tree
+from drodsl.program import registry
+from drodsl.program.products import Point
+from drodsl.program.program import Program, Size
+from drodsl.program.scaled import Scaled
+from drodsl.solve import outcomes
+from drodsl.solve.alignment import by_position, in_order_of, settled
+from drodsl.solve.choice import too_large
+from drodsl.solve.methods import method_for
+from drodsl.solve.outcome import Outcome
+from drodsl.solve.request import Request
+from drodsl.solve.supports import admit_samples
+
+if TYPE_CHECKING:
+    from drodsl.display.explain import Subject
+    from drodsl.program.pyomo import Edits, Written
+
+
+class Problem:
+    def __init__(
+        self,
+        tree: Tree,
+        tables: Mapping[str, Samples],
+        params: Mapping[str, object],
+        generic: bool = False,
+        gathered: Gathered | None = None,
+        start: Point | None = None,
+    ) -> None:
+        self.tree, self._start = tree, start
+        ordered, self._params = settled(tree, tables, params)
+        self._instance = admit_samples(_instance(tree, ordered, self._params))
+        self._method = method_for(self._instance, generic, gathered if ordered is tables else None)
+        self._written: Written | None = None
+        self._last: Outcome | None = None
+
+    def __repr__(self) -> str:
+        size = self.size
+        return (
+            f"<drodsl.Problem: {self.program.kind}, {size.variables:,} variables, {size.constraints:,} rows>"
+        )
+
+    def _repr_html_(self) -> str:
+        from drodsl.display import html
+
+        return html.problem(self)
+
+    @property
+    def params(self) -> Mapping[str, object]:
+        """Those that were overridden."""
+        return self._params
+
+    @property
+    def compiled(self) -> Compiled:
+        return self._method.compiled
+
+    @property
+    def scaled(self) -> Scaled:
+        return self.compiled.scaled
+
+    @property
+    def program(self) -> Program:
+        return self.compiled.program
+
+    @property
+    def size(self) -> Size:
+        return self.program.size
+
+    @property
+    def reductions(self) -> Mapping[str, str]:
+        """Each one that was used, with its reason."""
+        return dict(self._method.reductions)
+
+    @property
+    def exact(self) -> bool:
+        """Whether the program states the model exactly. If not, a solve may still find nothing lost."""
+        return self._method.is_exact
+
+    @property
+    def pyomo(self) -> Any:
+        """A ConcreteModel under the user's names. What is added to it takes part in the next solve."""
+        if self._written is None:
+            self._require_writable("`solve` needs no Pyomo model unless a Pyomo solver is named")
+            from drodsl.program.pyomo import write
+            from drodsl.program.pyomo.ranges import require_faithful
+
+            written = write(self.scaled, self.compiled.sense)
+            require_faithful(self.scaled, written.layout.flat, "the Pyomo model")
+            self._written = written
+            if self._last is not None:
+                self._show(self._last)
+        return self._written.model
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        """The program as a .lp, .mps, .nl or .cbf file, with the changes made to `pyomo`."""
+        from drodsl.program.files.export import export
+
+        self._require_writable("write the program for fewer samples")
+        edits = self._edits()
+        outcomes.require_sound(self.compiled, edits)
+        export(Path(path), self.scaled, self.compiled.sense, self.exact, self._written if edits else None)
+
+    def explain(self, format: str = "text") -> str:
+        """The model and its program as mathematics: as "text", "markdown" or a "latex" document."""
+        from drodsl.display.explain import explain
+
+        return explain(self._subject(), format)
+
+    def with_params(self, params: Mapping[str, object]) -> Problem:
+        """The same model and samples with these parameters changed. Nothing is parsed or read again.
+
+        If this problem has been solved, a solver that can will start from its answer.
+        """
+        if self._edits() is not None:
+            message = "the changes made to `problem.pyomo` cannot be carried over to other parameters"
+            raise error(
+                "edited", message, help="change the parameters first, then the new problem's Pyomo model"
+            )
+        return self._changed(params)
+
+    def solve(
+        self,
+        solver: str | None = None,
+        *,
+        time_limit: float | None = None,
+        options: Mapping[str, object] | None = None,
+        progress: Callable[[str], None] | None = None,
+    ) -> Result:
+        """With no `solver`, the quickest that can do the job, and others if its answer fails the check."""
+        started = time.monotonic()
+        self._show(None)
+        require_time_limit(time_limit)
+        if solver is not None:
+            registry.find(str(solver))
+        deadline = None if time_limit is None or time_limit == math.inf else started + time_limit
+        request = Request(solver, options or {}, deadline, progress or (lambda _: None), start=self._start)
+        outcome = None
+        try:
+            with clock.until(deadline):
+                result, outcome = self._method.solve(request, self._written)
+        finally:
+            self._show(outcome)
+        return replace(result, seconds=time.monotonic() - started, origin=(self.tree, self._instance))
+
+    def _changed(self, params: Mapping[str, object]) -> Problem:
+        compiled, last = self.compiled, self._last
+        start = last.candidate.point if last and last.candidate and last.decisions else None
+        params = self._params | {k: in_order_of(value, self._params.get(k)) for k, value in params.items()}
+        return Problem(
+            self.tree, self._instance.tables, params, compiled.mode.generic, compiled.gathered, start
+        )
+
+    def _subject(self) -> Subject:
+        from drodsl.display.explain import Subject
+
+        notes = ("This is the program of one batch of samples.",) * (self._method.unwritable is not None)
+        notes += ("The changes made to the Pyomo model are not shown.",) * (self._edits() is not None)
+        return Subject(
+            self._instance.model,
+            self.compiled,
+            self.reductions,
+            self.exact,
+            notes,
+            lambda params: self._changed(params)._subject(),
+        )
+
+    def _edits(self) -> Edits | None:
+        return None if self._written is None else self._written.edits()
+
+    def _require_writable(self, if_too_large: str) -> None:
+        if (refusal := self._method.unwritable) is not None:
+            raise refusal
+        if reason := too_large(self.program, pyomo=True):
+            raise error("limit", reason, help=if_too_large)
+
+    def _show(self, outcome: Outcome | None) -> None:
+        """Puts a solution into the Pyomo model, and leaves no other behind."""
+        self._last = outcome
+        if self._written is None:
+            return
+        if outcome is None or outcome.decisions is None:
+            self._written.clear()
+            return
+        candidate = outcome.candidate
+        if candidate and candidate.compiled is self.compiled and candidate.claim.values is not None:
+            self._written.load(candidate.claim.values)
+        self._written.load_decisions(outcome.decisions)
+
+
+def instance_of(tree: Tree, tables: Mapping[str, Samples], params: Mapping[str, object]) -> Instance:
+    return _instance(tree, *settled(tree, tables, params))
+
+
+def _instance(tree: Tree, tables: Mapping[str, Samples], params: Mapping[str, object]) -> Instance:
+    facts = {name: samples.facts for name, samples in tables.items()}
+    return Instance(check(tree, Signatures(), by_position(params), facts), tables)
+
+
+def require_time_limit(seconds: object) -> None:
+    if seconds is not None and not (isinstance(seconds, Real) and float(seconds) > 0):
+        raise error("argument", f"the time limit must be a positive number of seconds, not {seconds!r}")

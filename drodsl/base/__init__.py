@@ -1,0 +1,1 @@
+"""What every stage uses: diagnostics, limits, tolerances, files and entry points."""

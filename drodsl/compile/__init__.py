@@ -1,0 +1,1 @@
+"""A Model and its samples to a well-scaled Program."""

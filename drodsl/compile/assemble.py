@@ -1,0 +1,152 @@
+"""Puts the decisions, the constraints and the duals of the risks together."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from drodsl.ambiguity import kind_of
+from drodsl.ambiguity.kind import Dual, sample_mean
+from drodsl.base.diagnostics import error
+from drodsl.compile.chances import chance_levels, holds_chance
+from drodsl.compile.context import Context, Gathered, Mode, Relaxations
+from drodsl.compile.scope import Scope
+from drodsl.data.instance import Instance
+from drodsl.ir.expressions import Decision, Risk
+from drodsl.ir.model import Variable
+from drodsl.ir.rewrite import nodes, optimised
+from drodsl.program.affine import Affine
+from drodsl.program.conditioning import condition
+from drodsl.program.cones import Cone
+from drodsl.program.margins import share_margins
+from drodsl.program.program import Program, Role
+from drodsl.program.scaled import Scaled
+
+
+@dataclass(frozen=True, eq=False)
+class Compiled:
+    instance: Instance
+    mode: Mode
+    scaled: Scaled
+    decisions: Mapping[str, int]  # the family of variables of each, thresholds included
+    constraints: tuple[int, ...]  # the family of rows of each
+    duals: Mapping[Risk, Dual]
+    reductions: Mapping[str, str]
+    uses_tangents: bool
+    gathered: Gathered
+    relaxations: Relaxations
+
+    @property
+    def program(self) -> Program:
+        """What a solver is given."""
+        return self.scaled.program
+
+    @property
+    def sense(self) -> int:
+        """The program minimises this multiple of the model's objective."""
+        objective = self.instance.model.objective
+        return 1 if objective is None else objective.sense
+
+    @property
+    def is_only_a_bound(self) -> bool:
+        return any(dual.is_only_a_bound for dual in self.duals.values())
+
+    @property
+    def caveats(self) -> list[str]:
+        """Why the program may be only a bound."""
+        return list(dict.fromkeys(dual.caveat for dual in self.duals.values() if dual.is_only_a_bound))
+
+    def rescaled(self, scaled: Scaled) -> Compiled:
+        return replace(self, scaled=_with_margins(scaled, self.mode))
+
+
+def assemble(instance: Instance, mode: Mode, gathered: Gathered | None = None) -> Compiled:
+    model, duals = instance.model, {}
+
+    def lower_risk(context: Context, risk: Risk) -> Affine:
+        if risk.ambiguity is None:
+            return (risk.direction or 1) * sample_mean(context, risk)
+        duals[risk] = kind_of(risk.ambiguity.kind).dualise(context, risk)
+        return risk.direction * duals[risk].value
+
+    context = Context(instance, mode, lower_risk, {} if gathered is None else gathered)
+    risks = [node for node in nodes(optimised(model)) if isinstance(node, Risk)]
+    thresholds = {
+        term.threshold.name for risk in risks for term in risk.terms if isinstance(term.threshold, Decision)
+    }
+    variables = [
+        variable for variable in model.variables if not variable.hidden or variable.name in thresholds
+    ]
+    for variable in variables:
+        _declare(context, variable)
+    scope = Scope(context)
+    objective = (
+        model.objective.sense * scope.lower(model.objective.expression)
+        if model.objective
+        else Affine.constant(0)
+    )
+    context.chance_levels = chance_levels(model.constraints)
+    families = [0] * len(model.constraints)
+    # Chance constraints come last, since the others bound their big-M values.
+    for k, constraint in sorted(enumerate(model.constraints), key=lambda item: holds_chance(item[1])):
+        cone = Cone.ZERO if constraint.is_equality else Cone.NONNEGATIVE
+        families[k] = context.builder.constrain(
+            constraint.name, -scope.lower(constraint.excess), cone, origin=k
+        )
+    program = context.builder.build(objective)
+    _require_finite(program, instance)
+
+    with np.errstate(all="ignore"):  # sizes at the ends of a float's range overflow, and are refused
+        scaled = _with_margins(condition(program), mode)
+    _require_finite(scaled.program, instance)
+    if len(scaled.program.variables) > len(program.variables):
+        context.reductions["margins"] = (
+            "a product of decisions and data that several rows use is defined once"
+        )
+    decisions = {variable.name: k for k, variable in enumerate(variables)}
+    return Compiled(
+        instance,
+        mode,
+        scaled,
+        decisions,
+        tuple(families),
+        duals,
+        context.reductions,
+        context.uses_tangents,
+        context.gathered,
+        context.relaxations,
+    )
+
+
+def _declare(context: Context, variable: Variable) -> None:
+    shape = variable.dims
+    role = Role.AUXILIARY if variable.hidden else Role.DECISION
+    entries = context.decisions[variable.name] = context.builder.variables(
+        variable.name, shape, None, role, variable.integer
+    )
+    for sign, side, bound in ((1, "lower", variable.lower), (-1, "upper", variable.upper)):
+        if bound is not None:
+            ends = np.broadcast_to(bound, shape).ravel()
+            if (finite := np.flatnonzero(np.isfinite(ends))).size:
+                context.builder.bound(f"{variable.name}_{side}", sign * (entries.take(finite) - ends[finite]))
+
+
+def _require_finite(program: Program, instance: Instance) -> None:
+    for terms in (program.objective, *(rows.terms for rows in program.rows)):
+        if not math.isfinite(np.abs(terms.value).max(initial=0)):
+            raise error(
+                "overflow",
+                f"the numbers in {instance.model.source.name} multiply out to more than a float can hold",
+                help="state the model in smaller units",
+            )
+
+
+def _with_margins(scaled: Scaled, mode: Mode) -> Scaled:
+    if mode.generic:
+        return scaled
+    program = share_margins(scaled.program)
+    units = np.r_[scaled.units, np.ones(program.slot_count - scaled.units.size)]
+    return replace(scaled, program=program, units=units)

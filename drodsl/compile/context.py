@@ -1,0 +1,134 @@
+"""The state of one compilation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from drodsl.base.arrays import Floats, Ints, Matrix
+from drodsl.compile.levels import Level
+from drodsl.compile.sample_groups import SampleGroup, gather
+from drodsl.data.instance import Instance
+from drodsl.data.samples import Samples
+from drodsl.ir.expressions import Expr, Risk, Uses
+from drodsl.program.affine import Affine
+from drodsl.program.builder import Builder
+from drodsl.program.cones import Cone
+from drodsl.program.program import Role
+
+# Rows gathered from the tables, kept across compilations so that the data is copied once at most.
+Gathered: TypeAlias = dict[tuple[str, bytes], Matrix]
+
+
+@dataclass(frozen=True)
+class Mode:
+    generic: bool = False  # no reductions
+    without_supports: bool = False  # leave out each support that only narrows a set of distributions
+    # In a generic program a smooth loss is its tangents, taken at these decisions and shifted this far.
+    tangents: tuple[tuple[Mapping[str, Floats], float], ...] = ()
+    # A chance constraint is first relaxed. These tighten it, where that answer could not be made to meet it.
+    reach: float = 1e3  # in ordinary distances between samples: one that lies farther is drawn in to there
+    exact_weights: bool = False  # weights are added digit by digit, so that a solver sees the smallest
+    clearance: float = 0.0  # how far a margin that must be negative stays from 0, as a share of its terms
+
+
+@dataclass
+class Relaxations:
+    """What the chance constraints of a program leave out."""
+
+    drawn_in: list[Affine] = field(default_factory=list)  # each is negative where far samples may matter
+    has_rounded_weights: bool = False
+    needs_clearance: bool = False
+
+
+@dataclass(frozen=True)
+class Place:
+    """Adds variables and rows to one block, or to the shared part: a Graph for the atoms."""
+
+    builder: Builder
+    block: int | None
+    name: str
+    role: Role = Role.AUXILIARY
+
+    def variables(self, name: str, size: int) -> Affine:
+        return self.builder.variables(name, size if size > 1 else (), self.block, self.role)
+
+    def nonnegative(self, name: str, size: int = 1) -> Affine:
+        variables = self.variables(name, size)
+        self.builder.bound(f"{name}_sign", variables, self.block)
+        return variables
+
+    def constrain(
+        self, terms: Affine, cone: Cone = Cone.NONNEGATIVE, dimension: int = 1, exponent: float = 0.0
+    ) -> int:
+        return self.builder.constrain(self.name, terms, cone, dimension, self.block, exponent=exponent)
+
+
+@dataclass(eq=False)
+class Context:
+    instance: Instance
+    mode: Mode
+    lower_risk: Callable[[Context, Risk], Affine]
+    gathered: Gathered = field(default_factory=dict)
+    builder: Builder = field(default_factory=Builder)
+    shared: dict[Expr, Affine] = field(default_factory=dict)  # what has been lowered and uses no sample
+    decisions: dict[str, Affine] = field(default_factory=dict)
+    epigraphs: dict[object, Affine] = field(default_factory=dict)
+    reductions: dict[str, str] = field(default_factory=dict)  # each one used, with its reason
+    # One for each table under a bare support, so that the rows of a robust constraint are lowered once.
+    point_scopes: dict[str, Any] = field(default_factory=dict)
+    uses_tangents: bool = False
+    chance_levels: Mapping[Risk, Level] = field(default_factory=dict)  # each probability's upper bound
+    relaxations: Relaxations = field(default_factory=Relaxations)
+
+    def groups(
+        self, table: str, loss: Expr, partition: Ints | None = None, weights: Floats | None = None
+    ) -> list[SampleGroup]:
+        """New blocks for the samples that have weight: one for each class if the loss sees the label."""
+        samples = self.instance.samples(table)
+        samples = samples if weights is None else replace(samples, weights=weights)
+        has_label = samples.label is not None and Uses.LABEL in loss.uses
+        labels = (
+            samples.label.codes if samples.label and has_label else np.zeros(samples.count, dtype=np.intp)
+        )
+        keys = np.where(
+            samples.weights > 0, labels if partition is None else partition * (labels.max() + 1) + labels, -1
+        )
+        groups = []
+        for key in np.flatnonzero(np.bincount(keys[keys >= 0])):
+            rows = np.flatnonzero(keys == key)
+            if (name := (table, rows.tobytes())) not in self.gathered:
+                self.gathered[name] = gather(samples.random, rows)
+            groups.append(self._group(samples, rows, int(labels[rows[0]]), self.gathered[name]))
+        return groups
+
+    def origin(self, table: str) -> SampleGroup:
+        """For a set that starts from no sample: one point at the origin, in no block."""
+        samples = self.instance.samples(table)
+        return SampleGroup(samples, np.zeros(1, dtype=np.intp), 0, np.zeros((1, samples.random.shape[1])), -1)
+
+    def _group(self, samples: Samples, rows: Ints, label: int, random: Matrix) -> SampleGroup:
+        block = self.builder.block(lambda: group.finish())
+        group: SampleGroup = SampleGroup(samples, rows, label, random, block)
+        return group
+
+    def place(self, name: str, group: SampleGroup | None = None, role: Role = Role.AUXILIARY) -> Place:
+        return Place(self.builder, None if group is None else group.block, name, role)
+
+    def varies(self, terms: Affine) -> bool:
+        """Whether an expression lowered for a group differs from sample to sample."""
+        return bool(terms.feature.any() or self.builder.is_per_sample(terms.slot).any())
+
+    def mean(self, terms: Affine, group: SampleGroup) -> Affine:
+        """The weighted sum over a group, as a shared expression."""
+        own = self.builder.is_per_sample(terms.slot)
+        if (own & (terms.feature > 0)).any():
+            place = self.place("summand_definition", group)
+            summand = place.variables("summand", terms.size)
+            place.constrain(terms - summand, Cone.ZERO)
+            return summand
+        weighted = terms.value * np.where(own, 1, group.means(terms.feature))
+        return Affine(terms.size, terms.row, terms.slot, np.zeros_like(terms.row), weighted).merged()

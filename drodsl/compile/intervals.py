@@ -1,0 +1,108 @@
+"""How large an event's margin can be at each sample, given what bounds the decisions."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+
+from drodsl.base.arrays import Floats
+from drodsl.base.diagnostics import DroError, error
+from drodsl.compile.context import Context
+from drodsl.compile.scope import Scope
+from drodsl.ir import expressions as ex
+from drodsl.ir.atoms import Trend
+from drodsl.ir.evaluate import Evaluator, Outcomes
+from drodsl.ir.rewrite import nodes
+from drodsl.program.ranges import slot_ranges
+
+_OPEN = 1e100  # stands for an infinite bound, so that zero times it is zero
+Interval = tuple[Floats, Floats]
+
+
+class Limits:
+    """From the declarations, and from the constraints that have been lowered so far."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+
+    @cached_property
+    def slots(self) -> Interval:
+        builder = self.context.builder
+        self.context.reductions["big-M"] = (
+            "a sample's binary switches its row off by as much as the bounds require"
+        )
+        return slot_ranges(builder.rows, builder.is_per_sample(np.arange(builder.slot_count)))
+
+    @cached_property
+    def decisions(self) -> dict[str, Interval]:
+        lower, upper = np.clip(self.slots, -_OPEN, _OPEN)
+        return {
+            name: (lower[entries.slot], upper[entries.slot])
+            for name, entries in self.context.decisions.items()
+        }
+
+    def of(self, scope: Scope, node: ex.Expr, decisions: Mapping[str, Interval] | None = None) -> Interval:
+        """One row for each entry and one column for each sample of the scope."""
+        assert scope.group is not None
+        with np.errstate(all="ignore"):
+            low, high = _interval(node, decisions or self.decisions, Evaluator(outcomes=scope.outcomes))
+        ends = np.where(low > -np.sqrt(_OPEN), low, -np.inf), np.where(high < np.sqrt(_OPEN), high, np.inf)
+        low, high = (end.reshape(-1, end.shape[-1]) + np.zeros(scope.group.rows.size) for end in ends)
+        return low, high
+
+    def lowest(self, node: ex.Expr, outcomes: Outcomes) -> Floats:
+        """Where nothing bounds it, a very negative number."""
+        with np.errstate(all="ignore"):
+            return _interval(node, self.decisions, Evaluator(outcomes=outcomes))[0]
+
+    def missing(self, scope: Scope, node: ex.Expr, both_sides: bool = False) -> DroError:
+        """Names each open side of a decision that alone leaves the margin unbounded."""
+        used = {leaf.name for leaf in nodes([node]) if isinstance(leaf, ex.Decision)}
+        closed = {
+            name: (np.clip(low, -1, 1), np.clip(high, -1, 1)) for name, (low, high) in self.decisions.items()
+        }
+        needs = []
+        for name in sorted(used):
+            for side, bound in enumerate(("a lower", "an upper")):
+                ends = [*closed[name]]
+                ends[side] = self.decisions[name][side]
+                low, high = self.of(scope, node, {**closed, name: (ends[0], ends[1])})
+                if np.isinf(high).any() or (both_sides and np.isinf(low).any()):
+                    needs.append(f"`{name}` needs {bound} bound")
+        return error(
+            "unbounded-event",
+            "a chance constraint must know how far its event can go, so "
+            + (" and ".join(needs) or "bound it"),
+            node.span,
+            "nothing limits this",
+            "add them to the declaration, as in `var w[3] >= -10 <= 10`; tight bounds solve faster",
+        )
+
+
+def _interval(node: ex.Expr, decisions: Mapping[str, Interval], evaluate: Evaluator) -> Interval:
+    if ex.Uses.DECISION not in node.uses:
+        return evaluate(node), evaluate(node)
+    if isinstance(node, ex.Decision):
+        return decisions[node.name][0].reshape(*node.dims, 1), decisions[node.name][1].reshape(*node.dims, 1)
+    if isinstance(node, ex.Risk):
+        return np.full((*node.dims, 1), -_OPEN), np.full((*node.dims, 1), _OPEN)
+    args = [_interval(arg, decisions, evaluate) for arg in node.args]
+
+    def at(*values: Floats) -> Floats:
+        return Evaluator(known=dict(zip(node.args, values, strict=True)))(node)
+
+    if isinstance(node, ex.Multiply | ex.MatMul):  # one factor is data
+        order = 1 if ex.Uses.DECISION in node.args[0].uses else -1
+        (low, high), (factor, _) = args[::order]
+        plus, minus = np.maximum(factor, 0), np.minimum(factor, 0)
+        pairs = ((low, plus), (high, minus), (high, plus), (low, minus))
+        parts = [at(*pair[::order]) for pair in pairs]
+        return parts[0] + parts[1], parts[2] + parts[3]
+    if isinstance(node, ex.Apply):
+        low, high = args[0]
+        if node.atom.trend is Trend.WITH_SIZE:
+            low, high = np.abs(np.clip(0, low, high)), np.maximum(-low, high)
+        return np.nan_to_num(at(low), nan=-_OPEN, neginf=-_OPEN), np.nan_to_num(
+            at(high), nan=_OPEN, posinf=_OPEN
+        )
+    return at(*(low for low, _ in args)), at(*(high for _, high in args))

@@ -1,0 +1,83 @@
+"""Rows that bound a slope in the dual of the transport norm."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from drodsl.base.arrays import Floats, Ints
+from drodsl.compile.context import Place
+from drodsl.compile.scope import FIRST_KINK
+from drodsl.ir.atoms import NORM, norm_epigraph
+from drodsl.ir.sets import Norm
+from drodsl.program.affine import Affine
+from drodsl.program.cones import Cone
+
+
+def length(norm: Norm, moves: Floats) -> Floats:
+    """Of each row."""
+    if norm.factor is not None:
+        moves = moves * norm.factor if norm.factor.ndim == 1 else moves @ norm.factor.T
+    return NORM.value(moves.T, norm.order)
+
+
+def unit_lengths(norm: Norm, width: int) -> Floats:
+    """The price of moving each coordinate by 1."""
+    if norm.factor is None:
+        return np.ones(width)
+    return norm.factor if norm.factor.ndim == 1 else NORM.value(norm.factor, norm.order)
+
+
+def is_separable(norm: Norm) -> bool:
+    return norm.order == 1 and (norm.factor is None or norm.factor.ndim == 1)
+
+
+@dataclass(eq=False)
+class SlopeBound:
+    """|slope|_* <= limit. It notes how the slope enters its rows, whose multipliers are then a move.
+
+    The dual of u -> |A u| is v -> min {|h|_* : A' h = v}.
+    """
+
+    place: Place
+    slope: Affine
+    split: Affine | None = None  # the variables h, where A' has no inverse
+    _traces: list[tuple[int, Affine]] = field(default_factory=list)
+
+    def impose(self, norm: Norm, limit: Affine, coordinates: Ints) -> SlopeBound:
+        """The slope must be zero outside `coordinates`."""
+        marks = Affine.of_slots(FIRST_KINK + np.arange(self.slope.size))
+        if norm.factor is None or norm.factor.ndim == 1:
+            image = (marks * (1 / unit_lengths(norm, marks.size))).take(coordinates)
+        elif norm.factor.shape[0] == norm.factor.shape[1]:
+            image = marks.premultiplied(np.linalg.inv(norm.factor.T).astype(float))
+        else:
+            image = self.split = self.place.variables("slope_split", len(norm.factor))
+            self.constrain(image.premultiplied(norm.factor.T) - marks, Cone.ZERO)
+        norm_epigraph(self, limit, image, norm.dual_order)
+        return self
+
+    def variables(self, name: str, size: int) -> Affine:
+        return self.place.variables(name, size)
+
+    def constrain(
+        self, terms: Affine, cone: Cone = Cone.NONNEGATIVE, dimension: int = 1, exponent: float = 0.0
+    ) -> None:
+        marked = terms.slot >= FIRST_KINK
+        trace = terms.where(marked)
+        filled = (self.slope.take(trace.slot - FIRST_KINK) * trace.value).scatter(trace.row, terms.size)
+        family = self.place.constrain(terms.where(~marked) + filled, cone, dimension, exponent)
+        self._traces.append((family, trace))
+
+    def displacement(self, multipliers: Sequence[Floats]) -> Floats:
+        """Mass times move, the Lagrangian's gradient in the slope: one row, or one for each sample."""
+        from scipy import sparse
+
+        total = np.zeros((1, self.slope.size))
+        for family, trace in self._traces:
+            entries = (trace.value, (trace.slot - FIRST_KINK, trace.row))
+            gradient = sparse.csr_array(entries, (self.slope.size, trace.size))
+            total = total - (gradient @ np.atleast_2d(multipliers[family]).T).T
+        return total

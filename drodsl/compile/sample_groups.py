@@ -1,0 +1,119 @@
+"""Groups of samples that share a template of rows, and the columns derived for them."""
+
+from functools import cached_property
+
+import numpy as np
+
+from drodsl.base.arrays import Floats, Ints, Matrix, dense
+from drodsl.data.samples import Samples
+from drodsl.program.affine import Affine
+from drodsl.program.program import Block
+
+_ROWS_AT_ONCE = 2048  # gathering rows of a column-major array is quick only while they stay in cache
+
+
+def gather(matrix: Matrix, rows: Ints) -> Matrix:
+    """Those rows, ascending; the matrix itself if that is all of them."""
+    if rows.size == matrix.shape[0]:
+        return matrix
+    if not isinstance(matrix, np.ndarray):
+        return matrix[rows]
+    result = np.empty((rows.size, matrix.shape[1]))
+    for start in range(0, rows.size, _ROWS_AT_ONCE):
+        result[start : start + _ROWS_AT_ONCE] = matrix[rows[start : start + _ROWS_AT_ONCE]]
+    return result
+
+
+class SampleGroup:
+    """Feature k + 1 is random value k. Each later feature is a fixed column, or one times a random value."""
+
+    def __init__(self, samples: Samples, rows: Ints, label: int, random: Matrix, block: int) -> None:
+        self.samples, self.rows, self.label, self.random, self.block = samples, rows, label, random, block
+        self.width = int(random.shape[1])
+        self.reach = np.zeros(self.width)
+        self._columns: list[Floats] = []
+        self._origins: list[tuple[int, int]] = []  # (random feature or 0, fixed feature) of each column
+        self._known: dict[bytes | tuple[int, int], int] = {}
+
+    @cached_property
+    def weights(self) -> Floats:
+        return self.samples.weights[self.rows]
+
+    def fixed(self, values: Floats) -> Affine:
+        """Values that the adversary leaves alone, with the samples along the last axis."""
+        entries = values.reshape(-1, values.shape[-1])
+        varies = (entries != entries[:, :1]).any(axis=1)
+        features = np.zeros(len(entries), dtype=np.intp)
+        features[varies] = [self._fixed_feature(column) for column in entries[varies]]
+        return Affine.of_features(features) * np.where(varies, 1, entries[:, 0])
+
+    def multiplied(self, left: Ints, right: Ints) -> Ints:
+        result = left + right
+        both = np.flatnonzero((left > 0) & (right > 0))
+        if both.size:
+            pairs, position = np.unique(np.c_[left[both], right[both]], axis=0, return_inverse=True)
+            result[both] = np.array([self._product(*pair) for pair in pairs.tolist()])[position]
+        return result
+
+    def split(self, features: Ints) -> tuple[Ints, Ints]:
+        """Each feature as a random feature times a fixed one, either of which may be 0."""
+        random, fixed = np.array([(0, 0), *self._origins])[np.maximum(features - self.width, 0)].T
+        return np.where(features <= self.width, features, random), fixed
+
+    def slope(self, piece: Affine) -> Affine:
+        """The gradient in the random values of one entry."""
+        random, fixed = self.split(piece.feature)
+        return Affine(self.width, random - 1, piece.slot, fixed, piece.value).where(random > 0).merged()
+
+    def values(self, terms: Affine) -> Floats:
+        """Of an expression without variables: one row for each entry, and one column for each sample."""
+        table = np.zeros((terms.size, 1 + self.width + len(self._columns)))
+        np.add.at(table, (terms.row, terms.feature), terms.value)
+        constants, of_random, of_derived = np.split(table, [1, 1 + self.width], axis=1)
+        derived = of_derived @ np.reshape(self._columns, (len(self._columns), self.rows.size))
+        result: Floats = constants + np.asarray(self.random @ of_random.T).T + derived
+        return result
+
+    def means(self, features: Ints) -> Floats:
+        """The weighted sum of each feature."""
+        random = self.weights @ self.random if features.any() else np.zeros(self.width)
+        sums: Floats = np.r_[self.weights.sum(), random, [self.weights @ c for c in self._columns]]
+        return sums[features]
+
+    def finish(self) -> Block:
+        data = self.random
+        if self._columns and isinstance(data, np.ndarray):
+            data = np.column_stack([data, *self._columns])
+        elif self._columns:
+            from scipy import sparse
+
+            parts = [sparse.csr_array(part) for part in (data, np.column_stack(self._columns))]
+            data = sparse.csr_array(sparse.hstack(parts))
+        reach = [self.reach[r - 1] * np.abs(self._column(f)).mean() if r else 0 for r, f in self._origins]
+        return Block(data, self.weights, self.rows, np.r_[self.reach, reach])
+
+    def _column(self, feature: int) -> Floats:
+        if feature > self.width:
+            return self._columns[feature - self.width - 1]
+        return dense(self.random[:, [feature - 1]]).ravel()
+
+    def _fixed_feature(self, column: Floats) -> int:
+        if (key := column.tobytes()) not in self._known:
+            self._known[key] = self._add(column, 0, self.width + len(self._columns) + 1)
+        return self._known[key]
+
+    def _product(self, left: int, right: int) -> int:
+        (random, other), fixed = (sorted(part.tolist())[::-1] for part in self.split(np.array([left, right])))
+        if other or not random:  # two random values meet only where nothing moves them
+            return self._fixed_feature(self._column(left) * self._column(right))
+        factor = self._product(*fixed) if all(fixed) else fixed[0]
+        if (random, factor) not in self._known:
+            self._known[random, factor] = self._add(
+                self._column(random) * self._column(factor), random, factor
+            )
+        return self._known[random, factor]
+
+    def _add(self, column: Floats, random: int, fixed: int) -> int:
+        self._columns.append(column)
+        self._origins.append((random, fixed))
+        return self.width + len(self._columns)

@@ -1,0 +1,203 @@
+"""Expressions to bi-affine form.
+
+An atom becomes an epigraph variable. One that the adversary's moves reach cannot: it stays a
+`Kink`, under a slot beyond the program's own, for the ambiguity set to take apart.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from drodsl.base.arrays import Bools, Floats, Ints
+from drodsl.base.diagnostics import error
+from drodsl.compile.context import Context
+from drodsl.compile.sample_groups import SampleGroup
+from drodsl.data.distribution import outcomes_of
+from drodsl.ir import expressions as ex
+from drodsl.ir.atoms import SOFTPLUS
+from drodsl.ir.evaluate import Evaluator, Outcomes
+from drodsl.program.affine import Affine
+from drodsl.program.cones import Cone
+
+FIRST_KINK = 1 << 40
+
+
+@dataclass(frozen=True, eq=False)
+class Kink:
+    """One entry of a convex atom: the largest entry of `argument`, or a function of it."""
+
+    node: ex.Extreme | ex.Apply
+    entry: int
+    argument: Affine
+
+    @property
+    def is_smooth(self) -> bool:
+        return isinstance(self.node, ex.Apply) and not self.node.atom.is_piecewise
+
+
+class Scope:
+    """Lowers for the samples of one group, as if they had `label`; or, without one, for no sample."""
+
+    def __init__(
+        self,
+        context: Context,
+        group: SampleGroup | None = None,
+        label: int | None = None,
+        moves: bool = False,
+    ) -> None:
+        self.context, self.group, self.moves = context, group, moves
+        self.label = label if label is not None or group is None else group.label
+        self.kinks: list[Kink] = []
+        self._kink_starts: dict[object, int] = {}
+        self._known: dict[ex.Expr, Affine] = {}
+
+    @cached_property
+    def outcomes(self) -> Outcomes:
+        assert self.group is not None
+        given = outcomes_of(self.group.samples).given[self.group.rows]
+        return Outcomes(self.group.random, given, np.array([self.label]))
+
+    def lower(self, node: ex.Expr) -> Affine:
+        """The entries of `node`, flattened: from above if it is convex, and from below if concave."""
+        is_shared = not node.uses & ex.Uses.SAMPLE
+        known = self.context.shared if is_shared and self.group is None else self._known
+        if node not in known:
+            known[node] = self._shared(node) if is_shared and self.group else self._lower(node)
+        return known[node]
+
+    def product(self, left: Affine, right: Affine) -> Affine:
+        """Entrywise."""
+        own, other = right.terms_of(left.row)
+        return self._paired(left.where(own), right.where(other), left.row[own], left.size)
+
+    def spliced(self, terms: Affine, replaced: Bools, entries: Ints, values: Affine) -> Affine:
+        """With the slots of the terms `replaced` standing for those `entries` of `values`."""
+        factors = terms.where(replaced)
+        factors = replace(
+            factors, size=entries.size, row=np.arange(entries.size), slot=np.zeros_like(entries)
+        )
+        products = self.product(factors, values.take(entries))
+        return terms.where(~replaced) + products.scatter(terms.row[replaced], terms.size)
+
+    def epigraph(self, node: ex.Extreme | ex.Apply, argument: Affine, size: int) -> Affine:
+        """Variables that lie above the convex form of the atom."""
+        group = self.group if self.context.varies(argument) else None
+        known, key = self.context.epigraphs, (group, _rule(node), size)
+        if (*key, argument.key()) in known:
+            return known[*key, argument.key()]
+        if _rule(node) == (SOFTPLUS, 0.0) and (*key, (-argument).key()) in known:
+            return known[*key, (-argument).key()] + argument  # softplus(u) = softplus(-u) + u
+        name = node.atom.name if isinstance(node, ex.Apply) else "max"
+        place = self.context.place(f"{name}_epigraph", group)
+        above = known[*key, argument.key()] = place.variables(name, size)
+        if isinstance(node, ex.Extreme):
+            place.constrain(above.take(np.arange(argument.size) % size) - argument)
+        else:
+            assert node.atom.epigraph is not None
+            node.atom.epigraph(place, above, argument, node.parameter)
+        return above
+
+    def _shared(self, node: ex.Expr) -> Affine:
+        terms = Scope(self.context).lower(node)
+        if self.context.varies(terms):
+            # Within a block a per-sample slot no longer stands for its mean, so the mean gets a name.
+            place = self.context.place("mean_definition")
+            self.context.shared[node] = place.variables("mean", terms.size)
+            place.constrain(terms - self.context.shared[node], Cone.ZERO)
+        return self.context.shared[node]
+
+    def _lower(self, node: ex.Expr) -> Affine:
+        if isinstance(node, ex.Constant):
+            return Affine.constant(np.asarray(node.value))
+        if self._is_data(node):
+            assert self.group is not None
+            return self.group.fixed(self._finite_values(node))
+        size = math.prod(node.dims)
+        match node:
+            case ex.Decision():
+                return self.context.decisions[node.name]
+            case ex.Random():
+                return Affine.of_features(1 + node.start + np.arange(size))
+            case ex.Risk():
+                return self.context.lower_risk(self.context, node)
+            case ex.Add():
+                return Affine.total([self._broadcast(arg, node.dims) for arg in node.args])
+            case ex.Multiply():
+                return self.product(*(self._broadcast(arg, node.dims) for arg in node.args))
+            case ex.MatMul():
+                return self._matmul(node.args[0], node.args[1], size)
+            case ex.Take():
+                return self.lower(node.args[0]).take(np.asarray(node.index))
+            case ex.Stack():
+                return Affine.stack([self._broadcast(arg, node.dims[1:]) for arg in node.args])
+            case ex.Sum():
+                addends = self.lower(node.args[0])
+                return addends.scatter(np.arange(addends.size) % size, size)
+            case ex.Extreme():
+                return node.sign * self._atom(node, node.sign * self.lower(node.args[0]), size)
+            case ex.Apply():
+                return node.atom.curvature * self._atom(node, self.lower(node.args[0]), size)
+        raise AssertionError(node)
+
+    def _is_data(self, node: ex.Expr) -> bool:
+        """Whether the node becomes a column of its own. What is affine in the random values does not."""
+        if node.uses & (ex.Uses.DECISION | ex.Uses.RISK):
+            return False
+        if ex.Uses.RANDOM not in node.uses:
+            return True
+        is_product = isinstance(node, ex.Multiply | ex.MatMul) and all(
+            ex.Uses.RANDOM in a.uses for a in node.args
+        )
+        return not self.moves and (is_product or isinstance(node, ex.Apply | ex.Extreme | ex.Verdict))
+
+    def _finite_values(self, node: ex.Expr) -> Floats:
+        assert self.group is not None
+        values = Evaluator(outcomes=self.outcomes)(node)
+        bad = np.flatnonzero(~np.isfinite(values.reshape(-1, values.shape[-1])).all(axis=0))
+        if bad.size:
+            raise error(
+                "data",
+                f"this has no finite value at {self.group.samples.place(self.group.rows[bad[0]])}",
+                node.span,
+                help="look there for a division by zero, or the root or logarithm of a negative number",
+            )
+        return values
+
+    def _broadcast(self, node: ex.Expr, shape: tuple[int, ...]) -> Affine:
+        terms = self.lower(node)
+        if node.dims == shape:
+            return terms
+        return terms.take(np.broadcast_to(np.arange(terms.size).reshape(node.dims), shape))
+
+    def _matmul(self, left_node: ex.Expr, right_node: ex.Expr, size: int) -> Affine:
+        left, right = self.lower(left_node), self.lower(right_node)
+        inner = right_node.dims[0]
+        columns = right.size // inner
+        own, other = replace(right, size=inner, row=right.row // columns).terms_of(left.row % inner)
+        rows = left.row[own] // inner * columns + right.row[other] % columns
+        return self._paired(left.where(own), right.where(other), rows, size)
+
+    def _paired(self, left: Affine, right: Affine, rows: Ints, size: int) -> Affine:
+        """Term by term. The checker has made sure that no two variables meet."""
+        assert not np.logical_and(left.slot, right.slot).any()
+        multiply = np.add if self.group is None else self.group.multiplied
+        features = multiply(left.feature, right.feature)
+        return Affine(size, rows, left.slot + right.slot, features, left.value * right.value).merged()
+
+    def _atom(self, node: ex.Extreme | ex.Apply, argument: Affine, size: int) -> Affine:
+        if not (self.moves and ex.Uses.RANDOM in node.uses):
+            return self.epigraph(node, argument, size)
+        if (key := (_rule(node), size, argument.key())) not in self._kink_starts:
+            self._kink_starts[key] = FIRST_KINK + len(self.kinks)
+            entries = np.arange(argument.size).reshape(-1, size)
+            self.kinks += [Kink(node, k, argument.take(entries[:, k])) for k in range(size)]
+        return Affine.of_slots(self._kink_starts[key] + np.arange(size))
+
+
+def _rule(node: ex.Extreme | ex.Apply) -> object:
+    """Equal for atoms whose convex forms are the same function."""
+    return (node.atom, node.parameter) if isinstance(node, ex.Apply) else "max"

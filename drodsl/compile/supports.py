@@ -1,0 +1,163 @@
+"""A support as {x : d - C x in K}: the multipliers that dualise it, and its geometry."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from drodsl.base.arrays import Bools, Floats, Ints
+from drodsl.base.tolerances import EPSILON
+from drodsl.compile.context import Context, Place
+from drodsl.compile.scope import Scope
+from drodsl.ir.atoms import NORM, norm_epigraph
+from drodsl.ir.sets import Norm, Region, Support
+from drodsl.program.affine import Affine
+from drodsl.program.cones import Cone
+
+_BISECTIONS = 50
+_FAR = 1e12  # steps; room beyond this counts as unlimited
+
+
+@dataclass(frozen=True, eq=False)
+class ConicSupport:
+    width: int
+    slack: Affine  # d - C x, where feature k + 1 is x_k
+    factors: tuple[tuple[Region, Ints, float], ...]  # K, as each factor's cone, rows and order
+
+    @staticmethod
+    def lower(context: Context, support: Support) -> ConicSupport:
+        instance, scope = context.instance, Scope(context, moves=True)
+        slacks = [scope.lower(m.slack) + instance.allowances.get(m, 0.0) for m in support.members]
+        starts = np.cumsum([0, *(slack.size for slack in slacks)])
+        factors = [
+            (m.region, np.arange(starts[k], starts[k + 1]), m.order) for k, m in enumerate(support.members)
+        ]
+        width = instance.samples(support.table).random.shape[1]
+        return ConicSupport(width, Affine.stack([Affine.constant([]), *slacks]), tuple(factors))
+
+    @staticmethod
+    def of_box(lower: Floats, upper: Floats, coordinates: Ints) -> ConicSupport:
+        """The finite sides of those coordinates."""
+        below, above = (coordinates[np.isfinite(side[coordinates])] for side in (lower, upper))
+        slack = Affine.stack(
+            [Affine.of_features(below + 1) - lower[below], upper[above] - Affine.of_features(above + 1)]
+        )
+        return ConicSupport(lower.size, slack, ((Region.NONNEGATIVE, np.arange(slack.size), 0.0),))
+
+    def rows_in(self, *regions: Region) -> Ints:
+        return np.concatenate(
+            [np.zeros(0, np.intp), *(rows for kind, rows, _ in self.factors if kind in regions)]
+        )
+
+    @cached_property
+    def offset(self) -> Floats:
+        """d."""
+        constants = self.slack.where(self.slack.feature == 0)
+        return np.bincount(constants.row, constants.value, constants.size).astype(float)
+
+    @cached_property
+    def rates(self) -> Affine:
+        """-C x."""
+        return self.slack.where(self.slack.feature > 0)
+
+    @cached_property
+    def box(self) -> tuple[Floats, Floats] | None:
+        """The lower and upper ends, if each row bounds one coordinate."""
+        terms, linear = self.rates, self.rows_in(Region.NONNEGATIVE, Region.ZERO)
+        if linear.size < terms.size or np.unique(terms.row).size < terms.row.size:
+            return None
+        ends, fixed = -self.offset[terms.row] / terms.value, np.isin(terms.row, self.rows_in(Region.ZERO))
+        lower, upper = np.full(self.width, -np.inf), np.full(self.width, np.inf)
+        for side, keep, tighten in (
+            (lower, terms.value > 0, np.maximum),
+            (upper, terms.value < 0, np.minimum),
+        ):
+            tighten.at(side, terms.feature[keep | fixed] - 1, ends[keep | fixed])
+        return lower, upper
+
+    def multipliers(self, place: Place) -> Affine:
+        """New variables g in the dual cone of K."""
+        g = place.variables("support_multiplier", self.slack.size)
+        place = replace(place, name="support_dual_cone")
+        if (signed := self.rows_in(Region.NONNEGATIVE)).size:
+            place.builder.bound("support_multiplier_sign", g.take(signed), place.block)
+        for region, rows, order in self.factors:
+            if region is Region.BALL:
+                norm_epigraph(place, g.take(rows[:1]), g.take(rows[1:]), Norm("", order).dual_order)
+            elif region is Region.EXPONENTIAL:
+                in_dual_exponential(place, g.take(rows))
+        return g
+
+    def pull(self, g: Affine) -> Affine:
+        """C' g."""
+        return (g.take(self.rates.row) * -self.rates.value).scatter(self.rates.feature - 1, self.width)
+
+    def premium(self, g: Affine) -> Affine:
+        """g . (d - C x) at a sample, where an equation has no slack."""
+        terms = self.slack.where(~np.isin(self.slack.row, self.rows_in(Region.ZERO)))
+        return replace(terms, slot=g.slot[terms.row]).sum()
+
+    def normals(self, rows: Ints) -> Floats:
+        """Those rows of -C."""
+        terms, matrix = self.rates.take(rows), np.zeros((rows.size, self.width))
+        np.add.at(matrix, (terms.row, terms.feature - 1), terms.value)
+        return matrix
+
+    def change(self, moves: Floats) -> Floats:
+        """-C move, for each row of `moves`."""
+        from scipy import sparse
+
+        terms = self.rates
+        matrix = sparse.csr_array((terms.value, (terms.row, terms.feature - 1)), (terms.size, self.width))
+        return np.asarray(matrix @ moves.T).T
+
+    def slack_at(self, point: Floats) -> Floats:
+        """d - C point, with 0 where the point meets a row to round-off."""
+        terms = self.slack
+        parts = terms.value * np.r_[1.0, point][terms.feature]
+        slack, sizes = (np.bincount(terms.row, part, terms.size) for part in (parts, np.abs(parts)))
+        return np.where(np.abs(slack) > 4 * EPSILON * sizes, slack, 0)
+
+    def room(self, points: Floats, directions: Floats, tolerance: Floats) -> Floats:
+        """The largest t that keeps point + t direction inside, give or take `tolerance` in each row."""
+        slack, rate = self.offset + self.change(points), self.change(np.atleast_2d(directions))
+        equations = self.rows_in(Region.ZERO)
+        slack[:, equations], rate[:, equations] = 0, -np.abs(rate[:, equations])
+        linear = self.rows_in(Region.NONNEGATIVE, Region.ZERO)
+        spare, fall = np.broadcast_arrays(
+            np.maximum(slack[:, linear], 0) + tolerance[linear], -rate[:, linear]
+        )
+        room: Floats = np.divide(spare, fall, out=np.full(spare.shape, np.inf), where=fall > 0).min(
+            axis=1, initial=np.inf
+        )
+        for region, rows, order in self.factors:
+            if region in (Region.BALL, Region.EXPONENTIAL):
+                start = slack[:, rows].T
+                start[0 if region is Region.BALL else 2] += tolerance[rows].max()
+                room = np.minimum(room, _curved_room(region, order, start, rate[:, rows].T))
+        return room
+
+
+def in_dual_exponential(place: Place, triples: Affine) -> None:
+    """(u, v, w) is in the dual of the exponential cone when (u - v, -u, w) is in the cone."""
+    u, v, w = (triples.take(np.arange(k, triples.size, 3)) for k in range(3))
+    place.constrain(Affine.interleave([u - v, -u, w]), Cone.EXPONENTIAL, 3)
+
+
+def _curved_room(region: Region, order: float, start: Floats, rate: Floats) -> Floats:
+    def inside(steps: Floats) -> Bools:
+        slack = start + steps * rate
+        with np.errstate(all="ignore"):
+            if region is Region.BALL:
+                return np.asarray(NORM.value(slack[1:], order) <= slack[0])
+            return np.asarray((slack[1] > 0) & (slack[1] * np.exp(slack[0] / slack[1]) <= slack[2]))
+
+    low, high = np.full(start.shape[1], -np.log(_FAR)), np.full(start.shape[1], np.log(_FAR))
+    unlimited = inside(np.exp(high))
+    for _ in range(_BISECTIONS):
+        middle = (low + high) / 2
+        fits = inside(np.exp(middle))
+        low, high = np.where(fits, middle, low), np.where(fits, high, middle)
+    return np.where(unlimited, np.inf, np.where(inside(np.exp(low)), np.exp(low), 0))

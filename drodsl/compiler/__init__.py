@@ -1,1 +1,0 @@
-"""A model and its samples to a well-scaled program."""

@@ -1,0 +1,278 @@
+"""The checked model as formulas."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from drodsl.base.arrays import Floats, Ints
+from drodsl.base.diagnostics import Span
+from drodsl.display.explain.constants import Constants, Table, listed, paired, same, size_in_words
+from drodsl.display.explain.tree import (
+    Kind,
+    Node,
+    Op,
+    Symbol,
+    Term,
+    at,
+    named,
+    op,
+    parts,
+    product,
+    span,
+    symbols,
+    total,
+    transposed,
+)
+from drodsl.ir import expressions as ex
+from drodsl.ir.model import Constraint, Model, Variable
+from drodsl.ir.prediction import Costs
+from drodsl.ir.rewrite import nodes, optimised
+from drodsl.ir.sets import Ambiguity, Support
+
+_ABBREVIATED = 14  # a longer formula that is used twice gets a name
+LAW = Symbol(Kind.NAME, "Q R")
+
+
+def roots(model: Model) -> list[ex.Expr]:
+    later = [each.excess for each in model.second_stage.constraints] if model.second_stage else []
+    return [*optimised(model), *later, *model.reports.values()]
+
+
+class Primal:
+    def __init__(self, model: Model, nudged: Model, constants: Constants) -> None:
+        self._model, self._nudged, self._constants = model, nudged, constants
+        self._twins: dict[ex.Expr, ex.Expr] = {}
+        self._uses: Counter[ex.Expr] = Counter()
+        self._known: dict[ex.Expr, Term] = {}
+        self._lets = {node: name for name, node in model.lets.items()}
+        self.meet(roots(model), roots(nudged))
+        self.abbreviations: list[Op] = []
+        # What the formulas written so far mention. Each set comes with its nudged twin.
+        self.sets: dict[str, tuple[Ambiguity, Ambiguity]] = {}
+        self.supports: dict[str, Support] = {}
+        self.predictors: set[str] = set()
+
+    def meet(self, ours: list[ex.Expr], theirs: list[ex.Expr]) -> None:
+        """Pairs expressions with their nudged twins, before they are written."""
+        self._twins.update(zip(nodes(ours), nodes(theirs), strict=False))
+        self._uses.update(arg for node in nodes(ours) for arg in node.args)
+
+    def formula(self, node: ex.Expr) -> Node:
+        return total(self._addends(node))
+
+    def constraint(self, constraint: Constraint) -> Op:
+        return self.compared("=" if constraint.is_equality else "<=", constraint.excess)
+
+    def domain(self, variable: Variable) -> list[Op]:
+        later = self._nudged.second_stage.variables if self._nudged.second_stage else ()
+        twin = next((v for v in (*self._nudged.variables, *later) if v.name == variable.name), variable)
+        name = named(variable.name)
+        sides = ((">=", variable.lower, twin.lower), ("<=", variable.upper, twin.upper))
+        bounds = [op(sign, name, self._bound(a, b)) for sign, a, b in sides if a is not None]
+        return bounds + [op("integer", name)] * variable.integer
+
+    def array(self, value: Any, twin: Any) -> Node:
+        return total([self._constant(value, twin)])
+
+    def _bound(self, value: Floats, twin: Any) -> Node:
+        is_one = np.shape(twin) == value.shape and value.size and same(value, value.flat[0])
+        return self.array(value.flat[0], twin.flat[0]) if is_one else self.array(value, twin)
+
+    def _constant(self, value: Any, twin: Any) -> Term:
+        twin = twin if np.shape(twin) == np.shape(value) else value
+        return self._constants.term(Table.whole(paired(value, twin)))
+
+    def compared(self, sign: str, excess: ex.Expr) -> Op:
+        terms = [term for term in self._addends(excess) if term.factors != (0.0,)]
+        left = [term for term in terms if term.sign > 0]
+        if len(left) == len(terms):  # r >= -1 is not written r + 1 >= 0
+            left = [term for term in left if not _is_constant(term.unsigned)]
+        sides = [total(left), total(-term for term in terms if term not in left)]
+        if _is_constant(sides[0]):
+            return op(sign.translate(str.maketrans("<>", "><")), *sides[::-1])
+        return op(sign, *sides)
+
+    def _addends(self, node: ex.Expr) -> list[Term]:
+        if isinstance(node, ex.Add) and self._uses[node] < 2:
+            return [term for arg in node.args for term in self._addends(arg)]
+        return [self._term(node)]
+
+    def _term(self, node: ex.Expr) -> Term:
+        if node not in self._known:
+            term = self._compute(node)
+            if self._uses[node] > 1 and term.body and len(list(parts([term.body]))) > _ABBREVIATED:
+                name = named(self._lets[node]) if node in self._lets else Symbol(Kind.NAME, "m e")
+                self.abbreviations.append(op("=", name, total([term])))
+                term = Term(body=name)
+            self._known[node] = term
+        return self._known[node]
+
+    def _compute(self, node: ex.Expr) -> Term:
+        match node:
+            case ex.Constant():
+                return self._constant(node.value, getattr(self._twins.get(node), "value", node.value))
+            case ex.Multiply() | ex.MatMul():
+                return self._product(node)
+        return Term(body=self._body(node))
+
+    def _product(self, node: ex.Multiply | ex.MatMul) -> Term:
+        left, right = map(self._term, node.args)
+        bodies = [term.body for term in (left, right) if term.body is not None]
+        body = product(*bodies) if bodies else None
+        if isinstance(node, ex.MatMul):
+            body = op("dot" if len(node.args[0].dims) == 1 else "matrix", *bodies)
+        elif left.body and isinstance(right.body, Op) and right.body == op("over", 1.0, right.body.args[-1]):
+            body = op("over", left.body, right.body.args[1])
+        elif all(arg.dims for arg in node.args):
+            body = op("entrywise", *bodies)
+        return Term(left.sign * right.sign, left.factors + right.factors, body)
+
+    def _body(self, node: ex.Expr) -> Node:
+        match node:
+            case ex.Decision():
+                when = ", taken once the outcome is seen" if isinstance(node, ex.Recourse) else ""
+                return named(node.name, f"the decision {node.name}{when}: {size_in_words(node.dims)}", node)
+            case ex.Label() if node.dims:
+                return op("call", "onehot", named(node.name, "", node))
+            case ex.Random() | ex.Given() | ex.Label():
+                return named(node.name, "", node)
+            case ex.Add():
+                return total(term for arg in node.args for term in self._addends(arg))
+            case ex.Take():
+                return self._taken(node, node.args[0], np.asarray(node.index))
+            case ex.Stack():
+                return op("list", *map(self.formula, node.args))
+            case ex.Sum() | ex.Extreme():
+                return self._reduced(node, node.args[0])
+            case ex.Apply():
+                return self._atom(node)
+            case ex.Risk():
+                return self._risk(node)
+            case ex.Verdict():
+                return self._verdict(node)
+        return op("call", type(node).__name__.lower(), *map(self.formula, node.args))
+
+    def _verdict(self, node: ex.Verdict) -> Node:
+        self.predictors.add(node.predictor)
+        name, further = as_written(node.span, "loss")  # such as which class is positive
+        judge: Node = name
+        if isinstance(node.criterion, Costs):
+            costs = listed(Table.whole(node.criterion.matrix))
+            judge = named(name, f"costs, with a row for each prediction and a column for each class: {costs}")
+        labels = [named(n.name) for n in nodes(node.args[1:]) if isinstance(n, ex.Label)]
+        return op("call", judge, named(node.predictor, "a randomised prediction"), *labels, *further)
+
+    def _taken(self, node: ex.Expr, source: ex.Expr, index: Ints) -> Node:
+        inner = self.formula(source)
+        places = np.arange(math.prod(source.dims)).reshape(source.dims)
+        if np.array_equal(index, places):
+            return inner
+        if isinstance(source, ex.Stack) and len(source.dims) == 2 and len(source.args) > 1:
+            runs = [row[: math.prod(arg.dims)] for row, arg in zip(places, source.args, strict=True)]
+            if np.array_equal(index, np.concatenate(runs)):
+                return op("joined", *map(self.formula, source.args))
+        if not source.dims:
+            return product(inner, op("ones", *map(float, node.dims)))
+        if np.array_equal(index, places.T):
+            return transposed(inner)
+        first = int(index.flat[0])
+        if len(source.dims) > 1:
+            if np.array_equal(index, places[row := first // source.dims[1]]):
+                return at(inner, float(row))
+            inner = op("call", "vec", inner)
+        if not index.ndim:
+            return at(inner, float(first))
+        if np.array_equal(index, first + np.arange(index.size)):
+            return inner if index.size == places.size else at(inner, span(first, first + index.size))
+        return at(inner, self._constants.positions(index))
+
+    def _reduced(self, node: ex.Sum | ex.Extreme, source: ex.Expr) -> Node:
+        name = "sum" if isinstance(node, ex.Sum) else "max" if node.sign > 0 else "min"
+        if isinstance(source, ex.Stack) and len(source.args) > 1 and name != "sum":
+            return op("call", name, *map(self.formula, source.args))
+        if node.dims:
+            return op("call", f"col{name}", self.formula(source))
+        if isinstance(source, ex.Apply) and source.atom.name == "abs" and name != "min":
+            return op("norm", self.formula(source.args[0]), 1.0 if name == "sum" else math.inf)
+        return op("call", name, self.formula(bare(source)))
+
+    def _atom(self, node: ex.Apply) -> Node:
+        u, twin = self.formula(node.args[0]), getattr(self._twins.get(node), "parameter", node.parameter)
+        parameter = self.array(node.parameter, twin)
+        match node.atom.name:
+            case "abs":
+                return op("abs", u)
+            case "softplus":
+                return op("call", "log", op("sum", 1.0, op("call", "exp", u)))
+            case "square":
+                return op("power", u, 2.0)
+            case "raise" if parameter == op("minus", 1.0):
+                return op("over", 1.0, u)
+            case "power" | "raise":
+                return op("power", op("abs", u) if node.atom.name == "power" else u, parameter)
+            case "norm" if not node.dims:
+                return op("norm", u, parameter)
+        name = "col" * bool(node.atom.reduces and node.dims) + node.atom.name
+        return op("call", name, u, *[parameter] * bool(node.parameter))
+
+    def _risk(self, node: ex.Risk) -> Node:
+        twin, ambiguity = self._twins.get(node), node.ambiguity
+        twin = twin if isinstance(twin, ex.Risk) and len(twin.terms) == len(node.terms) else node
+        terms, is_point = [], node.terms[0].measure is ex.Measure.POINT
+        for term, other, operand in zip(node.terms, twin.terms, node.args, strict=True):
+            inner = self.formula(operand) if term.measure is not ex.Measure.PROBABILITY else 0.0
+            if term.measure is ex.Measure.PROBABILITY:
+                inner = self.compared(">" if term.strict else ">=", bare(operand))
+                inner = op("call", "any", inner) if operand.dims else inner
+            levels = [self.array(term.level, other.level)] * (term.measure is ex.Measure.CVAR)
+            if not is_point:
+                inner = op("measure", at(term.measure.value, *[LAW] * bool(ambiguity)), inner, *levels)
+            terms.append(replace(self._constant(term.weight, other.weight), body=inner))
+        if ambiguity is None:
+            return total(terms)
+        over: Node = LAW
+        if is_point:
+            self.supports[ambiguity.name] = ambiguity.options["support"]
+            moved = {n.name: named(n.name) for n in nodes(node.args) if isinstance(n, ex.Random)}
+            over = op("joined", *moved.values()) if len(moved) != 1 else next(iter(moved.values()))
+        else:
+            self.sets[ambiguity.name] = ambiguity, twin.ambiguity or ambiguity
+        side = "sup" if node.direction >= 0 else "inf"
+        return op(side, op("in", over, named(ambiguity.name)), total(terms))
+
+
+def _is_constant(formula: Node) -> bool:
+    return all(symbol.kind is Kind.CONSTANT for symbol in symbols([formula]))
+
+
+def as_written(place: Span, otherwise: str) -> tuple[str, list[str]]:
+    """The name of the call there, and its arguments after the second."""
+    call = re.search(r"(\w+)\s*\((.*)\)", place.source.text[place.start : place.stop], re.DOTALL)
+    if call is None:
+        return otherwise, []
+    return call[1], [rest.strip() for rest in call[2].split(",", 2)[2:] if rest.strip()]
+
+
+def bare(node: ex.Expr) -> ex.Expr:
+    """Without a mere change of shape."""
+    is_reshaped = isinstance(node, ex.Take) and np.array_equal(
+        np.ravel(np.asarray(node.index)), np.arange(math.prod(node.args[0].dims))
+    )
+    return bare(node.args[0]) if is_reshaped else node
+
+
+def nudged_params(model: Model, nudged: Model) -> Mapping[str, Any]:
+    """Those that moved, as pairs."""
+    pairs = ((name, value, nudged.params[name]) for name, value in model.params.items())
+    return {
+        name: paired(value, twin)
+        for name, value, twin in pairs
+        if value is not None and twin is not None and value.shape == twin.shape and not same(value, twin)
+    }

@@ -1,0 +1,113 @@
+"""A model's sets and supports as formulas, and the conventions that go with them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from drodsl.ambiguity import kind_of
+from drodsl.base.arrays import Floats
+from drodsl.display.explain.primal import LAW, Primal, as_written, bare
+from drodsl.display.explain.tree import Kind, Node, Op, Sentence, Symbol, at, named, op, span, transposed
+from drodsl.ir import expressions as ex
+from drodsl.ir.model import Model
+from drodsl.ir.sets import Ambiguity, Membership, Norm, OptionKind, Region, Support
+
+_MOVE = Symbol(Kind.NAME, "Δ")
+
+
+class Sets:
+    """Those that the formulas of `primal` have mentioned."""
+
+    def __init__(self, primal: Primal, nudged: Model) -> None:
+        self._primal, self._nudged = primal, nudged
+
+    def definitions(self) -> Iterator[Op]:
+        for name, (ambiguity, twin) in list(self._primal.sets.items()):
+            values = {option: self._option(ambiguity, twin, option) for option in ambiguity.options}
+            options = [op("=", option, value) for option, value in values.items() if value is not None]
+            is_hidden = "." in ambiguity.kind  # the compiler put it in place of the one that was written
+            kind = as_written(ambiguity.span, "set")[0] if is_hidden else ambiguity.kind
+            yield op("=", named(name), op("call", kind, *options))
+        for name, support in self._primal.supports.items():
+            other = next((each for each in self._nudged.supports if each.name == support.name), support)
+            yield op("=", named(name), op("set", *map(self._condition, support.members, other.members)))
+
+    def conventions(self, has_label: bool) -> Iterator[Sentence]:
+        for name, pair in self._primal.sets.items():
+            yield from (["In ", named(name), ", ", *said] for said in self._of_set(*pair, has_label))
+
+    def _of_set(self, ambiguity: Ambiguity, twin: Ambiguity, has_label: bool) -> Iterator[Sentence]:
+        kind = kind_of(ambiguity.kind)
+        for option in kind.signature.options:
+            if option.kind is OptionKind.NORM and (norm := ambiguity.options[option.name]):
+                other = twin.options[option.name]
+                length, dual = self._norm(norm, other), self._dual_norm(norm, other)
+                yield "a move by ", _MOVE, " has length ", length, ". The dual norm is ", dual, "."
+        for sentence in kind.conventions(ambiguity.options, has_label):
+            parts = re.split(r"\{(\w+)\}", sentence)  # words and options' names, in turn
+            yield [
+                self._option(ambiguity, twin, part) or 0.0 if k % 2 else part for k, part in enumerate(parts)
+            ]
+
+    def _option(self, ambiguity: Ambiguity, twin: Ambiguity, name: str) -> Node | None:
+        value = ambiguity.options[name]
+        other: Any = twin.options.get(name, value)
+        match value:
+            case None | ():
+                return None
+            case Norm():
+                return self._norm(value, other)
+            case Support():
+                self._primal.supports[value.name] = value
+                return named(value.name)
+            case ex.Expr():
+                self._primal.meet([value], [other])
+                return self._primal.formula(value)
+            case [Membership(), *_]:
+                return op("list", *(self._condition(*pair, True) for pair in zip(value, other, strict=True)))
+            case str():
+                return value
+            case float() | int() | np.ndarray():
+                return self._primal.array(value, other)
+        return "as written"
+
+    def _condition(self, member: Membership, twin: Membership, on_average: bool = False) -> Op:
+        self._primal.meet([member.slack], [twin.slack])
+        sign = {Region.NONNEGATIVE: ">=", Region.ZERO: "="}.get(member.region)
+        if sign and not on_average:
+            return self._primal.compared(sign, bare(member.slack))
+        slack = self._primal.formula(bare(member.slack) if sign else member.slack)
+        if sign == ">=" and isinstance(slack, Op) and slack.name == "minus":
+            sign, slack = "<=", slack.args[0]
+        slack = op("measure", at("E", LAW), slack) if on_average else slack
+        if sign:
+            return op(sign, slack, 0.0)
+        if member.region is Region.EXPONENTIAL:
+            return op("in", slack, "the exponential cone")
+        head, tail = at(slack, 0.0), at(slack, span(1, member.slack.dims[0]))
+        if isinstance(slack, Op) and slack.name == "joined" and not member.slack.args[0].args[0].dims:
+            head, tail = slack.args[0], op("joined", *slack.args[1:]) if slack.args[2:] else slack.args[1]
+        elif isinstance(slack, Op) and slack.name == "list" and slack.args[1:]:
+            head, tail = slack.args[0], op("list", *slack.args[1:])
+        return op("<=", op("norm", tail, float(member.order)), head)
+
+    def _norm(self, norm: Norm, twin: Any) -> Op:
+        inside = _MOVE if norm.factor is None else self._applied(norm.factor, twin.factor, _MOVE)
+        return op("norm", inside, float(norm.order))
+
+    def _dual_norm(self, norm: Norm, twin: Any) -> Op:
+        slope, order, factor = Symbol(Kind.NAME, "θ"), float(norm.dual_order), norm.factor
+        dual: Node = op("norm", slope, order)
+        if factor is not None and factor.ndim == 1:
+            dual = op("norm", self._applied(1 / factor, 1 / twin.factor, slope), order)
+        elif factor is not None:
+            part, turned = Symbol(Kind.NAME, "ω"), transposed(self._primal.array(factor, twin.factor))
+            dual = op("least", op("=", op("matrix", turned, part), slope), op("norm", part, order))
+        return op("=", op("norm", slope, "*"), dual)
+
+    def _applied(self, factor: Floats, twin: Floats, vector: Node) -> Node:
+        return op("entrywise" if factor.ndim == 1 else "matrix", self._primal.array(factor, twin), vector)

@@ -1,1 +1,0 @@
-"""Programs in other forms."""

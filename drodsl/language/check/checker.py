@@ -1,0 +1,300 @@
+"""Checks the statements in order, then settles the objective, constraints and reports."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from types import MappingProxyType
+
+from drodsl.base.arrays import Floats
+from drodsl.base.diagnostics import Diagnostic, DroError, Span, error, suggest
+from drodsl.ir.axes import Pairings
+from drodsl.ir.expressions import Expr
+from drodsl.ir.model import Constraint, Model, Objective, Variable
+from drodsl.ir.sets import SetSignature, Support
+from drodsl.ir.tables import TableFacts
+from drodsl.language.check import (
+    convexity,
+    inlining,
+    marginals,
+    norms,
+    predictors,
+    recourse,
+    shapes,
+    supports,
+    variables,
+)
+from drodsl.language.check.comparisons import Relation, difference, relations
+from drodsl.language.check.expressions import Typer
+from drodsl.language.check.faults import each, together
+from drodsl.language.check.judges import Predictor
+from drodsl.language.check.metrics import declare as declare_metric
+from drodsl.language.check.metrics import require_whole_tables
+from drodsl.language.check.named_losses import named_loss
+from drodsl.language.check.nodes import constant_of
+from drodsl.language.check.orientation import Orientation, Place
+from drodsl.language.check.params import override
+from drodsl.language.check.scope import Names, twice
+from drodsl.language.check.sets import Sets, norm_function
+from drodsl.language.check.tables import Tables
+from drodsl.language.syntax import tree
+
+
+def check(
+    tree: tree.Tree,
+    signatures: Mapping[str, SetSignature],
+    params: Mapping[str, object] = MappingProxyType({}),
+    facts: Mapping[str, TableFacts] | None = None,
+    meanings: dict[tree.Node, object] | None = None,
+    is_fitted: bool = False,
+    pairings: Pairings | None = None,
+) -> Model:
+    """Without facts, whatever only the data decides is left open and taken to be in order.
+
+    `meanings` gains what each declared name and each expression stands for, even if the model has errors.
+    `pairings` gains the axes that the model pairs. The value of a param that has labels is left open.
+    A model that `is_fitted` has its decisions already, so it is too late to ask what its author meant.
+    """
+    try:
+        inlining.require_small(tree.statements)
+        checker = _Checker(tree, signatures, params, facts or {}, is_fitted)
+        checker.typer.meanings, checker.typer.ledger.pairings = meanings, pairings
+        return checker.model()
+    except DroError as failure:
+        raise DroError(*sorted(failure.diagnostics, key=partial(_position, tree))) from None
+
+
+def _position(model: tree.Tree, fault: Diagnostic) -> int:
+    return fault.span.start if fault.span and fault.span.source is model.source else -1
+
+
+class _Checker:
+    def __init__(
+        self,
+        model: tree.Tree,
+        signatures: Mapping[str, SetSignature],
+        overrides: Mapping[str, object],
+        facts: Mapping[str, TableFacts],
+        is_fitted: bool,
+    ) -> None:
+        self.tree, self.overrides, self._is_fitted = model, overrides, is_fitted
+        self.names = Names([each for each in model.statements if isinstance(each, tree.Declaration)])
+        self.typer = Typer(self.names)
+        self.tables = Tables(self.names, self.typer.ledger, facts)
+        self.sets = Sets(self.typer, self.tables, signatures)
+        self.params: dict[str, Floats | None] = {}
+        self.variables: list[Variable] = []
+        self._waiting: dict[str, str] = {}  # the table of each recourse decision
+        self._predictors: dict[str, Predictor] = {}
+        self._signatures = signatures
+        self.supports: list[Support] = []
+        self.objective: Objective | None = None
+        self.constraints: list[Constraint] = []
+        self.reports: dict[str, Expr] = {}
+        self.lets: dict[str, Expr] = {}
+        self._decision_entries = 0
+        self._first_objective: Span | None = None
+        self._items = 0
+        # A result lists decisions together with constraints, and together with reports.
+        decisions = {
+            d.name.text: d.span
+            for d in self.names.declarations
+            if d.keyword.text in ("var", "recourse", "predictor")
+        }
+        self._constraint_names, self._report_names = dict(decisions), dict(decisions)
+        self._taken = {declaration.name.text for declaration in self.names.declarations}
+        self._orientation = Orientation(self.typer.ledger, self.sets.fit, self._taken)
+        # A norm covers all of a table's random values, so measures are settled after the last declaration.
+        self._pending: list[Callable[[], None]] = []
+
+    def model(self) -> Model:
+        together(
+            lambda: each(self._require_param, self.overrides),
+            lambda: each(self._statement, self.tree.statements),
+            lambda: together(*self._pending),
+        )
+        if not (self.objective or self._items or self.reports):
+            end = len(self.tree.source.text.rstrip())
+            span = Span(self.tree.source, max(end - 1, 0), end)
+            help = "add `minimize`, `subject to` or `report`"
+            raise error("objective", "the model asks for nothing", span, help=help)
+        model = Model(
+            self.tree.source,
+            self.params,
+            {name: table.spec() for name, table in self.tables.declared.items()},
+            tuple(self.tables.unsampled),
+            (*self.variables, *self._orientation.thresholds),
+            tuple(self.supports),
+            self.objective,
+            tuple(self.constraints),
+            self.reports,
+            marginals={name: known for name, known in self.typer.ledger.marginals.items() if known},
+            lets=self.lets,
+        )
+        if self._predictors and self._waiting:
+            span = next(iter(self._predictors.values())).span
+            message = "a `predictor` beside `recourse` is not supported"
+            raise error("unsupported", message, span, help="write a model for each")
+        if self._predictors:
+            model = predictors.with_potentials(model, self._predictors, self._signatures)
+            require_whole_tables(model)
+        if self._waiting:
+            return recourse.with_second_stage(model, self._waiting, self.typer.ledger, self._signatures)
+        return model
+
+    def _require_param(self, name: str) -> None:
+        declared = {each.name.text: each for each in self.names.declarations if each.keyword.text == "param"}
+        if name not in declared:
+            raise error(
+                "param", f"the model has no param `{name}`", help=suggest(str(name), declared, "params")
+            )
+
+    def _value(self, node: tree.Node) -> Expr:
+        return self.typer.value(node, self.names.scope)
+
+    def _statement(self, statement: tree.Statement) -> None:
+        if isinstance(statement, tree.Objective):
+            self._objective(statement)
+        elif isinstance(statement, tree.Constraints):
+            each(self._constraint, statement.items)
+        elif isinstance(statement, tree.Definition) and statement.keyword.text == "report":
+            self._report(statement)
+        elif isinstance(statement, tree.Declaration):
+            self.names.require_new(statement.name)
+            try:
+                meaning = self._meaning(statement)
+            except DroError:
+                self.names.declare(statement)
+                raise
+            self.names.declare(statement, meaning)
+            self.typer.record(statement.name, meaning)
+            if self.typer.ledger.pairings and isinstance(meaning, Expr):
+                self.typer.ledger.pairings.declared[statement.name.text] = meaning
+
+    def _meaning(self, statement: tree.Declaration) -> object:
+        match statement, statement.keyword.text:
+            case tree.Definition() as definition, "param":
+                return self._param(definition)
+            case tree.Definition(value=value), "let":
+                return self.lets.setdefault(statement.name.text, self._value(value))
+            case tree.Definition() as definition, "ambiguity":
+                return self.sets.declare(definition)
+            case tree.Definition() as definition, "predictor":
+                self._predictors[definition.name.text] = predictors.declare(self.names, definition)
+                return self._predictors[definition.name.text]
+            case tree.Definition() as definition, "random":
+                return marginals.declare(self.typer, self.tables, definition)
+            case tree.Polytope() as polytope, _:
+                from drodsl.language.check import polytopes
+
+                return polytopes.declare(self.typer, polytope)
+            case tree.Data() as data, _:
+                return self.tables.declare(data)
+            case tree.Selection() as selection, _:
+                return self.tables.select(selection)
+            case tree.Shaped() as shaped, "random":
+                return self.tables.without_samples(shaped, variables.declared_shape(self.typer, shaped))
+            case tree.Shaped() as shaped, "var" | "recourse":
+                variable, decision = variables.variable(self.typer, shaped, self._decision_entries)
+                self._decision_entries += shapes.size(variable.shape) or 0
+                self.variables.append(variable)
+                if shaped.keyword.text == "recourse":
+                    decision = recourse.after_outcome(decision, self.names.declarations)
+                    if not self._is_fitted:
+                        recourse.require_one_side(decision, self.names.declarations)
+                    self._waiting[variable.name] = decision.table
+                return decision
+            case tree.Function() as function, "metric":
+                return declare_metric(self.names, function)
+            case tree.Function() as function, "norm":
+                return self._norm(function)
+            case tree.Function() as function, "loss" if function.parameters:
+                return inlining.function(self.names, function)
+            case tree.Function() as function, "loss":
+                return named_loss(self.typer, function)
+            case tree.Support() as support, _:
+                self.supports.append(supports.support(self.typer, support))
+                return self.supports[-1]
+        raise AssertionError(statement)
+
+    def _param(self, statement: tree.Definition) -> Expr:
+        name = statement.name.text
+        value = marginals.constant_column(self.typer, statement.value) or self._value(statement.value)
+        value = constant_of(value, f"the param `{name}`", statement.value.span)
+        if name in self.overrides:
+            value = override(self.typer, name, self.overrides[name], statement.name.span)
+        self.params[name] = value.value
+        return value
+
+    def _norm(self, statement: tree.Function) -> object:
+        if not statement.parameters:
+            return norm_function(self.typer, statement.body)
+        if len(statement.parameters) > 1:
+            help = "it stands for all of a table's random values, joined in order of declaration"
+            raise error("norm", "a norm has one parameter", statement.parameters[1].span, help=help)
+        function = inlining.function(self.names, statement)
+        norms.sized(self.typer, function, f"len({function.parameters[0]})")
+        return function
+
+    def _objective(self, statement: tree.Objective) -> None:
+        keyword, span = statement.keyword, statement.value.span
+        if self._first_objective:
+            label = f"the first is on line {self._first_objective.line}"
+            help = "add them up, or bound one of them"
+            raise error("objective", "a model has only one objective", keyword.span, label, help)
+        self._first_objective = keyword.span
+        value = self._value(statement.value)
+        if value.shape:
+            message = f"the objective must be a single number, not {shapes.describe(value.shape)}"
+            raise error("shape", message, span, help="add up its entries with `sum`, or use `@` for `*`")
+        demand = convexity.MINIMIZE if keyword.text == "minimize" else convexity.MAXIMIZE
+
+        def settle() -> None:
+            self.objective = Objective(
+                self._orientation.settle(value, span, Place.OBJECTIVE, demand), demand.sign
+            )
+
+        self._pending.append(settle)
+
+    def _constraint(self, item: tree.Item) -> None:
+        self._items += 1
+        word = item.name or tree.Word(item.span, "NAME", f"constraint_{self._items}")
+        self._taken.add(word.text)
+        n, body = self.typer.at(item.body.span), tree.ungrouped(item.body)
+
+        def settle(excess: Expr, sign: str) -> None:
+            demand = convexity.EQUATION if sign == "==" else convexity.INEQUALITY
+            is_later = self._waiting and recourse.is_for_each_outcome(excess)
+            place = Place.EACH_OUTCOME if is_later else Place.CONSTRAINT
+            excess = self._orientation.settle(excess, n.span, place, demand)
+            self.constraints.append(
+                Constraint(word.text, item.name is not None, excess, sign == "==", item.span)
+            )
+
+        def add(relation: Relation) -> None:
+            excess = difference(n, relation.small, relation.large, 0 if relation.sign == "==" else -1)
+            if excess is not None:
+                self._pending.append(partial(settle, excess, relation.sign))
+
+        def add_all() -> None:
+            if not isinstance(body, tree.Comparison):
+                help = "compare it with `<=`, `>=` or `==`; a cone is written like `l2(u) <= t`"
+                raise n.error("type", "a constraint must be a comparison", help)
+            each(add, list(relations(body, self.typer.values(body.operands, self.names.scope))))
+
+        together(lambda: _claim(word, self._constraint_names), add_all)
+
+    def _report(self, statement: tree.Definition) -> None:
+        def settle(value: Expr) -> None:
+            self.reports[statement.name.text] = self._orientation.settle(
+                value, statement.value.span, Place.REPORT
+            )
+
+        together(
+            lambda: _claim(statement.name, self._report_names),
+            lambda: self._pending.append(partial(settle, self._value(statement.value))),
+        )
+
+
+def _claim(name: tree.Word, taken: dict[str, Span]) -> None:
+    if name.text in taken:
+        raise twice(name, taken[name.text])
+    taken[name.text] = name.span

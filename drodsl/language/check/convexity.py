@@ -1,0 +1,135 @@
+"""Finds the subexpression that is to blame for a wrong curvature."""
+
+from dataclasses import dataclass
+
+from drodsl.base.diagnostics import DroError, error
+from drodsl.ir import atoms
+from drodsl.ir import expressions as ex
+from drodsl.ir.curvature import Curvature, bend, curvature, slopes
+from drodsl.ir.expressions import Expr, Uses
+from drodsl.language.check.faults import each, quote
+
+_WANTED = {1: "convex", -1: "concave", 0: "affine"}
+_AS_DATA = "declare the column `given` if the adversary need not move it"
+
+
+@dataclass(frozen=True)
+class Demand:
+    subject: str  # "the objective"
+    need: str  # "`minimize` needs a convex objective"
+    sign: int  # 1 for convex, -1 for concave and 0 for affine
+    role: Uses = Uses.DECISION
+
+    def error(self, culprit: Expr, label: str, fix: str) -> DroError:
+        variables = "decisions" if self.role is Uses.DECISION else "random values"
+        message = f"{self.subject} is not {_WANTED[self.sign]} in the {variables}"
+        if self.sign != 1:
+            message += ", so the problem is not convex"
+        return error("convexity", message, culprit.span, label, f"{self.need}; {fix}")
+
+
+MINIMIZE = Demand("the objective", "`minimize` needs a convex objective", 1)
+MAXIMIZE = Demand("the objective", "`maximize` needs a concave objective", -1)
+INEQUALITY = Demand("the constraint", "the smaller side must be convex and the larger concave", 1)
+EQUATION = Demand("the equation", "both sides of `==` must be affine", 0)
+_LOSS = Demand("the loss", "`minimize` needs a convex loss", 1)
+
+
+def times(a: int | None, b: int | None) -> int | None:
+    """Of two signs, where None awaits the data."""
+    return 0 if 0 in (a, b) else None if a is None or b is None else a * b
+
+
+def require(node: Expr, demand: Demand) -> None:
+    _blame(node, demand.sign, demand, set())
+
+
+def _blame(node: Expr, sign: int | None, demand: Demand, seen: set[tuple[Expr, int | None]]) -> None:
+    role = demand.role
+    if curvature(node, role).suits(sign) or (node, sign) in seen:
+        return
+    seen.add((node, sign))
+    own = bend(node, role)
+    if not own.suits(sign):
+        raise demand.error(node, *_explain(node, own, sign, demand))
+    if isinstance(node, ex.Risk) and demand == MINIMIZE and sign == 1:
+        demand = _LOSS
+    pairs = list(zip(node.args, slopes(node), strict=True))
+    for arg, slope in pairs:
+        if slope == 0 and curvature(arg, role) in (Curvature.CONVEX, Curvature.CONCAVE):
+            raise demand.error(node, *_explain_slope(node, arg, curvature(arg, role)))
+    each(lambda pair: _blame(pair[0], times(sign, pair[1]), demand, seen), pairs)
+    if sign is None:  # convex and concave parts meet here, so no data can help
+        each(lambda pair: _blame(pair[0], pair[1], demand, seen), pairs)
+
+
+def _explain(node: Expr, own: Curvature, sign: int | None, demand: Demand) -> tuple[str, str]:
+    in_decisions = demand.role is Uses.DECISION
+    if isinstance(node, ex.Multiply | ex.MatMul):
+        if in_decisions:
+            fix = "make one factor a `param`; a square is `u^2`, and `u @ S @ u` needs a semidefinite `S`"
+            return "both factors depend on the decisions", fix
+        return "both factors are random", _AS_DATA
+    if isinstance(node, ex.Apply) and own is Curvature.NEITHER:
+        if node.atom is not atoms.RAISE:
+            return "this is neither convex nor concave", "apply it to constants or `given` values only"
+        if node.parameter == -1:
+            fix = "in a constraint, multiply both sides by the divisor" if in_decisions else _AS_DATA
+            return f"this divides by {'a decision' if in_decisions else 'a random value'}", fix
+        if node.parameter > 1:
+            return "the base of this power can be negative", f"write `abs(u)^{node.parameter:g}`"
+        return f"the power {node.parameter:g} has no convex form here", "use `sqrt`, `log` or a power above 1"
+    fix = "check its sign" if demand.sign else "use `<=` or `>=`"
+    if not in_decisions:
+        fix = _AS_DATA
+    if isinstance(node, ex.Extreme):
+        label = f"a {'maximum' if node.sign > 0 else 'minimum'} of affine pieces is {own.value}"
+        written = node.span.text.partition("(")[0].strip()
+        if written in ("max", "min") and sign:
+            fix = f"did you mean `{'min' if written == 'max' else 'max'}`?"
+        elif written not in ("max", "min"):
+            label = f"this is {own.value}"
+    elif isinstance(node, ex.Risk) and node.ambiguity:
+        label = f"the {'highest' if node.direction > 0 else 'lowest'} value over a set is {own.value}"
+        fix = f"did you mean `worst({node.ambiguity.name})`?" if sign else fix
+    elif isinstance(node, ex.Risk):
+        label = "a CVaR is convex"
+        fix = "the mean of the smallest values is `-CVaR[-X, level]`" if sign else fix
+    else:
+        label = f"this is {own.value}"
+    if sign and sign != demand.sign:
+        is_sought = in_decisions and sign < 0
+        label += ", but the model wants it high" if is_sought else ", and it enters with a negative sign"
+    return label, fix
+
+
+def _explain_slope(node: Expr, arg: Expr, shape: Curvature) -> tuple[str, str]:
+    if isinstance(node, ex.Apply):
+        label = f"{quote(arg.span)} is {shape.value} and can have either sign"
+        return label, "keep one side only, as in `max(u, 0)`"
+    factor = node.args[node.args[0] is arg]
+    label = f"{quote(arg.span)} is {shape.value}, and its factor {quote(factor.span)} can have either sign"
+    if Uses.RANDOM in factor.uses:
+        return label, "declare the factor `given`, so that its sign is read from the data"
+    return label, "move the factor inside, or use one that is never negative"
+
+
+def require_biaffine(node: Expr, reason: str, seen: set[Expr]) -> None:
+    """Where the adversary moves the values, a decision and a random value may multiply only affinely."""
+    if node in seen or Uses.RANDOM not in node.uses or Uses.DECISION not in node.uses:
+        return
+    seen.add(node)
+    if isinstance(node, ex.Multiply | ex.MatMul):
+        for chosen, moved in (node.args, node.args[::-1]):
+            if Uses.DECISION in chosen.uses and Uses.RANDOM in moved.uses:
+                for factor, role in ((chosen, Uses.DECISION), (moved, Uses.RANDOM)):
+                    if curvature(factor, role) is not Curvature.AFFINE:
+                        raise error(
+                            "convexity",
+                            "this product of a decision and a random value has no convex reformulation",
+                            node.span,
+                            f"{quote(factor.span)} is not affine",
+                            f"{reason} needs both factors to be affine; {_AS_DATA}",
+                        )
+    for arg in node.args:
+        require_biaffine(arg, reason, seen)

@@ -1,0 +1,283 @@
+"""Gives each written expression its typed one."""
+
+from dataclasses import replace
+from math import inf, isinf
+
+from drodsl.base import limits
+from drodsl.base.diagnostics import DroError, Span, error
+from drodsl.ir.expressions import Constant, Expr, Measure, Uses
+from drodsl.ir.ranges import value_range
+from drodsl.ir.sets import Support
+from drodsl.language.check import algebra, extrema, measures, networks, shapes
+from drodsl.language.check.arguments import Parameters
+from drodsl.language.check.faults import each, quote, together
+from drodsl.language.check.functions import LP, Builtin, norm_function
+from drodsl.language.check.indexing import Subscript, index
+from drodsl.language.check.judges import Judge, Predictor, verdict
+from drodsl.language.check.metrics import MetricJudge, with_arguments
+from drodsl.language.check.nodes import Ledger, Nodes, mentioned_at, number_of
+from drodsl.language.check.scope import Function, Names, Scope
+from drodsl.language.syntax import tree
+
+_PRODUCTS = {"*": algebra.times, "/": algebra.divide, "@": algebra.dot}
+_DIRECTIONS = {"worst": 0, "highest": 1, "lowest": -1}
+_USAGES = {Measure.MEAN: "E[X]", Measure.CVAR: "CVaR[X, 0.95]", Measure.PROBABILITY: "Prob[a >= b]"}
+
+
+class Typer:
+    def __init__(self, names: Names) -> None:
+        self.names, self.ledger = names, Ledger()
+        self.meanings: dict[tree.Node, object] | None = None  # kept only for an editor
+        self._depth = 0
+
+    def at(self, span: Span) -> Nodes:
+        return Nodes(self.ledger, span)
+
+    def value(self, node: tree.Node, scope: Scope) -> Expr:
+        if self._depth >= limits.NESTING:
+            message = f"this expression is nested more than {limits.NESTING} levels deep"
+            raise error("limit", message, node.span, help="name its inner parts with `let`")
+        self._depth += 1
+        try:
+            value = self._value(node, scope, Nodes(self.ledger, node.span))
+        finally:
+            self._depth -= 1
+        self.record(node, value)
+        return value
+
+    def record(self, node: tree.Node, meaning: object) -> None:
+        if self.meanings is not None:
+            self.meanings.setdefault(node, meaning)
+
+    def values(self, nodes: tuple[tree.Node, ...], scope: Scope) -> list[Expr]:
+        return each(lambda node: self.value(node, scope), nodes)
+
+    def _value(self, node: tree.Node, scope: Scope, n: Nodes) -> Expr:
+        match node:
+            case tree.Name():
+                return self._name(node, scope, n)
+            case tree.Number():
+                return _literal(n, (node.value,), ())
+            case tree.Call():
+                return self._call(node, scope, n)
+            case tree.Sum():
+                first, *others = self.values(node.operands, scope)
+                for at, operator in enumerate(node.operators):
+                    if operator.text == "-":
+                        others[at] = self.at(_joined(operator, node.operands[at + 1])).scale(-1, others[at])
+                return n.add(first, *others)
+            case tree.Product():
+                result, *others = self.values(node.operands, scope)
+                for operator, operand, other in zip(node.operators, node.operands[1:], others, strict=True):
+                    result = _PRODUCTS[operator.text](self.at(_joined(node, operand)), result, other)
+                return result
+            case tree.Group():
+                return self.value(node.inner, scope)
+            case tree.Negation():
+                return n.scale(-1, self.value(node.operand, scope))
+            case tree.Index():
+                return self._index(node, scope, n)
+            case tree.Extremum():
+                return self._extremum(node, scope, n)
+            case tree.Power():
+                return algebra.power(n, *self.values((node.base, node.exponent), scope))
+            case tree.Row():
+                return _literal(n, node.values, (len(node.values),))
+            case tree.Array():
+                return _array(n, self.values(node.entries, scope))
+            case tree.Member(name=tree.Word(text="T")):
+                return n.transpose(self.value(node.base, scope))
+            case tree.Member():
+                help = "only `.T` follows a value; pick columns with `random x = t[a, b]`"
+                raise error("type", f"unknown attribute `.{node.name.text}`", node.name.span, help=help)
+            case tree.String():
+                raise n.error("type", "text is not a value", "remove the quotes")
+        help = "compare in `subject to`, `support` or `Prob[...]`; write `worst(P) E[...] <= c`"
+        raise n.error("type", "a comparison is not a value", help)
+
+    def _name(self, name: tree.Name, scope: Scope, n: Nodes) -> Expr:
+        meaning = self.names.find(name, scope)
+        if isinstance(meaning, Expr):
+            # A leaf is copied to have this span. Anything else is shared, and so computed once.
+            if meaning.args:
+                return meaning
+            mention = mentioned_at(meaning, name.span)
+            # A constant such as a vector of ones has no order, and may serve unrelated axes.
+            is_level = self.ledger.pairings and isinstance(meaning, Constant) and _is_level(meaning)
+            return mention if is_level else self.ledger.paired(mention, meaning)
+        if isinstance(meaning, float):
+            return n.constant(meaning)
+        if isinstance(meaning, MetricJudge):  # `kappa` is as often a param that was left out
+            help = f"call it, as in `{name.text}(guess, y)`, or declare `{name.text}` above this line"
+        elif isinstance(meaning, Builtin | Function | Judge):
+            help = f"call it, as in `{name.text}({', '.join(meaning.parameters)})`"
+        elif isinstance(meaning, Predictor):
+            help = f"compare it with its label, as in `zero_one({name.text}, {meaning.label.name})`"
+        elif isinstance(meaning, Measure):
+            help = f"write `{name.text}[...]`"
+        elif isinstance(meaning, Support | extrema.DeclaredSet):
+            help = f"use it in `worst({name.text}) ...`"
+        else:
+            help = "name the columns that you need, with `random x = t[a, b]` or `given g = t[c]`"
+        raise self.names.misuse(name, scope, "a value", help)
+
+    def function(self, node: tree.Node, scope: Scope) -> Builtin | Function | Judge:
+        if isinstance(node, tree.Name):
+            meaning = self.names.find(node, scope)
+            if isinstance(meaning, Builtin | Function | Judge):
+                return meaning
+            help = "put `*` before the parenthesis to multiply; an index goes in `[ ]`"
+            if isinstance(meaning, Measure):
+                help = f"use square brackets: `{node.text}[...]`"
+            raise self.names.misuse(node, scope, "a function", help)
+        if isinstance(node, tree.Call) and isinstance(node.function, tree.Name):
+            called = self.function(node.function, scope)
+            if isinstance(called, MetricJudge):
+                return with_arguments(self.names, scope, node)
+            if called is LP:
+                return self._lp(node, scope)
+        help = "put `*` before the parenthesis to multiply"
+        raise error("type", f"{quote(node.span)} is not a function", node.span, help=help)
+
+    def _lp(self, call: tree.Call, scope: Scope) -> Builtin:
+        given = Parameters("lp", ("p",), ("p",)).nodes(call)
+        order = number_of(self.value(given["p"], scope), "the order of `lp`", call.span)
+        if order is not None and order < 1:
+            message = f"the order of `lp` must be at least 1, not {order:g}"
+            raise error("norm", message, call.span, help="below 1 it is not a norm, and not convex")
+        return norm_function(f"lp({order or 2:g})", order or 2.0)
+
+    def _call(self, call: tree.Call, scope: Scope, n: Nodes) -> Expr:
+        try:
+            function = self.function(call.function, scope)
+        except DroError as failure:
+            inner = [a.value for a in call.arguments if not isinstance(a.value, tree.Comparison)]
+            guesses = {d.name.text for d in self.names.declarations if d.keyword.text == "predictor"}
+            inner = [node for node in inner if node.span.text not in guesses]
+            self._fail_with(failure, tuple(inner), scope)
+            raise
+        if isinstance(function, Judge):
+            return self._verdict(function, call, scope, n)
+        if isinstance(function, Builtin) and function.build is None:
+            return networks.call(self, function, call, scope)
+        is_extreme = isinstance(function, Builtin) and function.name in ("max", "min")
+        if is_extreme and call.arguments and isinstance(call.arguments[-1].value, tree.Membership):
+            from drodsl.language.check import polytopes
+
+            return polytopes.extreme(self, 1 if function.name == "max" else -1, call, scope)
+        positional = function.parameters
+        if isinstance(function, Builtin) and function.is_variadic:
+            positional += tuple(f"u{at}" for at, each in enumerate(call.arguments) if at and not each.keyword)
+        axis = ("axis",) if isinstance(function, Builtin) and function.has_axis else ()
+        given = Parameters(function.name, positional, positional, axis).bind(
+            call.arguments, call.span, lambda _, node: self.value(node, scope)
+        )
+        if isinstance(function, Function):
+            try:
+                return self.value(function.body, Scope(function.horizon, given))
+            except DroError as failure:
+                label = f"in the call on line {call.span.line}"
+                raise type(failure)(
+                    *(replace(d, label=d.label or label) for d in failure.diagnostics)
+                ) from None
+        assert function.build is not None
+        return function.build(n, *[given.pop(name) for name in positional], **given)
+
+    def _verdict(self, judge: Judge, call: tree.Call, scope: Scope, n: Nodes) -> Expr:
+        guess, label = judge.parameters
+        if isinstance(judge, MetricJudge):
+            judge.require_arguments(n)
+        optional = ("positive",) if isinstance(judge, MetricJudge) else ()
+        given = Parameters(judge.name, judge.parameters, judge.parameters, optional).nodes(call)
+        if isinstance(judge, MetricJudge):
+            judge = MetricJudge.of(judge.definition, given.get("positive"))
+        name, help = given[guess], "declare `predictor guess of y`, and pass it before the label"
+        if not isinstance(name, tree.Name):
+            raise error("type", "a predictor is needed here", name.span, help=help)
+        if not isinstance(predictor := self.names.find(name, scope), Predictor):
+            raise self.names.misuse(name, scope, "a predictor", help)
+        return verdict(n, judge, predictor, self.value(given[label], scope))
+
+    def _fail_with(self, failure: DroError, nodes: tuple[tree.Node, ...], scope: Scope) -> None:
+        """Adds the errors of those nodes, which do not depend on the failure."""
+
+        def fail() -> list[Expr]:
+            raise failure
+
+        together(fail, lambda: self.values(nodes, scope))
+
+    def _index(self, node: tree.Index, scope: Scope, n: Nodes) -> Expr:
+        if isinstance(node.base, tree.Name):
+            meaning = self.names.find(node.base, scope)
+            if isinstance(meaning, Measure):
+                return self._measure(meaning, node, scope, n)
+        base = self.value(node.base, scope)
+
+        def subscript(written: tree.Node) -> Subscript:
+            if isinstance(written, tree.Slice):
+                return Subscript(written.span, [self.value(p, scope) if p else None for p in written.parts])
+            return Subscript(written.span, self.value(written, scope))
+
+        return index(n, base, each(subscript, node.subscripts))
+
+    def _measure(self, measure: Measure, node: tree.Index, scope: Scope, n: Nodes) -> Expr:
+        usage, count = _USAGES[measure], 2 if measure is Measure.CVAR else 1
+        if len(node.subscripts) != count or any(isinstance(part, tree.Slice) for part in node.subscripts):
+            takes = "a value and a level" if count == 2 else "one argument"
+            raise n.error("argument", f"`{measure.value}` takes {takes}", f"write `{usage}`")
+        if measure is not Measure.PROBABILITY:
+            operand, *level = self.values(node.subscripts, scope)
+            if Uses.RISK in operand.uses and not operand.uses & Uses.SAMPLE:
+                help = "the measure inside it is a plain number already; keep one of the two"
+                raise n.error("random", f"nothing in this `{measure.value}` varies with the outcome", help)
+            if measure is Measure.MEAN:
+                return measures.mean(n, operand)
+            return measures.cvar(n, operand, level[0], node.subscripts[1].span)
+        event, quantifier = tree.ungrouped(node.subscripts[0]), "all"
+        match event:
+            case tree.Call(function=tree.Name(text="any" | "all" as quantifier), arguments=(argument,)):
+                event = tree.ungrouped(argument.value)
+        if not isinstance(event, tree.Comparison):
+            raise error("type", "`Prob` needs a comparison", event.span, help=f"write `{usage}`")
+        return measures.probability(
+            n, self.values(event.operands, scope), event.operators, quantifier == "any"
+        )
+
+    def _extremum(self, node: tree.Extremum, scope: Scope, n: Nodes) -> Expr:
+        try:
+            over = self.names.find(node.over, scope)
+            if not isinstance(over, Support | extrema.DeclaredSet):
+                help = "declare one, as in `ambiguity P = wasserstein(radius = 0.1)`"
+                raise self.names.misuse(node.over, scope, "an ambiguity set or a support", help)
+        except DroError as failure:
+            self._fail_with(failure, (node.operand,), scope)
+            raise
+        return extrema.extremum(n, over, _DIRECTIONS[node.keyword.text], self.value(node.operand, scope))
+
+
+def _is_level(constant: Constant) -> bool:
+    low, high = value_range(constant)
+    return constant.value is not None and low == high
+
+
+def _joined(first: tree.Node, last: tree.Node) -> Span:
+    return Span(first.span.source, first.span.start, last.span.stop)
+
+
+def _literal(n: Nodes, numbers: tuple[float, ...], shape: tuple[int, ...]) -> Constant:
+    if inf in numbers or isinf(min(numbers)):
+        raise n.error(
+            "value", "this number is too large", "the largest is about 1e308; write `inf` for infinity"
+        )
+    return n.constant(numbers if shape else numbers[0])
+
+
+def _array(n: Nodes, entries: list[Expr]) -> Expr:
+    first = entries[0].shape
+    if len(first) > 1:
+        raise n.error("shape", "a value can have at most two dimensions", "use one matrix for each layer")
+    for entry in entries:
+        if not shapes.same(first, entry.shape):
+            message = f"this list mixes {shapes.describe(first)} with {shapes.describe(entry.shape)}"
+            raise n.error("shape", message, "a list holds single numbers, or rows of one length")
+    return n.stack(entries)

@@ -1,0 +1,166 @@
+"""Decisions taken after the outcome is seen: what they see, and where they may stand."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from drodsl.base.diagnostics import error
+from drodsl.ir import expressions as ex
+from drodsl.ir.curvature import is_probability
+from drodsl.ir.model import Model, SecondStage, Variable
+from drodsl.ir.rewrite import nodes, optimised
+from drodsl.ir.sets import SetSignature
+from drodsl.ir.stages import holders
+from drodsl.ir.tables import NO_TABLE
+from drodsl.language.check import convexity
+from drodsl.language.check.convexity import Demand
+from drodsl.language.check.faults import each, quote
+from drodsl.language.check.measures import table_name
+from drodsl.language.check.nodes import Ledger
+from drodsl.language.syntax import tree
+
+
+def after_outcome(decision: ex.Decision, declarations: Iterable[tree.Declaration]) -> ex.Recourse:
+    """It sees the table of the nearest `random` above it, or else of the first below."""
+    randoms = [each for each in declarations if each.keyword.text == "random"]
+    if not randoms:
+        message = f"`{decision.name}` waits for an outcome, but nothing in the model is `random`"
+        raise error("recourse", message, decision.span, help="declare it with `var`")
+    seen = [randoms[0], *(each for each in randoms if each.span.start < decision.span.start)][-1]
+    table = _table_of(seen)
+    return ex.Recourse(
+        shape=decision.shape, span=decision.span, name=decision.name, bounds=decision.bounds, table=table
+    )
+
+
+def _table_of(random: tree.Declaration) -> str:
+    return random.table.text if isinstance(random, tree.Selection) else NO_TABLE
+
+
+def require_one_side(decision: ex.Recourse, declarations: Iterable[tree.Declaration]) -> None:
+    """Between two `random`s it reads as a decision that knows only the first, but it would see both."""
+    own = [d for d in declarations if d.keyword.text == "random" and _table_of(d) == decision.table]
+    above = [each.name.text for each in own if each.span.start < decision.span.start]
+    if 0 < len(above) < len(own):
+        name, later = decision.name, own[len(above)].name.text
+        raise error(
+            "recourse",
+            f"`{name}` is declared between the random values `{above[-1]}` and `{later}`",
+            decision.span,
+            f"a recourse decision sees the whole outcome, so it would know `{later}` too",
+            f"if it may, move it below `{own[-1].name.text}`; if not, declare it with `var`, "
+            "which sees no random value",
+        )
+
+
+def is_for_each_outcome(excess: ex.Expr) -> bool:
+    """Whether a recourse decision stands in it outside any measure."""
+    return ex.Uses.RANDOM in excess.uses and excess in holders([excess], within_measures=False)
+
+
+def with_second_stage(
+    model: Model, waiting: Mapping[str, str], ledger: Ledger, signatures: Mapping[str, SetSignature]
+) -> Model:
+    """Sets apart the decisions `waiting`, each given with its table, and the constraints that hold them."""
+    later = tuple(variable for variable in model.variables if variable.name in waiting)
+    constraints = tuple(c for c in model.constraints if is_for_each_outcome(c.excess))
+    table = waiting[later[0].name]
+    for variable in later:
+        if waiting[variable.name] != table:
+            message = f"`{variable.name}` and `{later[0].name}` wait for the outcomes of different tables"
+            help = "a recourse decision sees the table of the nearest `random` above it"
+            raise error("recourse", message, variable.span, help=help)
+    model = replace(
+        model,
+        variables=tuple(variable for variable in model.variables if variable.name not in waiting),
+        constraints=tuple(c for c in model.constraints if c not in constraints),
+        second_stage=SecondStage(table, later, constraints),
+    )
+    for leaf in nodes(model.reports.values()):
+        if isinstance(leaf, ex.Recourse):
+            help = "ask for it at any outcomes with `result.recourse` or `--recourse`"
+            raise error(
+                "recourse", f"a report cannot use `{leaf.name}`", leaf.span, "it has no one value", help
+            )
+    excesses = [constraint.excess for constraint in constraints]
+    holding = holders([*optimised(model), *excesses])
+    risks = [n for n in nodes(optimised(model)) if isinstance(n, ex.Risk) and n in holding]
+    each(lambda root: _require_linear(root, holding), [*excesses, *(a for risk in risks for a in risk.args)])
+    each(lambda excess: _require_one_outcome(excess, table, ledger), excesses)
+    _require_one_measure(risks, later[0])
+    ambiguity = risks[0].ambiguity
+    if ambiguity and signatures[ambiguity.kind].moves_values and ambiguity.options.get("radius", 1):
+        reason = f"`{ambiguity.name}` moves the random values, and so"
+        each(lambda variable: _require_continuous(variable, ambiguity.name), later)
+        for constraint in constraints:
+            need = f"{reason} needs {'affine sides' if constraint.is_equality else 'a convex smaller side'}"
+            demand = Demand("the constraint", need, int(not constraint.is_equality), ex.Uses.RANDOM)
+            convexity.require(constraint.excess, demand)
+            convexity.require_biaffine(constraint.excess, reason, set())
+    return model
+
+
+def _require_linear(root: ex.Expr, holding: set[ex.Expr]) -> None:
+    for node in filter(holding.__contains__, nodes([root])):
+        if isinstance(node, ex.Risk):
+            message = "a measure of recourse decisions cannot stand inside another, or beside one of them"
+            raise error(
+                "recourse", message, node.span, help="put it in the objective or a constraint of its own"
+            )
+        if isinstance(node, ex.Extreme | ex.Apply):
+            help = "add a recourse decision for this value, and bound it with linear constraints"
+            raise error("recourse", "recourse decisions must appear linearly", node.span, help=help)
+        if isinstance(node, ex.Multiply | ex.MatMul):
+            factor = node.args[node.args[0] in holding]
+            if factor.uses:
+                raise error(
+                    "recourse",
+                    "the coefficients of recourse decisions must be constants",
+                    node.span,
+                    f"{quote(factor.span)} is not a constant",
+                    "make it a `param`; the outcome can enter through the terms without a recourse decision",
+                )
+
+
+def _require_one_outcome(excess: ex.Expr, table: str, ledger: Ledger) -> None:
+    for other in sorted(ledger.extent(excess).tables - {table}):
+        message = f"this uses {table_name(other)}, but its recourse decisions see {table_name(table)}"
+        help = "a recourse decision sees the table of the nearest `random` above it"
+        raise error("table", message, excess.span, help=help)
+    for node in nodes([excess]):
+        if isinstance(node, ex.Risk) and ex.Uses.DECISION in node.uses:
+            message = "a measure of decisions cannot stand in a constraint that holds for every outcome"
+            raise error("recourse", message, node.span, help="bound it by a `var`, and use that here")
+
+
+def _require_one_measure(risks: Sequence[ex.Risk], first: Variable) -> None:
+    if not risks:
+        raise error(
+            "recourse",
+            "no measure holds a recourse decision, so the model does not say which outcomes count",
+            first.span,
+            help=f"add the cost of `{first.name}` under `E`, `CVaR` or `worst`; its factor may be 0",
+        )
+    for risk in risks:
+        if is_probability(risk):
+            raise error("recourse", "`Prob` cannot take recourse decisions", risk.span, help="use a `CVaR`")
+        if risk.shape:
+            message = "a measure of recourse decisions must be a single number"
+            raise error("recourse", message, risk.span, help="move the sum or the product inside it")
+    if len(risks) > 1 and any(risk.ambiguity for risk in risks):
+        raise error(
+            "recourse",
+            "recourse decisions stand under two measures, with different distributions",
+            risks[1].span,
+            f"the first is on line {risks[0].span.line}",
+            "join them under one set, as in `worst(P) (E[cost] + CVaR[cost, 0.9])`",
+        )
+
+
+def _require_continuous(variable: Variable, name: str) -> None:
+    if variable.integer:
+        raise error(
+            "recourse",
+            f"`{variable.name}` cannot be integer, since `{name}` moves the random values",
+            variable.span,
+            help="make it continuous, or use a plain measure or a set that only reweights, such as `kl`",
+        )

@@ -1,0 +1,139 @@
+"""What names stand for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from math import inf
+from typing import NamedTuple
+
+from drodsl.base.diagnostics import DroError, Span, error, suggest
+from drodsl.ir.expressions import Expr, Measure
+from drodsl.language.check.functions import BUILTINS, plugged_in
+from drodsl.language.check.metrics import BUILT_IN as METRICS
+from drodsl.language.check.named_losses import BUILT_IN as NAMED_LOSSES
+from drodsl.language.syntax import tree
+
+MEASURES = {measure.value: measure for measure in (Measure.MEAN, Measure.CVAR, Measure.PROBABILITY)}
+PREDEFINED: dict[str, object] = {**BUILTINS, **NAMED_LOSSES, **METRICS, **MEASURES, "inf": inf}
+KINDS = {
+    "param": "a param",
+    "data": "a table",
+    "random": "a random value",
+    "given": "a given value",
+    "label": "a label",
+    "weight": "the samples' weights",
+    "var": "a decision",
+    "recourse": "a recourse decision",
+    "predictor": "a predictor",
+    "let": "an expression",
+    "loss": "a loss",
+    "metric": "a metric",
+    "norm": "a norm",
+    "support": "a support",
+    "polytope": "a polytope",
+    "ambiguity": "an ambiguity set",
+}
+_FAILED = object()
+_LOOK_UPS = 3  # each scans the installed packages, and a model with this many unknown names has failed anyway
+
+
+class Scope(NamedTuple):
+    """The first `horizon` declarations, and the parameters of the function being put in."""
+
+    horizon: int
+    parameters: Mapping[str, Expr] = {}
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    """A declared loss or norm, which is put in wherever it is called."""
+
+    name: str
+    parameters: tuple[str, ...]
+    body: tree.Node
+    horizon: int
+    is_norm: bool
+
+
+class _Entry(NamedTuple):
+    position: int
+    declaration: tree.Declaration
+    meaning: object
+
+
+@dataclass
+class Names:
+    declarations: list[tree.Declaration]  # all of the model's, to tell a name used too early
+    _entries: dict[str, _Entry] = field(default_factory=dict)
+    _missing: set[str] = field(default_factory=set)  # each is reported once
+
+    @property
+    def scope(self) -> Scope:
+        return Scope(len(self._entries))
+
+    def require_new(self, name: tree.Word) -> None:
+        if name.text in self._entries:
+            raise twice(name, self._entries[name.text].declaration.span)
+
+    def declare(self, declaration: tree.Declaration, meaning: object = _FAILED) -> None:
+        """Without a meaning, the declaration has failed, and each use of it fails in silence."""
+        self._entries[declaration.name.text] = _Entry(len(self._entries), declaration, meaning)
+
+    def find(self, name: tree.Name, scope: Scope, nearby: Iterable[str] = ()) -> object:
+        """`nearby` adds to the names that an error may suggest."""
+        if name.text in scope.parameters:
+            return scope.parameters[name.text]
+        entry = self._entries.get(name.text)
+        if entry is not None and entry.position < scope.horizon:
+            if entry.meaning is _FAILED:
+                raise DroError
+            return entry.meaning
+        if name.text in PREDEFINED:
+            return PREDEFINED[name.text]
+        if name.text in self._missing:
+            raise DroError
+        if len(self._missing) < _LOOK_UPS and (function := plugged_in(name.text)):
+            return function
+        self._missing.add(name.text)
+        raise self._unknown(name, scope, nearby)
+
+    def _unknown(self, name: tree.Name, scope: Scope, nearby: Iterable[str]) -> DroError:
+        if name.text.casefold() == "nan":
+            return error("value", "nan is not a number that a model can use", name.span, help="give a number")
+        later = next((each for each in self.declarations if each.name.text == name.text), None)
+        if later is None:
+            own = [*list(self._entries)[: scope.horizon][-2000:], *scope.parameters, *nearby]
+            guesses = [suggest(name.text, known) for known in (own, PREDEFINED)]
+            help = next(
+                (guess for guess in guesses if guess.startswith("did you mean")),
+                "declare it above this line, with `param`, `var`, `random` or `let`",
+            )
+            return error("name", f"unknown name `{name.text}`", name.span, help=help)
+        if later.keyword.text == "report":
+            help = "name the expression with `let`, and use that in both places"
+            return error("name", f"`{name.text}` is a report, which nothing can use", name.span, help=help)
+        if later.span.source is name.span.source and later.span.start <= name.span.start < later.span.stop:
+            help = "a declaration can use only the names above it"
+            return error("name", f"`{name.text}` is used in its own declaration", name.span, help=help)
+        help = f"move line {later.span.line} above this one"
+        return error("name", f"`{name.text}` is used before it is declared", name.span, help=help)
+
+    def misuse(self, name: tree.Name, scope: Scope, wanted: str, help: str) -> DroError:
+        entry = self._entries.get(name.text)
+        if name.text in scope.parameters:
+            kind = "a parameter"
+        elif entry is not None and entry.position < scope.horizon:
+            kind = KINDS[entry.declaration.keyword.text]
+        elif name.text in METRICS:
+            kind = "a metric"
+        elif name.text in MEASURES:
+            kind = "a measure"
+        else:
+            kind = "a number" if name.text == "inf" else "a function"
+        return error("type", f"`{name.text}` is {kind}, not {wanted}", name.span, help=help)
+
+
+def twice(name: tree.Word, first: Span) -> DroError:
+    message = f"the name `{name.text}` is already taken"
+    return error("duplicate", message, name.span, f"first used on line {first.line}", "rename one of them")

@@ -1,0 +1,167 @@
+"""Ambiguity sets: their options, and their norms once the table is known."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from drodsl.base.diagnostics import Span, error, suggest
+from drodsl.ir.axes import axis_of, outcome_of
+from drodsl.ir.expressions import Constant, Expr, Uses
+from drodsl.ir.sets import Ambiguity, Norm, Option, OptionKind, SetSignature, Support
+from drodsl.language.check import expectations, norms
+from drodsl.language.check.arguments import Parameters
+from drodsl.language.check.expressions import Typer
+from drodsl.language.check.extrema import DeclaredSet
+from drodsl.language.check.functions import Builtin
+from drodsl.language.check.indexing import class_count
+from drodsl.language.check.measures import find_leaf, one_table, table_name
+from drodsl.language.check.nodes import Nodes, number_of
+from drodsl.language.check.orientation import Fitted
+from drodsl.language.check.scope import Function
+from drodsl.language.check.tables import Tables, columns_in
+from drodsl.language.syntax import tree
+
+_NORMS = "use `l1`, `l2`, `linf`, `lp(p)`, or one declared like `norm cost(u) = l1([1, 2] * u)`"
+
+
+def norm_function(typer: Typer, node: tree.Node) -> Builtin | Function:
+    scope = typer.names.scope
+    meaning = typer.names.find(node, scope) if isinstance(node, tree.Name) else None
+    if isinstance(node, tree.Call):
+        callee = node.function
+        meaning = (
+            typer.function(node, scope) if isinstance(callee, tree.Name) and callee.text == "lp" else None
+        )
+    if (isinstance(meaning, Builtin) and meaning.order) or (
+        isinstance(meaning, Function) and meaning.is_norm
+    ):
+        return meaning
+    if isinstance(node, tree.Name):
+        raise typer.names.misuse(node, scope, "a norm", _NORMS)
+    raise error("type", "a norm is needed here", node.span, help=_NORMS)
+
+
+def _features(n: Nodes, value: Expr, what: str) -> Expr:
+    help = "give `random` or `given` values, or a function of them and of params"
+    if others := value.uses & ~(Uses.RANDOM | Uses.GIVEN):
+        message = f"{what} cannot use a label, a decision or a measure"
+        raise error("option", message, find_leaf(value, others).span, help=help)
+    if not value.uses:
+        raise n.error("option", f"{what} must vary with the samples", help)
+    return n.flatten(value)
+
+
+class Sets:
+    def __init__(self, typer: Typer, tables: Tables, signatures: Mapping[str, SetSignature]) -> None:
+        self._typer, self._tables, self._signatures = typer, tables, signatures
+        self._fitted: dict[tuple[str, str], Fitted] = {}
+
+    def declare(self, statement: tree.Definition) -> DeclaredSet:
+        value = statement.value
+        kind, arguments = (value.function, value.arguments) if isinstance(value, tree.Call) else (value, ())
+        if not isinstance(kind, tree.Name):
+            help = "write it like `wasserstein(radius = 0.1)`"
+            raise error("set", "an ambiguity set is a kind with its options", value.span, help=help)
+        signature = self._signature(kind)
+        options = {option.name: option for option in signature.options}
+        spans: dict[str, Span] = {}
+        tables: dict[str, str] = {}
+
+        def evaluate(name: str, node: tree.Node) -> object:
+            spans[name] = node.span
+            return self._option(options[name], tree.ungrouped(node), tables)
+
+        required = [option.name for option in signature.options if option.required]
+        given = Parameters(kind.text, list(options), required, noun="option").bind(
+            arguments, value.span, evaluate
+        )
+        values = {name: given.get(name, option.default) for name, option in options.items()}
+        ambiguity = Ambiguity(
+            statement.name.text, kind.text, values, spans, statement.span, signature.has_one_member
+        )
+        if signature.needs_marginals and any(
+            d.keyword.text == "recourse" for d in self._typer.names.declarations
+        ):
+            help = "write the second stage's cost with `max`, as in `E[max(sum(c) - x, 0)]`"
+            raise error("recourse", f"`{kind.text}` takes no `recourse` decisions", kind.span, help=help)
+        return DeclaredSet(ambiguity, signature, tables)
+
+    def _signature(self, kind: tree.Name) -> SetSignature:
+        if kind.text == "support":
+            help = "a support needs no `ambiguity`: write `worst(X) (...)` with its name"
+            raise error("set", "`support` is not a kind of ambiguity set", kind.span, help=help)
+        if kind.text in self._signatures:
+            return self._signatures[kind.text]
+        kinds = [name for name in self._signatures if name != "support"]  # this scans the installed packages
+        help = suggest(kind.text, kinds, "kinds")
+        raise error("set", f"unknown kind of set `{kind.text}`", kind.span, help=help)
+
+    def _option(self, option: Option, node: tree.Node, tables: dict[str, str]) -> object:
+        names, what = self._typer.names, f"`{option.name}`"
+        if option.kind in (OptionKind.LABEL, OptionKind.FEATURES):
+            n, column = self._typer.at(node.span), self._typer.value(node, names.scope)
+            if option.kind is OptionKind.LABEL:
+                class_count(n, column)
+            else:
+                column = _features(n, column, what)
+            tables[option.name] = one_table(n, set(n.ledger.extent(column).tables), what)
+            return column
+        if option.kind in (OptionKind.NORM, OptionKind.PLAIN_NORM):
+            function = norm_function(self._typer, node)
+            if isinstance(function, Function) and option.kind is OptionKind.PLAIN_NORM:
+                help = "use `l1`, `l2`, `linf` or `lp(p)`, and weight the values, as in `match = [1, 2] * x`"
+                raise error("norm", "this set takes no declared norm", node.span, help=help)
+            return function if isinstance(function, Function) else Norm(function.name, function.order or 2.0)
+        if option.kind is OptionKind.SUPPORT:
+            help = "declare one above, as in `support X { 0 <= x <= 1 }`, and give its name"
+            if not isinstance(node, tree.Name):
+                raise error("option", f"{what} must be the name of a support", node.span, help=help)
+            support = names.find(node, names.scope)
+            if not isinstance(support, Support):
+                raise names.misuse(node, names.scope, "a support", help)
+            tables[option.name] = support.table
+            return support
+        if option.kind is OptionKind.BOUNDS:
+            bounds, tables[option.name] = expectations.bounds(self._typer, node)
+            return bounds
+        if option.kind is OptionKind.STATISTIC:
+            statistic = expectations.statistic(self._typer, node, what)
+            numbers = statistic.value if isinstance(statistic, Constant) else None
+            if numbers is not None and (fault := option.fault(numbers)):
+                raise error("option", fault[0], node.span, help=fault[1])
+            return statistic
+        if option.kind is OptionKind.COLUMN:
+            if (
+                isinstance(node, tree.Index)
+                and isinstance(node.base, tree.Name)
+                and len(columns_in(node)) == 1
+            ):
+                table, (named,) = self._tables.find(node.base), columns_in(node)
+                table.categories.setdefault(named.name, named)
+                tables[option.name] = table.name
+                return named.name
+            help = f"write `{option.name} = t[column]`"
+            raise error("option", f"{what} must be one column", node.span, help=help)
+        number = number_of(self._typer.value(node, names.scope), what, node.span)
+        if number is not None and (fault := option.fault(number)):
+            label = "" if isinstance(node, tree.Number) else f"this is {number:g}"
+            raise error("option", fault[0], node.span, label, fault[1])
+        return number
+
+    def fit(self, ambiguity: Ambiguity, table: str) -> Fitted:
+        """The set as it covers that table. Every measure on the table gets the same object."""
+        key = (ambiguity.name, table)
+        if key not in self._fitted:
+            options = dict(ambiguity.options)
+            for name, value in options.items():
+                if isinstance(value, Function):
+                    if not (width := self._tables.width(table)):
+                        message = f"{table_name(table)} has no random values for `{value.name}` to measure"
+                        raise error("norm", message, ambiguity.option_spans[name], help="leave the norm out")
+                    options[name] = norms.sized(self._typer, value, width, table)
+                elif isinstance(value, Expr) and not value.uses & Uses.SAMPLE:  # a mean or a covariance
+                    for number, length in enumerate(value.shape):
+                        if length == self._tables.width(table):
+                            self._typer.ledger.join(outcome_of(table), axis_of(value, number))
+            moves_values = ambiguity.kind == "support" or self._signatures[ambiguity.kind].moves_values
+            self._fitted[key] = Fitted(replace(ambiguity, options=options), moves_values)
+        return self._fitted[key]

@@ -1,0 +1,235 @@
+"""The syntax tree: what was written and where, with no meaning yet."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TypeVar, dataclass_transform
+
+from drodsl.base.diagnostics import Source, Span
+
+_Class = TypeVar("_Class")
+
+
+@dataclass_transform(frozen_default=True, eq_default=False)
+def _node(cls: type[_Class]) -> type[_Class]:
+    return dataclass(frozen=True, eq=False)(cls)
+
+
+@_node
+class Node:
+    span: Span
+
+    def walk(self) -> Iterator[Node]:
+        """This node and all below it, without recursion."""
+        pending: list[object] = [self]
+        while pending:
+            part = pending.pop()
+            if isinstance(part, Node):
+                yield part
+                if not isinstance(part, Row):
+                    pending += vars(part).values()
+            elif isinstance(part, tuple):
+                pending += part
+
+
+@_node
+class Word(Node):
+    """A token: a sign, a keyword, or a name that is declared rather than used."""
+
+    type: str
+    text: str
+
+
+@_node
+class Name(Node):
+    text: str
+
+
+@_node
+class Number(Node):
+    value: float
+
+
+@_node
+class Row(Node):
+    values: tuple[float, ...]
+
+
+@_node
+class String(Node):
+    text: str
+
+
+@_node
+class Array(Node):
+    entries: tuple[Node, ...]
+
+
+@_node
+class Group(Node):
+    inner: Node
+
+
+def ungrouped(node: Node) -> Node:
+    while isinstance(node, Group):
+        node = node.inner
+    return node
+
+
+@_node
+class Negation(Node):
+    operand: Node
+
+
+@_node
+class Chain(Node):
+    """operands[0] operators[0] operands[1] ..., flat however long it is."""
+
+    operands: tuple[Node, ...]
+    operators: tuple[Word, ...]
+
+
+class Sum(Chain):
+    pass
+
+
+class Product(Chain):
+    pass
+
+
+class Comparison(Chain):
+    pass
+
+
+@_node
+class Power(Node):
+    base: Node
+    exponent: Node
+
+
+@_node
+class Membership(Node):
+    element: Node
+    cone: Word
+
+
+@_node
+class Argument(Node):
+    keyword: Word | None
+    value: Node
+
+
+@_node
+class Call(Node):
+    function: Node
+    arguments: tuple[Argument, ...]
+
+
+@_node
+class Slice(Node):
+    parts: tuple[Node | None, ...]  # start, stop and step
+
+
+@_node
+class Index(Node):
+    base: Node
+    subscripts: tuple[Node, ...]
+
+
+@_node
+class Member(Node):
+    base: Node
+    name: Word
+
+
+@_node
+class Extremum(Node):
+    keyword: Word  # worst, highest or lowest
+    over: Name
+    operand: Node
+
+
+@_node
+class Item(Node):
+    name: Word | None
+    body: Node
+
+
+@_node
+class Attribute(Node):
+    word: Word  # >=, <=, integer or binary
+    bound: Node | None
+
+
+@_node
+class Statement(Node):
+    keyword: Word
+
+
+@_node
+class Declaration(Statement):
+    name: Word
+
+
+@_node
+class Definition(Declaration):
+    """`param`, `let`, `ambiguity`, `report`, `predictor`, and `random` with `~`."""
+
+    value: Node
+
+
+@_node
+class Data(Declaration):
+    path: String
+
+
+@_node
+class Selection(Declaration):
+    table: Name
+    columns: tuple[String, ...]
+    excepting: bool  # a bare table excepts nothing
+
+
+@_node
+class Shaped(Declaration):
+    """`var`, `recourse`, and `random` without samples."""
+
+    dimensions: tuple[Node, ...]
+    attributes: tuple[Attribute, ...]
+
+
+@_node
+class Function(Declaration):
+    """`loss`, `norm` and `metric`."""
+
+    parameters: tuple[Word, ...]
+    body: Node
+
+
+@_node
+class Support(Declaration):
+    items: tuple[Item, ...]
+
+
+@_node
+class Polytope(Declaration):
+    point: Word
+    length: Node
+    items: tuple[Item, ...]
+
+
+@_node
+class Objective(Statement):
+    value: Node
+
+
+@_node
+class Constraints(Statement):
+    items: tuple[Item, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    source: Source  # with plain line ends and no byte-order mark
+    statements: tuple[Statement, ...]

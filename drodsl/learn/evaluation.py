@@ -1,0 +1,166 @@
+"""Fixed decisions on new rows: each set of distributions gives way to the rows themselves."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from drodsl.base.arrays import Floats, Value, plain
+from drodsl.data.distribution import outcomes_of
+from drodsl.data.instance import Instance
+from drodsl.ir import expressions as ex
+from drodsl.ir.evaluate import Evaluator
+from drodsl.ir.model import Model
+from drodsl.ir.rewrite import nodes, optimised, worst_cases
+from drodsl.learn import scores
+from drodsl.learn.rule import Classifier, Regressor, Rule
+from drodsl.verify.case import Case
+from drodsl.verify.decisions import Checker
+
+_SET = re.compile(r"^(?:worst|highest|lowest) ?\( ?\w+ ?\) ?")
+_PRECISION = 1e-6  # that of a solve, so that a promise which is met exactly counts as kept
+
+
+@dataclass(frozen=True)
+class Violation:
+    excess: float  # the most by which an entry is broken; at most 0 where there is room
+    holds: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    rows: int
+    objective: float | None  # on the new rows
+    promised: float | None  # the objective of the solve
+    holds: bool  # the objective is no worse than promised, and every constraint is met
+    loss: float | None  # the mean of what the first measure measures
+    risks: Mapping[str, Value]  # each mean and CVaR of the objective and the constraints, by its text
+    constraints: Mapping[str, Violation]  # those that depend on the rows
+    scores: Mapping[str, float]  # of a classifier or a regression
+    reports: Mapping[str, Value]
+    messages: tuple[str, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values, fit for strict JSON."""
+        return {key: plain(value) for key, value in asdict(self).items()}
+
+
+def measures(root: ex.Expr) -> list[ex.Risk]:
+    return [node for node in nodes([root]) if isinstance(node, ex.Risk)]
+
+
+def _on_the_rows(case: Case) -> float:
+    """direction * risk. A bare support promises something of every point, so the worst row counts."""
+    if case.risk.terms[0].measure is ex.Measure.POINT:
+        return float(case.losses()[case.samples.weights > 0].max())
+    return case.risk.direction * float(case.value())
+
+
+def checker_of(instance: Instance, decisions: Mapping[str, Floats]) -> Checker:
+    return Checker(instance, decisions, _on_the_rows)
+
+
+def evaluate(
+    instance: Instance, decisions: Mapping[str, Floats], rule: Rule | None, promised: float | None
+) -> Evaluation:
+    model, checker = instance.model, checker_of(instance, decisions)
+
+    def is_met(excess: Floats, node: ex.Expr) -> bool:
+        if not np.isfinite(excess).all() or (excess <= 0).all():
+            return bool((excess <= 0).all())
+        return bool((excess <= _PRECISION * checker.terms(node)).all())
+
+    def value(node: ex.Expr) -> Value:
+        found = checker.evaluate(node)[..., 0]
+        return found if found.ndim else float(found)
+
+    constraints: dict[str, Violation] = {}
+    for constraint in model.constraints:
+        if ex.Uses.RISK in constraint.excess.uses:
+            excess, other = checker.excess(constraint), constraints.get(constraint.name)
+            found = Violation(float(excess.max()), is_met(excess, constraint.excess))
+            constraints[constraint.name] = Violation(
+                max(found.excess, (other or found).excess), found.holds and (other or found).holds
+            )
+    objective, holds = None, all(each.holds for each in constraints.values())
+    if model.objective is not None:
+        objective = model.objective.sense * checker.cost() + 0.0
+        if promised is not None and _is_promise(model):
+            shortfall = np.array([model.objective.sense * (objective - promised)])
+            holds = holds and is_met(shortfall, model.objective.expression)
+
+    risks: dict[str, Value] = {}
+    loss = None
+    for risk in (risk for root in optimised(model) for risk in measures(root)):
+        for term, operand in zip(risk.terms, risk.args, strict=True):
+            if term.measure is ex.Measure.PROBABILITY:
+                continue  # it may be of the opposite event, and its constraint tells the same
+            alone = replace(risk, terms=(replace(term, weight=1.0),), args=(operand,))
+            risks[_name(alone, len(risk.terms) == 1, risks)] = value(alone)
+            if loss is None and not operand.shape:
+                mean = replace(alone, terms=(ex.RiskTerm(1.0, ex.Measure.MEAN),), ambiguity=None)
+                loss = float(value(mean))
+    reports = {
+        name: value(report)
+        for name, report in model.reports.items()
+        if all(risk.table in instance.tables for risk in measures(report))
+    }
+    tables = instance.tables.values()
+    return Evaluation(
+        sum(samples.count for samples in tables),
+        objective,
+        promised,
+        holds,
+        loss,
+        risks,
+        constraints,
+        _scores(instance, decisions, rule),
+        reports,
+        tuple(note for samples in tables for note in samples.notes),
+    )
+
+
+def _is_promise(model: Model) -> bool:
+    """Beside constraints that are guarded by a set, an objective that is not is only an estimate."""
+    objective, *constraints = optimised(model)
+    return ex.Uses.RISK in objective.uses and bool(worst_cases([objective]) or not worst_cases(constraints))
+
+
+def _name(risk: ex.Risk, is_whole: bool, taken: Mapping[str, object]) -> str:
+    (term,), operand = risk.terms, " ".join(risk.args[0].span.text.split())
+    written = _SET.sub("", " ".join(risk.span.text.split()))
+    if term.measure is ex.Measure.POINT:
+        name = f"the worst row's {written}"
+    elif is_whole and written.startswith(term.measure.value):
+        name = written
+    else:
+        name = f"CVaR[{operand}, {term.level:g}]" if term.measure is ex.Measure.CVAR else f"E[{operand}]"
+    count = 1
+    while (numbered := name if count == 1 else f"{name} ({count})") in taken:
+        count += 1
+    return numbered
+
+
+def _scores(instance: Instance, decisions: Mapping[str, Floats], rule: Rule | None) -> dict[str, float]:
+    if not isinstance(rule, Classifier | Regressor):
+        return {}
+    samples = instance.tables[rule.table]
+    at = Evaluator(decisions, outcomes_of(samples))
+    if isinstance(rule, Regressor):
+        return scores.regression(at(rule.target), at(rule.score), samples.weights)
+    assert samples.label is not None
+    found = at(rule.score)
+    classes = len(samples.label.names)
+    if rule.costs is not None:
+        chosen, truth = rule.choose(found), samples.label.codes
+        cost = samples.weights @ rule.costs.matrix[np.searchsorted(rule.costs.codes, chosen), truth]
+        return {"cost": float(cost), **scores.classification(truth, chosen, found, samples.weights, classes)}
+    if not rule.positive:
+        return scores.classification(
+            1 - samples.label.codes, 1 - rule.choose(found), -found, samples.weights, 2
+        )
+    return scores.classification(samples.label.codes, rule.choose(found), found, samples.weights, classes)

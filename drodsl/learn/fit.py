@@ -1,0 +1,244 @@
+"""A solved model without its training rows."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from drodsl.ambiguity import Signatures
+from drodsl.base.arrays import Floats
+from drodsl.base.diagnostics import Diagnostic, DroError, error, suggest
+from drodsl.data.distribution import outcomes_of
+from drodsl.data.instance import Instance
+from drodsl.data.samples import Samples
+from drodsl.ir import expressions as ex
+from drodsl.ir.evaluate import Evaluator
+from drodsl.ir.model import Model
+from drodsl.ir.rewrite import optimised
+from drodsl.language.check import check
+from drodsl.language.syntax import Tree
+from drodsl.learn.evaluation import Evaluation, evaluate, measures
+from drodsl.learn.rule import Classifier, Regressor, Rule, rule_of
+from drodsl.learn.schema import Schema, used_entries
+from drodsl.learn.statistics import Statistics, statistics_of, with_statistics
+from drodsl.program.solver import Status
+
+if TYPE_CHECKING:
+    import pandas as pd  # imported where used, so that a tuning worker starts without it
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """What prediction and evaluation need. A live result and a saved one both go through this."""
+
+    tree: Tree = field(repr=False)
+    params: Mapping[str, Floats]
+    schemas: Mapping[str, Schema] = field(repr=False)
+    decisions: Mapping[str, Floats]
+    statistics: Statistics = field(repr=False)
+    objective: float | None  # the promised bound
+    status: Status = Status.OPTIMAL
+    exact: bool = True
+
+    @classmethod
+    def of(
+        cls,
+        tree: Tree,
+        trained: Instance,
+        variables: Mapping[str, Any],
+        objective: float | None,
+        status: Status = Status.OPTIMAL,
+        exact: bool = True,
+    ) -> Fit:
+        decisions = {name: np.array(value, dtype=float) for name, value in variables.items()}
+        return cls(
+            tree,
+            {name: value for name, value in trained.model.params.items() if value is not None},
+            {name: Schema.of(samples) for name, samples in trained.tables.items()},
+            decisions,
+            statistics_of(trained, decisions),
+            objective,
+            status,
+            exact,
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("model", "rule")}
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self.decisions:
+            help = suggest(name, self.decisions, "decisions")
+            raise error("unknown-name", f"there is no decision `{name}`", help=help)
+        return self.decisions[name][()]
+
+    @cached_property
+    def model(self) -> Model:
+        return self._checked({})
+
+    @cached_property
+    def rule(self) -> Rule | None:
+        return rule_of(self.model)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        from drodsl.learn.saved import save
+
+        save(self, path)
+
+    def _checked(self, new: Mapping[str, Samples]) -> Model:
+        facts = {name: schema.facts(new.get(name)) for name, schema in self.schemas.items()}
+        model = check(self.tree, Signatures(), self.params, facts, is_fitted=True)
+        return with_statistics(model, self.statistics)
+
+    def on(self, tables: Mapping[str, Samples]) -> Instance:
+        """The model over these rows. A second stage becomes the cost of the best recourse."""
+        is_known = all(
+            self.schemas[name].facts(new) == self.schemas[name].facts() for name, new in tables.items()
+        )
+        try:
+            instance = Instance(self.model if is_known else self._checked(tables), tables)
+        except DroError as refused:
+            cause = Diagnostic("bad-table", "the new rows have `given` values that the model cannot take")
+            raise DroError(cause, *refused.diagnostics) from None
+        if instance.model.second_stage is None:
+            return instance
+        from drodsl.rewrite.recourse.restate import with_best_recourse
+
+        return replace(instance, model=with_best_recourse(instance))
+
+    def _read(self, data: object, tables: Iterable[str], roots: list[ex.Expr], weighs: bool) -> Instance:
+        from drodsl.learn.new_data import read_new
+
+        for name, spec in self.model.tables.items():
+            if spec.listing and not self.schemas[name].components:
+                message = f"the fit has only its decisions: it was saved without the long table `{name}`"
+                raise error("bad-fit", message, help="solve the model and save it again")
+        tables = list(dict.fromkeys(tables))
+        if not (isinstance(data, Mapping) and (len(tables) > 1 or any(key in self.schemas for key in data))):
+            if len(tables) > 1:
+                names = ", ".join(f"`{name}`" for name in tables)
+                raise error("data", f"new rows are needed for each of {names}", help="give them by name")
+            data = {tables[0]: data}
+        for name in data.keys() - self.schemas.keys():
+            help = suggest(str(name), self.schemas, "tables")
+            raise error("unknown-table", f"the model has no table `{name}`", help=help)
+        read = {}
+        for name in tables:
+            if name not in data:
+                raise error("data", f"new rows are needed for the table `{name}`", help="give them by name")
+            spec, used = self.model.tables[name], used_entries(roots, name)
+            if weighs and spec.weight:
+                used[spec.weight.name] = {0}
+            read[name] = read_new(spec, self.schemas[name], data[name], used)
+            if not self.status.is_solved:
+                note = f"the fit is of a solve that did not finish: its status is `{self.status}`"
+                read[name] = replace(read[name], notes=(note, *read[name].notes))
+        return self.on(read)
+
+    def _later(self) -> list[ex.Expr]:
+        stage = self.model.second_stage
+        return [constraint.excess for constraint in stage.constraints] if stage else []
+
+    def evaluate(self, data: object) -> Evaluation:
+        """The objective, constraints and scores on new rows, beside what the solve promised."""
+        roots = optimised(self.model)
+        tables = [risk.table for root in roots for risk in measures(root) if risk.table in self.schemas]
+        if not tables:
+            raise error("no-prediction", "neither the objective nor a constraint depends on a table's rows")
+        return self.evaluate_on(self._read(data, tables, [*roots, *self._later()], weighs=True), roots)
+
+    def evaluate_on(self, instance: Instance, read: list[ex.Expr] | None = None) -> Evaluation:
+        """If only the columns of the expressions `read` are there, reports that need others are left out."""
+        model = instance.model
+        if read is not None:
+            known = {name: used_entries(read, name) for name in instance.tables}
+            reports = {
+                name: report
+                for name, report in model.reports.items()
+                if all(
+                    entries <= known[table].get(key, set())
+                    for table in known
+                    for key, entries in used_entries([report], table).items()
+                )
+            }
+            instance = replace(instance, model=replace(model, reports=reports))
+        return evaluate(instance, self.decisions, self._rule_on(instance), self.objective)
+
+    def is_zero_model(self, train: Mapping[str, Samples]) -> bool:
+        """Whether it predicts the same for every row, up to a solver's noise."""
+        rule = self.rule
+        if not isinstance(rule, Classifier | Regressor) or self.model.second_stage is not None:
+            return False
+        return rule.is_flat(Evaluator(self.decisions, outcomes_of(train[rule.table])))
+
+    def _rule_on(self, instance: Instance) -> Rule | None:
+        return self.rule if instance.model is self.model else rule_of(instance.model)
+
+    def _for_prediction(self, data: object) -> tuple[Rule, Samples]:
+        if self.rule is None:
+            message = (
+                "the model computes nothing for a row: no measure holds both a decision and a table's value"
+            )
+            raise error("no-prediction", message, help="the decisions themselves are the answer")
+        rule = self.rule
+        roots = [rule.score] if isinstance(rule, Classifier | Regressor) else list(rule.named.values())
+        instance = self._read(data, [rule.table], [*roots, *self._later()], weighs=False)
+        return self._rule_on(instance) or rule, instance.tables[rule.table]
+
+    def _per_row(self, samples: Samples, node: ex.Expr) -> Floats:
+        values = np.broadcast_to(
+            Evaluator(self.decisions, outcomes_of(samples))(node), (*node.dims, samples.count)
+        )
+        return values + 0.0
+
+    def scores(self, data: object) -> Floats:
+        """Of a classifier or a regression, with the rows along the last axis."""
+        rule, samples = self._for_prediction(data)
+        if not isinstance(rule, Classifier | Regressor):
+            raise error("no-prediction", "the model is neither a classifier nor a regression")
+        return self._per_row(samples, rule.score)
+
+    def predict(self, data: object) -> pd.DataFrame:
+        """A row for each of the data's. The columns are listed in docs/prediction.md."""
+        import pandas as pd
+
+        rule, samples = self._for_prediction(data)
+        columns = self._columns(rule, samples)
+        source = data.get(rule.table) if isinstance(data, Mapping) else data
+        frame = pd.DataFrame(columns, index=source.index if isinstance(source, pd.DataFrame) else None)
+        frame.attrs["messages"] = samples.notes
+        return frame
+
+    def _columns(self, rule: Rule, samples: Samples) -> dict[str, Any]:
+        import pandas as pd
+
+        per_row = partial(self._per_row, samples)
+        if isinstance(rule, Regressor):
+            return {"prediction": per_row(rule.score)}
+        if not isinstance(rule, Classifier):
+            return {
+                f"{name}[{', '.join(map(str, entry))}]" if entry else name: values[entry]
+                for name, node in rule.named.items()
+                for values in [per_row(node)]
+                for entry in np.ndindex(node.dims)
+            }
+        classes, scores = self.schemas[rule.table].classes, per_row(rule.score)
+        offered = (*classes, *(rule.costs.extra if rule.costs else ()))
+        is_uniform = len(set(map(type, offered))) == 1
+        names = pd.Series(offered, dtype=None if is_uniform else object)
+        columns: dict[str, Any] = {"prediction": names.array.take(rule.choose(scores))}
+        if scores.ndim == 1:
+            columns["score"] = scores
+        else:
+            columns |= {f"score[{name}]": row for name, row in zip(classes, scores, strict=True)}
+        if rule.costs is not None:
+            mixture = zip(rule.costs.codes, rule.costs.strategies(scores), strict=True)
+            columns |= {f"chance[{offered[code]}]": row for code, row in mixture}
+        if rule.probability is not None:
+            chances = zip(classes, rule.probability(scores), strict=True)
+            columns |= {f"probability[{name}]": row for name, row in chances}
+        return columns

@@ -1,0 +1,188 @@
+"""A fit as JSON. Opening one runs no code. docs/prediction.md describes the format."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import os
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import numpy as np
+
+from drodsl.base import limits
+from drodsl.base.arrays import Floats, plain
+from drodsl.base.diagnostics import DroError, Source, error
+from drodsl.base.files import has_content, write_atomically
+from drodsl.ir.marginals import Marginals, Network, improper
+from drodsl.ir.tables import Components
+from drodsl.language.syntax import Tree, parse
+from drodsl.language.syntax.tree import Data
+from drodsl.learn.fit import Fit
+from drodsl.learn.schema import Schema
+from drodsl.program.solver import Status
+
+FORMAT, VERSION = "drodsl-fit", 1
+
+
+def save(fit: Fit, path: str | os.PathLike[str]) -> None:
+    if not fit.status.is_solved and has_content(path):
+        message = f"{path} was not replaced, since the solve did not finish: the status is `{fit.status}`"
+        raise error("cannot-write", message, help="to keep these decisions, save them under a new name")
+    fields = {
+        "format": FORMAT,
+        "version": VERSION,
+        "name": _last_part(fit.tree.source.name),
+        "model": _without_folders(fit.tree),
+        "status": fit.status,
+        "exact": fit.exact,
+        "objective": fit.objective,
+        "params": {name: _numbers(value) for name, value in fit.params.items()},
+        "tables": {
+            name: {
+                "columns": schema.columns,
+                "ranges": schema.ranges,
+                "classes": [
+                    each if isinstance(each, str | int | float) else str(each) for each in schema.classes
+                ],
+                **({"components": _components_as_json(schema.components)} if schema.components else {}),
+            }
+            for name, schema in fit.schemas.items()
+        },
+        "decisions": {name: _numbers(value) for name, value in fit.decisions.items()},
+        "statistics": {text: list(map(_numbers, values)) for text, values in fit.statistics.items()},
+    }
+    write_atomically(path, json.dumps(fields, indent=1, allow_nan=False) + "\n")
+
+
+def _numbers(value: Floats) -> Any:
+    """JSON has no infinity, so that is text."""
+    return np.where(np.isfinite(value), value.astype(object), value.astype(str).astype(object)).tolist()
+
+
+def _components_as_json(components: Components) -> Any:
+    marginals, network = components.marginals, components.network
+    return plain(
+        {
+            **{field.name: getattr(marginals, field.name) for field in dataclasses.fields(marginals)},
+            "network": network and dataclasses.asdict(network),
+            "constants": components.constants,
+        }
+    )
+
+
+def _components_of(fields: dict[str, Any]) -> Components:
+    names, arcs = tuple(map(str, fields["names"])), fields["network"]
+    owners, values, chances = (
+        np.array(fields["owners"], np.intp),
+        _array(fields["values"]),
+        _array(fields["probabilities"]),
+    )
+    is_whole = owners.shape == values.shape == chances.shape and np.array_equal(
+        np.unique(owners), range(len(names))
+    )
+    _require(is_whole and not any(improper(owners, chances)), "its components have no distributions")
+    network = None
+    if arcs is not None:
+        ends = np.array([arcs["tails"], arcs["heads"]], np.intp)
+        _require(
+            ends.shape == (2, len(names)) and np.isin(ends, range(len(arcs["nodes"]))).all(),
+            "its arcs are no network",
+        )
+        network = Network(tuple(map(str, arcs["nodes"])), ends[0], ends[1], bool(arcs["is_directed"]))
+    constants = {name: _array(value) for name, value in fields["constants"].items()}
+    return Components(Marginals.of(names, owners, values, chances), network, constants)
+
+
+def _array(value: Any) -> Floats:
+    return np.array(value, dtype=float)
+
+
+def _last_part(path: str) -> str:
+    return PureWindowsPath(path).name  # this splits at both kinds of slash
+
+
+def _without_folders(tree: Tree) -> str:
+    text = tree.source.text
+    for statement in reversed(tree.statements):
+        if isinstance(statement, Data):
+            span, path = statement.path.span, statement.path.text
+            text = text[: span.start] + span.text.replace(path, _last_part(path)) + text[span.stop :]
+    return text
+
+
+def load_fit(path: str | os.PathLike[str]) -> Fit:
+    """Opens what `Result.save` or `drodsl solve --save` wrote."""
+    advice = "write one with `drodsl solve MODEL --save FILE`"
+    try:
+        with Path(path).open("rb") as stream:
+            content = stream.read(limits.FIT_BYTES + 1)
+    except (OSError, ValueError) as cause:
+        raise error("file", f"cannot read {path}: {getattr(cause, 'strerror', None) or cause}") from None
+    if len(content) > limits.FIT_BYTES:
+        raise error("limit", f"{path} has more than the {limits.FIT_BYTES:,} bytes that a saved fit may have")
+    try:
+        fields = json.loads(content)
+    except (ValueError, RecursionError):
+        raise error("bad-fit", f"{path} is not a saved fit: it is not valid JSON", help=advice) from None
+    if not isinstance(fields, dict) or fields.get("format") != FORMAT:
+        raise error("bad-fit", f"{path} is not a saved fit", help=advice)
+    if isinstance(version := fields.get("version"), int) and version > VERSION:
+        message = f"{path} has format version {version}, and this release reads up to version {VERSION}"
+        raise error("fit-version", message, help="upgrade drodsl")
+    try:
+        return _from_fields(fields)
+    except DroError as refused:
+        damage = error("bad-fit", f"{path} is damaged: its model does not check", help=advice)
+        raise DroError(*damage.diagnostics, *refused.diagnostics) from None
+    except KeyError as key:
+        raise error("bad-fit", f"{path} is damaged: it lacks {key}", help=advice) from None
+    except (TypeError, ValueError, AttributeError, OverflowError) as cause:
+        raise error("bad-fit", f"{path} is damaged: {cause}", help=advice) from None
+
+
+def _require(holds: object, claim: str) -> None:
+    if not holds:
+        raise ValueError(claim)
+
+
+def _from_fields(fields: dict[str, Any]) -> Fit:
+    _require(fields["version"] == VERSION, "its version is unknown")
+    _require(isinstance(fields["model"], str), "its model is not text")
+    schemas = {
+        name: Schema(
+            {key: tuple(map(str, columns)) for key, columns in table["columns"].items()},
+            {key: (float(low), float(high)) for key, (low, high) in table["ranges"].items()},
+            tuple(table["classes"]),
+            _components_of(table["components"]) if "components" in table else None,
+        )
+        for name, table in fields["tables"].items()
+    }
+    fit = Fit(
+        parse(Source(str(fields["name"]), fields["model"])),
+        {name: _array(value) for name, value in fields["params"].items()},
+        schemas,
+        {name: _array(value) for name, value in fields["decisions"].items()},
+        {text: list(map(_array, values)) for text, values in fields["statistics"].items()},
+        None if fields["objective"] is None else float(fields["objective"]),
+        Status(fields["status"]),
+        bool(fields["exact"]),
+    )
+    for name, spec in fit.model.tables.items():
+        if spec.random or spec.given or spec.label:
+            classes = schemas[name].classes
+            is_plain = all(isinstance(each, str | int | float) for each in classes)
+            _require(
+                is_plain and len(set(classes)) == len(classes), f"the classes of `{name}` are not distinct"
+            )
+    _require(schemas.keys() <= fit.model.tables.keys(), "it has a table that its model lacks")
+    for variable in fit.model.variables:
+        if not variable.hidden:
+            value = fit.decisions[variable.name]
+            # A long table that was not saved leaves sizes open, and they are then text.
+            sizes = zip(value.shape, variable.shape, strict=True)
+            fits = (
+                all(isinstance(own, str) or size == own for size, own in sizes) and np.isfinite(value).all()
+            )
+            _require(fits, f"`{variable.name}` is not made of finite numbers in the shape {variable.shape}")
+    return fit

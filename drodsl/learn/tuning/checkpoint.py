@@ -1,0 +1,83 @@
+"""Finished trials on disk, one JSON line each, in a file named after all that they depend on."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+
+from drodsl.base.diagnostics import error
+from drodsl.data.samples import Samples
+from drodsl.learn.tuning.grid import Setting
+from drodsl.learn.tuning.trials import Job, Task, Trial
+
+
+def key_of(job: Job, params: Mapping[str, object]) -> str:
+    """`params` are the values of all params. The splits' rows stand for their kind and their seed."""
+    described: list[object] = [
+        version("drodsl"),
+        job.tree.source.text,
+        job.settings,
+        job.solver,
+        job.time_limit,
+    ]
+    described += [{name: str(value) for name, value in job.options.items()}, list(job.params)]
+    digest = hashlib.sha256(repr(described).encode())
+    arrays = [np.asarray(value) for value in params.values()]
+    for name, samples in job.tables.items():
+        digest.update(repr((name, asdict(samples.facts), samples.random.shape)).encode())
+        arrays += _arrays(samples)
+    for split in job.splits:
+        digest.update(repr(list(split.train)).encode())
+        arrays += [*split.train.values(), *split.test.values()]
+    for array in arrays:
+        digest.update(repr((array.shape, array.dtype.str)).encode())
+        digest.update(np.ascontiguousarray(array).ravel().data)
+    return digest.hexdigest()[:32]
+
+
+def _arrays(samples: Samples) -> Iterator[np.ndarray]:
+    random = samples.random
+    if isinstance(random, np.ndarray):
+        yield random
+    else:
+        yield from (random.data, random.indices, random.indptr)
+    yield from (samples.given, samples.weights)
+    yield from (each.codes for each in (samples.label, *samples.categories.values()) if each)
+
+
+class Checkpoint:
+    def __init__(self, folder: Path, key: str) -> None:
+        self.path, self._key = folder / f"{key}.jsonl", key
+
+    def read(self, settings: Sequence[Setting]) -> dict[Task, Trial]:
+        """A line that a kill cut short is no JSON, so its trial runs again."""
+        self._append("")
+        found, numbers = {}, {repr(setting): k for k, setting in enumerate(settings)}
+        for line in self.path.read_bytes().splitlines():
+            try:
+                record = json.loads(line)
+                if record["run"] == self._key:
+                    trial = {**record["trial"], "setting": numbers[record["setting"]]}
+                    found[trial["split"], trial["setting"]] = trial
+            except (ValueError, KeyError, TypeError):
+                continue
+        return found
+
+    def add(self, setting: Setting, trial: Trial) -> None:
+        """Under the setting's values, since its number changes as an automatic grid grows."""
+        self._append(json.dumps({"run": self._key, "setting": repr(setting), "trial": trial}))
+
+    def _append(self, line: str) -> None:
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with self.path.open("a", encoding="ascii") as stream:
+                stream.write(line + "\n")
+        except OSError as failure:
+            message = f"cannot write a checkpoint in {self.path.parent}: {failure.strerror}"
+            raise error("cannot-write", message, help="choose another folder") from None

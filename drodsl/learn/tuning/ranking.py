@@ -1,0 +1,206 @@
+"""The outcome of a tuning run, and the choice of a winner."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from drodsl.api.result import Result
+from drodsl.base.arrays import plain
+from drodsl.base.diagnostics import error
+from drodsl.learn.tuning.grid import Setting
+from drodsl.learn.tuning.trials import Trial
+from drodsl.program.solver import Status
+
+_SCORED = ("zero", *(str(status) for status in Status if status.is_solved))
+_TIE = 1e-9  # relative; a solve is no more precise
+
+
+@dataclass(frozen=True)
+class Standing:
+    """One setting over all splits. The figures are nan if it failed on any."""
+
+    setting: int
+    params: Setting
+    mean: float
+    std: float
+    objective: float  # the mean on the test rows
+    promised: float
+    holds: float  # the share of splits on which the promise was kept
+    mark: str  # "", "zero" or "failed"
+    baseline: bool
+    in_grid: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Tuning:
+    score: str
+    higher_is_better: bool
+    reliability: float | None
+    columns: Mapping[str, str]  # for each param that varies, its column in the frames
+    radius: str | None  # the tuned param that sizes a set
+    standings: Sequence[Standing] = field(repr=False)
+    best: Standing | None
+    baseline: Standing | None
+    scores: pd.DataFrame = field(repr=False)  # a row for each setting and split
+    result: Result | None = field(repr=False)  # of the winner, on all the rows
+    messages: tuple[str, ...]
+    resumed: int  # trials taken from the checkpoint
+    checkpoint: Path | None
+
+    @property
+    def params(self) -> Setting:
+        """The winner's."""
+        if self.best is None:
+            raise error("no-solution", f"there is no winner: {self.messages[-1]}")
+        return self.best.params
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        """A row for each setting."""
+        return pd.DataFrame(
+            {
+                "setting": each.setting,
+                **{self.columns[name]: value for name, value in each.params.items()},
+                **{k: v for k, v in vars(each).items() if k not in ("setting", "params")},
+                "best": each is self.best,
+            }
+            for each in self.standings
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values, fit for strict JSON. An infinite param is text, as `--set` takes it."""
+
+        def spelt(value: Any) -> Any:
+            return (
+                list(map(spelt, value))
+                if isinstance(value, tuple)
+                else value
+                if np.isfinite(value)
+                else str(value)
+            )
+
+        def fields(each: Standing | None) -> dict[str, Any] | None:
+            if each is None:
+                return None
+            return {**plain(vars(each)), "params": {name: spelt(v) for name, v in each.params.items()}}
+
+        trials = self.scores.drop(columns=list(self.columns.values()))
+        return {
+            "score": self.score,
+            "higher_is_better": self.higher_is_better,
+            "reliability": self.reliability,
+            "best": fields(self.best),
+            "baseline": fields(self.baseline),
+            "settings": list(map(fields, self.standings)),
+            "trials": plain(trials.to_dict("records")),
+            "result": self.result and self.result.to_dict(),
+            "resumed": self.resumed,
+            "messages": list(self.messages),
+        }
+
+
+def column_names(names: Sequence[str], scores: Sequence[str]) -> dict[str, str]:
+    """A param that has the name of one of our columns goes under `param NAME`."""
+    ours = {*Standing.__annotations__, *scores, "split", "status", "score", "seconds", "message", "best"}
+    return {name: f"param {name}" if name in ours else name for name in names}
+
+
+def tidy(
+    trials: Sequence[Trial], settings: Sequence[Setting], columns: Mapping[str, str], scores: Sequence[str]
+) -> pd.DataFrame:
+    """`scores` starts with the one that decides."""
+    figures = list(dict.fromkeys(["promised", "objective", *scores[1:], "seconds"]))
+    frame = pd.DataFrame(
+        [{**{columns[k]: v for k, v in settings[trial["setting"]].items()}, **trial} for trial in trials],
+        columns=["setting", *columns.values(), "split", "status", "score", "holds", *figures, "message"],
+    ).astype(dict.fromkeys(figures, float))
+    frame = frame.assign(score=frame[scores[0]], holds=frame["holds"].eq(True))
+    return frame.sort_values(["setting", "split"], ignore_index=True)
+
+
+def standings_of(
+    frame: pd.DataFrame, settings: Sequence[Setting], baselines: Sequence[int], grid_size: int
+) -> list[Standing]:
+    def by_setting(column: str) -> Any:
+        return frame[column].to_numpy().reshape(len(settings), -1)
+
+    statuses, scores = by_setting("status"), by_setting("score")
+    has_failed = ~np.isin(statuses, _SCORED).all(axis=1)
+    marks = np.where(has_failed, "failed", np.where((statuses == "zero").any(axis=1), "zero", ""))
+    with np.errstate(all="ignore"):
+        spread = scores.std(axis=1, ddof=1) if scores.shape[1] > 1 else np.full(len(settings), np.nan)
+        means = [by_setting(column).mean(axis=1) for column in ("objective", "promised", "holds")]
+        figures = np.where(has_failed, np.nan, [scores.mean(axis=1), spread, *means]).T.tolist()
+    return [
+        Standing(
+            k, setting, mean, std, objective, promised, holds, str(marks[k]), k in baselines, k < grid_size
+        )
+        for k, (setting, (mean, std, objective, promised, holds)) in enumerate(
+            zip(settings, figures, strict=True)
+        )
+    ]
+
+
+def best_of(standings: Sequence[Standing], sign: int, sense: int) -> Standing | None:
+    """`sign` is 1 if a low score is good. The test objective breaks a tie, and then the grid's order."""
+    able = [each for each in standings if not each.mark and np.isfinite(each.mean)]
+    if not able:
+        return None
+    least = min(sign * each.mean for each in able)
+    tied = [each for each in able if sign * each.mean <= least + _TIE * abs(least)]
+    return min(tied, key=lambda each: sense * float(np.nan_to_num(each.objective)))
+
+
+def smallest_reliable(
+    standings: Sequence[Standing], share: float, radius: str, growth: int, sign: int, sense: int
+) -> Standing | None:
+    """`growth` is 1 if the set grows with the param. Among settings of that radius, the score decides."""
+    able = [each for each in standings if not each.mark and each.holds >= share - _TIE]
+    sizes = [growth * float(np.asarray(each.params[radius])) for each in able]
+    least = [each for each, size in zip(able, sizes, strict=True) if size == min(sizes)]
+    return best_of(least, sign, sense) or next(iter(least), None)
+
+
+def remarks(
+    standings: Sequence[Standing],
+    trials: Sequence[Trial],
+    best: Standing | None,
+    baseline: Standing | None,
+    sign: int,
+    radius: str | None,
+    reliability: float | None,
+) -> Iterable[str]:
+    """On failures, and on a winner that should not be taken at face value."""
+    failures: dict[str, str] = {}
+    for trial in trials:
+        if trial["status"] not in _SCORED:
+            failures.setdefault(trial["status"], trial["message"])
+    for status, message in failures.items():
+        yield f"the first solve with the status `{status}` says: {message}"
+    if baseline is None:
+        yield "there is no baseline, since no param is a set's radius"
+    if best is None:
+        if all(each.mark for each in standings if each.in_grid):
+            yield "every setting failed or gave the zero model"
+        elif reliability is None:
+            yield "no setting has a finite score on every split"
+        else:
+            yield f"no setting kept its promise on {reliability:.0%} of the splits; try larger radii"
+        return
+    if reliability is None and baseline and not baseline.mark and sign * baseline.mean < sign * best.mean:
+        yield "the baseline scores better than every setting of the grid"
+    sizes = {each.params[radius] for each in standings if each.in_grid} if radius else set()
+    if (
+        reliability is None
+        and radius
+        and len(sizes) > 2
+        and not best.baseline
+        and best.params[radius] == max(sizes)
+    ):
+        yield f"the best `{radius}` is the largest of the grid, so a larger one may be better"

@@ -1,0 +1,96 @@
+"""Cuts the solves into runs, and sends those that no checkpoint holds to the workers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from drodsl.learn.tuning import workers
+from drodsl.learn.tuning.checkpoint import Checkpoint
+from drodsl.learn.tuning.grid import Setting
+from drodsl.learn.tuning.trials import Job, Task, Trial
+from drodsl.program.program import Program
+from drodsl.program.solver import uses_start
+from drodsl.solve import choice
+
+_LONGEST_RUN, _RUN_NONZEROS = 10, 10_000_000  # the second keeps what an interruption loses to seconds
+
+
+def run_length(program: Program, solver: str | None) -> int:
+    """How many settings one worker solves in a row. That pays where each can start from the last.
+
+    It goes by sizes and never by the clock, so that the scores do not depend on the number of workers.
+    """
+    first = next(choice.automatic(program)) if solver is None else choice.named(solver, program)
+    if not uses_start(first, program):
+        return 1
+    return int(np.clip(_RUN_NONZEROS // max(program.size.nonzeros, 1), 1, _LONGEST_RUN))
+
+
+@dataclass(eq=False)
+class Record:
+    """The trials so far. Each setting is run once, however often the grid grows."""
+
+    job: Job
+    length: int
+    store: Checkpoint | None
+    jobs: int | None
+    cluster: object
+    progress: Callable[[int, int], None]
+    resumed: int = 0  # the trials that the checkpoint held
+    _done: dict[str, list[Trial]] = field(default_factory=dict)
+
+    def trials(self, settings: Sequence[Setting]) -> list[Trial]:
+        """Numbered by their setting's place in this list."""
+        job = replace(self.job, settings=[each for each in settings if repr(each) not in self._done])
+        before = len(self._done) * len(job.splits)
+
+        def progress(done: int, total: int) -> None:
+            self.progress(before + done, before + total)
+
+        trials, resumed = _run(job, self.length, self.store, self.jobs, self.cluster, progress)
+        self.resumed += resumed
+        for trial in trials:
+            self._done.setdefault(repr(job.settings[trial["setting"]]), []).append(trial)
+        return [
+            {**trial, "setting": k} for k, each in enumerate(settings) for trial in self._done[repr(each)]
+        ]
+
+
+def _run(
+    job: Job,
+    length: int,
+    store: Checkpoint | None,
+    jobs: int | None,
+    cluster: object,
+    progress: Callable[[int, int], None],
+) -> tuple[list[Trial], int]:
+    """With the number of trials that the checkpoint held."""
+    splits, settings = range(len(job.splits)), range(len(job.settings))
+    runs = [
+        tuple((split, k) for k in settings[first : first + length])
+        for split in splits
+        for first in settings[::length]
+    ]
+    tasks = [task for run in runs for task in run]
+    stored = store.read(job.settings) if store else {}
+    done: dict[Task, Trial] = {task: stored[task] for task in tasks if task in stored}
+    # A run that was cut short starts again, so that its solves start where they would have.
+    resumed, pending = len(done), [run for run in runs if not done.keys() >= set(run)]
+    pending.sort(key=len, reverse=True)  # short runs at the end keep all workers busy
+    progress(resumed, len(tasks))
+    with ExitStack() as stack:
+        if cluster is None or not pending:
+            finished = workers.locally(job, pending, jobs)
+        else:
+            finished = workers.on_cluster(job, pending, workers.connect(cluster, stack))
+        for trial in stack.enter_context(closing(finished)):
+            if done.setdefault((trial["split"], trial["setting"]), trial) is not trial:
+                continue
+            if store and trial["status"] != "failed":  # that may have been the machine's fault
+                store.add(job.settings[trial["setting"]], trial)
+            progress(len(done), len(tasks))
+    return [done[task] for task in tasks], resumed

@@ -1,0 +1,253 @@
+"""Checks the arguments, runs every setting on every split, and picks the winner."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from numbers import Integral, Real
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from drodsl.api.problem import Problem, instance_of, require_time_limit
+from drodsl.base import limits
+from drodsl.base.diagnostics import error, suggest
+from drodsl.data.samples import Samples
+from drodsl.ir import expressions as ex
+from drodsl.ir.model import Model as Checked
+from drodsl.ir.rewrite import optimised, worst_cases
+from drodsl.language.check.params import is_labelled
+from drodsl.language.syntax import tree as syntax
+from drodsl.learn import scores
+from drodsl.learn.evaluation import measures
+from drodsl.learn.rule import Classifier, Regressor, rule_of
+from drodsl.learn.tuning import ranking
+from drodsl.learn.tuning.checkpoint import Checkpoint, key_of
+from drodsl.learn.tuning.grid import baselines_of, entry, is_auto, roles_of, settings_of, too_many, values_of
+from drodsl.learn.tuning.growth import grown, has_levelled
+from drodsl.learn.tuning.ranking import Tuning
+from drodsl.learn.tuning.schedule import Record, run_length
+from drodsl.learn.tuning.splits import Scheme, make_splits, subset
+from drodsl.learn.tuning.trials import Job
+from drodsl.learn.tuning.yardstick import yardstick_of
+from drodsl.program import registry
+from drodsl.solve.alignment import in_order_of, settled
+
+if TYPE_CHECKING:
+    from drodsl.api.model import Model
+
+_ROUNDS = 5  # in which an automatic grid may grow
+_RELIABILITY = 0.8  # where the objective alone would reward breaking a constraint
+
+
+def tune(
+    model: Model,
+    grid: Mapping[str, object] | None = None,
+    data: object = None,
+    params: Mapping[str, object] | None = None,
+    *,
+    split: str = "kfold",
+    folds: int | None = None,
+    test_share: float | None = None,
+    seed: int = 0,
+    tables: Sequence[str] | None = None,
+    score: str = "objective",
+    reliability: float | None = None,
+    solver: str | None = None,
+    time_limit: float | None = None,
+    options: Mapping[str, object] | None = None,
+    jobs: int | None = None,
+    cluster: object = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: Callable[[int, int], None] | None = None,
+    refit: bool = True,
+) -> Tuning:
+    """docs/tuning.md describes the arguments."""
+    params, scheme = dict(params or {}), Scheme(split, folds, test_share, seed)
+    _require_arguments(model, grid, params, reliability, time_limit, jobs, cluster)
+    if solver is not None:
+        registry.find(str(solver))
+    samples, params, grid = _in_one_order(model, model.read(data), params, grid or {})
+    # Reports have no say in the choice, and some cost a solve of their own.
+    tree = replace(model.tree, statements=tuple(filter(_is_needed, model.tree.statements)))
+
+    def checked(changes: Mapping[str, object]) -> Checked:
+        return instance_of(tree, samples, {**params, **changes}).model
+
+    own = checked({})
+    offered = _scores_of(own, score)
+    splits = make_splits({name: samples[name] for name in _tables_to_split(own, tables)}, scheme)
+    roles = roles_of(checked)
+    sizing = [name for name, role in roles.items() if role.trusting is not None]
+    if not grid and not (grid := dict.fromkeys([name for name in sizing if name not in params][:1])):
+        message = "no free param is a set's radius, so there is nothing to tune by default"
+        raise error("grid", message, help="declare one, or give values for another, as in --grid c=1,2,5")
+    first = {name: subset(own.tables[name], samples[name], rows) for name, rows in splits[0].train.items()}
+    varied = {name: entry(np.asarray(own.params[name])) for name in sizing if name not in grid}
+    values = values_of(grid, checked, roles, {**samples, **first})
+    asked = settings_of(values)
+    plain = baselines_of(asked, roles)
+    settings = asked + [each for each in plain if each not in asked]
+    if len(settings) * len(splits) > limits.TUNING_SOLVES:
+        raise too_many(len(settings) * len(splits))
+
+    messages = [note for each in samples.values() for note in each.notes]
+    radius = next((name for name in grid if name in sizing), None)
+    is_measured = own.objective is not None and ex.Uses.RISK in own.objective.expression.uses
+    is_guarded = radius is not None and worst_cases(constraint.excess for constraint in own.constraints)
+    if reliability is None and score == "objective" and (is_guarded or not is_measured):
+        reliability = _RELIABILITY
+        messages.append("the constraints depend on the rows, so the choice is by how often they hold")
+    if reliability is not None and radius is None:
+        message = "a choice by reliability needs a set's radius in the grid"
+        raise error("grid", message, help=suggest("", sizing, "params that are a radius"))
+    yardstick = yardstick_of(own, params, (_same_decisions(own, checked(each)) for each in settings))
+    messages += yardstick.messages if yardstick else ()
+    # Whatever the compiler or the solver would refuse on every split shows here.
+    length = run_length(Problem(tree, samples, {**params, **asked[-1]}).program, solver)
+
+    job = Job(
+        tree, own.tables, samples, params, settings, splits, yardstick, solver, time_limit, options or {}
+    )
+    store = None if checkpoint is None else Checkpoint(Path(checkpoint), key_of(job, own.params))
+    sense = own.objective.sense if own.objective else 1
+    sign = sense if score == "objective" else 1 if score in scores.ERRORS else -1
+    growing = [name for name in grid if is_auto(grid[name]) and roles[name].option == "radius"]
+    record, best = Record(job, length, store, jobs, cluster, progress or (lambda *_: None)), None
+    for rounds_left in range(_ROUNDS, -1, -1):
+        trials, before = record.trials(settings), best
+        shown = [{**each, **{name: each.get(name, v) for name, v in varied.items()}} for each in settings]
+        columns = ranking.column_names(list(shown[0]), offered)
+        frame = ranking.tidy(trials, shown, columns, [score, *offered])
+        standings = ranking.standings_of(frame, shown, [settings.index(each) for each in plain], len(asked))
+        if reliability is None or radius is None:
+            best = ranking.best_of(standings[: len(asked)], sign, sense)
+        else:
+            growth = -1 if roles[radius].option == "share" else 1
+            best = ranking.smallest_reliable(
+                standings[: len(asked)], reliability, radius, growth, sign, sense
+            )
+        if not rounds_left or (reliability is None and has_levelled(before, best)):
+            break
+        wider = values | {
+            name: grown(name, standings[: len(asked)], trials, best, checked) for name in growing
+        }
+        if wider == values or math.prod(map(len, wider.values())) * len(splits) > limits.TUNING_SOLVES:
+            break
+        values, asked = wider, settings_of(wider)
+        settings = asked + [each for each in plain if each not in asked]
+    bases = [each for each in standings if each.baseline]
+    baseline = ranking.best_of(bases, sign, sense) or next(iter(bases), None)
+    messages += ranking.remarks(standings, trials, best, baseline, sign, radius, reliability)
+    result = None
+    if refit and best is not None:
+        result = job.solve(Problem(model.tree, samples, {**params, **settings[best.setting]}))
+    return Tuning(
+        score,
+        sign < 0,
+        reliability,
+        columns,
+        radius,
+        standings,
+        best,
+        baseline,
+        frame,
+        result,
+        tuple(messages),
+        record.resumed,
+        store.path if store else None,
+    )
+
+
+def _in_one_order(
+    model: Model, samples: Mapping[str, Samples], params: Mapping[str, object], grid: Mapping[str, Any]
+) -> tuple[Mapping[str, Samples], dict[str, object], dict[str, object]]:
+    """Names are matched before the rows are split, and alike for every setting."""
+    lists = {name: list(values) if isinstance(values, Iterator) else values for name, values in grid.items()}
+    firsts = {
+        name: first
+        for name, values in lists.items()
+        if np.iterable(values) and (first := next(filter(is_labelled, values), None)) is not None
+    }
+    samples, ordered = settled(model.tree, samples, {**params, **firsts})
+    for name in firsts:
+        lists[name] = [in_order_of(value, ordered[name]) for value in lists[name]]
+    return samples, {name: ordered[name] for name in params}, lists
+
+
+def _require_arguments(
+    model: Model,
+    grid: object,
+    params: Mapping[str, object],
+    reliability: object,
+    time_limit: object,
+    jobs: object,
+    cluster: object,
+) -> None:
+    if grid is not None and not isinstance(grid, Mapping):
+        raise error("argument", "the grid must map params to their values", help='as in {"eps": [0.01, 0.1]}')
+    for name in [*(grid or {}), *params]:
+        if name not in model.ir.params:
+            help = suggest(str(name), model.ir.params, "params")
+            raise error("param", f"the model has no param `{name}`", help=help)
+        if name in params and name in (grid or {}):
+            raise error("grid", f"`{name}` is both set and in the grid", help="keep one of them")
+    if not optimised(model.ir):
+        raise error("grid", "a model with only reports has nothing to tune")
+    if reliability is not None and not (isinstance(reliability, Real) and 0 < float(reliability) <= 1):
+        raise error("argument", f"the reliability must be above 0 and at most 1, not {reliability}")
+    require_time_limit(time_limit)
+    if jobs is not None and (not isinstance(jobs, Integral) or jobs == 0):
+        raise error("argument", f"the jobs must be a positive whole number, or -1 for all cores, not {jobs}")
+    if jobs is not None and cluster is not None:
+        raise error(
+            "argument", "the jobs are local processes, and a cluster has its own", help="keep one of them"
+        )
+
+
+def _is_needed(statement: syntax.Statement) -> bool:
+    return not (isinstance(statement, syntax.Definition) and statement.keyword.text == "report")
+
+
+def _scores_of(model: Checked, chosen: str) -> tuple[str, ...]:
+    rule = rule_of(model)
+    offered: tuple[str, ...] = ("objective",)
+    if isinstance(rule, Classifier | Regressor):
+        offered += scores.CLASSIFICATION if isinstance(rule, Classifier) else scores.REGRESSION
+    if isinstance(rule, Classifier) and rule.costs:
+        offered += ("cost",)
+    if chosen not in offered:
+        is_known = chosen in (*scores.CLASSIFICATION, *scores.REGRESSION)
+        kind = "a classifier" if chosen in scores.CLASSIFICATION else "a regression"
+        message = (
+            f"`{chosen}` scores {kind}, which this model is not"
+            if is_known
+            else f"there is no score `{chosen}`"
+        )
+        raise error("argument", message, help=suggest("" if is_known else str(chosen), offered, "scores"))
+    return offered
+
+
+def _tables_to_split(model: Checked, named: Sequence[str] | None) -> list[str]:
+    used = [risk.table for root in optimised(model) for risk in measures(root) if risk.table in model.tables]
+    if not used:
+        raise error(
+            "split", "neither the objective nor a constraint depends on a table, so nothing can be held out"
+        )
+    named = [named] if isinstance(named, str) else named
+    for name in named or ():
+        if name not in used:
+            message = f"the objective and the constraints use no table `{name}`"
+            raise error("unknown-table", message, help=suggest(str(name), used, "tables"))
+    return [name for name in dict.fromkeys(used) if not named or name in named]
+
+
+def _same_decisions(own: Checked, tuned: Checked) -> Checked:
+    for ours, theirs in zip(own.variables, tuned.variables, strict=False):
+        if ours.shape != theirs.shape:
+            message = f"the grid changes the shape of `{ours.name}`, so the settings share no objective"
+            raise error("grid", message, ours.span, help="keep its size, and bound the spare entries to 0")
+    return tuned

@@ -1,0 +1,102 @@
+"""One setting, solved on one split's training rows and scored on its test rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
+
+from drodsl.api.problem import Problem, instance_of
+from drodsl.api.result import Result
+from drodsl.base.diagnostics import DroError
+from drodsl.data.samples import Samples
+from drodsl.ir.tables import TableSpec
+from drodsl.language.syntax import Tree
+from drodsl.learn.fit import Fit
+from drodsl.learn.tuning.grid import Setting
+from drodsl.learn.tuning.splits import Split, subset
+from drodsl.learn.tuning.yardstick import Yardstick
+
+Task: TypeAlias = tuple[int, int]  # a split and a setting
+Run: TypeAlias = tuple[Task, ...]  # of one split; each solve starts from the one before
+Trial: TypeAlias = dict[str, Any]  # plain values, so that a checkpoint can hold them
+
+_MISUSE = ("solver-option",)  # no setting would fare better
+
+
+@dataclass(frozen=True, eq=False)
+class _Fold:
+    split: int
+    train: Mapping[str, Samples]
+    test: Mapping[str, Samples]
+
+
+@dataclass(eq=False)
+class Job:
+    """All that a worker needs. It is sent once, and a task is two numbers."""
+
+    tree: Tree
+    specs: Mapping[str, TableSpec]
+    tables: Mapping[str, Samples]
+    params: Mapping[str, object]
+    settings: Sequence[Setting]
+    splits: Sequence[Split]
+    yardstick: Yardstick | None
+    solver: str | None
+    time_limit: float | None
+    options: Mapping[str, object]
+    _fold: _Fold | None = field(default=None, repr=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_fold": None}
+
+    def solve(self, problem: Problem) -> Result:
+        return problem.solve(self.solver, time_limit=self.time_limit, options=self.options)
+
+    def run(self, tasks: Run) -> Iterator[Trial]:
+        problem = None
+        for split, setting in tasks:
+            fold, params = self._rows(split), {**self.params, **self.settings[setting]}
+            try:
+                if problem is None or problem.params.keys() != params.keys():
+                    problem = Problem(self.tree, fold.train, params)
+                else:
+                    problem = problem.with_params(params)
+                found = self._score(fold, self.solve(problem))
+            except DroError as refused:
+                if refused.diagnostics[0].code in _MISUSE:
+                    raise
+                found = {"status": "refused", "message": refused.diagnostics[0].message}
+            yield {"setting": setting, "split": split, **found}
+
+    def _rows(self, number: int) -> _Fold:
+        if self._fold is None or self._fold.split != number:
+            split = self.splits[number]
+            train, test = (
+                {
+                    **self.tables,
+                    **{k: subset(self.specs[k], self.tables[k], rows) for k, rows in side.items()},
+                }
+                for side in (split.train, split.test)
+            )
+            self._fold = _Fold(number, train, test)
+        return self._fold
+
+    def _score(self, fold: _Fold, result: Result) -> Trial:
+        if not result.status.is_solved:
+            return {"status": str(result.status), "message": "; ".join(result.messages)}
+        fit = result.fit
+        found = fit.evaluate_on(fit.on(fold.test))
+        if self.yardstick is not None:
+            trained = instance_of(self.tree, fold.train, self.yardstick.params)
+            tested = Fit.of(self.tree, trained, fit.decisions, None).on(fold.test)
+            found = replace(found, objective=self.yardstick.objective(tested, fit.decisions))
+        return {
+            "status": "zero" if fit.is_zero_model(fold.train) else str(result.status),
+            "promised": result.objective,
+            "objective": found.objective,
+            "holds": found.holds,
+            **found.scores,
+            "seconds": result.seconds,
+            "message": "",
+        }

@@ -1,1 +1,0 @@
-"""Model and samples to bi-affine expressions."""

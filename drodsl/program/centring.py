@@ -1,0 +1,182 @@
+"""Takes a large offset out of a column of the data, and out of the intercept that cancels it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from drodsl.base.arrays import Floats, Ints, Matrix, dense
+from drodsl.base.tolerances import OFFSET_RATIO
+from drodsl.program.affine import Affine
+from drodsl.program.cones import Cone
+from drodsl.program.program import Block, Program, Role
+
+_OUTLIER_RATIO = 16
+_PROBE_ROWS, _PEERS = 1024, 8
+
+
+def centre(program: Program) -> tuple[Program, Affine, list[Floats]]:
+    """The program in new variables, the old slots in terms of the new, and each block's feature sizes."""
+    statistics = [_centres_and_sizes(_with_peers(block, program.blocks)) for block in program.blocks]
+    sizes = [np.r_[1.0, size] for _, size in statistics]
+    identity = Affine.of_slots(np.arange(program.slot_count))
+    has_sample_rows = any(rows.block is not None for rows in program.rows)
+    has_offsets = has_sample_rows and any(centres.any() for centres, _ in statistics)
+    if not has_offsets and all(family.origin is None for family in program.variables):
+        return program, identity, sizes
+    blocks = tuple(
+        replace(b, data=_less(b.data, c)) for b, (c, _) in zip(program.blocks, statistics, strict=True)
+    )
+    shifts = {}
+    for k, rows in enumerate(program.rows):
+        if rows.block is not None:
+            terms, centres = rows.terms, np.r_[0.0, statistics[rows.block][0]]
+            shifts[k] = replace(
+                terms, feature=0 * terms.feature, value=terms.value * centres[terms.feature]
+            ).merged()
+    slots = identity - _absorbed(program, shifts) if shifts else identity
+    slots = _followed(program, _at_origins(program, slots))
+    families = []
+    for k, rows in enumerate(program.rows):
+        terms = (rows.terms + shifts[k] if k in shifts else rows.terms).substituted(slots)
+        is_bound = rows.is_bound and np.count_nonzero(terms.slot) == terms.size
+        families.append(replace(rows, terms=terms, is_bound=bool(is_bound)))
+    return (
+        Program(blocks, program.variables, tuple(families), program.objective.substituted(slots)),
+        slots,
+        sizes,
+    )
+
+
+def _with_peers(block: Block, blocks: Sequence[Block]) -> Block:
+    """One sample has no spread, so it borrows a sample from some of the blocks with as many columns."""
+    if block.count > 1:
+        return block
+    peers = [block, *(other for other in blocks[:_PEERS] if other is not block)]
+    rows = np.vstack([dense(peer.data[:1]) for peer in peers if peer.data.shape[1] == block.data.shape[1]])
+    return replace(block, data=rows, weights=np.ones(len(rows)))
+
+
+def _centres_and_sizes(block: Block) -> tuple[Floats, Floats]:
+    """Estimated from some of the rows. A centre is a round number, so that blocks differ exactly."""
+    data, step = block.data, max(1, block.count // _PROBE_ROWS)
+    if isinstance(data, np.ndarray):
+        probe = data[::step]
+        mean, spread = probe.mean(axis=0), probe.std(axis=0)
+        if len(probe) < block.count and (flat := np.flatnonzero(np.ptp(probe, axis=0) == 0)).size:
+            mean[flat], spread[flat] = data[:, flat].mean(axis=0), data[:, flat].std(axis=0)
+    else:
+        # Only a column with no zeros can have an offset; the others are sized by their stored entries.
+        stored = np.bincount(data.indices, minlength=data.shape[1])
+        spread = np.sqrt(np.bincount(data.indices, data.data**2, data.shape[1]) / np.maximum(stored, 1))
+        mean, full = np.zeros(data.shape[1]), np.flatnonzero(stored == block.count)
+        mean[full], spread[full] = dense(data[:, full]).mean(axis=0), dense(data[:, full]).std(axis=0)
+    spread = np.maximum(np.where(spread > 1e-15 * np.abs(mean), spread, 0), block.reach)
+    grid = np.exp2(np.floor(np.log2(np.where(spread > 0, spread, 1))))
+    is_offset = (np.abs(mean) > OFFSET_RATIO * spread) & (block.count > 1)
+    centres = np.where(
+        is_offset, np.where(spread > 0, np.round(mean / grid) * grid, dense(data[:1]).ravel()), 0
+    )
+    sizes = np.maximum(_without_outliers(data[::step], np.hypot(mean, spread)), block.reach)
+    return centres, np.where(is_offset, spread, sizes)
+
+
+def _without_outliers(probe: Matrix, sizes: Floats) -> Floats:
+    """Sized by an outlier, the other samples would vanish. So the nonzeros' upper decile caps each size."""
+    if isinstance(probe, np.ndarray):
+        # Only a column with few large entries can be capped, and needs sorting.
+        is_suspect = (np.abs(probe) >= sizes / _OUTLIER_RATIO).sum(axis=0) <= len(probe) / 10 + 1
+        if not is_suspect.any():
+            return sizes
+        probe = sparse.csr_array(probe * is_suspect)
+    counts = np.bincount(probe.indices, minlength=sizes.size)
+    ordered = np.abs(probe.data[np.lexsort((np.abs(probe.data), probe.indices))])
+    deciles = np.r_[0.0, ordered][np.cumsum(counts) - np.ceil(counts / 10).astype(np.intp)]
+    return np.where((counts > 1) & (deciles > 0), np.minimum(sizes, _OUTLIER_RATIO * deciles), sizes)
+
+
+def _less(data: Matrix, centres: Floats) -> Matrix:
+    if not centres.any():
+        return data
+    if isinstance(data, np.ndarray):
+        return data - centres
+    centred = data.copy()
+    centred.data -= centres[centred.indices]
+    return centred
+
+
+def _absorbed(program: Program, shifts: dict[int, Affine]) -> Affine:
+    """For each intercept, the part of the shifts that it can cancel in all rows at once."""
+    terms, shift = Affine.stack([program.rows[k].terms for k in shifts]), Affine.stack(list(shifts.values()))
+    shift = shift.where(program.slot_blocks[shift.slot] < 0)
+    is_free = np.zeros(program.slot_count, dtype=bool)
+    for family in program.variables:
+        is_free[family.slots] = family.block is None and not family.integer and family.role is not Role.PRICE
+    is_free[terms.slot[terms.feature > 0]] = False
+    intercepts = np.unique(terms.slot[is_free[terms.slot] & np.isin(terms.row, shift.row)])
+    targets = np.unique(shift.slot)
+    if not intercepts.size:
+        return Affine.constant(np.zeros(program.slot_count))
+    # The model may take an offset out itself, as x - E[x] does, or out of some pieces, as min(x, q) - c does.
+    columns, shifted = _columns(terms, intercepts), _columns(shift, targets)
+    own = terms.where(terms.feature == 0)
+    remains = shifted + _columns(own, targets)
+    lengths = np.linalg.norm(columns, axis=0)
+    wanted = remains * (np.abs(remains).max(axis=0) > np.abs(shifted).max(axis=0) / OFFSET_RATIO)
+    amounts = _cancelling(columns / lengths, wanted) / lengths[:, None]
+    intercept, target = np.nonzero(np.abs(amounts) * lengths[:, None] > 1e-3 * np.abs(wanted).max(axis=0))
+    return Affine(
+        program.slot_count, intercepts[intercept], targets[target], 0 * target, amounts[intercept, target]
+    )
+
+
+def _at_origins(program: Program, slots: Affine) -> Affine:
+    """Also shifts each variable whose offset is stated, unless it cancels one of the data's already."""
+    origin = np.zeros(program.slot_count)
+    for family in program.variables:
+        origin[family.slots] = 0 if family.origin is None else family.origin
+    origin[slots.row[slots.slot != slots.row]] = 0
+    return slots + Affine.constant(origin)
+
+
+def _followed(program: Program, slots: Affine) -> Affine:
+    """Also shifts each decision that a row ties to shifted ones, as `end >= start + 5` does `end`."""
+    shifted = slots.where((slots.slot == 0) & (slots.row > 0))
+    linear = [r for r in program.rows if r.block is None and r.cone.is_linear]
+    if not (shifted.row.size and linear):
+        return slots
+    terms = Affine.stack([rows.terms for rows in linear]).merged()
+    is_equation = np.concatenate([np.full(rows.terms.size, rows.cone is Cone.ZERO) for rows in linear])
+    origin, is_free = np.zeros(program.slot_count), np.zeros(program.slot_count, dtype=bool)
+    origin[shifted.row] = shifted.value
+    for family in program.variables:
+        is_free[family.slots] = family.role is Role.DECISION and family.block is None and not family.integer
+    constants = np.bincount(terms.row, terms.value * (terms.slot == 0), terms.size)
+    while True:
+        parts = terms.value * origin[terms.slot]
+        pull, gross = (np.bincount(terms.row, part, terms.size) for part in (parts, np.abs(parts)))
+        value, is_open = constants + pull, is_free[terms.slot] & (origin[terms.slot] == 0)
+        is_broken = (gross > 0) & (np.where(is_equation, np.abs(value), -value) > gross / 2)
+        follows = is_open & (is_broken & (np.bincount(terms.row, is_open, terms.size) == 1))[terms.row]
+        if not follows.any():
+            break
+        origin[terms.slot[follows]] = -value[terms.row[follows]] / terms.value[follows]
+    origin[shifted.row] = 0
+    return slots + Affine.constant(origin)
+
+
+def _cancelling(columns: Floats, wanted: Floats) -> Floats:
+    """The weights under which the columns add up to each of `wanted`, or zeros if they cannot."""
+    weights: Floats = np.linalg.lstsq(columns, wanted)[0].astype(float)
+    weights += np.linalg.lstsq(columns, wanted - columns @ weights)[0]
+    # What the blocks' centres differ by remains; anything larger is not an offset that an intercept cancels.
+    weights *= np.linalg.norm(wanted - columns @ weights, axis=0) <= 0.1 * np.linalg.norm(wanted, axis=0)
+    return weights
+
+
+def _columns(terms: Affine, slots: Ints) -> Floats:
+    chosen = terms.where(np.isin(terms.slot, slots))
+    matrix = np.zeros((terms.size, slots.size))
+    matrix[chosen.row, np.searchsorted(slots, chosen.slot)] = chosen.value
+    return matrix

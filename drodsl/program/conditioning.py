@@ -1,0 +1,82 @@
+"""Centres and scales a program, so that a solver's tolerances mean the same in any units."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from drodsl.base.arrays import Floats
+from drodsl.program.affine import Affine
+from drodsl.program.centring import centre
+from drodsl.program.cones import Cone
+from drodsl.program.program import Program
+from drodsl.program.scaled import Scaled
+from drodsl.program.template import Template
+from drodsl.program.units import estimate, group_sizes, noticeable, objective_unit
+
+_HARMLESS_BITS = 4  # sizes this close to 1 are left alone, so that ordinary models stay as written
+_FAR = 1e5
+_LARGEST_WHOLE = 2.0**16  # an integer is not scaled, so beside larger units a solver cannot see its steps
+_NOISE = 1e-12  # of a unit: a smaller value says nothing of a variable's size
+
+
+def condition(program: Program) -> Scaled:
+    centred, slots, feature_sizes = centre(program)
+    template = Template(centred, feature_sizes)
+    return _scaled(program, slots, template, estimate(template))
+
+
+def recondition(scaled: Scaled, values: Sequence[Floats] | None) -> Scaled:
+    """In the units of a solver's values, or without any, in the units that the model is written in."""
+    centred, slots, feature_sizes = centre(scaled.original)
+    template, factors, count = Template(centred, feature_sizes), scaled.slot_factors, centred.slot_count
+    former = scaled.units[:count] * factors
+    if values is None:
+        units = np.ones(count)
+    else:
+        sizes = np.concatenate([[1.0], *(np.abs(np.atleast_2d(value)).mean(axis=0) for value in values)])
+        units = noticeable(template, np.maximum(sizes[:count] * factors, _NOISE * former))
+    return _scaled(scaled.original, slots, template, units)
+
+
+def without_far_bounds(scaled: Scaled) -> Scaled | None:
+    """A relaxation, in which each shared inequality whose constant dwarfs its other terms is just 1 >= 0.
+
+    A simplex method may start from such a bound, and lose its digits on the way back.
+    """
+    rows = list(scaled.program.rows)
+    for k, family in enumerate(rows):
+        if family.block is None and family.cone is Cone.NONNEGATIVE:
+            terms, sizes = family.terms, np.abs(family.terms.value) * scaled.units[family.terms.slot]
+            balance = np.where(terms.slot == 0, terms.value, -_FAR * sizes)
+            if (is_far := np.bincount(terms.row, balance, terms.size) > 0).any():
+                rows[k] = replace(family, terms=terms * ~is_far + 1.0 * is_far, is_bound=False)
+    is_same = all(new is old for new, old in zip(rows, scaled.program.rows, strict=True))
+    return None if is_same else replace(scaled, program=replace(scaled.program, rows=tuple(rows)))
+
+
+def _scaled(original: Program, slots: Affine, template: Template, units: Floats) -> Scaled:
+    if any(v.integer and units[v.slots].max() > _LARGEST_WHOLE for v in template.program.variables):
+        units = np.minimum(units, _LARGEST_WHOLE)
+    centred, columns = template.program, _rounded(units)
+    columns[template.is_integer] = 1
+    groups = _rounded(group_sizes(template, units))
+    a, b = groups[template.triples[:, 0]], groups[template.triples[:, 1]]
+    groups[template.triples[:, 2]] = a**template.exponents * b ** (1 - template.exponents)
+    cuts = np.cumsum([rows.terms.size for rows in centred.rows], dtype=np.intp)
+    factors = tuple(np.split(1 / groups[template.row_groups], cuts)[:-1])
+
+    def in_columns(terms: Affine) -> Affine:
+        return replace(terms, value=terms.value * columns[terms.slot])
+
+    unit = objective_unit(template, units)
+    weight = 1 / float(_rounded(np.array([unit]))[0])
+    rows = [replace(r, terms=in_columns(r.terms) * f) for r, f in zip(centred.rows, factors, strict=True)]
+    program = replace(centred, rows=tuple(rows), objective=in_columns(centred.objective) * weight)
+    return Scaled(original, program, in_columns(slots), factors, weight, units / columns, unit * weight)
+
+
+def _rounded(sizes: Floats) -> Floats:
+    """To powers of two, which scale without round-off."""
+    bits = np.round(np.log2(sizes))
+    return np.exp2(np.where(np.abs(bits) <= _HARMLESS_BITS, 0, bits))

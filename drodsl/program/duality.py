@@ -1,0 +1,58 @@
+"""What multipliers prove about a program, by weak duality.
+
+With y in the dual cones and c = A'y, every feasible point costs at least the constant of the Lagrangian.
+Each equation of c = A'y is judged against its own terms, so no scaling of rows or variables changes the
+verdict. If each holds to round-off, y proves its bound for coefficients that equal ours to round-off.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import entr
+
+from drodsl.base.arrays import Floats
+from drodsl.base.tolerances import CLEAR_OF_ROUND_OFF, EPSILON, ROUND_OFF
+from drodsl.program.cones import Cone
+from drodsl.program.geometry import geometry
+from drodsl.program.products import transposed_product
+from drodsl.program.program import Program, Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Proof:
+    """A lower bound on a program's optimum, and the multipliers that prove it."""
+
+    value: float
+    terms: float  # the size of what was added up to the value
+    multipliers: Sequence[Floats]
+
+
+def prove(program: Program, values: Sequence[Floats], multipliers: Sequence[Floats]) -> Proof | None:
+    """None if the multipliers prove nothing. The bound is lowered by what round-off is worth at `values`."""
+    inside = [into_dual_cone(rows, y) for rows, y in zip(program.rows, multipliers, strict=True)]
+    bound, residuals = transposed_product(program, inside)
+    total, terms = transposed_product(program, inside, absolute=True)
+    for value, residual, size in zip(values, map(np.abs, residuals), terms, strict=True):
+        if not (residual <= ROUND_OFF * size).all():
+            return None
+        bound -= float(np.vdot(residual + EPSILON / 2 * size, np.abs(value)))
+        total += float(np.vdot(size, np.abs(value)))
+    for rows, multiplier in zip(program.rows, inside, strict=True):
+        if rows.cone is Cone.SOFTPLUS:
+            mass, pull = multiplier.reshape(-1, 2).T
+            bound += float((entr(-pull) + entr(mass + pull) - entr(mass)).sum())
+    return Proof(bound, total, inside) if math.isfinite(bound) else None
+
+
+def proves_infeasible(program: Program, multipliers: Sequence[Floats]) -> bool:
+    """Of a program whose objective is 0: a positive lower bound on that leaves room for no point."""
+    proof = prove(program, [np.zeros(program.array_shape(v)) for v in program.variables], multipliers)
+    return proof is not None and proof.value > CLEAR_OF_ROUND_OFF * proof.terms
+
+
+def into_dual_cone(rows: Rows, multiplier: Floats) -> Floats:
+    """A nearby point of the dual cone; the multiplier itself if it is there already."""
+    points = multiplier.reshape(-1, rows.dimension)
+    return geometry(rows.cone, rows.exponent, True).inside(points).reshape(multiplier.shape)

@@ -1,0 +1,137 @@
+"""Corrects a point of a product of cones until it meets linear equations to round-off.
+
+Each round is a Newton step of least length, measured so that an entry near the boundary of its cone moves
+little. Entries that the step cancels become exact zeros, since an equation whose terms should all vanish
+holds in no other way.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from drodsl.base.arrays import Floats, Ints
+from drodsl.base.tolerances import EPSILON, ROUND_OFF
+from drodsl.program.geometry import Free, Geometry
+from drodsl.program.least_squares import SaddlePoint
+
+_ROUNDS, _REFINEMENTS = 12, 8
+_REGULARISATION = 1e-12  # lets the factor exist where equations repeat each other
+_CANCELLED = 1e-6  # the share of an entry that may be left by a step that was meant to cancel it
+
+
+@dataclass(frozen=True, eq=False)
+class Cones:
+    """Each row of `entries` lists the entries of a point that make up one cone."""
+
+    geometry: Geometry
+    entries: Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Equations:
+    """matrix @ point == target, for a point in the cones. An entry in no cone is never changed."""
+
+    matrix: Any  # sparse, by rows
+    target: Floats
+    cones: Sequence[Cones]
+
+    def inside(self, point: Floats) -> Floats:
+        result = point.copy()
+        for cones in self.cones:
+            result[cones.entries] = cones.geometry.inside(point[cones.entries])
+        return result
+
+    def corrected(self, start: Floats, revives: bool = False) -> Floats | None:
+        """A solution near `start`, if the steps find one. Only with `revives` can a zero become nonzero."""
+        point = self.inside(start)
+        for remaining in range(_ROUNDS, -1, -1):
+            residual, terms = self._residual(point)
+            # The steps aim below the tolerance, because a later check adds the terms in another order.
+            if (np.abs(residual) <= ROUND_OFF / (8 if remaining else 1) * terms).all():
+                return point
+            if not (remaining and np.isfinite(residual).all()):
+                break
+            if revives and (np.abs(residual) > terms / 2).any():
+                point = self._revived(point, np.where(np.abs(residual) > terms / 2, residual, 0))
+                residual, terms = self._residual(point)
+            moves = self._moves(point, terms)
+            wanted = np.where(np.abs(residual) > 2 * EPSILON * terms, residual, 0)
+            moved = point + moves @ _shortest(self.matrix @ moves, wanted)
+            point = self.inside(np.where(np.abs(moved) > _CANCELLED * np.abs(point), moved, 0))
+        return None
+
+    @cached_property
+    def _rows(self) -> Ints:
+        return np.repeat(np.arange(self.target.size), np.diff(self.matrix.indptr))
+
+    def _residual(self, point: Floats) -> tuple[Floats, Floats]:
+        """What each equation lacks, and the size of its terms. `reduceat` adds pairwise, and so precisely."""
+        products, sums = self.matrix.data * point[self.matrix.indices], np.zeros(self.target.size)
+        has_terms = np.diff(self.matrix.indptr) > 0
+        sums[has_terms] = np.add.reduceat(products, self.matrix.indptr[:-1][has_terms])
+        return self.target - sums, np.abs(self.target) + np.bincount(self._rows, np.abs(products), sums.size)
+
+    def _revived(self, point: Floats, lacking: Floats) -> Floats:
+        """With each entry that is zero large enough to make up what one of its equations lacks."""
+        amounts, columns = lacking[self._rows] / self.matrix.data, self.matrix.indices
+        least = np.full(point.size, np.inf)
+        np.minimum.at(least, columns, np.where(amounts > 0, amounts, np.inf))
+        movable = np.concatenate([cones.entries.ravel() for cones in self.cones])
+        revived, result = movable[(point[movable] == 0) & np.isfinite(least[movable])], point.copy()
+        result[revived] = least[revived]
+        return self.inside(result)
+
+    def _moves(self, point: Floats, terms: Floats) -> Any:
+        """A sparse matrix with one column for each way in which the point can move."""
+        # A free entry may move as far as it takes to matter in one of its equations.
+        reach = np.full(point.size, np.inf)
+        np.minimum.at(reach, self.matrix.indices, terms[self._rows] / np.abs(self.matrix.data))
+        reach[np.isinf(reach)] = 0
+        values, rows, lengths = [], [], []
+        for cones in self.cones:
+            positions, amounts = cones.geometry.moves(
+                (reach if type(cones.geometry) is Free else point)[cones.entries]
+            )
+            # With the root, a sample counts as much as two copies of half its weight.
+            sizes = np.sqrt(np.abs(amounts).max(axis=2, keepdims=True))
+            values.append((amounts / np.where(sizes > 0, sizes, 1)).ravel())
+            rows.append(cones.entries[:, positions].ravel())
+            lengths.append(np.full(sizes.size, positions.shape[1]))
+        starts = np.r_[0, np.cumsum(np.concatenate(lengths))]
+        parts = np.concatenate(values), np.concatenate(rows), starts
+        return sparse.csc_array(parts, (point.size, starts.size - 1))
+
+
+def _shortest(matrix: Any, target: Floats) -> Floats:
+    """The shortest x that brings matrix @ x closest to the target."""
+    (count, width), counts = matrix.shape, np.diff(matrix.indptr)
+    lengths = np.sqrt(np.bincount(np.repeat(np.arange(count), counts), matrix.data**2, count))
+    lengths[lengths == 0] = np.inf
+    matrix.data /= np.repeat(lengths, counts)
+    result, rest, system = np.zeros(width), target / lengths, SaddlePoint(matrix, 1.0)
+    try:
+        system.factor(_REGULARISATION)
+    except RuntimeError:
+        return result
+    # Conjugate residuals remove the error of the regularisation.
+    enough = ROUND_OFF * np.linalg.norm(rest)
+    earlier: list[tuple[Floats, Floats]] = []
+    for _ in range(_REFINEMENTS):
+        step = system.solve(rest)
+        effect = matrix @ step
+        whole = np.linalg.norm(effect)
+        for other_step, other_effect in earlier:
+            overlap = effect @ other_effect
+            step, effect = step - overlap * other_step, effect - overlap * other_effect
+        if not (size := np.linalg.norm(effect)) > _CANCELLED * whole:
+            break
+        earlier.append((step / size, effect / size))
+        share = effect @ rest / size**2
+        result, rest = result + share * step, rest - share * effect
+        if np.linalg.norm(rest) <= enough:
+            break
+    return result

@@ -1,0 +1,73 @@
+"""A mixed-integer program at the integers that a search has found."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from drodsl.base.arrays import Floats
+from drodsl.base.tolerances import ROUND_OFF, SOLVER_NOISE
+from drodsl.program.affine import Affine
+from drodsl.program.centring import centre
+from drodsl.program.cones import Cone
+from drodsl.program.flat import flatten
+from drodsl.program.program import Program, Rows
+from drodsl.program.template import Template
+from drodsl.program.units import estimate, objective_unit
+
+_FAINT = 1e-4  # beside a solver's absolute tolerances, smaller terms no longer have six reliable digits
+
+
+def resolves_integers(program: Program, values: Sequence[Floats]) -> bool:
+    """Whether the objective and the rows on integers have terms that a solver can tell from zero.
+
+    Nothing proves a search over integers, so it is believed only on a program that is scaled for it.
+    """
+    flat = flatten(program)
+    is_integer = np.repeat([family.integer for family in program.variables], np.diff(flat.column_starts))
+    sizes = np.maximum(np.abs(np.concatenate([value.ravel() for value in values])), is_integer)
+    matrix = abs(flat.matrix)
+    rows = (matrix @ sizes + np.abs(flat.offset))[matrix @ is_integer > 0]
+    cost = np.abs(flat.cost) @ np.where(sizes > ROUND_OFF, sizes, 0)
+    if (rows < _FAINT).any() or 0 < cost < _FAINT:
+        return False
+    has_traces = (
+        min(matrix.data.min(initial=1), np.abs(flat.cost[flat.cost != 0]).min(initial=1)) < SOLVER_NOISE
+    )
+    return not (has_traces and _hides_a_term(program))
+
+
+def _hides_a_term(program: Program) -> bool:
+    """Whether a solver would drop a coefficient that matters once the program is scaled afresh."""
+    centred, _, feature_sizes = centre(program)
+    t = Template(centred, feature_sizes)
+    units, costs = estimate(t), centred.objective.where(centred.objective.slot > 0)
+    # Solvers scale each row by its largest coefficient.
+    largest = t.largest(np.ones(units.size), ~t.is_constant)[t.group]
+    sizes = np.r_[(t.size / np.maximum(largest, t.size))[~t.is_constant], np.abs(costs.value)]
+    shares = np.r_[
+        (t.size * units[t.slot] / t.largest(units, np.ones_like(t.relaxes))[t.group])[~t.is_constant],
+        np.abs(costs.value) * units[costs.slot] / objective_unit(t, units),
+    ]
+    return bool(((sizes < SOLVER_NOISE) & (shares > _FAINT)).any())
+
+
+def with_integers_at(program: Program, values: Sequence[Floats]) -> Program:
+    """A continuous program, with further rows that fix what were its integer variables."""
+    blocks, rows = list(program.blocks), list(program.rows)
+    for family, value in zip(program.variables, values, strict=True):
+        if not family.integer:
+            continue
+        whole = Affine.constant(np.round(value))
+        if family.block is not None:  # each sample's values become columns of its block
+            block = blocks[family.block]
+            whole = Affine.of_features(1 + block.data.shape[1] + np.arange(family.size))
+            data = sparse.csr_array(
+                sparse.hstack([sparse.csr_array(part) for part in (block.data, np.round(value))])
+            )
+            blocks[family.block] = replace(block, data=data, reach=np.r_[block.reach, np.zeros(family.size)])
+        entries = Affine.of_slots(family.start + np.arange(family.size))
+        rows.append(Rows("fixed", entries - whole, Cone.ZERO, block=family.block))
+    variables = tuple(replace(family, integer=False) for family in program.variables)
+    return Program(tuple(blocks), variables, tuple(rows), program.objective)

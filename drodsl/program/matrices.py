@@ -1,0 +1,48 @@
+"""Small constant matrices that act on one row of numbers per sample."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from drodsl.base.arrays import Floats, Ints, Matrix
+from drodsl.program.affine import Affine
+
+ONCE = 25_000  # `small` for a matrix that is used once, or on one vector
+
+
+def matrix(rows: Ints, columns: Ints, values: ArrayLike, shape: tuple[int, int], small: int = 128) -> Matrix:
+    """Dense where that multiplies faster, as it does up to `small` entries. Repeated positions add up."""
+    entries = np.broadcast_to(np.asarray(values, dtype=float), rows.shape)
+    size = shape[0] * shape[1]
+    if size <= max(small, 6 * rows.size):
+        return np.bincount(rows * shape[1] + columns, entries, size).astype(float).reshape(shape)
+    return sparse.csr_array((entries, (rows, columns)), shape)
+
+
+def summation(targets: Ints, size: int) -> Matrix:
+    """Adds row k into row targets[k]."""
+    return matrix(targets, np.arange(targets.size), 1.0, (size, targets.size))
+
+
+def times(left: Matrix, right: Matrix) -> Floats:
+    """The product, as a dense array."""
+    if isinstance(left, np.ndarray) and isinstance(right, np.ndarray):
+        # matmul is slow on outer products.
+        return np.dot(left, right) if left.shape[-1] == 1 else left @ right
+    product: Any = left @ right
+    return np.asarray(product if isinstance(product, np.ndarray) else product.toarray())
+
+
+def per_sample(terms: Affine, data: Matrix) -> Floats:
+    """The values, (size, samples), of terms whose slots are all taken as 1."""
+    plain = terms.feature == 0
+    constants = np.bincount(terms.row[plain], terms.value[plain], terms.size).astype(float)
+    values = np.repeat(constants[:, None], data.shape[0], axis=1)
+    if not plain.all():
+        part = terms.where(~plain)
+        rows, position = np.unique(part.row, return_inverse=True)
+        weights = matrix(part.feature - 1, position, part.value, (data.shape[1], rows.size), ONCE)
+        values[rows] += times(data, weights).T
+    return values

@@ -1,0 +1,154 @@
+"""A conic program as named families of variables and rows, shared or repeated for each sample."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from enum import Enum
+from functools import cached_property
+
+import numpy as np
+
+from drodsl.base.arrays import Floats, Ints, Matrix
+from drodsl.program.affine import Affine
+from drodsl.program.cones import Cone
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Samples that share one template of rows. Feature f > 0 of sample i is data[i, f - 1]."""
+
+    data: Matrix
+    weights: Floats  # positive; the blocks that split one table have weights that add up to 1
+    sources: Ints  # each sample's row in its table
+    reach: Floats  # per column, how far from its samples the rows must still be well scaled
+
+    @property
+    def count(self) -> int:
+        return len(self.weights)
+
+
+class Role(Enum):
+    DECISION = "decision"  # declared by the user
+    AUXILIARY = "auxiliary"  # an epigraph variable or a threshold, in the units of what it bounds
+    PRICE = "price"  # a multiplier of a dualised problem, in the units of a slope
+
+
+@dataclass(frozen=True, eq=False)
+class Variables:
+    """The slots start, start + 1, ..., once, or once for each sample of a block."""
+
+    name: str  # families in different blocks of one table may share a name
+    shape: tuple[int, ...]
+    start: int
+    block: int | None = None
+    role: Role = Role.AUXILIARY
+    integer: bool = False
+    origin: Floats | None = None  # if known, a large offset near which they will lie
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def slots(self) -> slice:
+        return slice(self.start, self.start + self.size)
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Each run of `dimension` entries of `terms` lies in the cone, once or for each sample of a block.
+
+    Rows of a block hold its features, its own slots and shared slots. Shared rows hold no features;
+    there a per-sample slot stands for its weighted sum over the block, which makes a linking row.
+    """
+
+    name: str
+    terms: Affine
+    cone: Cone = Cone.NONNEGATIVE
+    dimension: int = 1
+    block: int | None = None
+    exponent: float = 0.0  # of a power cone
+    is_bound: bool = False  # nonnegative rows with one variable each and no features
+    defines: int | None = None  # the family of variables v, where these rows are (an expression) - v == 0
+    origin: int | None = None  # the model's constraint that these rows state
+
+    def with_asymptotes(self) -> Rows:
+        """With softplus(u) <= t relaxed to 0 <= t and u <= t, which it tends to. Other rows stay."""
+        if self.cone is not Cone.SOFTPLUS:
+            return self
+        t, u = (self.terms.take(np.arange(k, self.terms.size, 2)) for k in range(2))
+        return replace(self, terms=Affine.stack([t, t - u]), cone=Cone.NONNEGATIVE, dimension=1)
+
+
+@dataclass(frozen=True)
+class Size:
+    variables: int
+    constraints: int
+    nonzeros: int
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """Minimise `objective`, one shared row, subject to `rows`. The variables tile the slots 1, 2, ..."""
+
+    blocks: tuple[Block, ...]
+    variables: tuple[Variables, ...]
+    rows: tuple[Rows, ...]
+    objective: Affine
+
+    @cached_property
+    def slot_count(self) -> int:
+        """Slot 0, the constant, included."""
+        return 1 + sum(family.size for family in self.variables)
+
+    @cached_property
+    def slot_blocks(self) -> Ints:
+        """The block of each slot, or -1 for a shared one."""
+        blocks = [-1 if family.block is None else family.block for family in self.variables]
+        return np.repeat([-1, *blocks], [1, *(family.size for family in self.variables)])
+
+    @property
+    def cones(self) -> frozenset[Cone]:
+        return frozenset(family.cone for family in self.rows)
+
+    @property
+    def has_integers(self) -> bool:
+        return any(family.integer for family in self.variables)
+
+    @property
+    def kind(self) -> str:
+        """The program's class in words."""
+        curved = [cone.value for cone in Cone if cone in self.cones and not cone.is_linear]
+        convex = f"conic program ({', '.join(curved)})" if curved else "linear program"
+        return "mixed-integer " * self.has_integers + convex
+
+    def copies(self, block: int | None) -> int:
+        return 1 if block is None else self.blocks[block].count
+
+    def array_shape(self, family: Variables | Rows) -> tuple[int, ...]:
+        """Of a family's values or multipliers: (size,) if shared, else (samples, size)."""
+        size = family.size if isinstance(family, Variables) else family.terms.size
+        return (size,) if family.block is None else (self.copies(family.block), size)
+
+    @cached_property
+    def size(self) -> Size:
+        """As one flat program. Bounds are not counted, and zeros in the data are."""
+        constraints = [family for family in self.rows if not family.is_bound]
+        return Size(
+            sum(family.size * self.copies(family.block) for family in self.variables),
+            sum(family.terms.size * self.copies(family.block) for family in constraints),
+            sum(map(self._nonzeros, constraints)),
+        )
+
+    def _nonzeros(self, family: Rows) -> int:
+        terms = family.terms.where(family.terms.slot > 0)
+        _, first = np.unique(terms.row * self.slot_count + terms.slot, return_index=True)
+        if family.block is None:
+            counts = np.array([*(block.count for block in self.blocks), 1])
+            return int(counts[self.slot_blocks[terms.slot[first]]].sum())
+        data = self.blocks[family.block].data
+        if isinstance(data, np.ndarray):
+            return first.size * len(data)
+        stored = np.r_[data.shape[0], np.bincount(data.indices, minlength=data.shape[1])]
+        return int(stored[terms.feature[first]].sum())

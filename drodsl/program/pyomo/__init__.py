@@ -1,0 +1,7 @@
+"""A Program as a plain Pyomo model, under the user's names and in the user's units."""
+
+from drodsl.program.pyomo.edits import Edits
+from drodsl.program.pyomo.writer import write
+from drodsl.program.pyomo.written import Written
+
+__all__ = ["Edits", "Written", "write"]

@@ -1,0 +1,78 @@
+"""Rows and cones as Pyomo expressions, built without Pyomo's operator overloading where that is slow."""
+
+import gc
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from pyomo.core import exp, log
+from pyomo.core.expr import (
+    EqualityExpression,
+    InequalityExpression,
+    LinearExpression,
+    MonomialTermExpression,
+    RangedExpression,
+)
+
+from drodsl.base.arrays import Floats
+from drodsl.program.cones import Cone
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """The garbage collector would otherwise take two thirds of the time of building a model."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def sums(matrix: Any, variables: Sequence[Any]) -> list[Any]:
+    """matrix @ variables, for a CSR matrix."""
+    pairs = zip(matrix.data.tolist(), map(variables.__getitem__, matrix.indices.tolist()), strict=True)
+    terms = list(map(MonomialTermExpression, pairs))
+    return [LinearExpression(terms[start:stop] or [0.0]) for start, stop in pairwise(matrix.indptr.tolist())]
+
+
+def relations(bodies: Sequence[Any], lower: Floats, upper: Floats) -> list[Any]:
+    """lower <= body <= upper, for each body."""
+    return list(map(_relation, bodies, lower.tolist(), upper.tolist()))
+
+
+def _relation(body: Any, lower: float, upper: float) -> Any:
+    if lower == upper:
+        return EqualityExpression((body, upper))
+    if upper == np.inf:
+        return InequalityExpression((lower, body), False)
+    if lower == -np.inf:
+        return InequalityExpression((body, upper), False)
+    return RangedExpression((lower, body, upper), (False, False))
+
+
+def nonnegative_entries(cone: Cone) -> list[int]:
+    """The entries whose sign the expressions of `cone_relations` take for granted."""
+    signs = {Cone.SECOND_ORDER: [0], Cone.ROTATED: [0, 1], Cone.POWER: [0, 1], Cone.EXPONENTIAL: [1, 2]}
+    return signs.get(cone, [])
+
+
+def cone_relations(cone: Cone, exponent: float, entries: Sequence[Any]) -> list[Any]:
+    """One cone over plain variables, in the forms that solvers recognise."""
+    match cone:
+        case Cone.SECOND_ORDER:
+            return [sum(u**2 for u in entries[1:]) <= entries[0] ** 2]
+        case Cone.ROTATED:
+            return [sum(u**2 for u in entries[2:]) <= entries[0] * entries[1]]
+        case Cone.EXPONENTIAL:
+            a, b, c = entries
+            return [b * exp(a / b) <= c]
+        case Cone.POWER:
+            a, b, u = entries
+            return [sign * u <= a**exponent * b ** (1 - exponent) for sign in (1, -1)]
+        case _:
+            t, u = entries
+            return [log(1 + exp(u)) <= t]

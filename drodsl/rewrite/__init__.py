@@ -1,0 +1,1 @@
+"""A Model to a simpler Model, and the way back."""

@@ -1,0 +1,125 @@
+"""A bound on the true optimum from the side that affine rules cannot reach.
+
+The rules' multipliers point to outcomes at which their rows bind. With the set cut down to those, the
+two-stage model is a relaxation that can be solved exactly.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from drodsl.ambiguity import kind_of
+from drodsl.base import limits
+from drodsl.base.arrays import Floats, dense
+from drodsl.base.tolerances import GAP
+from drodsl.compile.assemble import assemble
+from drodsl.compile.context import Mode
+from drodsl.data.instance import Instance
+from drodsl.ir import build
+from drodsl.ir import expressions as ex
+from drodsl.rewrite.recourse import finite_supports
+from drodsl.rewrite.recourse.restate import Form, Restated
+from drodsl.rewrite.recourse.rules import RulesDual
+from drodsl.solve import dispatch
+from drodsl.solve.candidate import Candidate
+from drodsl.solve.outcome import Outcome
+from drodsl.solve.request import Request
+from drodsl.solve.risk_values import RiskValues
+from drodsl.verify.case import Case
+from drodsl.verify.finite_supports import FiniteSupport, best_price, losses
+
+_POINTS_KEPT = 2  # for each sample, besides itself
+
+
+@dataclass(frozen=True, eq=False)
+class Relaxation:
+    instance: Instance
+    risk: ex.Risk
+
+    def solved(self, request: Request) -> Outcome:
+        return solved(self.instance, request)
+
+
+def solved(instance: Instance, request: Request) -> Outcome:
+    risk_values = RiskValues(instance, request)
+    outcome = dispatch.solve(assemble(risk_values.folded_model(), Mode()), request.on_the_side())
+    return replace(outcome, is_exact=outcome.is_exact and risk_values.is_exact)
+
+
+def relaxation(restated: Restated, finite: FiniteSupport) -> Relaxation:
+    risk = finite_supports.restricted(restated.risk, finite)
+    return Relaxation(
+        replace(restated.source, model=build.replaced(restated.valued, {restated.risk: risk})), risk
+    )
+
+
+def samples_alone(restated: Restated) -> FiniteSupport:
+    samples = restated.source.samples(restated.stage.table)
+    return FiniteSupport(dense(samples.random)[:, None])
+
+
+def binding_points(restated: Restated, outcome: Outcome, request: Request) -> FiniteSupport | None:
+    """None if the multipliers tell of no member of the set."""
+    assert outcome.decisions is not None
+    candidate = outcome.candidate
+    if candidate is not None and candidate.multipliers is None and not request.is_late:
+        candidate = solved(_with_integers_fixed(candidate, outcome.decisions), request).candidate
+    case = Case(replace(restated.source, model=restated.valued), restated.risk, outcome.decisions)
+    if restated.form is not Form.LIFTED_RULES:
+        return None if candidate is None else _without_samples(case, candidate)
+    if candidate and (multipliers := candidate.multipliers) is not None:
+        for dual in candidate.compiled.duals.values():
+            if isinstance(dual, RulesDual):
+                return _best_few(case, dual.binding_moves(multipliers))
+    return samples_alone(restated)
+
+
+def _with_integers_fixed(candidate: Candidate, decisions: Mapping[str, Floats]) -> Instance:
+    """What is left has multipliers."""
+    instance = candidate.compiled.instance
+    variables = [
+        replace(v, lower=decisions[v.name], upper=decisions[v.name], integer=False) if v.integer else v
+        for v in instance.model.variables
+    ]
+    return replace(instance, model=replace(instance.model, variables=tuple(variables)))
+
+
+def _best_few(case: Case, moves: Floats) -> FiniteSupport:
+    """The moves that pay best against the returned decisions."""
+    own = dense(case.samples.random)[:, None]
+    points = np.concatenate([own, own + moves], axis=1)
+    whole = finite_supports.in_ball(case.risk, case.samples, points)
+    values = losses(case, whole)
+    values = np.where(np.isfinite(values), values, np.min(values, where=np.isfinite(values), initial=0))
+    if whole.transport_costs is not None:
+        values = values - best_price(whole, values, case.samples.weights) * whole.transport_costs
+    rows, kept = np.arange(len(points)), [own[:, 0]]
+    near = 1e-4 * np.ptp(points, axis=(0, 1))
+    for _ in range(_POINTS_KEPT):  # many rows bind at one point
+        values = np.where((np.abs(points - kept[-1][:, None]) <= near).all(axis=2), -np.inf, values)
+        kept.append(points[rows, values.argmax(axis=1)])
+    return finite_supports.in_ball(case.risk, case.samples, np.stack(kept, axis=1))
+
+
+def _without_samples(case: Case, candidate: Candidate) -> FiniteSupport | None:
+    """Of a bare support, the worst point of each row. Of another set, its worst case for the rule."""
+    assert case.risk.ambiguity is not None
+    ambiguity, members = case.risk.ambiguity, []
+    for risk in candidate.compiled.duals:
+        assert risk.ambiguity is not None
+        is_same_set = (risk.ambiguity.kind, risk.ambiguity.name) == (ambiguity.kind, ambiguity.name)
+        if is_same_set and risk.table == case.risk.table:
+            found = candidate.adversary(risk)
+            if found is not None and kind_of(ambiguity.kind).excess(case, found.distribution) <= GAP:
+                members.append(found.distribution)
+    if not members:
+        return None
+    if ambiguity.kind != "support":
+        points = dense(members[0].outcomes(case.samples).random)
+        return FiniteSupport(points[None], has_samples=False, shares=members[0].weights)
+    points = np.unique(np.vstack([dense(each.outcomes(case.samples).random) for each in members]), axis=0)
+    worst_first = np.argsort(-losses(case, FiniteSupport(points[None], has_samples=False))[0])
+    return FiniteSupport(points[None, worst_first[: limits.RECOURSE_CORNERS]], has_samples=False)

@@ -1,0 +1,143 @@
+"""A set cut down to a few points for each sample, with a copy of the second stage at each point.
+
+    minimise budget price + mean s_i, with loss(point_ik) - price toll_ik <= s_i
+
+This is the set's own worst case if the points are its corners, and a lower bound for any points in reach.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from drodsl.ambiguity import kind_of
+from drodsl.ambiguity.kind import Adversary, Dual, SetKind, options_of
+from drodsl.base.arrays import Floats, dense
+from drodsl.compile.context import Context
+from drodsl.compile.norms import length
+from drodsl.compile.sample_groups import SampleGroup
+from drodsl.compile.scope import Scope
+from drodsl.data.distribution import Distribution
+from drodsl.data.samples import Samples
+from drodsl.ir import expressions as ex
+from drodsl.ir.rewrite import integrand
+from drodsl.program.affine import Affine
+from drodsl.program.program import Role
+from drodsl.verify.case import Case
+from drodsl.verify.finite_supports import FiniteSupport, highest
+
+if TYPE_CHECKING:
+    from drodsl.program.products import Point
+
+_FAINT = 1e-8  # of a sample's mass: less is a solver's noise
+_ESCAPING = 1e-6  # of a sample's mass, sent along the ray in place of ever less
+
+
+def restricted(risk: ex.Risk, finite: FiniteSupport) -> ex.Risk:
+    assert risk.ambiguity is not None
+    options = {**risk.ambiguity.options, "menu": finite, "kind": risk.ambiguity.kind}
+    return replace(risk, ambiguity=replace(risk.ambiguity, kind=__name__, options=options))
+
+
+def in_ball(risk: ex.Risk, samples: Samples, points: Floats) -> FiniteSupport:
+    """Of a Wasserstein ball. Below order inf, each sample's first point must be itself."""
+    options = options_of(risk)
+    if options["order"] == math.inf:
+        return FiniteSupport(points)
+    moves = (points - dense(samples.random)[:, None]).reshape(-1, points.shape[2])
+    distances = length(options["norm"], moves).reshape(points.shape[:2])
+    if options["order"] == 1:
+        return FiniteSupport(points, transport_costs=distances, budget=options["radius"])
+    return FiniteSupport(points, transport_costs=(distances / options["radius"]) ** 2, budget=1.0)
+
+
+class _At(Scope):
+    """With the random values at these points, one for each sample."""
+
+    def __init__(self, context: Context, group: SampleGroup, points: Floats) -> None:
+        super().__init__(context, group)
+        self.outcomes = replace(self.outcomes, random=points)
+
+    def _is_data(self, node: ex.Expr) -> bool:
+        return not node.uses & (ex.Uses.DECISION | ex.Uses.RISK)
+
+
+def dualise(context: Context, risk: ex.Risk) -> Dual:
+    options, loss, samples = options_of(risk), integrand(risk), context.instance.samples(risk.table)
+    finite: FiniteSupport = options["menu"]
+    price = Affine.constant(0)
+    if finite.transport_costs is not None:
+        role = Role.PRICE if options["order"] == 1 else Role.AUXILIARY
+        price = context.place("", role=role).variables("radius_price", 1)
+        context.builder.bound("radius_price_sign", price - finite.least_price)
+    parts, families = [finite.budget * price], []
+    for group in context.groups(risk.table, loss) if finite.has_samples else [context.origin(risk.table)]:
+        points = finite.points[group.rows].transpose(1, 0, 2)
+        values = Affine.stack([_At(context, group, each).lower(loss) for each in points])
+        if finite.shares is not None:
+            return Dual(
+                (values * finite.shares).sum(), lambda *_: Adversary(_distribution(finite, samples, None))
+            )
+        if finite.transport_costs is not None:
+            transport_costs = group.fixed(finite.transport_costs[group.rows].T)
+            values -= Scope(context, group).product(
+                transport_costs, price.take(np.zeros(transport_costs.size))
+            )
+        place = context.place("point_bound", group if finite.has_samples else None)
+        worst = place.variables("sample_loss", 1)
+        families.append((group.rows, place.constrain(worst - values)))
+        parts.append(context.mean(worst, group) if finite.has_samples else worst)
+
+    def adversary(_: Point, multipliers: Sequence[Floats]) -> Adversary | None:
+        masses = np.zeros(finite.points.shape[:2])
+        for rows, family in families:
+            masses[rows] = np.maximum(multipliers[family], 0)
+            if not masses[rows].any(axis=1).all():
+                return None
+        return Adversary(_distribution(finite, samples, masses))
+
+    def radius_price(point: Point) -> float | None:
+        if finite.transport_costs is None:
+            return None
+        return max(float(point(price)[0]), 0.0) * (1 if options["order"] == 1 else 2 / options["radius"])
+
+    return Dual(Affine.total(parts), adversary, radius_price=radius_price)
+
+
+def _distribution(finite: FiniteSupport, samples: Samples, masses: Floats | None) -> Distribution:
+    if masses is None:
+        assert finite.shares is not None
+        return Distribution(finite.shares, None, finite.points[0])
+    if not finite.has_samples:
+        return Distribution(np.ones(1), None, finite.points[0, [np.argmax(masses)]])
+    masses = np.where(masses > _FAINT * masses.sum(axis=1, keepdims=True), masses, 0)
+    masses *= (samples.weights / np.maximum(masses.sum(axis=1), 1e-300))[:, None]
+    spent = 0.0 if finite.transport_costs is None else float((masses * finite.transport_costs).sum())
+    if spent > finite.budget:  # by the solver's tolerance
+        masses *= finite.budget / spent
+        masses[:, 0] += samples.weights * (1 - finite.budget / spent)
+    sources, chosen = np.nonzero(masses)
+    weights, moves = masses[sources, chosen], finite.points[sources, chosen] - dense(samples.random)[sources]
+    if finite.ray is None or spent >= (1 - _FAINT) * finite.budget:
+        return Distribution(weights, sources, moves)
+    giver = np.argmax(weights)
+    escaping = _ESCAPING * weights[giver]
+    weights[giver] -= escaping
+    far = moves[giver] + finite.ray * (finite.budget - spent) / escaping
+    return Distribution(
+        np.append(weights, escaping),
+        np.append(sources, sources[giver]),
+        np.vstack([moves, far]),
+        is_limit=True,
+    )
+
+
+def _excess(case: Case, distribution: Distribution) -> float:
+    return kind_of(case.options["kind"]).excess(case, distribution)
+
+
+KIND = SetKind(kind_of("support").signature, dualise, highest, _excess)

@@ -1,0 +1,160 @@
+"""Rewrites a two-stage model as an ordinary one, exactly where a small finite form exists."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum
+from functools import partial
+
+import numpy as np
+
+from drodsl.ambiguity import kind_of
+from drodsl.base.arrays import Floats
+from drodsl.base.diagnostics import DroError, error
+from drodsl.data.distribution import outcomes_of
+from drodsl.data.instance import Instance
+from drodsl.ir import build
+from drodsl.ir import expressions as ex
+from drodsl.ir.evaluate import Evaluator
+from drodsl.ir.model import Constraint, Model
+from drodsl.ir.sizes import ordinary
+from drodsl.rewrite.recourse import finite_supports, pieces, rules
+from drodsl.rewrite.recourse.choices import FORGIVEN, Chooser, cost_atom
+from drodsl.rewrite.recourse.corners import corners
+from drodsl.rewrite.recourse.elimination import eliminate
+from drodsl.rewrite.recourse.one_rule import with_one_rule
+from drodsl.rewrite.recourse.stage import Stage, standard_form
+from drodsl.solve.request import Request
+from drodsl.solve.risk_values import RiskValues
+
+UNMET = "allow a shortfall at a price, with a recourse decision of its own"
+
+
+class Form(Enum):
+    COPIES = "each sample has its own copy of the second stage"
+    PIECES = "the second stage is eliminated, which leaves a piecewise-affine loss"
+    CORNERS = "the worst outcomes are among a few corners, and each has its own copy of the second stage"
+    LIFTED_RULES = "each sample has an affine rule in the outcome and its distance from the sample"
+    RULES = "the second stage follows an affine rule in the outcome"
+
+    @property
+    def is_exact(self) -> bool:
+        return self not in (Form.LIFTED_RULES, Form.RULES)
+
+
+class NoRecourse(DroError):
+    """Some outcome has no feasible recourse."""
+
+
+@dataclass(frozen=True, eq=False)
+class Restated:
+    source: Instance
+    chooser: Chooser
+    valued: Model  # the true model, with the second stage's cost as an atom
+    risk: ex.Risk  # of `valued`: the first measure of that cost
+    form: Form
+    model: Model  # what is compiled
+
+    @property
+    def stage(self) -> Stage:
+        return self.chooser.stage
+
+    @property
+    def instance(self) -> Instance:
+        return replace(self.source, model=self.model)
+
+
+def restate(source: Instance, generic: bool = False) -> Restated:
+    risk_values = RiskValues(source, Request())
+    stage, measures = standard_form(source.model, risk_values.folded)
+    if not risk_values.is_exact:
+        message = "a constraint that holds for every outcome uses a worst case that can only be bounded"
+        raise error("recourse", message, stage.span, help="put a number in its place")
+    chooser = Chooser(stage, _sizes(source, stage))
+    chooser.require_bounded()
+    first = next(iter(measures))
+    ambiguity = first.ambiguity
+    moves = (
+        ambiguity is not None
+        and kind_of(ambiguity.kind).signature.moves_values
+        and ambiguity.options.get("radius") != 0
+        and ex.Uses.RANDOM in stage.offset.uses
+    )
+    if not moves and ex.Uses.DECISION not in stage.offset.uses:
+        _require_choices(source, Chooser(stage, FORGIVEN * chooser.sizes))
+    priced = partial(_priced, measures)
+    model, true = replace(source.model, second_stage=None), priced(_best_cost(chooser))
+    valued = build.replaced(model, true)
+
+    def restated(form: Form, model: Model) -> Restated:
+        return Restated(source, chooser, valued, true[first], form, model)
+
+    if not moves:
+        return restated(Form.COPIES, valued)
+    assert ambiguity is not None
+    if (parts := eliminate(stage)) is not None:
+        risks = priced(pieces.cost(stage, parts))
+        instance = replace(source, model=build.replaced(model, risks))
+        if pieces.are_few(instance, risks[first], generic):
+            exact = pieces.with_feasibility(instance, stage, parts, ambiguity, chooser.sizes)
+            if exact is not None:
+                return restated(Form.PIECES, exact)
+    if (finite := corners(source, true[first], chooser)) is not None:
+        if finite.least_price < math.inf:
+            return restated(
+                Form.CORNERS, build.replaced(model, {first: finite_supports.restricted(true[first], finite)})
+            )
+        never = Constraint("recourse_exists", False, build.constant(1, stage.span), False, stage.span)
+        return restated(Form.CORNERS, replace(model, objective=None, constraints=(never,)))
+    if ambiguity.kind == "wasserstein":
+        lifted = {risk: rules.lifted(each, stage) for risk, each in true.items()}
+        return restated(Form.LIFTED_RULES, build.replaced(model, lifted))
+    model, cost = with_one_rule(replace(source, model=model), stage, first)
+    return restated(Form.RULES, build.replaced(model, priced(cost)))
+
+
+def with_best_recourse(source: Instance) -> Model:
+    """For evaluation alone: each outcome costs what its best recourse does, or inf if it has none."""
+    stage, measures = standard_form(source.model, RiskValues(source, Request()).folded)
+    true = _priced(measures, _best_cost(Chooser(stage, _sizes(source, stage))))
+    return build.replaced(replace(source.model, second_stage=None), true)
+
+
+def _best_cost(chooser: Chooser) -> ex.Expr:
+    stage = chooser.stage
+    return build.folded(ex.Apply(shape=(), span=stage.span, args=(stage.offset,), atom=cost_atom(chooser)))
+
+
+def _priced(
+    measures: Mapping[ex.Risk, Sequence[tuple[ex.Expr, float]]], cost: ex.Expr
+) -> dict[ex.Expr, ex.Risk]:
+    """Each measure, with that expression for the second stage's cost."""
+    return {
+        risk: replace(risk, args=tuple(build.add(rest, build.scale(f, cost)) for rest, f in terms))
+        for risk, terms in measures.items()
+    }
+
+
+def _offsets(instance: Instance, stage: Stage, level: float) -> Floats:
+    """At the samples, with every first-stage decision at one level."""
+    decisions = {v.name: np.full(v.dims, level) for v in instance.model.variables}
+    return Evaluator(decisions, outcomes_of(instance.samples(stage.table)))(stage.offset)
+
+
+def _sizes(instance: Instance, stage: Stage) -> Floats:
+    sizes = [np.abs(ordinary(_offsets(instance, stage, level))).max(axis=1) for level in (0.0, 1.0)]
+    result: Floats = np.max(sizes, axis=0)
+    return result
+
+
+def _require_choices(instance: Instance, chooser: Chooser) -> None:
+    """Where no first-stage decision can help. No solver has blurred these offsets, so little is forgiven."""
+    stage, samples = chooser.stage, instance.samples(chooser.stage.table)
+    found = chooser(_offsets(instance, stage, 0.0))
+    for row in np.flatnonzero(found.blamed.any(axis=0) & (samples.weights > 0))[:1].tolist():
+        place = samples.place(row) if found.costs.size > 1 else "any outcome"
+        named = stage.named(np.flatnonzero(found.blamed[:, row]))
+        message = f"no recourse meets {named} at {place}"
+        raise NoRecourse(*error("recourse", message, stage.span, help=UNMET).diagnostics)

@@ -1,0 +1,123 @@
+"""Runs one solver once, and has its answer judged."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from drodsl.base.diagnostics import error
+from drodsl.base.tolerances import GAP
+from drodsl.compile.assemble import Compiled, assemble
+from drodsl.program.pyomo_solver import PyomoSolver
+from drodsl.program.solver import Solution, Solver, Status, uses_start
+from drodsl.solve.candidate import Candidate
+from drodsl.solve.chances import tightened
+from drodsl.solve.claims import screened
+from drodsl.solve.edited import judge_edited
+from drodsl.solve.evidence import Evidence
+from drodsl.solve.outcome import Outcome
+from drodsl.solve.request import Request
+from drodsl.solve.verdicts import judge, verdict
+
+if TYPE_CHECKING:
+    from drodsl.program.pyomo import Written
+
+_TANGENT_ROUNDS = 25
+
+
+def attempt(
+    compiled: Compiled,
+    solver: Solver,
+    request: Request,
+    number: int,
+    written: Written | None,
+    evidence: Evidence,
+) -> Outcome:
+    """`written`, if given, is the user's Pyomo model of this very program.
+
+    Unless that was changed, an infeasible or unbounded outcome is only the solver's claim.
+    """
+    if compiled.uses_tangents:
+        return _refine_tangents(compiled, solver, request, number, written, evidence)
+    outcome = _once(compiled, solver, request, number, written, evidence)
+    if written is not None and written.edits() is not None:
+        return outcome
+
+    def run(tighter: Compiled, known: Evidence) -> Outcome:
+        return _once(tighter, solver, request, number, None, known)
+
+    return tightened(compiled, outcome, run, evidence)
+
+
+def without_solver(compiled: Compiled) -> Outcome:
+    """For a program with no variables."""
+    candidate = Candidate(compiled, Solution(Status.OPTIMAL, ()))
+    if candidate.fault:
+        return Outcome(Status.INFEASIBLE, "none", is_proved=True)
+    candidate.multipliers = [np.zeros(compiled.program.array_shape(rows)) for rows in compiled.program.rows]
+    return verdict(candidate, "none", candidate.claimed, True)
+
+
+def _once(
+    compiled: Compiled,
+    solver: Solver,
+    request: Request,
+    number: int,
+    written: Written | None,
+    evidence: Evidence,
+) -> Outcome:
+    program, settings = compiled.program, request.settings(number, compiled.scaled.objective_floor)
+    if request.start is not None and uses_start(solver, program):
+        settings = replace(settings, start=compiled.scaled.guess(request.start))
+    if isinstance(solver, PyomoSolver):
+        from drodsl.program.pyomo import write
+
+        claim = screened(program, partial(solver.solve_written, written or write(compiled.scaled), settings))
+    else:
+        claim = screened(program, partial(solver.solve, program, settings))
+    has_no_optimum = claim.status in (Status.INFEASIBLE, Status.UNBOUNDED)
+    if claim.values is None and not has_no_optimum:
+        status = Status.LIMIT if claim.status is Status.LIMIT else Status.FAILED
+        return Outcome(status, solver.name, (claim.message or "it returned no point",))
+    if isinstance(solver, PyomoSolver) and written is not None and written.edits() is not None:
+        claim = Solution(claim.status) if has_no_optimum else claim
+        return judge_edited(compiled, claim, solver.name, request, written, solver.program_of(written))
+    if has_no_optimum:
+        return Outcome(claim.status, solver.name)
+    return judge(Candidate(compiled, claim), solver.name, request, evidence)
+
+
+def _refine_tangents(
+    compiled: Compiled,
+    solver: Solver,
+    request: Request,
+    number: int,
+    written: Written | None,
+    evidence: Evidence,
+) -> Outcome:
+    """Tangents lie below a smooth loss, so each round's multipliers bound the true optimum."""
+    if written is not None and written.edits() is not None:
+        raise error(
+            "edited",
+            "the generic program of a smooth loss is rebuilt as tangents are added, which would lose the "
+            "changes made to `problem.pyomo`",
+            help="compile without `generic=True`",
+        )
+    spacing = 2.0
+    for _ in range(_TANGENT_ROUNDS):
+        outcome = _once(compiled, solver, request, number, None, evidence)
+        candidate = outcome.candidate
+        if outcome.status is not Status.FAILED or candidate is None or candidate.fault:
+            break
+        if (gap := candidate.distance(candidate.upper, candidate.claimed)) <= GAP / 10:
+            break  # the solver is at fault, not the tangents
+        request.progress(f"adding tangents, gap {gap:.1e}")
+        # Tangents a distance h apart leave a gap of about h^2 / 32.
+        spacing = min(spacing, 2 * np.sqrt(gap))
+        added = tuple((candidate.decisions, shift) for shift in (-spacing, 0.0, spacing))
+        mode = replace(compiled.mode, tangents=compiled.mode.tangents + added)
+        compiled = assemble(compiled.instance, mode, compiled.gathered)
+    return outcome

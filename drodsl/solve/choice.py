@@ -1,0 +1,95 @@
+"""Which solvers to try."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain
+from typing import Protocol, runtime_checkable
+
+from drodsl.base import limits
+from drodsl.base.diagnostics import DroError, error
+from drodsl.program import registry
+from drodsl.program.program import Program
+from drodsl.program.pyomo_solver import PyomoSolver
+from drodsl.program.solver import Solver, refusal
+
+_GENERAL = ("block", "clarabel", "highs", "scip")  # the quickest first
+_FOR_PYOMO = ("highs", "scip", "ipopt")
+_BYTES_PER_ENTRY, _BYTES_PER_FLAT_NONZERO, _BYTES_PER_PYOMO_NONZERO = 80, 150, 400
+
+
+@runtime_checkable
+class Specialist(Protocol):
+    """A solver that works on the samples' structure, and knows where that pays."""
+
+    def is_fastest(self, program: Program) -> bool: ...
+
+
+def too_large(program: Program, flat: bool = True, pyomo: bool = False) -> str | None:
+    size = program.size
+    tests = [
+        (size.variables + size.constraints, "variables and rows", limits.PROGRAM_ENTRIES, _BYTES_PER_ENTRY)
+    ]
+    if flat:
+        tests.append((size.nonzeros, "nonzeros as one matrix", limits.FLAT_NONZEROS, _BYTES_PER_FLAT_NONZERO))
+    if pyomo:
+        tests.append(
+            (size.nonzeros, "nonzeros as a Pyomo model", limits.PYOMO_NONZEROS, _BYTES_PER_PYOMO_NONZERO)
+        )
+    for count, what, limit, each in reversed(tests):
+        if count > limit:
+            memory = f"about {count * each / 1e9:,.0f} GB"
+            return f"the program has {count:,} {what}, {memory}, and the limit is {limit:,}"
+    return None
+
+
+def obstacle(solver: Solver, program: Program, is_edited: bool = False) -> str | None:
+    if is_edited and not isinstance(solver, PyomoSolver):
+        return "it would not see the changes made to `problem.pyomo`"
+    flat, pyomo = not isinstance(solver, Specialist), isinstance(solver, PyomoSolver)
+    return refusal(solver, program) or too_large(program, flat, pyomo)
+
+
+def named(name: str, program: Program, is_edited: bool = False) -> Solver:
+    solver = registry.find(name)
+    if reason := obstacle(solver, program, is_edited):
+        others = [
+            f"`{other.name}`" for other in registry.installed() if not obstacle(other, program, is_edited)
+        ]
+        advice = (
+            f"use {' or '.join(others)}"
+            if others
+            else "no installed solver can; make the model smaller or simpler"
+        )
+        raise error("solver-unfit", f"`{solver.name}` cannot solve this model: {reason}", help=advice)
+    return solver
+
+
+def automatic(program: Program, is_edited: bool = False) -> Iterator[Solver]:
+    """As `able`, but it is an error if there is none."""
+    solvers = able(program, is_edited)
+    if (first := next(solvers, None)) is None:
+        unfit = _by_speed(_FOR_PYOMO if is_edited else _GENERAL, program)
+        reasons = "; ".join(f"`{solver.name}`: {obstacle(solver, program, is_edited)}" for solver in unfit)
+        raise error("solver-unfit", "no installed solver can solve this model", help=reasons)
+    return chain([first], solvers)
+
+
+def able(program: Program, is_edited: bool = False) -> Iterator[Solver]:
+    """In order of preference, each loaded only when its turn comes."""
+    solvers = _by_speed(_FOR_PYOMO if is_edited else _GENERAL, program)
+    return (solver for solver in solvers if not obstacle(solver, program, is_edited))
+
+
+def _by_speed(names: tuple[str, ...], program: Program) -> Iterator[Solver]:
+    slower: list[Solver] = []
+    for name in names:
+        solver = None
+        with suppress(DroError):
+            solver = registry.find(name)
+        if isinstance(solver, Specialist) and (
+            too_large(program, flat=False) or not solver.is_fastest(program)
+        ):
+            slower.append(solver)
+        elif solver is not None:
+            yield solver
+    yield from slower

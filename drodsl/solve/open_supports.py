@@ -1,0 +1,234 @@
+"""Names the random values that a bare support leaves unbounded, where that forces a decision.
+
+Along a ray d of the support, a piece a(z) . x + b(z) of the loss is bounded only if a(z) . d <= 0. That is a
+constraint on the decisions z which nobody wrote. It matters if the model's own bounds and linear constraints
+do not imply it, and it binds at the solution or there is none.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from drodsl.base.arrays import Floats, Ints, dense
+from drodsl.base.phrases import first_few, number
+from drodsl.compile.context import Context, Mode
+from drodsl.compile.pieces import loss_at_origin
+from drodsl.compile.scope import Scope
+from drodsl.data.instance import Instance
+from drodsl.display.labels import decision_labels, entry_index
+from drodsl.ir import expressions as ex
+from drodsl.ir.curvature import is_affine
+from drodsl.ir.rewrite import optimised, worst_cases
+from drodsl.ir.sets import Region, Support
+from drodsl.program.affine import Affine
+from drodsl.verify.supports import Face, box_of, faces_of
+
+_LINEAR_PROGRAMS = 100  # for the rays, and again for the rates: a note must cost little beside the solve
+_NOTES = 8
+_UNBOUNDED = 3  # a status of linprog
+_TIGHT = 1e-6  # of a rate's terms; a solve is no more precise
+
+
+@dataclass
+class _Finding:
+    sides: set[str] = field(default_factory=set)
+    effects: dict[str, None] = field(default_factory=dict)
+
+    def add(self, effect: str) -> None:
+        """The same limit from both sides is a value."""
+        for side, other in (("be at most ", "be at least "), ("be at least ", "be at most ")):
+            if side in effect and (opposite := effect.replace(side, other)) in self.effects:
+                del self.effects[opposite]
+                effect = effect.replace(side, "")
+        self.effects[effect] = None
+
+
+def notes_on_open_supports(instance: Instance, decisions: Mapping[str, Floats] | None) -> list[str]:
+    """`decisions` is None if the model has no solution."""
+    risks: dict[Support, list[ex.Risk]] = {}
+    for risk in worst_cases(optimised(instance.model)):
+        if risk.ambiguity is not None and risk.ambiguity.kind == "support":
+            risks.setdefault(risk.ambiguity.options["support"], []).append(risk)
+    rays = {support: _rays(instance, support) for support in risks}
+    if not any(each.size for each in rays.values()):
+        return []
+    space, found = _Space(instance, decisions), dict[tuple[str, str], _Finding]()
+    suspects = (
+        (support, ray, rate)
+        for support, own in risks.items()
+        for ray, rate in space.rates(own, rays[support])
+        if space.may_matter(rate)
+    )
+    for support, ray, rate in islice(suspects, _LINEAR_PROGRAMS):
+        if (effect := space.effect(rate)) is not None:
+            columns = instance.samples(support.table).random_columns
+            names = first_few([f"`{columns[k]}`" for k in ray.row], 4)
+            finding = found.setdefault((support.name, names), _Finding())
+            finding.sides.add("" if ray.row.size > 1 else " above" if ray.value[0] > 0 else " below")
+            finding.add(effect)
+    notes = [
+        f"the support `{support}` leaves {names} unbounded{min(each.sides) * (len(each.sides) == 1)}, "
+        f"which {first_few(list(each.effects), 3, ', and ')}"
+        for (support, names), each in found.items()
+    ]
+    return notes[:_NOTES] + ["more random values are unbounded in the same way"] * (len(notes) > _NOTES)
+
+
+def _rays(instance: Instance, support: Support) -> Affine:
+    """One entry for each ray, whose features are the random values that it moves. Each moves few."""
+    faces, width = faces_of(instance, support), instance.samples(support.table).random.shape[1]
+    if (box := box_of(faces, width)) is not None:
+        down, up = (np.flatnonzero(np.isinf(ends)) for ends in box)
+        return Affine.stack([-Affine.of_features(down), Affine.of_features(up)])
+    directions = np.reshape(list(_directions(faces, width)), (-1, width))
+    return Affine.of_features(np.arange(width)).premultiplied(directions)
+
+
+def _directions(faces: list[Face], width: int) -> Iterator[Floats]:
+    """For each value and side that is open, the ray of least 1-norm."""
+    rising, fixed = _cone(faces, width)
+    if fixed.size and np.linalg.matrix_rank(fixed) == width:
+        return
+    # No ray exists if no direction leaves every row as it is, and none makes a row rise.
+    if np.linalg.matrix_rank(np.vstack([rising, fixed])) == width:
+        limits = np.r_[np.zeros(len(rising)), np.ones(len(rising))]
+        most = _least(-rising.sum(axis=0), np.vstack([-rising, rising]), limits, fixed, (None, None))
+        if most.fun > -0.5:
+            return
+    alone = rising[np.count_nonzero(rising, axis=1) == 1]
+    sides = [(k, side) for k in range(width) for side in (-1, 1) if not (side * alone[:, k] < 0).any()]
+    plain = [(k, side) for k, side in sides if (side * rising[:, k] >= 0).all() and not fixed[:, k].any()]
+    yield from (side * np.eye(1, width, k)[0] for k, side in plain)
+    for k, side in sorted(set(sides) - set(plain))[:_LINEAR_PROGRAMS]:
+        rows = np.vstack([-rising, -side * np.eye(1, width, k)])
+        limits = np.r_[np.zeros(len(rising)), -1]
+        ray = _least(np.ones(2 * width), np.c_[rows, -rows], limits, np.c_[fixed, -fixed], (0, None)).x
+        if ray is not None:
+            yield ray[:width] - ray[width:]
+
+
+def _cone(faces: list[Face], width: int) -> tuple[Floats, Floats]:
+    """Rows that are >= 0 and rows that are 0 along a ray. Of a curved cone this keeps a flat part."""
+    rising, fixed = [np.zeros((0, width))], [np.zeros((0, width))]
+    for face in faces:
+        rates = dense(face.rates)
+        sizes = np.abs(rates).max(axis=1, keepdims=True)
+        rates = rates / np.where(sizes > 0, sizes, 1)
+        if face.member.region is Region.EXPONENTIAL:
+            rates = rates[[0, 2, 1]] * [[-1], [1], [1]]
+        cut = {Region.NONNEGATIVE: len(rates), Region.ZERO: 0, Region.BALL: 1, Region.EXPONENTIAL: 2}
+        rising.append(rates[: cut[face.member.region]])
+        fixed.append(rates[cut[face.member.region] :])
+    return np.vstack(rising), np.vstack(fixed)
+
+
+def _least(cost: Floats, rows: Any, limits: Floats, zero_rows: Any, bounds: Any) -> Any:
+    from scipy.optimize import linprog
+
+    return linprog(cost, rows, limits, zero_rows, np.zeros(zero_rows.shape[0]), bounds)
+
+
+class _Space:
+    """The decisions, within their bounds and the linear constraints. Slot 0 is the constant 1."""
+
+    def __init__(self, instance: Instance, decisions: Mapping[str, Floats] | None) -> None:
+        self._instance, self._variables = instance, instance.model.variables
+        self._context = Context(instance, Mode(), lambda context, _: context.builder.variables("risk"))
+        columns = [np.ones((1, 4))]
+        for each in self._variables:
+            self._context.decisions[each.name] = self._context.builder.variables(each.name, each.dims)
+            facts = (
+                -np.inf if each.lower is None else each.lower,
+                np.inf if each.upper is None else each.upper,
+                (decisions or {}).get(each.name, 0.0),
+                each.span.text.startswith("var"),  # and not a coefficient of a rule for the recourse
+            )
+            columns.append(np.column_stack([np.broadcast_to(fact, each.dims).ravel() for fact in facts]))
+        table = np.vstack(columns)
+        self._bounds, self._is_written = table[:, :2], table[:, 3] > 0
+        self._point = None if decisions is None else table[:, 2]
+        self._rows, self._equations = self._constraints(False), self._constraints(True)
+        # A constraint on one decision is a bound, which settles most rates without a linear program.
+        alone = self._rows[np.flatnonzero(np.diff(self._rows[:, 1:].indptr) == 1)]
+        terms, offsets = alone[:, 1:], dense(alone[:, [0]]).ravel()
+        ends = -offsets / terms.data
+        np.maximum.at(self._bounds[1:, 0], terms.indices, np.where(terms.data < 0, ends, -np.inf))
+        np.minimum.at(self._bounds[1:, 1], terms.indices, np.where(terms.data > 0, ends, np.inf))
+
+    def _constraints(self, is_equality: bool) -> Any:
+        from scipy.sparse import csr_array
+
+        chosen = [each.excess for each in self._instance.model.constraints if each.is_equality == is_equality]
+        linear = [excess for excess in chosen if ex.Uses.RISK not in excess.uses and is_affine(excess)]
+        terms = Affine.stack([Affine.constant(0), *map(Scope(self._context).lower, linear)]).merged()
+        return csr_array((terms.value, (terms.row, terms.slot)), (terms.size, len(self._bounds)))
+
+    def rates(self, risks: list[ex.Risk], rays: Affine) -> Iterator[tuple[Affine, Affine]]:
+        """Each ray, as a vector of the random values, with how fast a piece of a loss grows along it."""
+        seen = set()
+        is_box = np.unique(rays.row).size == rays.row.size  # then each ray meets one addend of a sum
+        for risk in risks if rays.size else ():
+            loss = loss_at_origin(self._context, risk)
+            for slope in (s for part in (loss.parts() if is_box else [loss]) for s in part.slopes()):
+                rates = (slope.take(rays.feature) * rays.value).scatter(rays.row, rays.size)
+                for k in np.unique(rates.row).tolist():
+                    rate, moved = rates.take([k]), rays.take([k])
+                    if (key := (k, rate.key())) not in seen and rate.slot.max() < len(self._bounds):
+                        seen.add(key)
+                        yield Affine.constant(np.bincount(moved.feature, moved.value)), rate
+
+    def may_matter(self, rate: Affine) -> bool:
+        if (rate.value[:, None] * self._bounds[rate.slot]).max(axis=1).sum() <= 0:
+            return False
+        if self._point is None:
+            return True
+        at = self._point[rate.slot]
+        return bool(rate.value @ at >= -_TIGHT * np.abs(rate.value) @ np.maximum(np.abs(at), 1))
+
+    def effect(self, rate: Affine) -> str | None:
+        """What rate <= 0 does to the decisions, unless they meet it anyway."""
+        low, high = self._range(rate)
+        slack = _TIGHT * np.abs(rate.value).max()
+        if not high > slack:
+            return None
+        if low > slack:
+            return "makes a worst case infinite, whatever the decisions"
+        moving = rate.where(rate.slot > 0)
+        if not self._is_written[moving.slot].all():
+            return None  # a rule for the recourse is there to absorb such constraints
+        names = self._names(moving.slot)
+        if moving.slot.size > 1:
+            is_pinned = low >= -slack and not np.ptp(np.sign(moving.value)) and rate.slot.all()
+            if is_pinned and not self._bounds[moving.slot, int(moving.value[0] < 0)].any():
+                return f"forces {names} to 0"
+            return f"restricts {names}"
+        limit = number(-rate.value[rate.slot == 0].sum() / moving.value[0])
+        if low >= -slack:
+            return f"forces {names} to {limit}"
+        return f"forces {names} to be at {'most' if moving.value[0] > 0 else 'least'} {limit}"
+
+    def _range(self, rate: Affine) -> tuple[float, float]:
+        """It is nan if the linear constraints have no solution."""
+        cost, limits = np.bincount(rate.slot, rate.value, len(self._bounds)), np.zeros(self._rows.shape[0])
+        size, ends = np.abs(cost).max(), []
+        for side in (1, -1):
+            found = _least(side * cost / size, self._rows, limits, self._equations, self._bounds)
+            is_open = found.status == _UNBOUNDED
+            ends.append(side * (size * found.fun if found.success else -np.inf if is_open else np.nan))
+        return ends[0], ends[1]
+
+    def _names(self, slots: Ints) -> str:
+        labels, names = decision_labels(self._instance), []
+        for each in self._variables:
+            own = slots - self._context.decisions[each.name].slot[0]
+            for k in own[(own >= 0) & (own < np.prod(each.dims))][:5]:
+                index = (
+                    f"[{entry_index(labels[each.name], np.unravel_index(k, each.dims))}]" if each.dims else ""
+                )
+                names.append(f"`{each.name}{index}`")
+        return first_few(names, 4)

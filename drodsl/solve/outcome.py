@@ -1,0 +1,64 @@
+"""What comes of a solve, before it is put in the user's terms."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+from drodsl.base.arrays import Floats
+from drodsl.program.solver import Status
+from drodsl.solve.candidate import Candidate
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """The status and the bounds are those of the compiled program, with its objective minimised."""
+
+    status: Status
+    solver: str
+    messages: tuple[str, ...] = ()
+    decisions: Mapping[str, Floats] | None = None
+    upper: float | None = None
+    lower: float | None = None
+    gap: float | None = None
+    is_proved: bool = False  # whether multipliers prove `lower`, or that the program is infeasible
+    is_exact: bool = True  # whether the status and `lower` hold for the model too
+    candidate: Candidate | None = None
+    is_zero_model: bool = False
+    is_recomputed: bool = True  # whether `upper` was
+
+    @staticmethod
+    def at(
+        candidate: Candidate,
+        status: Status,
+        solver: str,
+        messages: Iterable[str],
+        upper: float,
+        lower: float,
+        is_proved: bool,
+        is_exact: bool,
+    ) -> Outcome:
+        """A bound that exceeds `upper` within the tolerance is reported as far below it, so the gap shows."""
+        known = min(lower, 2 * upper - lower) if lower > -math.inf else None
+        gap = None if known is None else candidate.distance(upper, known)
+        return Outcome(
+            status,
+            solver,
+            tuple(messages),
+            candidate.decisions,
+            upper,
+            known,
+            gap,
+            is_proved,
+            is_exact,
+            candidate,
+        )
+
+    @property
+    def width(self) -> float:
+        """The gap in the user's units."""
+        return math.inf if self.upper is None or self.lower is None else abs(self.upper - self.lower)
+
+    def after(self, *messages: str) -> Outcome:
+        return replace(self, messages=(*messages, *self.messages))

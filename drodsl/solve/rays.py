@@ -1,0 +1,196 @@
+"""Directions in which the decisions can run away."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from drodsl.base.arrays import Floats
+from drodsl.base.phrases import listed
+from drodsl.base.tolerances import CLEAR_OF_ROUND_OFF, SOLVER_NOISE
+from drodsl.compile.assemble import Compiled
+from drodsl.ir import expressions as ex
+from drodsl.ir.atoms import SOFTPLUS
+from drodsl.ir.rewrite import nodes
+from drodsl.program.affine import Affine
+from drodsl.program.cones import Cone
+from drodsl.program.flat import flatten
+from drodsl.program.products import Point
+from drodsl.program.program import Program, Role, Rows, Variables
+from drodsl.program.repair import feasible_values
+from drodsl.program.solver import Status
+from drodsl.solve.candidate import Candidate
+from drodsl.solve.choice import too_large
+from drodsl.solve.claims import bundled_claims
+from drodsl.solve.request import Request
+
+_FAR_MARGIN = 9.0  # the loss of a sample this far on the right side is about 1e-4
+_PROBE_SAMPLES = 2000
+_ENTRIES_NAMED = 8
+
+
+def descent(program: Program, request: Request) -> Sequence[Floats] | None:
+    """A direction along which every constraint keeps holding and the objective falls without end."""
+    free = _recession(program)
+    return _direction(free, [Rows("falls", -free.objective - 1)], request, insists=True)
+
+
+def drift(candidate: Candidate, request: Request) -> Sequence[Floats] | None:
+    """A direction like that of a failed solver's point, which breaks no constraint and never costs anything.
+
+    The objective may keep improving that way at a fading rate, as a logarithm does, and no ray shows that.
+    """
+    program = _recession(candidate.compiled.program)
+    heading = np.zeros(program.slot_count)
+    for family, value in zip(program.variables, candidate.claim.values or (), strict=True):
+        if family.role is Role.DECISION:
+            heading[family.slots] = value
+    if not heading.any():
+        return None
+    along = (Affine.of_slots(np.arange(heading.size)) * (heading / np.abs(heading).max())).sum()
+    return _direction(program, [Rows("no_dearer", -program.objective), Rows("along", along - 2)], request)
+
+
+def motion(compiled: Compiled, ray: Sequence[Floats]) -> str:
+    """How the decisions move along a ray, in words."""
+    families = compiled.program.variables
+    steps = {name: k for name, k in compiled.decisions.items() if families[k].role is Role.DECISION}
+    noise = 10 * SOLVER_NOISE * max(np.abs(ray[k]).max() for k in steps.values())
+    moves = []
+    for name, k in steps.items():
+        for position in np.flatnonzero(np.abs(ray[k]) > noise):
+            shape = families[k].shape
+            index = f"[{', '.join(map(str, np.unravel_index(position, shape)))}]" if shape else ""
+            moves.append(f"`{name}{index}` {'grows' if ray[k][position] > 0 else 'falls'}")
+    if len(moves) > _ENTRIES_NAMED:
+        moves[_ENTRIES_NAMED - 1 :] = [f"{len(moves) - _ENTRIES_NAMED + 1} more entries move"]
+    return listed(moves)
+
+
+def may_be_separable(candidate: Candidate) -> bool:
+    """A cheap sign: samples at whose margins the logistic loss has all but vanished."""
+    program = candidate.compiled.program
+    point = Point(program, candidate.claim.values or ())
+    arguments = [point(_arguments(rows), rows.block) for rows in program.rows if rows.cone is Cone.SOFTPLUS]
+    if not arguments:
+        return False
+    # Where slopes are paid for, or samples are reweighted, all margins must grow.
+    if any(family.role is Role.PRICE for family in program.variables) or not _is_plain_mean(program):
+        return max(float(u.max()) for u in arguments) < -_FAR_MARGIN
+    return min(float(u.min()) for u in arguments) < -_FAR_MARGIN
+
+
+def separation(compiled: Compiled, request: Request) -> Sequence[Floats] | None:
+    """A direction that costs nothing, lowers no margin of a logistic loss, and raises some."""
+    program = compiled.program
+    curved = [rows for rows in program.rows if rows.cone is Cone.SOFTPLUS]
+    if not curved or not _gains_from_any_softplus(compiled):
+        return None
+    free = _recession(program)
+    demands = [Rows("no_dearer", -free.objective)]
+    # Under a plain mean one sample's gain is enough. Where the samples are reweighted, all must gain.
+    is_plain = _is_plain_mean(program)
+    rates = [
+        replace(rows, terms=_linear(_arguments(rows)), cone=Cone.NONNEGATIVE, dimension=1) for rows in curved
+    ]
+    demands += [replace(rows, terms=-rows.terms - (0 if is_plain else 1)) for rows in rates]
+    if is_plain:
+        demands.append(Rows("gains", -Affine.total([_total(program, rows) for rows in rates]) - 1))
+    is_large = max((block.count for block in program.blocks), default=0) > _PROBE_SAMPLES
+    if is_large and _direction(_thinned(free), demands, request) is None:
+        return None  # what some of the samples rule out, all of them do
+    return _direction(free, demands, request)
+
+
+def _is_plain_mean(program: Program) -> bool:
+    """Whether the objective pays for each softplus directly."""
+    curved = (rows.terms for rows in program.rows if rows.cone is Cone.SOFTPLUS)
+    return all(np.isin(terms.slot[terms.row % 2 == 0], program.objective.slot).all() for terms in curved)
+
+
+def _gains_from_any_softplus(compiled: Compiled) -> bool:
+    """Whether each one lies in the objective, under nothing but sums and expectations."""
+    model = compiled.instance.model
+
+    def holds_softplus(roots: list[ex.Expr]) -> bool:
+        return any(isinstance(node, ex.Apply) and node.atom is SOFTPLUS for node in nodes(roots))
+
+    if model.objective is None or holds_softplus([constraint.excess for constraint in model.constraints]):
+        return False
+    curved = [node for node in nodes([model.objective.expression]) if isinstance(node, ex.Extreme | ex.Apply)]
+    return not any(holds_softplus(list(node.args)) for node in curved)
+
+
+def _arguments(rows: Rows) -> Affine:
+    return rows.terms.take(np.arange(1, rows.terms.size, 2))
+
+
+def _linear(terms: Affine) -> Affine:
+    return terms.where(terms.slot > 0)
+
+
+def _total(program: Program, rows: Rows) -> Affine:
+    """The weighted sum of the rows over the samples, in shared slots where it can be."""
+    terms = rows.terms.sum()
+    for definition in program.rows:
+        if definition.defines is not None and definition.block == rows.block:
+            slots = program.variables[definition.defines].slots
+            used = terms.where((terms.slot >= slots.start) & (terms.slot < slots.stop))
+            terms += (definition.terms.take(used.slot - slots.start) * used.value).sum()
+    if rows.block is None:
+        return terms
+    block = program.blocks[rows.block]
+    means = np.r_[block.weights.sum(), block.weights @ block.data][terms.feature]
+    value = terms.value * np.where(program.slot_blocks[terms.slot] < 0, means, 1)
+    return replace(terms, feature=0 * terms.feature, value=value).merged()
+
+
+def _thinned(program: Program) -> Program:
+    blocks = []
+    for block in program.blocks:
+        kept = slice(None, None, max(1, block.count // _PROBE_SAMPLES))
+        blocks.append(
+            replace(block, data=block.data[kept], weights=block.weights[kept], sources=block.sources[kept])
+        )
+    return replace(program, blocks=tuple(blocks))
+
+
+def _recession(program: Program) -> Program:
+    """The directions in which a feasible point can move without end."""
+    rows = [replace(family, terms=_linear(family.terms)).with_asymptotes() for family in program.rows]
+    variables = tuple(replace(family, integer=False) for family in program.variables)
+    return Program(program.blocks, variables, tuple(rows), _linear(program.objective))
+
+
+def _direction(
+    program: Program, demands: list[Rows], request: Request, insists: bool = False
+) -> Sequence[Floats] | None:
+    """One that meets the rows to round-off. A solver seeks the shortest in the 1-norm, which moves little.
+
+    With `insists`, the next solver is asked where one says that there is none.
+    """
+    slots = np.arange(program.slot_count)
+    decisions = [slots[family.slots] for family in program.variables if family.role is Role.DECISION]
+    wanted = replace(program, rows=(*program.rows, *demands))
+    if not decisions or too_large(wanted):
+        return None
+    steps = Affine.of_slots(np.concatenate(decisions))
+    sizes = Affine.of_slots(program.slot_count + np.arange(steps.size))
+    variables = (*program.variables, Variables("size", (steps.size,), program.slot_count))
+    rows = (*wanted.rows, Rows("size_bound", Affine.stack([sizes - steps, sizes + steps])))
+    for claim in bundled_claims(Program(program.blocks, variables, rows, sizes.sum()), request):
+        if claim.status is Status.INFEASIBLE and not insists:
+            break
+        if claim.values is None or not (insists or claim.status is Status.OPTIMAL):
+            continue
+        for ray in feasible_values(wanted, claim.values[:-1]):
+            if _gains_more_than_round_off(wanted, ray):
+                return ray
+    return None
+
+
+def _gains_more_than_round_off(program: Program, ray: Sequence[Floats]) -> bool:
+    """The only constants are the gains that were demanded. A very long ray could owe them to round-off."""
+    flat = flatten(program)
+    terms = abs(flat.matrix) @ np.abs(np.concatenate([step.ravel() for step in ray]))
+    return bool((CLEAR_OF_ROUND_OFF * terms < np.abs(flat.offset))[flat.offset != 0].all())

@@ -1,0 +1,132 @@
+"""The value of a risk once the decisions are numbers: a small problem of its own."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from drodsl.ambiguity import kind_of
+from drodsl.base.arrays import Floats
+from drodsl.base.diagnostics import Diagnostic, DroError
+from drodsl.compile.assemble import assemble
+from drodsl.compile.context import Mode
+from drodsl.data.instance import Instance
+from drodsl.ir import expressions as ex
+from drodsl.ir.model import Objective
+from drodsl.ir.rewrite import at_decisions, nodes, optimised, with_values
+from drodsl.program.solver import Status
+from drodsl.solve import dispatch, estimates
+from drodsl.solve.outcome import Outcome
+from drodsl.solve.request import Request
+from drodsl.verify.case import Case
+
+
+class InfiniteWorstCaseError(DroError):
+    """A worst case that has no value because it has no bound."""
+
+
+class RiskValues:
+    def __init__(self, instance: Instance, request: Request) -> None:
+        self.instance, self.request = instance, request.on_the_side()
+        self.caveats: dict[str, None] = {}  # why some value is only a bound
+        self.draws: dict[str, int] = {}  # behind each table that was sampled
+        self._values: dict[ex.Expr, Floats | ex.Expr] = {}
+        self._outcomes: dict[ex.Risk, Outcome] = {}
+
+    @property
+    def is_exact(self) -> bool:
+        return not (self.caveats or self.draws)
+
+    def outcome(self, risk: ex.Risk, decisions: Mapping[str, Floats]) -> Outcome:
+        """As from `solve`, but found once only for a risk that no decision enters."""
+        if ex.Uses.DECISION in risk.uses:
+            return self.solve(risk, decisions)[1]
+        if risk not in self._outcomes:
+            self._outcomes[risk] = self.solve(risk, {})[1]
+        return self._outcomes[risk]
+
+    def solve(self, risk: ex.Risk, decisions: Mapping[str, Floats]) -> tuple[ex.Risk, Outcome]:
+        """The risk with the user's decisions put in, and its checked value. Only thresholds are free."""
+        model = self.instance.model
+        frozen = replace(risk, args=tuple(self.folded(arg, decisions) for arg in risk.args))
+        thresholds = tuple(variable for variable in model.variables if variable.hidden)
+        alone = replace(
+            model, variables=thresholds, objective=Objective(frozen, risk.direction), constraints=()
+        )
+        compiled = assemble(replace(self.instance, model=alone), Mode())
+        outcome = dispatch.solve(compiled, self.request)
+        if outcome.status is not Status.OPTIMAL:
+            is_infinite = outcome.status is Status.INFEASIBLE
+            reason = "it is infinite" if is_infinite else "; ".join(outcome.messages)
+            message = f"this worst case has no checked value: {reason or outcome.status}"
+            raise (InfiniteWorstCaseError if is_infinite else DroError)(
+                Diagnostic("unsettled", message, risk.span)
+            )
+        self.caveats |= dict.fromkeys(() if outcome.is_exact else compiled.caveats)
+        return frozen, outcome
+
+    def folded(self, root: ex.Expr, decisions: Mapping[str, Floats] | None = None) -> ex.Expr:
+        """With those decisions put in, and with a constant for each risk that no other decision enters."""
+
+        def value_of(node: ex.Expr) -> Floats | ex.Expr | None:
+            if (
+                isinstance(node, ex.Risk)
+                and node not in self._values
+                and (value := self._value(node)) is not None
+            ):
+                self._values[node] = value
+            return self._values.get(node)
+
+        return with_values(at_decisions(root, decisions) if decisions else root, value_of)
+
+    def _value(self, risk: ex.Risk) -> Floats | ex.Expr | None:
+        if risk.ambiguity is not None and (restate := kind_of(risk.ambiguity.kind).member):
+            member = restate(self.instance, replace(risk, args=tuple(map(self.folded, risk.args))))
+            self.instance = replace(self.instance, tables={**self.instance.tables, **member.tables})
+            self.draws |= member.draws
+            return member.expression
+        if ex.Uses.DECISION in risk.uses:
+            return None
+        if risk.ambiguity is None:
+            return Case(self.instance, replace(risk, args=tuple(map(self.folded, risk.args))), {}).value()
+        return np.array(risk.direction * (self.outcome(risk, {}).upper or 0.0))
+
+    def interval(self, root: ex.Expr, decisions: Mapping[str, Floats]) -> tuple[Floats, Floats, bool]:
+        """For the value at those decisions, and whether anything in it was sampled.
+
+        Each sampled measure goes to the ends of its own interval in turn, and the changes are added up.
+        """
+        root = at_decisions(root, decisions)
+
+        def value() -> Floats:
+            folded = self.folded(root)
+            assert isinstance(folded, ex.Constant)
+            return np.asarray(folded.value)
+
+        low = high = centre = value()
+        members = [known for node in nodes([root]) if isinstance(known := self._values.get(node), ex.Expr)]
+        sampled = [node for node in nodes(members) if isinstance(node, ex.Risk) and node.table in self.draws]
+        for risk in sampled:
+            estimate, changes = self._values[risk], [0 * centre]
+            for end in estimates.interval(Case(self.instance, risk, {}), self.draws[risk.table]):
+                self._values[risk] = np.array(end)
+                changes.append(value() - centre)
+            self._values[risk] = estimate
+            low, high = low + np.min(changes, axis=0), high + np.max(changes, axis=0)
+        return low, high, bool(sampled)
+
+    def folded_model(self) -> Instance:
+        """An objective that is one worst case is left for the user's solver."""
+        model, objective = self.instance.model, self.instance.model.objective
+        if objective is not None:
+            root = objective.expression
+            if isinstance(root, ex.Risk) and root.ambiguity is not None and root.direction == objective.sense:
+                args = tuple(map(self.folded, root.args))
+                objective = replace(objective, expression=replace(root, args=args))
+            else:
+                objective = replace(objective, expression=self.folded(root))
+        constraints = tuple(replace(c, excess=self.folded(c.excess)) for c in model.constraints)
+        model = replace(model, objective=objective, constraints=constraints)
+        used = {*model.tables, *(node.table for node in nodes(optimised(model)) if isinstance(node, ex.Risk))}
+        tables = {name: samples for name, samples in self.instance.tables.items() if name in used}
+        return replace(self.instance, model=model, tables=tables)

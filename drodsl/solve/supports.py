@@ -1,0 +1,92 @@
+"""Checks, before anything is compiled, that each support has points and holds the samples."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from drodsl.ambiguity import kind_of
+from drodsl.base.arrays import Floats, dense
+from drodsl.base.diagnostics import Diagnostic, DroError, error
+from drodsl.compile.context import Place
+from drodsl.data.instance import Instance
+from drodsl.data.samples import Samples
+from drodsl.ir.atoms import norm_epigraph
+from drodsl.ir.rewrite import optimised, worst_cases
+from drodsl.ir.sets import Membership, Region, Support
+from drodsl.program.affine import Affine
+from drodsl.program.builder import Builder
+from drodsl.program.conditioning import condition
+from drodsl.program.cones import Cone
+from drodsl.program.program import Role
+from drodsl.solve.proofs import is_infeasible
+from drodsl.solve.request import Request
+from drodsl.verify.supports import Face, faces_of
+
+_COLUMNS_NAMED = 4
+
+
+def admit_samples(instance: Instance) -> Instance:
+    """With each support widened by the round-off with which samples miss it."""
+    holds_samples: dict[Support, bool] = {}
+    for risk in worst_cases([*optimised(instance.model), *instance.model.reports.values()]):
+        assert risk.ambiguity is not None
+        if (support := risk.ambiguity.options.get("support")) is not None:
+            needed = kind_of(risk.ambiguity.kind).signature.needs_samples
+            holds_samples[support] = holds_samples.get(support, False) or needed
+    allowances: dict[Membership, Floats] = {}
+    faults: dict[object, Diagnostic] = {}
+    for support, has_samples in holds_samples.items():
+        faces, samples, known = faces_of(instance, support), instance.samples(support.table), len(faults)
+        for face in faces if has_samples else ():
+            miss = face.miss(samples.random) * (samples.weights > 0)
+            if not miss.any():
+                continue
+            if (beyond := ~(miss <= face.round_off(samples.random)[:, None])).any():
+                faults.setdefault(face.member.span, _outside(support, face, samples, miss * beyond))
+            elif face.member.region is not Region.ZERO:
+                allowances[face.member] = miss.max(axis=1)
+        if (len(faults) > known or not has_samples) and _is_empty(faces):
+            raise error(
+                "support",
+                f"the support `{support.name}` is empty",
+                support.span,
+                "no point meets all of these conditions",
+                "look for a bound that is reversed or in other units",
+            )
+    if faults:
+        raise DroError(*faults.values())
+    return replace(instance, allowances=allowances)
+
+
+def _outside(support: Support, face: Face, samples: Samples, miss: Floats) -> Diagnostic:
+    rows = np.flatnonzero(miss.any(axis=0))
+    entry = int(np.argmax(miss[:, rows[0]]))
+    is_linear = face.member.region in (Region.NONNEGATIVE, Region.ZERO)
+    columns = np.flatnonzero(face.gradient[entry] if is_linear else face.gradient.any(axis=0))
+    point = dense(samples.random[rows[:1]])[0]
+    cells = [f"`{samples.random_columns[k]}` is {point[k]:.12g}" for k in columns[:_COLUMNS_NAMED]]
+    others = f", and {rows.size - 1:,} more after it" if rows.size > 1 else ""
+    return Diagnostic(
+        "support",
+        f"the sample at {samples.place(rows[0])} lies outside the support `{support.name}`{others}",
+        face.member.span,
+        f"{', '.join(cells)}{', ...' * (columns.size > _COLUMNS_NAMED)}: off by {miss[entry, rows[0]]:.3g}",
+        "a support must hold every sample: widen it, or correct the data",
+    )
+
+
+def _is_empty(faces: list[Face]) -> bool:
+    if not faces:
+        return False
+    place = Place(Builder(), None, "support", Role.DECISION)
+    point = place.variables("point", faces[0].width)
+    for face in faces:
+        slack = point.premultiplied(face.gradient) + face.slack(np.zeros((1, face.width)))
+        if face.member.region is Region.BALL:
+            norm_epigraph(place, slack.take([0]), slack.take(np.arange(1, slack.size)), face.member.order)
+        elif face.member.region is Region.EXPONENTIAL:
+            place.constrain(slack, Cone.EXPONENTIAL, 3)
+        else:
+            place.constrain(slack, Cone.ZERO if face.member.region is Region.ZERO else Cone.NONNEGATIVE)
+    program = condition(place.builder.build(Affine.constant(0))).program
+    return is_infeasible(program, Request())

@@ -1,0 +1,162 @@
+"""The least favourable distribution at a solution, checked on its own and put in the user's terms."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from drodsl.ambiguity import kind_of
+from drodsl.base.arrays import Floats, dense
+from drodsl.base.diagnostics import error
+from drodsl.base.phrases import counted
+from drodsl.base.tolerances import GAP
+from drodsl.data.distribution import Distribution, require_room
+from drodsl.data.instance import Instance
+from drodsl.data.samples import Samples
+from drodsl.ir.expressions import Risk
+from drodsl.ir.rewrite import worst_cases
+from drodsl.ir.sets import Norm
+from drodsl.solve.candidate import Candidate
+from drodsl.solve.outcome import Outcome
+from drodsl.solve.request import Request
+from drodsl.solve.risk_values import RiskValues
+from drodsl.solve.zero_model import coin_flips
+from drodsl.verify.case import Case
+from drodsl.verify.norms import norm_of
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+_SHORTFALL = 10 * GAP  # how far below the worst-case value a distribution's own may lie
+
+
+@dataclass(frozen=True, eq=False)
+class WorstCase:
+    atoms: DataFrame  # `source`, `weight`, then the table's own columns
+    value: float  # the risk under these atoms
+    radius_price: float | None  # how much worse the risk gets for each unit of radius
+    moved_mass: float
+    mean_distance: float  # of the mass that moved, in the set's norm
+    flipped_mass: float
+    flipped_rows: int  # samples that have another label in some atom
+    reweighted_mass: float  # taken from some samples and given to others
+    is_limit: bool = False  # the supremum is only approached, by ever less mass moved ever farther
+    samples: Samples | None = field(default=None, repr=False)  # the rows that `source` counts
+
+    @property
+    def summary(self) -> str:
+        parts = []
+        if self.moved_mass:
+            parts.append(
+                f"moves {_share(self.moved_mass)} of the mass, by {self.mean_distance:.4g} on average"
+            )
+        if self.flipped_mass:
+            rows = counted(self.flipped_rows, "label")
+            parts.append(f"flips {rows} ({_share(self.flipped_mass)} of the mass)")
+        if self.reweighted_mass:
+            parts.append(f"shifts {_share(self.reweighted_mass)} of the weight between samples")
+        if not parts and self.atoms["source"].isna().all():
+            return f"the worst case has {counted(len(self.atoms), 'atom')}"
+        text = "the worst case " + (" and ".join(parts) or "is the samples as they are")
+        if self.is_limit:
+            text += "; the supremum is only approached, by moving ever less mass ever farther"
+        return text
+
+
+def _share(mass: float) -> str:
+    return f"{100 * mass:.3g}%"
+
+
+def find_worst_case(
+    instance: Instance, risk: Risk, outcome: Outcome, decisions: Mapping[str, Floats]
+) -> WorstCase:
+    """From the solve's own multipliers where they serve, and otherwise from the risk solved alone."""
+    samples = instance.samples(risk.table)
+    require_room(samples.count * samples.random.shape[1])
+    objective = instance.model.objective
+    if outcome.is_zero_model and objective is not None and risk in worst_cases([objective.expression]):
+        return _described(Case(instance, risk, decisions), coin_flips(samples), 0.0)
+    if outcome.candidate is not None and outcome.status.is_solved:
+        found = _audited(outcome.candidate, risk, must_reach=True)
+        if found is not None:
+            return found
+    frozen, alone = RiskValues(instance, Request()).solve(risk, decisions)
+    assert alone.candidate is not None
+    found = _audited(alone.candidate, frozen, must_reach=alone.is_exact)
+    if found is None:
+        raise error("unsettled", "no distribution was found that passes its check", risk.span)
+    return found
+
+
+def _audited(candidate: Candidate, risk: Risk, must_reach: bool) -> WorstCase | None:
+    assert risk.ambiguity is not None
+    adversary = candidate.adversary(risk)
+    if adversary is None:
+        return None
+    case = Case(candidate.compiled.instance, risk, candidate.decisions)
+    kind, bound = kind_of(risk.ambiguity.kind), float(candidate.checker.evaluate(risk)[0])
+    size = max(abs(bound), float(case.samples.weights @ np.abs(case.losses())))
+    price = candidate.compiled.duals[risk].radius_price(candidate.point)
+
+    def reaches(value: float, target: float, shortfall: float) -> bool:
+        return (
+            risk.direction * (target - value) <= shortfall * size
+            or candidate.distance(target, value) <= shortfall
+        )
+
+    found = adversary.distribution
+    reached = float(case.value(found))
+    for distribution in chain(kind.simpler(case, found), [found]):
+        value = float(case.value(distribution))
+        is_worst = reaches(value, reached, GAP) and (not must_reach or reaches(value, bound, _SHORTFALL))
+        if is_worst and kind.excess(case, distribution) <= GAP:
+            return _described(case, distribution, price)
+    return None
+
+
+def _described(case: Case, distribution: Distribution, radius_price: float | None) -> WorstCase:
+    samples, weights, sources = case.samples, distribution.weights, distribution.sources
+    distances, flipped, reweighted = np.zeros(weights.size), np.zeros(weights.size, dtype=bool), 0.0
+    if sources is not None:
+        if distribution.moves is not None:
+            distances = norm_of(case.options.get("norm") or Norm("l2", 2), distribution.moves.T)
+        if distribution.labels is not None and samples.label is not None:
+            flipped = distribution.labels != samples.label.codes[sources]
+        reweighted = float(np.abs(np.bincount(sources, weights, samples.count) - samples.weights).sum() / 2)
+    moved = float(weights @ (distances > 0))
+    return WorstCase(
+        _atoms(samples, distribution),
+        float(case.value(distribution)),
+        radius_price,
+        moved,
+        float(weights @ distances) / (moved or 1),
+        float(weights @ flipped),
+        0 if sources is None else np.unique(sources[flipped]).size,
+        reweighted if reweighted > 1e-9 else 0.0,
+        distribution.is_limit,
+        samples,
+    )
+
+
+def _atoms(samples: Samples, distribution: Distribution) -> DataFrame:
+    import pandas as pd
+
+    outcomes, count = distribution.outcomes(samples), distribution.weights.size
+    sources = (
+        pd.array([None] * count, dtype="Int64") if distribution.sources is None else distribution.sources
+    )
+    parts = [pd.DataFrame(dense(outcomes.random), columns=samples.random_columns)]
+    if distribution.sources is not None:
+        parts.append(pd.DataFrame(outcomes.given, columns=samples.given_columns))
+        if samples.label is not None:
+            names = pd.Series(samples.label.names).to_numpy()
+            parts.append(pd.DataFrame({samples.label.column: names[outcomes.labels]}))
+    table = pd.concat(parts, axis=1)
+    first = {"source": sources, "weight": distribution.weights}
+    first |= {} if distribution.draws is None else {"draw": distribution.draws}
+    table = table.rename(columns={name: f"{name} (data)" for name in first})
+    return pd.concat([pd.DataFrame(first), table], axis=1)

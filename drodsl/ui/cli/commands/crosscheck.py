@@ -1,0 +1,44 @@
+from dataclasses import asdict
+
+import click
+
+from drodsl.base.phrases import number
+from drodsl.ui.cli import options
+from drodsl.ui.cli.exits import Exit
+from drodsl.ui.cli.progress import working
+from drodsl.ui.cli.text import as_json, columns, notes, say
+
+_VERDICTS = {
+    "agree": "the answers agree",
+    "differ": "the answers DIFFER",
+    "undecided": "undecided, since a solve did not finish or is not exact",
+}
+
+
+@click.command("crosscheck")
+@options.with_inputs
+@options.with_dispatch
+@options.json_option
+def command(inputs: options.Inputs, dispatch: options.Dispatch, wants_json: bool) -> int:
+    """Solve a model in independent ways, and compare.
+
+    The ways are the generic program, the reduced one and, for an SVM or logistic regression, a closed
+    form written without the compiler. The exit code is 1 unless they agree.
+    """
+    from drodsl.ui.crosscheck.comparison import compare
+
+    with working("compiling") as tell:
+        generic, reduced = inputs.compile(generic=True), inputs.compile()
+        tell("solving")
+        found = compare(generic, reduced, lambda problem: dispatch.solve(problem, tell), dispatch.time_limit)
+    rows = [("program", "status", "objective", "variables", "solver", "time")]
+    for run in found.runs:
+        method = run.method if run.variables is not None else f"{run.method}: {found.closed_form}"
+        objective = "" if run.objective is None else number(run.objective, 9)
+        variables = "" if run.variables is None else f"{run.variables:,}"
+        rows.append((method, run.status, objective, variables, run.solver, f"{run.seconds:.2f} s"))
+    spread = "" if found.difference is None else f" (relative difference {found.difference:.1g})"
+    lines = [*columns(rows, right=[3, 5]), "", _VERDICTS[found.verdict] + spread]
+    lines += notes(found.messages)
+    say(*[as_json(asdict(found))] if wants_json else lines)
+    return Exit.SOLVED if found.verdict == "agree" else Exit.NOT_SOLVED

@@ -1,0 +1,35 @@
+from pathlib import Path
+
+import click
+
+from drodsl.base import files
+from drodsl.ui.cli import options
+from drodsl.ui.cli.exits import Exit
+from drodsl.ui.cli.outputs import check_outputs
+from drodsl.ui.cli.text import as_json, notes, say, say_csv
+
+
+@click.command("predict")
+@options.with_fit
+@options.json_option
+@click.option("-o", "--output", type=options.FILE, metavar="FILE.csv", help="Write the rows, not print them.")
+def command(given: options.NewData, wants_json: bool, output: Path | None) -> int:
+    """Predict for each row of new data, as CSV.
+
+    FIT comes from `drodsl solve MODEL --save FIT`. Columns are matched by name.
+    """
+    from drodsl.base.arrays import plain
+
+    check_outputs([output], given.files)
+    rows = given.fit.predict(given.data)
+    messages = rows.attrs["messages"]
+    if output:
+        files.write_csv(rows, output)
+    if wants_json:
+        say(as_json({"columns": plain(rows.to_dict("list")), "messages": messages}))
+        return Exit.SOLVED
+    for note in notes(messages):
+        click.echo(note, err=True)
+    if not output:
+        say_csv(files.as_csv(rows))
+    return Exit.SOLVED

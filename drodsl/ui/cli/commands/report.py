@@ -1,0 +1,47 @@
+from pathlib import Path
+
+import click
+
+from drodsl.base.files import write_atomically
+from drodsl.ui.cli import options
+from drodsl.ui.cli.exits import Exit
+from drodsl.ui.cli.outputs import check_outputs, require_pictures
+from drodsl.ui.cli.progress import working
+from drodsl.ui.cli.text import columns, say
+
+
+@click.command("report")
+@options.with_inputs
+@options.with_dispatch
+@click.option("-o", "--output", type=options.FILE, metavar="FILE.html", required=True, help="The page.")
+@click.option(
+    "--picture-time",
+    type=click.FloatRange(min=0),
+    default=30,
+    show_default=True,
+    metavar="SECONDS",
+    help="For the further solves that some pictures need.",
+)
+def command(inputs: options.Inputs, dispatch: options.Dispatch, output: Path, picture_time: float) -> int:
+    """Write one HTML page with a model, its answer and pictures."""
+    check_outputs([output], inputs.files)
+    require_pictures()
+    from drodsl.ui.report import page
+
+    with working("compiling") as tell:
+        problem = inputs.compile()
+        tell("solving")
+        result = dispatch.solve(problem, tell)
+        tell("drawing")
+        text = page(
+            inputs.model,
+            problem,
+            result,
+            data=inputs.data,
+            picture_time=picture_time,
+            solver=dispatch.solver,
+            options=dispatch.options,
+        )
+    write_atomically(output, text)
+    say(*columns([("status", result.status), ("page", output)]))
+    return Exit.SOLVED if result.status.is_solved else Exit.NOT_SOLVED

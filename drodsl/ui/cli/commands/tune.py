@@ -1,0 +1,95 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from drodsl.base import files
+from drodsl.ui.cli import options
+from drodsl.ui.cli.exits import Exit
+from drodsl.ui.cli.outputs import check_outputs, require_pictures
+from drodsl.ui.cli.progress import working
+from drodsl.ui.cli.text import as_json, say
+
+
+@click.command("tune")
+@options.with_inputs
+@options.pairs(
+    "--grid",
+    "grid",
+    "NAME=VALUES",
+    "Try these: a list 0.1,0.2, a log range LOW:HIGH:COUNT, or auto. By default, the radius is auto.",
+)
+@click.option("--split", type=click.Choice(["kfold", "holdout", "time"]), default="kfold", show_default=True)
+@click.option("--folds", type=int, metavar="K", help="The number of splits: 5, or 1 for holdout.")
+@click.option("--test-share", type=float, metavar="SHARE", help="Of the rows, for holdout and time.")
+@click.option("--seed", type=int, default=0, show_default=True, help="For shuffling the rows.")
+@click.option("--table", "tables", multiple=True, metavar="NAME", help="Split only this table.")
+@click.option("--score", default="objective", metavar="NAME", help="objective, auc, accuracy, f1, rmse, ...")
+@click.option(
+    "--reliability",
+    type=float,
+    metavar="SHARE",
+    help="Pick the smallest radius whose promise holds on this share of the splits.",
+)
+@options.with_dispatch
+@click.option("--jobs", type=int, metavar="N", help="Local processes; by default all cores, once it pays.")
+@click.option("--cluster", metavar="ADDRESS", help="Run on the Dask cluster with this scheduler.")
+@click.option("--checkpoint", type=options.FILE, metavar="DIR", help="Keep finished solves here, for good.")
+@click.option(
+    "--scores", type=options.FILE, metavar="FILE.csv", help="Write each setting's score on each split."
+)
+@click.option("--plot", type=options.FILE, metavar="FILE", help="Draw the scores, as .png, .svg or .pdf.")
+@options.save_option
+@options.json_option
+@options.output_option
+def command(
+    inputs: options.Inputs,
+    dispatch: options.Dispatch,
+    grid: dict[str, str],
+    checkpoint: Path | None,
+    scores: Path | None,
+    plot: Path | None,
+    save: Path | None,
+    wants_json: bool,
+    output: Path | None,
+    **how: Any,
+) -> int:
+    """Choose params by their score on held-out rows.
+
+    An interrupted run resumes when the same command is given again.
+    """
+    from drodsl.ui.cli import learning
+
+    check_outputs([output, scores, plot, save], inputs.files)
+    if plot:
+        require_pictures(plot)
+    with working("reading") as tell:
+        tuning = inputs.model.tune(
+            grid,
+            inputs.data,
+            inputs.params,
+            **vars(dispatch),
+            **how,
+            checkpoint=checkpoint or learning.cache_folder(),
+            progress=lambda done, total: tell(learning.bar(done, total)),
+        )
+    fields, result = tuning.to_dict(), tuning.result
+    is_solved = result is not None and result.status.is_solved
+    if save and not is_solved:
+        fields["messages"].append(f"{save} was not written, since there is no solved winner")
+    try:
+        if output:
+            files.write_atomically(output, as_json(fields) + "\n")
+        if scores:
+            files.write_csv(tuning.scores, scores)
+        if save and result is not None and is_solved:
+            result.save(save)
+        if plot:
+            from drodsl import pictures
+
+            pictures.save(pictures.scores(tuning), plot)
+    finally:  # a full disk must not cost the answer
+        say(*[as_json(fields)] if wants_json else learning.tuning_table(tuning, fields["messages"]))
+    if checkpoint is None and tuning.checkpoint:
+        tuning.checkpoint.unlink(missing_ok=True)
+    return Exit.SOLVED if is_solved else Exit.NOT_SOLVED

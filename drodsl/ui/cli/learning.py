@@ -1,0 +1,103 @@
+"""What `tune` and `evaluate` show to people."""
+
+import math
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from drodsl.base.arrays import Value
+from drodsl.base.phrases import counted, first_few, number
+from drodsl.learn.evaluation import Evaluation
+from drodsl.learn.tuning.ranking import Standing, Tuning
+from drodsl.ui.cli.text import columns, notes, paragraphs
+
+_BAR_WIDTH, _SETTINGS_SHOWN, _ENTRIES_SHOWN = 30, 60, 8
+_MARKS = {"zero": "zero model", "failed": "failed", "": ""}
+
+
+def cache_folder() -> Path | None:
+    """For the checkpoints of unfinished runs. Without one, a run cannot resume but still works."""
+    try:
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "drodsl")
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except (OSError, RuntimeError):
+        return None
+    return folder if os.access(folder, os.W_OK) else None
+
+
+def bar(done: int, total: int) -> str:
+    filled = _BAR_WIDTH * done // total
+    return f"[{'#' * filled}{'.' * (_BAR_WIDTH - filled)}] {done:,} of {counted(total, 'solve')}"
+
+
+def _figure(value: float | None, digits: int = 6) -> str:
+    return "-" if value is None or math.isnan(value) else number(value, digits)
+
+
+def _values(value: Value) -> str:
+    return first_few([_figure(entry) for entry in np.ravel(value)[: _ENTRIES_SHOWN + 1]], _ENTRIES_SHOWN, " ")
+
+
+def tuning_table(tuning: Tuning, messages: Sequence[str]) -> list[str]:
+    names, splits = list(tuning.columns), len(tuning.scores) // len(tuning.standings)
+    score = "test objective" if tuning.score == "objective" else tuning.score
+
+    def row(each: Standing) -> list[str]:
+        marks = ["best" * (each is tuning.best), "baseline" * (each is tuning.baseline), _MARKS[each.mark]]
+        held = "-" if each.mark == "failed" else f"{round(each.holds * splits)}/{splits}"
+        figures = [_figure(each.mean), _figure(each.std, 2), _figure(each.promised), held]
+        return [*(number(each.params[name]) for name in names), *figures, ", ".join(filter(None, marks))]
+
+    def described(each: Standing) -> str:
+        setting = ", ".join(f"{name} = {number(value)}" for name, value in each.params.items())
+        spread = "" if math.isnan(each.std) else f" +- {number(each.std, 2)}"
+        found = "failed" if each.mark == "failed" else f"{score} {_figure(each.mean)}{spread}"
+        return f"{setting}: {found}" + " (zero model)" * (each.mark == "zero")
+
+    shown, sign = list(tuning.standings), -1 if tuning.higher_is_better else 1
+    if len(shown) > _SETTINGS_SHOWN:
+        ranked = sorted(shown, key=lambda each: (bool(each.mark), sign * np.nan_to_num(each.mean)))
+        kept = {each.setting for each in (*ranked[:_SETTINGS_SHOWN], tuning.best, tuning.baseline) if each}
+        shown = [each for each in shown if each.setting in kept]
+    header = [*names, score, "spread", "promised", "held"]
+    lines = columns([header, *map(row, shown)], right=range(len(header)))
+    if hidden := len(tuning.standings) - len(shown):
+        lines.append(f"... and {hidden:,} worse; --scores FILE.csv writes them all")
+    side = "highest" if tuning.higher_is_better else "lowest"
+    rule = f"the {side} mean {score} over {counted(splits, 'split')}"
+    if tuning.reliability is not None:
+        rule = (
+            f"the smallest set whose promise held on {tuning.reliability:.0%} of {counted(splits, 'split')}"
+        )
+    facts = [("chosen by", rule), ("best", described(tuning.best) if tuning.best else "none")]
+    if tuning.baseline:
+        facts.append(("baseline", described(tuning.baseline)))
+    if (result := tuning.result) is not None:
+        promise = "" if result.objective is None else f", and promises {number(result.objective)}"
+        facts.append(("on all rows", f"the best is {result.status}{promise}"))
+    if tuning.resumed:
+        facts.append(("resumed", f"{counted(tuning.resumed, 'solve')} came from the checkpoint"))
+    return paragraphs(lines, columns(facts), notes(messages))
+
+
+def evaluation_table(found: Evaluation) -> list[str]:
+    facts = [("rows", f"{found.rows:,}")]
+    if found.objective is not None:
+        facts += [("objective", _figure(found.objective)), ("promised", _figure(found.promised))]
+    facts.append(("promise", "kept" if found.holds else "broken"))
+    if found.loss is not None:
+        facts.append(("mean loss", _figure(found.loss)))
+    constraints = [
+        (name, _figure(each.excess), "met" if each.holds else "violated")
+        for name, each in found.constraints.items()
+    ]
+    tables: dict[tuple[str, ...], Sequence[tuple[str, ...]]] = {
+        ("risk", "value"): [(name, _values(value)) for name, value in found.risks.items()],
+        ("constraint", "excess"): constraints,
+        ("score", "value"): [(name, _figure(value)) for name, value in found.scores.items()],
+        ("report", "value"): [(name, _values(value)) for name, value in found.reports.items()],
+    }
+    shown = [columns([header, *rows], right=[1]) for header, rows in tables.items() if rows]
+    return paragraphs(columns(facts), *shown, notes(found.messages))

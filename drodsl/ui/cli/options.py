@@ -1,0 +1,178 @@
+"""The options that commands share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import wraps
+from os.path import expanduser
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import click
+
+if TYPE_CHECKING:
+    from drodsl.api.model import Model
+    from drodsl.api.problem import Problem
+    from drodsl.api.result import Result
+    from drodsl.learn.fit import Fit
+
+Callback: TypeAlias = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """MODEL, with `--set` and `--data`."""
+
+    path: Path
+    model: Model
+    params: Mapping[str, str]
+    data: Mapping[str, str]
+
+    def compile(self, generic: bool = False) -> Problem:
+        return self.model.compile(self.data, self.params, generic)
+
+    @property
+    def files(self) -> list[Path]:
+        """The model, the tables that it names, and those given in their place."""
+        named = [self.model.folder / table.path for table in self.model.ir.tables.values()]
+        return [self.path, *named, *map(Path, self.data.values())]
+
+
+@dataclass(frozen=True)
+class Dispatch:
+    """`--solver`, `--time-limit` and `--option`."""
+
+    solver: str | None
+    time_limit: float | None
+    options: Mapping[str, str]
+
+    def solve(self, problem: Problem, progress: Callable[[str], None] | None = None) -> Result:
+        return problem.solve(self.solver, time_limit=self.time_limit, options=self.options, progress=progress)
+
+
+@dataclass(frozen=True)
+class NewData:
+    """FIT, with DATA or `--data`."""
+
+    fit: Fit
+    data: Path | Mapping[str, Path]
+    files: list[Path]
+
+
+def pairs(flag: str, name: str, metavar: str, help: str) -> Callable[[Callback], Callback]:
+    """A repeatable NAME=VALUE option, which arrives as a dict."""
+
+    def split(_: click.Context, __: click.Parameter, items: tuple[str, ...]) -> dict[str, str]:
+        found: dict[str, str] = {}
+        for item in items:
+            key, _sign, value = (part.strip() for part in item.partition("="))
+            if not key or not value:
+                raise click.BadParameter(f"`{item}` is not of the form {metavar}")
+            if found.setdefault(key, value) != value:
+                raise click.BadParameter(f"`{key}` is given twice, as `{found[key]}` and as `{value}`")
+        return found
+
+    return click.option(flag, name, multiple=True, metavar=metavar, callback=split, help=help)
+
+
+def _seconds(_: click.Context, __: click.Parameter, value: float | None) -> float | None:
+    if value is not None and not value > 0:
+        raise click.BadParameter(f"{value:g} is not a positive number of seconds")
+    return value
+
+
+FILE = click.Path(path_type=Path, readable=False)  # whoever opens it says what is wrong with it
+
+model_argument = click.argument("path", metavar="MODEL", type=FILE)
+set_option = pairs("--set", "params", "NAME=VALUE", "Override a param.")
+data_option = pairs("--data", "data", "NAME=FILE", "Read a table from this file.")
+generic_option = click.option("--generic", is_flag=True, help="Use no reductions.")
+json_option = click.option("--json", "wants_json", is_flag=True, help="Print one JSON object.")
+
+
+def with_inputs(callback: Callback) -> Callback:
+    """Gives the command `inputs`, with the model parsed and checked."""
+
+    @model_argument
+    @set_option
+    @data_option
+    @wraps(callback)
+    def loading(path: Path, params: dict[str, str], data: dict[str, str], **rest: Any) -> Any:
+        from drodsl.api.model import load
+
+        # A shell leaves the ~ in NAME=~/FILE as it is.
+        files = {name: expanduser(file) for name, file in data.items()}
+        return callback(inputs=Inputs(path, load(path), params, files), **rest)
+
+    return loading
+
+
+def with_fit(callback: Callback) -> Callback:
+    """Gives the command `given`, with the fit opened."""
+
+    @click.argument("path", metavar="FIT", type=FILE)
+    @click.argument("file", metavar="[DATA]", type=FILE, required=False)
+    @pairs("--data", "data", "NAME=FILE", "New rows for this table, in place of DATA.")
+    @wraps(callback)
+    def opening(path: Path, file: Path | None, data: dict[str, str], **rest: Any) -> Any:
+        if bool(file) == bool(data):
+            raise click.UsageError("give the new rows either as DATA or with --data NAME=FILE")
+        from drodsl.base.diagnostics import error, suggest
+        from drodsl.learn.saved import load_fit
+
+        fit, tables = load_fit(path), {name: Path(expanduser(each)) for name, each in data.items()}
+        for name in tables.keys() - fit.schemas.keys():
+            help = suggest(name, fit.schemas, "tables")
+            raise error("unknown-table", f"the model has no table `{name}`", help=help)
+        files = [path, *filter(None, [file]), *tables.values()]
+        return callback(given=NewData(fit, file or tables, files), **rest)
+
+    return opening
+
+
+def with_dispatch(callback: Callback) -> Callback:
+    """Gives the command `dispatch`."""
+
+    @click.option("--solver", metavar="NAME", help="Solve with this solver; see `drodsl solvers`.")
+    @click.option("--time-limit", type=float, metavar="SECONDS", callback=_seconds, help="Stop solving then.")
+    @pairs("--option", "options", "KEY=VALUE", "Pass an option to the solver.")
+    @wraps(callback)
+    def choosing(solver: str | None, time_limit: float | None, options: dict[str, str], **rest: Any) -> Any:
+        if solver is not None:
+            from drodsl.program import registry
+
+            registry.find(solver)  # a misspelt name is reported before any data is read
+        return callback(dispatch=Dispatch(solver, time_limit, options), **rest)
+
+    return choosing
+
+
+def with_recourse(callback: Callback) -> Callback:
+    """Gives the command `recourse`."""
+
+    @click.option("--recourse", type=FILE, metavar="FILE", help="Find the best recourse at these outcomes.")
+    @click.option("--actions", type=FILE, metavar="FILE.csv", help="Write that recourse, not print it.")
+    @wraps(callback)
+    def asking(recourse: Path | None, actions: Path | None, **rest: Any) -> Any:
+        from drodsl.ui.cli.recourse import Asked
+
+        return callback(recourse=Asked(recourse, actions), **rest)
+
+    return asking
+
+
+output_option = click.option("-o", "--output", type=FILE, metavar="FILE", help="Write the result as JSON.")
+program_option = click.option(
+    "-o",
+    "--output",
+    type=FILE,
+    metavar="FILE",
+    help="Write the program (.lp, .mps, .nl, .cbf), or else JSON.",
+)
+save_option = click.option(
+    "--save", type=FILE, metavar="FIT.json", help="Save the fit, for `predict` and `evaluate`."
+)
+worst_case_option = click.option(
+    "--worst-case", type=FILE, metavar="FILE.csv", help="Write the worst-case distribution."
+)

@@ -1,0 +1,111 @@
+"""What `solve` and `compile --solver` both do."""
+
+from dataclasses import replace
+from math import isfinite
+from pathlib import Path
+from typing import Any
+
+from drodsl.api.problem import Problem
+from drodsl.api.result import Result
+from drodsl.base import files
+from drodsl.base.diagnostics import DroError, error
+from drodsl.ir.rewrite import optimised, worst_cases
+from drodsl.solve.worst_case import WorstCase
+from drodsl.ui.cli import summary
+from drodsl.ui.cli.exits import Exit
+from drodsl.ui.cli.options import Dispatch, Inputs
+from drodsl.ui.cli.outputs import check_outputs, program_paths
+from drodsl.ui.cli.progress import working
+from drodsl.ui.cli.recourse import Asked
+from drodsl.ui.cli.text import as_json, say
+
+_CHEAP_CELLS = 200_000  # of data, up to which the worst case is summed up unasked
+
+
+def solve_and_show(
+    inputs: Inputs,
+    dispatch: Dispatch,
+    generic: bool,
+    wants_json: bool,
+    output: Path | None,
+    worst_case: Path | None,
+    recourse: Asked,
+    save: Path | None = None,
+) -> Exit:
+    exported = program_paths(output)
+    check_outputs(
+        [*exported, None if exported else output, worst_case, recourse.actions, save],
+        [*inputs.files, *filter(None, [recourse.outcomes])],
+    )
+    model = inputs.model.ir
+    recourse.require_fit(model)
+    if worst_case and not worst_cases([*optimised(model), *model.reports.values()]):
+        message = (
+            "--worst-case has nothing to write, since the model uses no ambiguity set with a choice in it"
+        )
+        raise error("usage", message, help="put `worst(P)` before an `E` or a `CVaR`")
+    found, fault = None, None
+    with working("compiling") as tell:
+        problem = inputs.compile(generic)
+        if exported:
+            problem.write(exported[0])
+        tell("solving")
+        result = dispatch.solve(problem, tell)
+        if worst_case or (not wants_json and dispatch.time_limit is None and _is_cheap(problem, result)):
+            tell("finding the worst case")
+            try:
+                found = next(iter(result.worst_cases.values()), None)
+            except DroError as unsettled:
+                fault = unsettled
+
+    fields = result.to_dict()
+    if worst_case:
+        fields["worst_case"] = found and _fields(found)
+        if found is None:
+            reason = fault.diagnostics[0].message if fault else f"the status is `{result.status}`"
+            fields["messages"].append(f"{worst_case} was not written: {reason}")
+    if save and result.certificate is None:
+        fields["messages"].append(f"{save} was not written: the status is `{result.status}`")
+    # These files do not show the status to their reader, so an unfinished solve only makes new ones.
+    answers = [save, worst_case, recourse.actions]
+    is_unfinished = result.certificate is not None and not result.status.is_solved
+    kept = [path for path in answers if is_unfinished and path and files.has_content(path)]
+    fields["messages"] += [f"{path} was not replaced: the status is `{result.status}`" for path in kept]
+    if recourse.actions in kept:
+        recourse = replace(recourse, actions=None)
+    # The answer is written and shown even if a disk is full, or an outcome has no recourse.
+    actions: list[str] = []
+    try:
+        try:
+            if save and save not in kept and result.certificate is not None:
+                result.save(save)
+            actions = recourse.answer(result, fields)
+        finally:
+            if output and not exported:
+                files.write_atomically(output, as_json(fields) + "\n")
+        if worst_case and found and worst_case not in kept:
+            files.write_csv(found.atoms, worst_case)
+    finally:
+        if wants_json:
+            say(as_json(fields))
+        else:
+            say(*summary.solution(problem, result, found, fields["messages"]), *actions)
+    is_complete = result.status.is_solved and (found or not worst_case)
+    return Exit.SOLVED if is_complete else Exit.NOT_SOLVED
+
+
+def _is_cheap(problem: Problem, result: Result) -> bool:
+    cells = sum(
+        table.count * (table.random.shape[1] + 1) for table in problem.compiled.instance.tables.values()
+    )
+    cells += sum(len(chances) ** 2 for chances in result.criticality.values())
+    return result.status.is_solved and cells <= _CHEAP_CELLS
+
+
+def _fields(found: WorstCase) -> dict[str, Any]:
+    figures = ("value", "moved_mass", "mean_distance", "flipped_mass", "flipped_rows", "reweighted_mass")
+    return {
+        "summary": found.summary,
+        "atoms": len(found.atoms),
+        **{name: value if isfinite(value := getattr(found, name)) else None for name in figures},
+    }

@@ -1,0 +1,72 @@
+"""The highest expected loss where each sample's mass can go only to a few listed points."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from drodsl.base.arrays import Floats
+from drodsl.data.distribution import outcomes_of
+from drodsl.ir.evaluate import Outcomes
+from drodsl.verify.case import Case
+
+_BISECTIONS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class FiniteSupport:
+    """Arrays go by sample, then by point. A set that starts from no sample has a single row."""
+
+    points: Floats
+    has_samples: bool = True
+    transport_costs: Floats | None = (
+        None  # the mean toll is at most the budget; a sample's first point is free
+    )
+    budget: float = 0.0
+    shares: Floats | None = None  # of each point, where the adversary has no choice
+    least_price: float = 0.0  # what the loss gains for each unit of toll far along `ray`
+    ray: Floats | None = None  # a move whose toll is 1, and which can be repeated without end
+
+
+def losses(case: Case, finite: FiniteSupport) -> Floats:
+    count, options, width = finite.points.shape
+    outcomes = Outcomes(finite.points.reshape(-1, width))
+    if finite.has_samples:
+        outcomes = replace(
+            outcomes_of(case.samples, np.arange(count).repeat(options)), random=outcomes.random
+        )
+    values = np.broadcast_to(case.at(outcomes)(case.loss), count * options).reshape(count, options)
+    return np.where(case.samples.weights[:, None] > 0, values, 0) if finite.has_samples else values
+
+
+def best_price(finite: FiniteSupport, values: Floats, weights: Floats) -> float:
+    """The least at which the points that pay best are within the budget."""
+    transport_costs = finite.transport_costs
+    if transport_costs is None:
+        return 0.0
+    gains = np.divide(
+        values - values[:, :1],
+        transport_costs,
+        out=np.zeros(transport_costs.shape),
+        where=transport_costs > 0,
+    )
+    low, high = finite.least_price, max(finite.least_price, float(gains.max()))
+    for _ in range(_BISECTIONS):
+        middle = (low + high) / 2
+        chosen = np.argmax(values - middle * transport_costs, axis=1)
+        is_within = weights @ transport_costs[np.arange(chosen.size), chosen] <= finite.budget
+        low, high = (low, middle) if is_within else (middle, high)
+    return high
+
+
+def highest(case: Case, _: object) -> float:
+    finite: FiniteSupport = case.options["menu"]
+    values, weights = losses(case, finite), case.samples.weights if finite.has_samples else np.ones(1)
+    if not np.isfinite(values).all():
+        return np.inf
+    if finite.shares is not None:
+        return float(values[0] @ finite.shares)
+    price = best_price(finite, values, weights)
+    net = values if finite.transport_costs is None else values - price * finite.transport_costs
+    return float(price * finite.budget + weights @ net.max(axis=1))

@@ -1,0 +1,74 @@
+"""Any text gives a model or a DroError.
+
+For a longer search: PYTHONPATH=tests python tests/language/test_fuzz.py SECONDS
+"""
+
+import random
+import sys
+import time
+import warnings
+
+import numpy as np
+import pytest
+
+from drodsl.base.diagnostics import DroError
+from drodsl.ir import expressions as ex
+from drodsl.ir.ranges import value_range
+from language.front import checked, facts
+from language.generated import SEEDS, damaged, well_formed
+
+
+def outcome(text, known):
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("error")
+            return checked(text, known=known)
+    except DroError as failure:
+        assert failure.diagnostics and str(failure), text
+        assert all(fault.code and fault.span and fault.help for fault in failure.diagnostics), text
+        return None
+
+
+def assert_complete(node):
+    assert all(isinstance(length, int) and length > 0 for length in node.shape)
+    assert not np.isnan(value_range(node)).any()
+    assert node.uses or isinstance(node, ex.Constant)
+    if isinstance(node, ex.Constant):
+        assert node.value.shape == node.shape and np.isfinite(node.value).all()
+    if isinstance(node, ex.Take):
+        assert node.index.shape == node.shape
+    if isinstance(node, ex.Risk):
+        assert bool(node.direction) == bool(node.ambiguity)
+        assert all((term.measure is ex.Measure.CVAR) == bool(term.threshold) for term in node.terms)
+    for arg in node.args:
+        assert_complete(arg)
+
+
+def probe(text):
+    without_data, model = outcome(text, None), outcome(text, facts())
+    if model is None:
+        return False
+    assert without_data is not None, text
+    roots = [each.excess for each in model.constraints] + list(model.reports.values())
+    roots += [member.slack for support in model.supports for member in support.members]
+    for root in roots + ([model.objective.expression] if model.objective else []):
+        assert_complete(root)
+    return True
+
+
+@pytest.mark.parametrize("text", SEEDS)
+def test_the_undamaged_models_pass(text):
+    assert probe(text)
+
+
+@pytest.mark.parametrize("generate", [well_formed, damaged])
+def test_any_text_gives_a_model_or_an_error(generate):
+    rng = random.Random(0)
+    assert 10 < sum(probe(generate(rng)) for _ in range(400)) < 390
+
+
+if __name__ == "__main__":
+    stop = time.monotonic() + float(sys.argv[1])
+    while time.monotonic() < stop:
+        for generate in (well_formed, damaged):
+            probe(generate(random))
