@@ -10,7 +10,7 @@ from pygments.token import Comment, Keyword, Name, Number, Operator, String
 
 from drodsl.base.phrases import printable
 from drodsl.display import tables
-from drodsl.ui.editor.lexer import DroLexer
+from drodsl.language.lexer import DroLexer
 
 if TYPE_CHECKING:
     from drodsl.api.problem import Problem

@@ -8,10 +8,10 @@ from drodsl.ambiguity import Signatures
 from drodsl.base.diagnostics import Diagnostic, DroError, Source, Span
 from drodsl.language.check import check
 from drodsl.language.check.scope import PREDEFINED
+from drodsl.language.syntax import roles
 from drodsl.language.syntax.parser import parse_what_parses
+from drodsl.language.syntax.roles import Line, Placed, Role
 from drodsl.language.syntax.tree import Node
-from drodsl.ui.editor import roles
-from drodsl.ui.editor.roles import Line, Placed, Role
 
 
 class Document:

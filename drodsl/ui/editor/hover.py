@@ -13,8 +13,8 @@ from drodsl.ir.sets import Option, SetSignature
 from drodsl.language.check import shapes
 from drodsl.language.check.scope import KINDS, PREDEFINED
 from drodsl.language.syntax import tree
+from drodsl.language.syntax.roles import Line, Placed, Role, parameters
 from drodsl.ui.editor.document import Document
-from drodsl.ui.editor.roles import Line, Placed, Role, parameters
 
 _LONGEST_QUOTE = 200
 _ROLES = {ex.Uses.DECISION: "the decisions", ex.Uses.RANDOM: "the random values"}

@@ -49,7 +49,7 @@ class DroLexer(Lexer):
 def _words(text: str) -> Iterator[tuple[int, int, Any]]:
     from drodsl.base.diagnostics import DroError, Source
     from drodsl.language.check.scope import PREDEFINED
-    from drodsl.ui.editor.roles import Role, parameters, statements
+    from drodsl.language.syntax.roles import Role, parameters, statements
 
     try:
         lines = statements(Source("", text))
