@@ -1,12 +1,13 @@
-"""The tolerances that decide whether an answer is accepted, each with its reason.
+"""The tolerances, each with its reason.
 
-Each is a share of the terms of the quantity that it judges, or a cap in the model's own units. None is
-made of estimated sizes, so a badly scaled program can lose an answer but cannot make a wrong one pass.
+One that decides whether an answer is accepted is a share of the terms of the quantity that it judges, or a
+cap in the model's own units. None is made of estimated sizes, so a badly scaled program can lose an answer
+but cannot make a wrong one pass.
 """
 
 import sys
 
-EPSILON = sys.float_info.epsilon
+EPSILON, TINY = sys.float_info.epsilon, sys.float_info.min  # the spacing of floats at 1, and the least one
 
 # What floating point leaves of a long sum, as a share of its terms. An equation that holds this closely
 # holds exactly for coefficients that differ from ours in their last two digits.
@@ -31,6 +32,10 @@ TIE = EPSILON
 
 # How far a margin is kept from a tie where all its terms vanish. Its root is the least floor of a gap.
 LEAST_CLEARANCE = 1e-150
+
+# What solvers are asked for, in the scaled program. The gap leaves room for the check's own losses, and the
+# feasibility is about the least that a simplex method reaches.
+SOLVER_GAP, SOLVER_FEASIBILITY = GAP / 10, 1e-9
 
 # In a scaled program, a solver's value of this size may stand for zero. This only suggests other answers
 # to check, and decides nothing.

@@ -148,5 +148,5 @@ def _with_margins(scaled: Scaled, mode: Mode) -> Scaled:
     if mode.generic:
         return scaled
     program = share_margins(scaled.program)
-    units = np.r_[scaled.units, np.ones(program.slot_count - scaled.units.size)]
-    return replace(scaled, program=program, units=units)
+    scales = np.r_[scaled.scales, np.ones(program.slot_count - scaled.scales.size)]
+    return replace(scaled, program=program, scales=scales)

@@ -25,7 +25,7 @@ def without_noise(problem: Problem, result: Result) -> Result:
 
 def _decisions(problem: Problem, result: Result) -> dict[str, Value]:
     scaled, families = problem.scaled, problem.compiled.decisions
-    units = np.abs(scaled.slot_factors) * scaled.units[: scaled.original.slot_count]
+    units = np.abs(scaled.slot_factors) * scaled.scales[: scaled.original.slot_count]
     sizes = {}
     for variable in problem.compiled.instance.model.variables:
         if variable.name in result.variables and variable.name in families and not variable.integer:
@@ -42,7 +42,7 @@ def _duals(problem: Problem, result: Result) -> dict[str, Value]:
     factors: dict[str, list[Floats]] = {}
     for constraint, family in zip(compiled.instance.model.constraints, compiled.constraints, strict=True):
         factors.setdefault(constraint.name, []).append(scaled.row_factors[family])
-    unit = scaled.objective_unit / scaled.objective_factor
+    unit = scaled.objective_scale / scaled.objective_factor
     sizes = {
         name: np.abs(dual / (unit * np.concatenate(factors[name]).reshape(np.shape(dual))))
         for name, dual in result.duals.items()

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from drodsl.base.arrays import Floats, Ints, Matrix, dense
-from drodsl.base.tolerances import OFFSET_RATIO
+from drodsl.base.tolerances import OFFSET_RATIO, ROUND_OFF
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
 from drodsl.program.program import Block, Program, Role
@@ -72,7 +72,7 @@ def _centres_and_sizes(block: Block) -> tuple[Floats, Floats]:
         spread = np.sqrt(np.bincount(data.indices, data.data**2, data.shape[1]) / np.maximum(stored, 1))
         mean, full = np.zeros(data.shape[1]), np.flatnonzero(stored == block.count)
         mean[full], spread[full] = dense(data[:, full]).mean(axis=0), dense(data[:, full]).std(axis=0)
-    spread = np.maximum(np.where(spread > 1e-15 * np.abs(mean), spread, 0), block.reach)
+    spread = np.maximum(np.where(spread > ROUND_OFF * np.abs(mean), spread, 0), block.reach)
     grid = np.exp2(np.floor(np.log2(np.where(spread > 0, spread, 1))))
     is_offset = (np.abs(mean) > OFFSET_RATIO * spread) & (block.count > 1)
     centres = np.where(

@@ -11,13 +11,13 @@ from drodsl.program.centring import centre
 from drodsl.program.cones import Cone
 from drodsl.program.program import Program
 from drodsl.program.scaled import Scaled
+from drodsl.program.scales import estimate, group_sizes, noticeable, objective_scale
 from drodsl.program.template import Template
-from drodsl.program.units import estimate, group_sizes, noticeable, objective_unit
 
 _HARMLESS_BITS = 4  # sizes this close to 1 are left alone, so that ordinary models stay as written
-_FAR = 1e5
-_LARGEST_WHOLE = 2.0**16  # an integer is not scaled, so beside larger units a solver cannot see its steps
-_NOISE = 1e-12  # of a unit: a smaller value says nothing of a variable's size
+_FAR = 1e5  # times the other terms of its row
+_LARGEST_WHOLE = 2.0**16  # an integer is not scaled, so beside larger scales a solver cannot see its steps
+_NOISE = 1e-12  # of a scale: a smaller value says nothing of a variable's size
 
 
 def condition(program: Program) -> Scaled:
@@ -30,13 +30,13 @@ def recondition(scaled: Scaled, values: Sequence[Floats] | None) -> Scaled:
     """In the units of a solver's values, or without any, in the units that the model is written in."""
     centred, slots, feature_sizes = centre(scaled.original)
     template, factors, count = Template(centred, feature_sizes), scaled.slot_factors, centred.slot_count
-    former = scaled.units[:count] * factors
+    former = scaled.scales[:count] * factors
     if values is None:
-        units = np.ones(count)
+        scales = np.ones(count)
     else:
         sizes = np.concatenate([[1.0], *(np.abs(np.atleast_2d(value)).mean(axis=0) for value in values)])
-        units = noticeable(template, np.maximum(sizes[:count] * factors, _NOISE * former))
-    return _scaled(scaled.original, slots, template, units)
+        scales = noticeable(template, np.maximum(sizes[:count] * factors, _NOISE * former))
+    return _scaled(scaled.original, slots, template, scales)
 
 
 def without_far_bounds(scaled: Scaled) -> Scaled | None:
@@ -47,7 +47,7 @@ def without_far_bounds(scaled: Scaled) -> Scaled | None:
     rows = list(scaled.program.rows)
     for k, family in enumerate(rows):
         if family.block is None and family.cone is Cone.NONNEGATIVE:
-            terms, sizes = family.terms, np.abs(family.terms.value) * scaled.units[family.terms.slot]
+            terms, sizes = family.terms, np.abs(family.terms.value) * scaled.scales[family.terms.slot]
             balance = np.where(terms.slot == 0, terms.value, -_FAR * sizes)
             if (is_far := np.bincount(terms.row, balance, terms.size) > 0).any():
                 rows[k] = replace(family, terms=terms * ~is_far + 1.0 * is_far, is_bound=False)
@@ -55,12 +55,12 @@ def without_far_bounds(scaled: Scaled) -> Scaled | None:
     return None if is_same else replace(scaled, program=replace(scaled.program, rows=tuple(rows)))
 
 
-def _scaled(original: Program, slots: Affine, template: Template, units: Floats) -> Scaled:
-    if any(v.integer and units[v.slots].max() > _LARGEST_WHOLE for v in template.program.variables):
-        units = np.minimum(units, _LARGEST_WHOLE)
-    centred, columns = template.program, _rounded(units)
+def _scaled(original: Program, slots: Affine, template: Template, scales: Floats) -> Scaled:
+    if any(v.integer and scales[v.slots].max() > _LARGEST_WHOLE for v in template.program.variables):
+        scales = np.minimum(scales, _LARGEST_WHOLE)
+    centred, columns = template.program, _rounded(scales)
     columns[template.is_integer] = 1
-    groups = _rounded(group_sizes(template, units))
+    groups = _rounded(group_sizes(template, scales))
     a, b = groups[template.triples[:, 0]], groups[template.triples[:, 1]]
     groups[template.triples[:, 2]] = a**template.exponents * b ** (1 - template.exponents)
     cuts = np.cumsum([rows.terms.size for rows in centred.rows], dtype=np.intp)
@@ -69,11 +69,11 @@ def _scaled(original: Program, slots: Affine, template: Template, units: Floats)
     def in_columns(terms: Affine) -> Affine:
         return replace(terms, value=terms.value * columns[terms.slot])
 
-    unit = objective_unit(template, units)
-    weight = 1 / float(_rounded(np.array([unit]))[0])
+    scale = objective_scale(template, scales)
+    weight = 1 / float(_rounded(np.array([scale]))[0])
     rows = [replace(r, terms=in_columns(r.terms) * f) for r, f in zip(centred.rows, factors, strict=True)]
     program = replace(centred, rows=tuple(rows), objective=in_columns(centred.objective) * weight)
-    return Scaled(original, program, in_columns(slots), factors, weight, units / columns, unit * weight)
+    return Scaled(original, program, in_columns(slots), factors, weight, scales / columns, scale * weight)
 
 
 def _rounded(sizes: Floats) -> Floats:

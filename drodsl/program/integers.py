@@ -13,8 +13,8 @@ from drodsl.program.centring import centre
 from drodsl.program.cones import Cone
 from drodsl.program.flat import flatten
 from drodsl.program.program import Program, Rows
+from drodsl.program.scales import estimate, objective_scale
 from drodsl.program.template import Template
-from drodsl.program.units import estimate, objective_unit
 
 _FAINT = 1e-4  # beside a solver's absolute tolerances, smaller terms no longer have six reliable digits
 
@@ -42,13 +42,13 @@ def _hides_a_term(program: Program) -> bool:
     """Whether a solver would drop a coefficient that matters once the program is scaled afresh."""
     centred, _, feature_sizes = centre(program)
     t = Template(centred, feature_sizes)
-    units, costs = estimate(t), centred.objective.where(centred.objective.slot > 0)
+    scales, costs = estimate(t), centred.objective.where(centred.objective.slot > 0)
     # Solvers scale each row by its largest coefficient.
-    largest = t.largest(np.ones(units.size), ~t.is_constant)[t.group]
+    largest = t.largest(np.ones(scales.size), ~t.is_constant)[t.group]
     sizes = np.r_[(t.size / np.maximum(largest, t.size))[~t.is_constant], np.abs(costs.value)]
     shares = np.r_[
-        (t.size * units[t.slot] / t.largest(units, np.ones_like(t.relaxes))[t.group])[~t.is_constant],
-        np.abs(costs.value) * units[costs.slot] / objective_unit(t, units),
+        (t.size * scales[t.slot] / t.largest(scales, np.ones_like(t.relaxes))[t.group])[~t.is_constant],
+        np.abs(costs.value) * scales[costs.slot] / objective_scale(t, scales),
     ]
     return bool(((sizes < SOLVER_NOISE) & (shares > _FAINT)).any())
 

@@ -1,10 +1,12 @@
 """Bounds on the shared variables that follow from the rows, by propagating intervals."""
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
 
 from drodsl.base.arrays import Bools, Floats
+from drodsl.base.tolerances import ROUND_OFF, TINY
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
 from drodsl.program.program import Rows
@@ -49,7 +51,7 @@ def _inequalities(rows: Rows) -> Affine:
 
 def _within_root(rows: Rows, lower: Floats, upper: Floats) -> Affine:
     """|u| <= sqrt(a b), where a and b are bounded."""
-    tops = np.maximum(highest(rows.terms, lower, upper), 1e-300).reshape(-1, rows.dimension)
+    tops = np.maximum(highest(rows.terms, lower, upper), math.sqrt(TINY)).reshape(-1, rows.dimension)
     roots = np.repeat(np.sqrt(tops[:, 0] * tops[:, 1]), rows.dimension)
     bounded = np.flatnonzero(np.isfinite(roots) & (np.arange(roots.size) % rows.dimension >= 2))
     tails = rows.terms.take(bounded)
@@ -62,7 +64,7 @@ def _tighten(terms: Affine, lower: Floats, upper: Floats, is_per_sample: Bools) 
     is_open = np.isinf(tops)
     finite = np.where(is_open, 0, tops)
     rest = np.bincount(terms.row, finite, terms.size)[terms.row] - finite
-    rest = rest + 1e-14 * np.bincount(terms.row, np.abs(finite), terms.size)[terms.row]  # for round-off
+    rest = rest + ROUND_OFF * np.bincount(terms.row, np.abs(finite), terms.size)[terms.row]  # for round-off
     is_plain_bound = np.bincount(terms.row, terms.slot > 0, terms.size) == 1  # which has none
     constants = np.bincount(terms.row, terms.value * (terms.slot == 0), terms.size)
     rest = np.where(is_plain_bound[terms.row], constants[terms.row], rest)

@@ -23,8 +23,8 @@ class Scaled:
     slots: Affine
     row_factors: tuple[Floats, ...]  # a row of the program is the original row times its factor
     objective_factor: float  # likewise
-    units: Floats  # the expected size of each of the program's slots
-    objective_unit: float  # and of its objective
+    scales: Floats  # the expected size of each of the program's slots
+    objective_scale: float  # and of its objective
 
     @staticmethod
     def identity(program: Program) -> "Scaled":
@@ -34,7 +34,7 @@ class Scaled:
     @property
     def objective_floor(self) -> float:
         """For Settings.objective_floor."""
-        return GAP_FLOOR * self.objective_unit
+        return GAP_FLOOR * self.objective_scale
 
     @property
     def slot_factors(self) -> Floats:

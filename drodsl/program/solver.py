@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Protocol, runtime_checkable
 
 from drodsl.base.arrays import Floats
+from drodsl.base.tolerances import GAP_FLOOR
 from drodsl.program.cones import Cone
 from drodsl.program.program import Program
 
@@ -46,7 +47,7 @@ class Settings:
     time_limit: float | None = None  # seconds, for this call
     options: Mapping[str, object] = field(default_factory=dict)  # the user's, under the solver's own names
     attempt: int = 0  # 1, 2, ... after an answer failed its check: try other settings
-    objective_floor: float = 1e-3  # close the gap to 1e-7 of max(|objective|, this)
+    objective_floor: float = GAP_FLOOR  # close the gap to 1e-7 of max(|objective|, this)
     progress: Callable[[str], None] = lambda _: None
     start: Floats | None = None  # by slot, a guess at the shared variables: the answer to a similar program
 

@@ -14,7 +14,7 @@ class Template:
     """One entry for each variable in each row. Rows that must share a scale form a group.
 
     In a rotated or power cone, (a, b, u) are a triple of groups whose sizes satisfy u = a^e b^(1 - e).
-    A size or a unit of 0 is one that is not known.
+    A size or a scale of 0 is one that is not known.
     """
 
     def __init__(self, program: Program, feature_sizes: Sequence[Floats]) -> None:
@@ -60,9 +60,9 @@ class Template:
         """For each entry, how many of those its group has."""
         return np.bincount(self.group, entries, self.count)[self.group].astype(float)
 
-    def largest(self, units: Floats, among: Bools) -> Floats:
+    def largest(self, scales: Floats, among: Bools) -> Floats:
         """The size of each group, by those of its entries."""
-        sizes = _reduced(np.maximum, self.group[among], (self.size * units[self.slot])[among], self.count)
+        sizes = _reduced(np.maximum, self.group[among], (self.size * scales[self.slot])[among], self.count)
         return np.where(self.is_unscaled, 1.0, sizes)
 
     def balanced(self, sizes: Floats) -> Floats:
@@ -78,7 +78,7 @@ class Template:
         return result
 
     def implied(self, sizes: Floats, among: Bools, choose: np.ufunc) -> Floats:
-        """For each slot, the unit at which those of its entries match their groups."""
+        """For each slot, the scale at which those of its entries match their groups."""
         among = among & (sizes[self.group] > 0)
         matches = (sizes[self.group] / self.size)[among]
         return _reduced(choose, self.slot[among], matches, self.is_price.size)

@@ -150,7 +150,7 @@ class Candidate:
         scaled, values = self.compiled.scaled, self.claim.values or ()
         is_quiet = [
             family.role is Role.DECISION
-            and 0 < np.abs(value / scaled.units[family.slots]).max(initial=0) <= _FLAT_NOISE
+            and 0 < np.abs(value / scaled.scales[family.slots]).max(initial=0) <= _FLAT_NOISE
             for family, value in zip(scaled.program.variables, values, strict=True)
         ]
         zeroed = tuple(0 * value if quiet else value for value, quiet in zip(values, is_quiet, strict=True))

@@ -59,7 +59,7 @@ def _cleared(broken: Candidate, solver: str, run: Callable[[Compiled], Outcome])
 
     def keeping(clearance: float) -> Outcome:
         mode = replace(relaxed.mode, clearance=clearance)
-        return run(_in_units_of(relaxed, assemble(relaxed.instance, mode, relaxed.gathered)))
+        return run(_at_scale_of(relaxed, assemble(relaxed.instance, mode, relaxed.gathered)))
 
     clearance = 4 * TIE
     while _breaking_a_chance(found := keeping(clearance)) and clearance < GAP:
@@ -86,13 +86,13 @@ def _cleared(broken: Candidate, solver: str, run: Callable[[Compiled], Outcome])
     )
 
 
-def _in_units_of(relaxed: Compiled, tighter: Compiled) -> Compiled:
+def _at_scale_of(relaxed: Compiled, tighter: Compiled) -> Compiled:
     """A clearance may be the only constant in a row, and would then be taken for the decisions' size."""
     old, new = relaxed.scaled, tighter.scaled
     if (count := old.original.slot_count) != new.original.slot_count:
         return tighter
-    units = old.units[:count] * old.slot_factors / new.slot_factors
-    return tighter.rescaled(recondition(new, [units[family.slots] for family in new.original.variables]))
+    scales = old.scales[:count] * old.slot_factors / new.slot_factors
+    return tighter.rescaled(recondition(new, [scales[family.slots] for family in new.original.variables]))
 
 
 def _breaking_a_chance(outcome: Outcome) -> Candidate | None:

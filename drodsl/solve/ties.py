@@ -97,7 +97,7 @@ class _Mover:
         scaled, self.instance = compiled.scaled, compiled.instance
         self.program, self.variables = scaled.original, {v.name: v for v in self.instance.model.variables}
         self.families = {name: self.program.variables[compiled.decisions[name]] for name in decisions}
-        self.units = scaled.units[: self.program.slot_count] * scaled.slot_factors
+        self.scales = scaled.scales[: self.program.slot_count] * scaled.slot_factors
         self.free = [name for name, family in self.families.items() if not family.integer]
         everything = np.arange(self.program.slot_count)
         self.slots = np.concatenate(
@@ -132,7 +132,7 @@ class _Mover:
         (operand,), weights = risk.args, self.instance.samples(risk.table).weights
         sizes = {
             name: np.abs(value)
-            + (name in self.free) * self.units[self.families[name].slots].reshape(value.shape)
+            + (name in self.free) * self.scales[self.families[name].slots].reshape(value.shape)
             for name, value in decisions.items()
         }
         margins = _by_entry(self._at(decisions, risk)(operand), weights.size)
@@ -182,9 +182,9 @@ class _Mover:
         """A linear program, magnified until the worst miss is 1."""
         from scipy.optimize import LinearConstraint, milp
 
-        units = self.units[self.slots]
-        lengths = np.abs(slopes * units).max(axis=1)
-        distinct = np.unique(np.c_[slopes * units, misses][lengths > 0] / lengths[lengths > 0, None], axis=0)
+        scales = self.scales[self.slots]
+        lengths = np.abs(slopes * scales).max(axis=1)
+        distinct = np.unique(np.c_[slopes * scales, misses][lengths > 0] / lengths[lengths > 0, None], axis=0)
         rates, misses = distinct[:, :-1], distinct[:, -1]
         if is_exact:
             rates, misses = np.r_[rates, -rates], np.r_[misses, -misses]
@@ -193,11 +193,11 @@ class _Mover:
         matrix = sparse.vstack([sparse.csr_array(rates), limits])
         both_ways = sparse.hstack([matrix, -matrix, -sparse.eye_array(matrix.shape[0], len(rates))])
         ends = np.minimum(np.r_[-misses, room], _ELASTIC**2 * worst) / worst
-        costs = np.r_[np.ones(2 * units.size), np.full(len(rates), _ELASTIC)]
+        costs = np.r_[np.ones(2 * scales.size), np.full(len(rates), _ELASTIC)]
         found = milp(costs, constraints=LinearConstraint(sparse.csr_array(both_ways), ub=ends))
         if found.x is None:
             return None
-        step = worst * units * (found.x[: units.size] - found.x[units.size : 2 * units.size])
+        step = worst * scales * (found.x[: scales.size] - found.x[scales.size : 2 * scales.size])
         return np.asarray(step) if step.any() else None
 
     def _limits(self, decisions: Decisions) -> tuple[sparse.csr_array, Floats]:
@@ -212,7 +212,7 @@ class _Mover:
                 parts += [rows.terms, -rows.terms] if rows.cone is Cone.ZERO else [rows.terms]
         terms = Affine.stack(parts)
         matrix = sparse.csr_array((terms.value, (terms.row, terms.slot)), (terms.size, values.size))
-        limits = matrix[:, self.slots] @ sparse.diags_array(-self.units[self.slots])
+        limits = matrix[:, self.slots] @ sparse.diags_array(-self.scales[self.slots])
         lengths, room = abs(limits).sum(axis=1), np.asarray(matrix @ values)
         room[(room < 0) & (-room <= TIE / 2 * np.asarray(abs(matrix) @ np.abs(values)))] = 0
         kept = np.flatnonzero((lengths > 0) & (abs(matrix) @ (1.0 - is_known) == 0))

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from drodsl.base.diagnostics import error
+from drodsl.base.tolerances import SOLVER_FEASIBILITY
 from drodsl.program.cones import Cone
 from drodsl.program.flat import Flat, flatten
 from drodsl.program.program import Program
@@ -23,6 +24,7 @@ _ATTEMPTS: tuple[dict[str, object], ...] = (
     {"max_step_fraction": 0.9, "equilibrate_enable": False, "static_regularization_constant": 1e-10},
     {"max_step_fraction": 0.6, "static_regularization_constant": 1e-7, "min_switch_step_length": 0.01},
 )
+_TOLERANCE = SOLVER_FEASIBILITY / 10  # the last digits cost an interior-point method little
 _LARGE = 100_000  # nonzeros
 _STATUSES = {
     "Solved": Status.OPTIMAL,
@@ -110,9 +112,9 @@ def _our_settings(settings: Settings, weight: float, nonzeros: int) -> dict[str,
     return {
         "verbose": False,
         "max_iter": 400,
-        "tol_feas": 1e-10,
-        "tol_gap_rel": 1e-10,
-        "tol_gap_abs": 1e-10 * min(1.0, 10 * weight * settings.objective_floor),
+        "tol_feas": _TOLERANCE,
+        "tol_gap_rel": _TOLERANCE,
+        "tol_gap_abs": _TOLERANCE * min(1.0, 10 * weight * settings.objective_floor),
         # On a large program refinement takes a quarter of the time, so it waits for a second attempt.
         "iterative_refinement_enable": settings.attempt > 0 or nonzeros < _LARGE,
         "presolve_enable": False,  # it only drops rows whose constant is 1e20 or more

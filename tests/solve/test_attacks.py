@@ -100,7 +100,7 @@ def sabotage(monkeypatch, scaler, rng):
 
         monkeypatch.setattr(conditioning, "centre", uncentred)
         monkeypatch.setattr(conditioning, "group_sizes", lambda template, _: np.ones(template.count))
-        monkeypatch.setattr(conditioning, "objective_unit", lambda *_: 1.0)
+        monkeypatch.setattr(conditioning, "objective_scale", lambda *_: 1.0)
 
 
 def lying(lie, rng):

@@ -14,6 +14,7 @@ from pyomo.repn.plugins.lp_writer import LPWriter
 from pyomo.repn.plugins.mps import ProblemWriter_mps
 from pyomo.repn.plugins.nl_writer import NLWriter
 
+from drodsl.base.tolerances import SOLVER_FEASIBILITY
 from drodsl.program.files.changes import add_free
 from drodsl.program.files.names import distinct, plain, stems
 
@@ -75,8 +76,8 @@ def _state_domains(model: Any) -> None:
             variable.unfix()
         if variable.is_integer():
             # Readers differ on a bound that is not whole, and on one that narrows a binary.
-            lower = math.ceil(lower - 1e-9) if math.isfinite(lower) else lower
-            upper = math.floor(upper + 1e-9) if math.isfinite(upper) else upper
+            lower = math.ceil(lower - SOLVER_FEASIBILITY) if math.isfinite(lower) else lower
+            upper = math.floor(upper + SOLVER_FEASIBILITY) if math.isfinite(upper) else upper
             variable.domain = pyo.Binary if (lower, upper) == (0, 1) else pyo.Integers
         if lower > upper:  # which makes a file invalid, where the model is only infeasible
             loose.append(variable <= upper)

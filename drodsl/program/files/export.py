@@ -32,7 +32,7 @@ def export(path: Path, scaled: Scaled, sense: int, is_exact: bool, edited: Writt
     flat = flatten(program)
     require_faithful(scaled, flat, "the file")
     if flat.cost.any() and not (edited and edited.changes().objective_changed):
-        require_readable_costs(scaled.objective_unit / scaled.objective_factor)
+        require_readable_costs(scaled.objective_scale / scaled.objective_factor)
     remarks = [] if is_exact else [_INEXACT]
     with collector_paused():
         if suffix == ".cbf":

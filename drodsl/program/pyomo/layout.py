@@ -23,11 +23,11 @@ def integer_columns(flat: Flat) -> Ints:
     return np.flatnonzero(np.repeat(is_integer, np.diff(flat.column_starts)))
 
 
-def column_units(scaled: Scaled) -> Floats:
+def column_scales(scaled: Scaled) -> Floats:
     """The expected size of each flat column."""
     program = scaled.program
     parts = (
-        np.tile(scaled.units[family.slots], program.copies(family.block)) for family in program.variables
+        np.tile(scaled.scales[family.slots], program.copies(family.block)) for family in program.variables
     )
     return np.concatenate([np.zeros(0), *parts])
 

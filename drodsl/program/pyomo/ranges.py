@@ -13,7 +13,7 @@ from drodsl.base.arrays import Bools, Floats
 from drodsl.base.diagnostics import DroError, error
 from drodsl.program.flat import Flat
 from drodsl.program.program import Role
-from drodsl.program.pyomo.layout import Bounds, Twins, column_units
+from drodsl.program.pyomo.layout import Bounds, Twins, column_scales
 from drodsl.program.scaled import Scaled
 
 INFINITY = 1e20  # as solvers read it
@@ -28,18 +28,18 @@ _NOTICEABLE = 1e-7  # of the largest term in its row
 def require_faithful(scaled: Scaled, flat: Flat, what: str) -> None:
     """`what` is the thing that would be misread, such as "the Pyomo model"."""
     program, twins, bounds = flat.program, Twins.of(scaled, flat), Bounds.of(flat)
-    units = column_units(scaled)
-    factors = np.ones(units.size)
+    scales = column_scales(scaled)
+    factors = np.ones(scales.size)
     factors[twins.columns] = np.abs(twins.factors)
-    sizes, widths = units * factors, (bounds.upper - bounds.lower) * factors
+    sizes, widths = scales * factors, (bounds.upper - bounds.lower) * factors
 
-    lost = (sizes >= _HUGE) | (sizes <= 1 / _HUGE) | _misread(flat.matrix, units)
+    lost = (sizes >= _HUGE) | (sizes <= 1 / _HUGE) | _misread(flat.matrix, scales)
     lost[twins.columns] |= (widths[twins.columns] > 0) & (widths[twins.columns] <= 2 * _ZERO)
     links = twins.links()[0].tocoo()
     lost[twins.columns[links.coords[0][np.abs(links.data) <= _ZERO]]] = True
     terms = twins.matrix.tocoo()
     twin = twins.columns[terms.coords[0]]
-    lost[twin[np.abs(terms.data) * units[terms.coords[1]] > _CANCELLING * sizes[twin]]] = True
+    lost[twin[np.abs(terms.data) * scales[terms.coords[1]] > _CANCELLING * sizes[twin]]] = True
     if lost.any():
         column = int(lost.argmax())
         family = program.variables[int(np.searchsorted(flat.column_starts, column, side="right")) - 1]
@@ -66,11 +66,11 @@ def misread(what: str, reason: str, remedy: str) -> DroError:
     return error("solver-range", message, help=f"{remedy}; `solve` takes the model as it is")
 
 
-def _misread(matrix: "sparse.csr_array[np.float64, tuple[int, int]]", units: Floats) -> Bools:
+def _misread(matrix: "sparse.csr_array[np.float64, tuple[int, int]]", scales: Floats) -> Bools:
     """The columns with a coefficient that is too large, or that matters and is too small."""
     entries = matrix.tocoo()
     (row, column), size = entries.coords, np.abs(entries.data)
-    terms, largest = size * units[column], np.zeros(matrix.shape[0])
+    terms, largest = size * scales[column], np.zeros(matrix.shape[0])
     np.maximum.at(largest, row, terms)
     bad = (size >= _HUGE) | ((size <= _ZERO) & (terms > _NOTICEABLE * largest[row]))
-    return np.bincount(column[bad], minlength=units.size) > 0
+    return np.bincount(column[bad], minlength=scales.size) > 0

@@ -11,7 +11,7 @@ from pyomo.repn import generate_standard_repn
 
 from drodsl.base.arrays import Floats
 from drodsl.program.pyomo.edits import Changes, Edits, Snapshot, summarise
-from drodsl.program.pyomo.layout import Layout, column_units
+from drodsl.program.pyomo.layout import Layout, column_scales
 from drodsl.program.scaled import Scaled
 
 
@@ -91,9 +91,9 @@ class Written:
 
     def _units(self) -> dict[int, float]:
         """The expected size of each written variable, by its id."""
-        layout, units = self.layout, column_units(self.scaled)
-        units = np.r_[units, units[layout.twins.columns] * np.abs(layout.twins.factors)]
-        return dict(zip(map(id, [*layout.columns, *layout.linked]), units.tolist(), strict=True))
+        layout, scales = self.layout, column_scales(self.scaled)
+        scales = np.r_[scales, scales[layout.twins.columns] * np.abs(layout.twins.factors)]
+        return dict(zip(map(id, [*layout.columns, *layout.linked]), scales.tolist(), strict=True))
 
 
 def _value(expression: Any) -> float | None:

@@ -59,7 +59,7 @@ def compare(
         if result.objective is None or not result.exact:
             messages += [f"{method}: {message}" for message in result.messages if message not in messages]
 
-    name, size = None, reduced.scaled.objective_unit / reduced.scaled.objective_factor
+    name, size = None, reduced.scaled.objective_scale / reduced.scaled.objective_factor
     try:
         started, match = time.monotonic(), recognise(instance)
         if all(run.status == "unattained" for run in runs):

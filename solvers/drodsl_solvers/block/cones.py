@@ -13,6 +13,7 @@ from typing import ClassVar
 import numpy as np
 
 from drodsl.base.arrays import Floats
+from drodsl.base.tolerances import EPSILON, TINY
 
 
 @dataclass(frozen=True)
@@ -219,7 +220,7 @@ class SecondOrder(Cones):
         self._scaled = self._eta * _rotate(w, self.y, 1)
         # That rotation stretches (1, w_1 / |w_1|) by beta, shrinks (1, -w_1 / |w_1|), and keeps the rest.
         length = np.sqrt(inner(w[1:], w[1:]))
-        beta, axis = w[0] + length, w / np.maximum(length, 1e-300)
+        beta, axis = w[0] + length, w / np.maximum(length, TINY)
         axis[0] = 1
         stiff = axis * (-np.sqrt(length * beta) / self._eta)  # (beta^2 - 1) / 2 = length beta
         stiff[0] *= -1
@@ -276,7 +277,7 @@ def _jordan(a: Floats, b: Floats) -> Floats:
 
 def _with_eigenvalues(v: Floats, length: Floats, upper: Floats, lower: Floats) -> Floats:
     """In place of v_0 + length and v_0 - length, where length is |v_1|."""
-    result: Floats = v * ((upper - lower) / np.maximum(2 * length, 1e-300))
+    result: Floats = v * ((upper - lower) / np.maximum(2 * length, TINY))
     result[0] = (upper + lower) / 2
     return result
 
@@ -284,7 +285,7 @@ def _with_eigenvalues(v: Floats, length: Floats, upper: Floats, lower: Floats) -
 def _size(v: Floats) -> Floats:
     """sqrt(v_0^2 - |v_1|^2), kept positive where round-off has reached the boundary."""
     length = np.sqrt(inner(v[1:], v[1:]))
-    size: Floats = np.sqrt(np.maximum(v[0] - length, 1e-16 * v[0]) * (v[0] + length))
+    size: Floats = np.sqrt(np.maximum(v[0] - length, EPSILON / 2 * v[0]) * (v[0] + length))
     return size
 
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from drodsl.base.arrays import Floats
+from drodsl.base.tolerances import EPSILON
 from drodsl.program.matrices import times
 from drodsl_solvers.block.cones import Cones
 from drodsl_solvers.block.plan import Plan
@@ -36,11 +37,11 @@ class Factor:
         for front in plan.pattern.fronts:
             if front.phase and not is_whole:
                 # The short terms are all in. A pivot that cancels must stay above its own round-off.
-                entries[plan.local_pivots] *= 1 + 2e-15
+                entries[plan.local_pivots] *= 1 + 8 * EPSILON
                 is_whole = True
             pivots, columns = entries[front.pivots], entries[front.columns]
             # A pivot's sign is known, so another is round-off. The floor on a local's is a proximal term.
-            floor = proximal if front.phase % 2 else 1e-16
+            floor = proximal if front.phase % 2 else EPSILON / 2
             np.divide(plan.signs[front.nodes, None], np.abs(pivots) + floor, out=pivots)
             scaled = columns * pivots[front.owners]
             products = scaled[front.left]

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from drodsl.base.arrays import Floats, Ints, dense
+from drodsl.base.tolerances import SOLVER_FEASIBILITY
 from drodsl.program.solver import Status
 from drodsl_solvers.block.cones import Aim
 from drodsl_solvers.block.newton import System
@@ -18,7 +19,6 @@ from drodsl_solvers.block.structure import Core
 Refresh = Callable[[Floats], Core]  # a model of the objective that is exact at the given point
 
 
-_FEASIBLE = 1e-9
 _PROXIMAL = 1e-13  # added to each variable's pivot
 _DIVERGED = 1e12  # for a variable; the errors are products of two
 _JAMMED, _EARLY = 0.01, 5  # a step this short within this many iterations
@@ -84,7 +84,7 @@ class Iteration:
                 f"iteration {count}: objective {errors.objective:.9g}, gap {gap:.1e}, "
                 f"infeasibility {errors.violation:.1e}"
             )
-            distance = np.maximum(gap / options.tolerance, errors.violation / _FEASIBLE)
+            distance = np.maximum(gap / options.tolerance, errors.violation / SOLVER_FEASIBILITY)
             if distance < least:
                 best, objective, least = self._snapshot(), errors.objective, distance
             if distance <= 1:

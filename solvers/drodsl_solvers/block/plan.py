@@ -12,6 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from drodsl.base.arrays import Bools, Ints, dense
+from drodsl.base.tolerances import TINY
 from drodsl.program.affine import Affine
 from drodsl.program.matrices import matrix, summation
 from drodsl_solvers.block.ordering import LONG, Pattern, pairs_within
@@ -95,7 +96,7 @@ class Plan:
             return ports
         own, uses, _ = np.hsplit(dense(self.fixed), [template.locals, template.locals + ports.margins])
         left = uses - own @ np.linalg.lstsq(own, uses)[0]
-        return ports.narrowed(left / max(np.abs(uses).max(), 1e-300))
+        return ports.narrowed(left / max(np.abs(uses).max(), TINY))
 
     def _members(self) -> tuple[Ints, Ints, Ints, list[int]]:
         """The entries of each term's v, as (row, term, source), and the signs of the terms' pivots.

@@ -13,6 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 from drodsl.base.arrays import Floats, Ints
+from drodsl.base.tolerances import ROUND_OFF
 from drodsl.program.duality import into_dual_cone
 from drodsl.program.products import transposed_product
 from drodsl.program.program import Program
@@ -26,7 +27,6 @@ _MOST_STEPS = 5
 _PROXIMAL = 1e-30  # below any multiplier
 _DAMPING = 1e-13  # keeps dx short along a direction that no row sees, such as a shift of all classes' scores
 _CANCELLED = 1e-3  # a multiplier of which only this share is left has to be 0
-_ROUND_OFF = 4e-15
 # A step's own round-off grows with dx. A short one needs no check, and a long one has missed a direction.
 _SHORT, _LONG = 2e-5, 1e3
 
@@ -84,7 +84,7 @@ def _move(
         own = slice(None) if rows.block is None else chosen[rows.block]
         moved, size = y[own] + change, np.abs(original[own])
         y[own] = new = into_dual_cone(rows, moved * (np.abs(moved) > _CANCELLED * size))
-        is_whole &= bool((np.abs(new - moved) <= _ROUND_OFF * size).all())
+        is_whole &= bool((np.abs(new - moved) <= ROUND_OFF / 8 * size).all())
     return is_whole
 
 
@@ -94,7 +94,7 @@ def _beyond_round_off(program: Program, multipliers: Sequence[Floats]) -> tuple[
     To chase the other slopes would spill their round-off onto the equations with small terms.
     """
     slopes, sizes = (transposed_product(program, multipliers, absolute)[1] for absolute in (False, True))
-    return [s * (np.abs(s) > _ROUND_OFF * size) for s, size in zip(slopes, sizes, strict=True)], sizes
+    return [s * (np.abs(s) > ROUND_OFF / 8 * size) for s, size in zip(slopes, sizes, strict=True)], sizes
 
 
 def _in_core(program: Program, prepared: Prepared, arrays: Sequence[Floats]) -> Floats:

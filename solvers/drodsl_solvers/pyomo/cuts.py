@@ -6,11 +6,11 @@ import numpy as np
 from scipy.special import entr, expit
 
 from drodsl.base.arrays import Bools, Floats, Ints
+from drodsl.base.tolerances import TINY
 from drodsl.program.cones import Cone
 from drodsl_solvers.pyomo.problem import ColumnCones, Linear
 
 _STEEPEST = 20.0  # the logarithm of the largest ratio between a cut's coefficients
-_TINY = 1e-300
 
 
 class Cuts(ABC):
@@ -135,7 +135,7 @@ class ExponentialCuts(_TangentPlanes):
         return normals
 
     def _candidates(self, entries: Floats) -> list[Floats]:
-        log_a, log_b, log_c = np.log(np.maximum(entries, _TINY)).T
+        log_a, log_b, log_c = np.log(np.maximum(entries, TINY)).T
         return [entries[:, 0] / np.maximum(entries[:, 1], 1e-100), log_c - log_b, log_c - log_a + 1]
 
 
@@ -149,7 +149,7 @@ class PowerCuts(_TangentPlanes):
         return scaled
 
     def _candidates(self, entries: Floats) -> list[Floats]:
-        e, (log_a, log_b, log_u) = self.cones.exponent, np.log(np.maximum(np.abs(entries), _TINY)).T
+        e, (log_a, log_b, log_u) = self.cones.exponent, np.log(np.maximum(np.abs(entries), TINY)).T
         return [log_b - log_a, (log_u - log_a) / (1 - e), (log_b - log_u) / e]
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import highspy
 import numpy as np
 
+from drodsl.base.tolerances import SOLVER_FEASIBILITY, SOLVER_GAP, SOLVER_NOISE
 from drodsl.program.solver import Settings, Status
 from drodsl_solvers.options import bad_value, converted, loosens, unknown_option
 from drodsl_solvers.pyomo.problem import Answer, Columns, Linear
@@ -12,16 +13,20 @@ from drodsl_solvers.watch import Watch
 
 _OPTIONS = {
     "output_flag": False,
-    "primal_feasibility_tolerance": 1e-9,
-    "dual_feasibility_tolerance": 1e-9,
-    "mip_feasibility_tolerance": 1e-9,
-    "mip_rel_gap": 1e-7,
+    "primal_feasibility_tolerance": SOLVER_FEASIBILITY,
+    "dual_feasibility_tolerance": SOLVER_FEASIBILITY,
+    "mip_feasibility_tolerance": SOLVER_FEASIBILITY,
+    "mip_rel_gap": SOLVER_GAP,
     "small_matrix_value": 1e-12,
 }
 ATTEMPTS: tuple[dict[str, object], ...] = (
     {},
-    {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10, "presolve": "off"},
-    {"solver": "ipm", "mip_feasibility_tolerance": 1e-7},
+    {
+        "primal_feasibility_tolerance": SOLVER_FEASIBILITY / 10,
+        "dual_feasibility_tolerance": SOLVER_FEASIBILITY / 10,
+        "presolve": "off",
+    },
+    {"solver": "ipm", "mip_feasibility_tolerance": SOLVER_NOISE},
 )
 _STATUSES = {
     "kOptimal": Status.OPTIMAL,

@@ -17,7 +17,7 @@ from drodsl.program.solver import Settings, Status
 from drodsl_solvers.options import loosens, sets_limit
 from drodsl_solvers.pyomo.endings import ending, log_of
 from drodsl_solvers.pyomo.known_options import checked_options
-from drodsl_solvers.pyomo.problem import Answer, Columns, Linear, Problem
+from drodsl_solvers.pyomo.problem import WHOLE_NOISE, Answer, Columns, Linear, Problem
 from drodsl_solvers.pyomo.profiles import Profile
 from drodsl_solvers.pyomo.quiet import quietly
 from drodsl_solvers.watch import NO_LIMIT, Watch
@@ -177,7 +177,7 @@ class MirrorEngine:
         if not np.isfinite(point).all():
             return None
         point = np.clip(point, columns.lower, columns.upper)
-        if (np.abs(point - np.round(point))[columns.integer] > 1e-4).any():
+        if (np.abs(point - np.round(point))[columns.integer] > WHOLE_NOISE).any():
             return None
         for x, number in zip(self._x, point.tolist(), strict=True):
             x.set_value(number, skip_validation=True)

@@ -10,6 +10,8 @@ from drodsl.base.arrays import Bools, Floats, Ints
 from drodsl.program.cones import Cone
 from drodsl.program.solver import Status
 
+WHOLE_NOISE = 1e-4  # no solver leaves an integer farther than this from a whole number
+
 
 @dataclass(frozen=True, eq=False)
 class ColumnCones:

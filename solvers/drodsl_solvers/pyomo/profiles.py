@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cache, partial
 from importlib.util import find_spec
 
+from drodsl.base.tolerances import SOLVER_FEASIBILITY, SOLVER_GAP, SOLVER_NOISE
 from drodsl.program.cones import Cone
 
 QUADRATIC = frozenset({Cone.SECOND_ORDER, Cone.ROTATED})
@@ -30,14 +31,14 @@ class Profile:
     time_option: str | None = None  # without one, Pyomo's own time limit is used
     whole_seconds: bool = False
     gap_option: str | None = None  # the absolute gap of a search
-    tolerance: float = 1e-7  # by how much it may violate a row
+    tolerance: float = SOLVER_NOISE  # by how much it may violate a row
     prepare: Callable[[], None] = lambda: None  # called before it is used
     is_installed: Callable[[], object] | None = None  # a check that need not import Pyomo
 
     @property
     def sharpness(self) -> float:
-        """Cuts are multiplied by this, which brings the tolerance on them down to 1e-9."""
-        return max(self.tolerance / 1e-9, 1.0)
+        """Cuts are multiplied by this, which brings the tolerance on them down to SOLVER_FEASIBILITY."""
+        return max(self.tolerance / SOLVER_FEASIBILITY, 1.0)
 
 
 @cache
@@ -68,15 +69,15 @@ _TESTED = (
         "install CBC, so that `cbc` is on the PATH (Debian: `apt install coinor-cbc`)",
         ordered_sets=True,
         options={
-            "primalT": 1e-9,
-            "dualT": 1e-9,
-            "integerT": 1e-9,
-            "ratio": 1e-7,
+            "primalT": SOLVER_FEASIBILITY,
+            "dualT": SOLVER_FEASIBILITY,
+            "integerT": SOLVER_FEASIBILITY,
+            "ratio": SOLVER_GAP,
             "increment": 0,
             "timeMode": "elapsed",
         },
         time_option="sec",
-        tolerance=1e-9,
+        tolerance=SOLVER_FEASIBILITY,
         is_installed=lambda: shutil.which("cbc"),
     ),
     Profile(
@@ -89,13 +90,13 @@ _TESTED = (
         nonlinear=True,
         ordered_sets=True,
         duals=False,
-        options={"display/verblevel": 0, "numerics/feastol": 1e-9, "limits/gap": 1e-7},
+        options={"display/verblevel": 0, "numerics/feastol": SOLVER_FEASIBILITY, "limits/gap": SOLVER_GAP},
         cone_options={"nlp/disable": True},
         # It can branch without end in search of a point within 1e-9 of a cone. Cuts then take over.
         continuous_options={"limits/nodes": 20},
         time_option="limits/time",
         gap_option="limits/absgap",
-        tolerance=1e-9,
+        tolerance=SOLVER_FEASIBILITY,
         prepare=_route_scip_errors,
         is_installed=lambda: find_spec("pyscipopt"),
     ),
@@ -108,16 +109,16 @@ _TESTED = (
         nonlinear=True,
         ordered_sets=True,
         options={
-            "FeasibilityTol": 1e-9,
-            "OptimalityTol": 1e-9,
-            "IntFeasTol": 1e-9,
-            "MIPGap": 1e-7,
-            "BarQCPConvTol": 1e-9,
+            "FeasibilityTol": SOLVER_FEASIBILITY,
+            "OptimalityTol": SOLVER_FEASIBILITY,
+            "IntFeasTol": SOLVER_FEASIBILITY,
+            "MIPGap": SOLVER_GAP,
+            "BarQCPConvTol": SOLVER_FEASIBILITY,
             "QCPDual": 1,
         },
         time_option="TimeLimit",
         gap_option="MIPGapAbs",
-        tolerance=1e-9,
+        tolerance=SOLVER_FEASIBILITY,
         is_installed=lambda: find_spec("gurobipy") or shutil.which("gurobi_cl"),
     ),
     Profile(
@@ -127,14 +128,14 @@ _TESTED = (
         "pip install cplex",
         ordered_sets=True,
         options={
-            "simplex_tolerances_feasibility": 1e-9,
-            "simplex_tolerances_optimality": 1e-9,
-            "mip_tolerances_integrality": 1e-9,
-            "mip_tolerances_mipgap": 1e-7,
+            "simplex_tolerances_feasibility": SOLVER_FEASIBILITY,
+            "simplex_tolerances_optimality": SOLVER_FEASIBILITY,
+            "mip_tolerances_integrality": SOLVER_FEASIBILITY,
+            "mip_tolerances_mipgap": SOLVER_GAP,
         },
         time_option="timelimit",
         gap_option="mip_tolerances_absmipgap",
-        tolerance=1e-9,
+        tolerance=SOLVER_FEASIBILITY,
         is_installed=lambda: find_spec("cplex") or shutil.which("cplex"),
     ),
     Profile(
@@ -145,17 +146,17 @@ _TESTED = (
         ordered_sets=True,
         options={
             "outputlog": 0,
-            "feastol": 1e-9,
-            "optimalitytol": 1e-9,
-            "miptol": 1e-9,
-            "miprelstop": 1e-7,
+            "feastol": SOLVER_FEASIBILITY,
+            "optimalitytol": SOLVER_FEASIBILITY,
+            "miptol": SOLVER_FEASIBILITY,
+            "miprelstop": SOLVER_GAP,
             # By default it passes over a point that is only a little better than the best so far.
             "miprelcutoff": 0.0,
             "mipaddcutoff": 0.0,
         },
         time_option="timelimit",
         gap_option="mipabsstop",
-        tolerance=1e-9,
+        tolerance=SOLVER_FEASIBILITY,
         is_installed=lambda: find_spec("xpress"),
     ),
     Profile(
@@ -166,9 +167,9 @@ _TESTED = (
         native=(CURVED, frozenset({Cone.SOFTPLUS}), frozenset()),
         nonlinear=True,
         integers=False,
-        options={"tol": 1e-10, "bound_relax_factor": 0.0},
+        options={"tol": SOLVER_FEASIBILITY / 10, "bound_relax_factor": 0.0},
         time_option="max_cpu_time",
-        tolerance=1e-9,
+        tolerance=SOLVER_FEASIBILITY,
         is_installed=lambda: shutil.which("ipopt"),
     ),
 )

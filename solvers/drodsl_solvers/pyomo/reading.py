@@ -15,6 +15,7 @@ from scipy import sparse
 
 from drodsl.base.arrays import Bools, Floats
 from drodsl.base.diagnostics import error
+from drodsl.base.tolerances import SOLVER_FEASIBILITY
 from drodsl.program.pyomo import Written
 from drodsl.program.pyomo.edits import Changes
 from drodsl_solvers.pyomo.problem import ColumnCones, Columns, Extras, Linear, Problem
@@ -184,7 +185,10 @@ class Reading:
         free = self._numbers(v for v in repeats if id(v) not in edited and id(v) not in still_stated)
         lower[free], upper[free] = -np.inf, np.inf
         whole = np.array(integer, dtype=bool)
-        lower[whole], upper[whole] = np.ceil(lower[whole] - 1e-9), np.floor(upper[whole] + 1e-9)
+        lower[whole], upper[whole] = (
+            np.ceil(lower[whole] - SOLVER_FEASIBILITY),
+            np.floor(upper[whole] + SOLVER_FEASIBILITY),
+        )
         return lower, upper, whole
 
     def _substitute(self, replaced: Bools, added: Linear, integer: Bools) -> Floats:

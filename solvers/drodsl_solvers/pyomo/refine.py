@@ -5,21 +5,20 @@ from dataclasses import replace
 import numpy as np
 
 from drodsl.base.arrays import Floats
+from drodsl.base.tolerances import GAP, SOLVER_FEASIBILITY, SOLVER_GAP
 from drodsl.program.cones import Cone
 from drodsl.program.solver import Settings, Status
 from drodsl_solvers.options import STOPPED_SHORT, sets_limit
 from drodsl_solvers.pyomo.cuts import CUTS, Cuts
-from drodsl_solvers.pyomo.problem import Answer, Columns, Engine, Linear, Problem
+from drodsl_solvers.pyomo.problem import WHOLE_NOISE, Answer, Columns, Engine, Linear, Problem
 from drodsl_solvers.watch import Watch
 
-_GAP = 1e-7
 _GUESSED_PRICE = 30.0
 _ROUNDS = 500
 _IDLE_ROUNDS = 30  # in a row, in which the bound does not rise and the violation does not halve
 # A convex solve that takes this many seconds, and this many more for each nonzero, is going round in circles.
 _PATIENCE, _PATIENCE_PER_NONZERO = 20.0, 0.01
 _BOXES = (1e2, 1e4, 1e6, 1e8)
-_STALLED_VIOLATION = 1e-6  # when no cut can move the point, a smaller violation is left to the certificate
 
 
 class Refiner:
@@ -55,7 +54,7 @@ class Refiner:
     def solve(self) -> Answer:
         columns, rows = self._columns, self._problem.rows
         empty = np.diff(rows.matrix.indptr) == 0
-        impossible = empty & ((rows.lower > 1e-9) | (rows.upper < -1e-9))
+        impossible = empty & ((rows.lower > SOLVER_FEASIBILITY) | (rows.upper < -SOLVER_FEASIBILITY))
         if (columns.lower > columns.upper).any() or (rows.lower > rows.upper).any() or impossible.any():
             return Answer(Status.INFEASIBLE)
         answer = self._search(columns) if columns.integer.any() else self._converge(columns)
@@ -66,7 +65,7 @@ class Refiner:
         if answer.status is Status.OPTIMAL and answer.point is not None:
             # A tolerance of 1e-9 on |u|^2 <= t^2 allows an error of 3e-5 near the tip.
             worst = max((_violations(cuts, answer.point)[1].max() for cuts in self._native), default=0)
-            if worst > _GAP:
+            if worst > SOLVER_GAP:
                 answer = replace(answer, status=Status.FAILED, message=f"a cone is missed by {worst:.0e}")
         return replace(answer, iterations=self._rounds if self._cuts else self._iterations)
 
@@ -81,7 +80,7 @@ class Refiner:
 
     def _gap(self, value: float) -> float:
         """The absolute gap that counts as closed."""
-        return _GAP * max(abs(value + self._problem.constant), self._floor)
+        return SOLVER_GAP * max(abs(value + self._problem.constant), self._floor)
 
     def _run(self, columns: Columns) -> Answer:
         if not self._watch.remaining:
@@ -92,7 +91,7 @@ class Refiner:
         patience = (
             np.inf if is_search or self._is_limited else _PATIENCE + _PATIENCE_PER_NONZERO * self._nonzeros
         )
-        answer = self._engine.solve(columns, _GAP * self._floor, min(self._watch.remaining, patience))
+        answer = self._engine.solve(columns, SOLVER_GAP * self._floor, min(self._watch.remaining, patience))
         if answer.status is Status.LIMIT and np.isfinite(patience):
             answer = replace(answer, status=Status.FAILED, message=f"it did not finish in {patience:.0f} s")
         self._rounds += 1
@@ -118,7 +117,8 @@ class Refiner:
             objective = (answer.value + self._problem.constant) / self._weight
             self._progress(f"round {self._rounds}, bound {objective:.6g}, cone violation {violation:.0e}")
             if not added:
-                if violation <= _STALLED_VIOLATION or self._engine.is_loose:
+                # No cut can move the point. A small violation is left to the check.
+                if violation <= GAP or self._engine.is_loose:
                     return answer
                 return replace(answer, status=Status.FAILED, message=f"the cuts stalled at {violation:.0e}")
             last = answer
@@ -131,7 +131,7 @@ class Refiner:
         measured = [_violations(cuts, point) for cuts in self._cuts]
         excesses, relative = [pair[0] for pair in measured], [pair[1] for pair in measured]
         worst = max((float(part.max()) for part in relative), default=0.0)
-        allowed = min(gap / self._weight, _GAP / self._strictness)
+        allowed = min(gap / self._weight, SOLVER_GAP / self._strictness)
         # To first order, repairing a violation costs its size times the cone's multiplier.
         costs = [price * excess for price, excess in zip(self._prices(answer), excesses, strict=True)]
         cost, count = sum(float(part.sum()) for part in costs), sum(part.size for part in costs)
@@ -214,8 +214,10 @@ class Refiner:
         exact = self._converge(fixed)
         if exact.status is Status.OPTIMAL:
             return exact
-        is_whole = np.allclose(master.point[whole], fixed.lower[whole], rtol=0, atol=1e-4)  # type: ignore[index]
-        return master if is_whole and violation <= _GAP and exact.status is not Status.INFEASIBLE else None
+        is_whole = np.allclose(master.point[whole], fixed.lower[whole], rtol=0, atol=WHOLE_NOISE)  # type: ignore[index]
+        return (
+            master if is_whole and violation <= SOLVER_GAP and exact.status is not Status.INFEASIBLE else None
+        )
 
     def _without_optimum(self, claim: Answer) -> Answer:
         """Solvers confuse infeasible with unbounded, and cuts may allow a ray that the cones do not."""

@@ -1,4 +1,4 @@
-"""Units for the variables that bring as many of a program's terms as possible to the size of their rows.
+"""Scales for the variables that bring as many of a program's terms as possible to the size of their rows.
 
 This is geometric scaling, fitted to the logarithms of the terms. The fit minimises absolute errors, so a few
 terms of a very different size, such as a far bound or what round-off left of a difference, are ignored.
@@ -16,12 +16,12 @@ from drodsl.program.template import Template
 _HEADROOM = 1e3  # how far a term that only loosens a row may outweigh the others
 _ROUNDS = 12
 _SMALLEST_ERROR = 2.0  # bits; smaller errors are fitted by least squares
-_SETTLED = 0.1  # bits
+_CONVERGED = 0.1  # bits
 _PULL = 1e-6  # towards the units that the model is written in, where nothing else decides
 
 
 def estimate(t: Template) -> Floats:
-    """The unknowns are the logarithms of units and of row sizes."""
+    """The unknowns are the logarithms of the scales and of row sizes."""
     objective = t.program.objective.where(t.program.objective.slot > 0)
     slots, whole = t.is_price.size, np.flatnonzero(t.is_integer)
     # The objective is one more group of rows. An integer variable is also compared with the constant 1.
@@ -34,12 +34,12 @@ def estimate(t: Template) -> Floats:
         (count, slots + t.count + 1),
     )
     logarithms = _least_penalty(design @ _ties(t), bits, *_penalties(t, objective.slot))
-    units = np.exp2(logarithms[:slots])
+    scales = np.exp2(logarithms[:slots])
     # A far side of a support has a large coefficient, and so a multiplier that is small or zero.
     ceiling = t.implied(
-        t.largest(units, ~t.is_priced), t.is_priced & _in_loss_row(t) & ~t.relaxes, np.minimum
+        t.largest(scales, ~t.is_priced), t.is_priced & _in_loss_row(t) & ~t.relaxes, np.minimum
     )
-    return np.where(ceiling > 0, np.minimum(units, _HEADROOM * ceiling), units)
+    return np.where(ceiling > 0, np.minimum(scales, _HEADROOM * ceiling), scales)
 
 
 def _least_penalty(design: Any, bits: Floats, too_large: Floats, too_small: Floats) -> Floats:
@@ -49,7 +49,7 @@ def _least_penalty(design: Any, bits: Floats, too_large: Floats, too_small: Floa
     for _ in range(_ROUNDS):
         system.factor(1 / weights)
         last, solution = solution, system.solve(-bits)
-        if np.abs(solution - last).max() < _SETTLED:
+        if np.abs(solution - last).max() < _CONVERGED:
             break
         errors = bits + design @ solution
         weights = np.where(errors > 0, too_large, too_small) / np.maximum(np.abs(errors), _SMALLEST_ERROR)
@@ -69,15 +69,15 @@ def _ties(t: Template) -> sparse.csr_array:
 
 def _penalties(t: Template, costs: Ints) -> tuple[Floats, Floats]:
     """For each bit by which a term exceeds the size of its row, and for each by which it falls short."""
-    is_premium, is_bound = t.is_priced & _in_loss_row(t), t.is_constant & t.in_bound
+    is_charge, is_bound = t.is_priced & _in_loss_row(t), t.is_constant & t.in_bound
     per_bound = 1 / max(is_bound.sum(), 1)  # so that many bounds do not outvote the rest
     kinds = [
         (is_bound & t.relaxes, 0.02 * per_bound, 0.5),  # a bound may be far, but a near one holds
         (is_bound, 1.0, 0.05 * per_bound),  # a floor may be tiny, but a high one holds
         (t.is_constant & t.relaxes, 0.02, 0.5),
-        (is_premium & t.relaxes, 0.02, 0.6),  # a price must be able to outweigh the loss
+        (is_charge & t.relaxes, 0.02, 0.6),  # a price must be able to outweigh the loss
         (_is_big_m(t), 0.02, 0.02),
-        (is_premium, 0.02, 0.02),  # a side of a support may be at any distance
+        (is_charge, 0.02, 0.02),  # a side of a support may be at any distance
     ]
     integers = int(t.is_integer.sum())
     among, too_large, too_small = zip(*kinds, strict=True)
@@ -87,29 +87,29 @@ def _penalties(t: Template, costs: Ints) -> tuple[Floats, Floats]:
     )
 
 
-def noticeable(t: Template, units: Floats) -> Floats:
-    """Each unit, raised until its variable matters in the objective or in a row that it shares."""
-    least = t.implied(group_sizes(t, units), ~t.in_bound, np.minimum)
+def noticeable(t: Template, scales: Floats) -> Floats:
+    """Each scale, raised until its variable matters in the objective or in a row that it shares."""
+    least = t.implied(group_sizes(t, scales), ~t.in_bound, np.minimum)
     terms = t.program.objective.where(t.program.objective.slot > 0)
-    by_cost = objective_unit(t, units) / np.abs(terms.value)
+    by_cost = objective_scale(t, scales) / np.abs(terms.value)
     least[terms.slot] = np.where(least[terms.slot] > 0, np.minimum(least[terms.slot], by_cost), by_cost)
     least[0] = 1
-    return np.maximum(units, np.minimum(least, _extent(t)))
+    return np.maximum(scales, np.minimum(least, _extent(t)))
 
 
-def group_sizes(t: Template, units: Floats) -> Floats:
+def group_sizes(t: Template, scales: Floats) -> Floats:
     """What to divide each group of rows by. A term that only loosens a row does not set its scale."""
     loosens = (t.relaxes & (t.is_constant | t.is_priced)) | (t.is_priced & _in_loss_row(t))
     counts = ~_is_big_m(t) | (t.counted(~_is_big_m(t)) == 0) | t.in_bound
-    whole, firm = t.largest(units, counts), t.largest(units, counts & ~loosens)
+    whole, firm = t.largest(scales, counts), t.largest(scales, counts & ~loosens)
     sizes = t.balanced(np.where(firm > 0, np.maximum(firm, whole / _HEADROOM), whole))
     return np.where(sizes > 0, sizes, 1.0)
 
 
-def objective_unit(t: Template, units: Floats) -> float:
+def objective_scale(t: Template, scales: Floats) -> float:
     """The losses set it where there are any: a penalty's or a multiplier's size is less sure."""
     terms = t.program.objective
-    sizes, is_plain = np.abs(terms.value) * units[terms.slot], (terms.slot > 0) & ~t.is_price[terms.slot]
+    sizes, is_plain = np.abs(terms.value) * scales[terms.slot], (terms.slot > 0) & ~t.is_price[terms.slot]
     for among in (is_plain & (t.program.slot_blocks[terms.slot] >= 0), is_plain, terms.slot > 0):
         if among.any():
             return float(max(sizes[among].max(), sizes[terms.slot > 0].max() / _HEADROOM))
