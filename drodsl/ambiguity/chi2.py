@@ -10,9 +10,9 @@ from functools import partial
 import numpy as np
 
 from drodsl.ambiguity import reweighting
-from drodsl.ambiguity.kind import RADIUS, Dual, options_of, single_member
 from drodsl.base.arrays import Floats
 from drodsl.compile.context import Context
+from drodsl.compile.set_kind import RADIUS, Dual, options_of, single_member
 from drodsl.ir.expressions import Risk
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone

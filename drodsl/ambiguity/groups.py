@@ -3,10 +3,10 @@
 import numpy as np
 
 from drodsl.ambiguity import reweighting
-from drodsl.ambiguity.kind import Dual, counted, options_of
 from drodsl.base.arrays import Floats, Ints
 from drodsl.compile.context import Context
 from drodsl.compile.sample_groups import SampleGroup
+from drodsl.compile.set_kind import Dual, counted, options_of
 from drodsl.ir.expressions import Risk
 from drodsl.ir.sets import Option, OptionKind
 from drodsl.program.affine import Affine

@@ -22,11 +22,11 @@ import numpy as np
 
 from drodsl.ambiguity import conditional
 from drodsl.ambiguity.conditional.moments import Potentials
-from drodsl.ambiguity.kind import Adversary, Dual, SetKind, options_of
 from drodsl.base import limits
 from drodsl.base.arrays import Floats, Ints
 from drodsl.base.diagnostics import error
 from drodsl.compile.context import Context, Place
+from drodsl.compile.set_kind import Adversary, Dual, SetKind, options_of
 from drodsl.data.distribution import Distribution
 from drodsl.ir import expressions as ex
 from drodsl.metrics.strategies import Strategy
@@ -34,14 +34,14 @@ from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
 from drodsl.verify import conditional as moments
 from drodsl.verify import metric as verify
-from drodsl.verify.case import Case
+from drodsl.verify.case import Case, criterion_of
 
 if TYPE_CHECKING:
     from drodsl.program.products import Point
 
 
 def dualise(context: Context, risk: ex.Risk) -> Dual:
-    scored, groups = verify.criterion_of(risk), context.groups(risk.table, options_of(risk)["label"])
+    scored, groups = criterion_of(risk), context.groups(risk.table, options_of(risk)["label"])
     if (n := sum(group.rows.size for group in groups)) > limits.METRIC_PROGRAM_ROWS:
         message = (
             f"the exact program of a metric has {n:,} samples; the limit is {limits.METRIC_PROGRAM_ROWS}"

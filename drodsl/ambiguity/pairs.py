@@ -2,29 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from enum import Flag, auto
-
-from drodsl import ambiguity
 from drodsl.base.diagnostics import DroError, error
 from drodsl.base.phrases import listed
+from drodsl.compile.set_kind import NOTHING, Form, Variant
+from drodsl.compile.set_registry import Signatures, kind_of
 from drodsl.ir import expressions as ex
 from drodsl.ir.atoms import SQUARE
-
-
-class Form(Flag):
-    """How a loss depends on the random values. A score is one affine function of them."""
-
-    PIECEWISE = auto()
-    LIPSCHITZ = auto()
-    SQUARE = auto()
-    ONE_SCORE = auto()
-    CONVEX = auto()
-    EVENT = auto()
-
-
-NOTHING = Form(0)
-EVERYTHING = ~NOTHING
 
 # A column's heading, and the words for it in a sentence.
 _NAMES = {
@@ -37,22 +20,8 @@ _NAMES = {
 }
 
 
-@dataclass(frozen=True)
-class Variant:
-    """A kind of set with those of its options that change what it takes. It refuses all other forms."""
-
-    name: str
-    exact: Form
-    bounded: Form = NOTHING  # from above, and exactly if the worst case turns out to fit
-
-    def fit(self, form: Form) -> str:
-        return "exact" if form in self.exact else "upper bound" if form in self.bounded else "refused"
-
-
 def variants() -> list[Variant]:
-    return [
-        each for name in (*ambiguity.Signatures(), "support") for each in ambiguity.kind_of(name).variants
-    ]
+    return [each for name in (*Signatures(), "support") for each in kind_of(name).variants]
 
 
 def table() -> str:
@@ -97,7 +66,7 @@ def mismatch(risk: ex.Risk, atom: ex.Apply, label: str = "") -> DroError:
 
 def _variant(risk: ex.Risk) -> Variant:
     assert risk.ambiguity is not None
-    kind = ambiguity.kind_of(risk.ambiguity.kind)
+    kind = kind_of(risk.ambiguity.kind)
     if not kind.variants:
         return Variant(f"`{kind.signature.name}`", NOTHING)
     return kind.variants[kind.variant_of(risk.ambiguity.options)]

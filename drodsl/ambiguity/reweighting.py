@@ -11,11 +11,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from drodsl.ambiguity.kind import Adversary, Dual, SetKind, counted, sample_losses
-from drodsl.ambiguity.pairs import EVERYTHING, Variant
 from drodsl.base.arrays import Floats, Ints
 from drodsl.compile.context import Context
 from drodsl.compile.sample_groups import SampleGroup
+from drodsl.compile.set_kind import EVERYTHING, Adversary, Dual, SetKind, Variant, counted, sample_losses
 from drodsl.data.distribution import Distribution
 from drodsl.ir.expressions import Measure, Risk
 from drodsl.ir.sets import Option, SetSignature

@@ -4,9 +4,9 @@ sup E[loss] = min over eta of eta + mean max(0, loss_i - eta) / share
 """
 
 from drodsl.ambiguity import reweighting
-from drodsl.ambiguity.kind import Dual, options_of, single_member
 from drodsl.base.arrays import Floats
 from drodsl.compile.context import Context
+from drodsl.compile.set_kind import Dual, options_of, single_member
 from drodsl.ir.expressions import Risk
 from drodsl.ir.sets import Option, OptionKind
 from drodsl.verify.case import Case, tail_mean

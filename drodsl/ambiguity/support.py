@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from drodsl.ambiguity.kind import Adversary, Dual, SetKind, options_of
-from drodsl.ambiguity.pairs import Form, Variant, mismatch
+from drodsl.ambiguity.pairs import mismatch
 from drodsl.base.arrays import Floats
 from drodsl.base.tolerances import ROUND_OFF
 from drodsl.compile.context import Context
 from drodsl.compile.pieces import Loss
 from drodsl.compile.scope import Scope
+from drodsl.compile.set_kind import Adversary, Dual, Form, SetKind, Variant, options_of
 from drodsl.compile.supports import ConicSupport
 from drodsl.data.distribution import Distribution
 from drodsl.ir.expressions import Measure, Risk

@@ -6,9 +6,9 @@ sup E[loss] = min over eta of radius max_i loss_i + (1 - radius) eta + mean max(
 import numpy as np
 
 from drodsl.ambiguity import reweighting
-from drodsl.ambiguity.kind import RADIUS, Dual, options_of, single_member
 from drodsl.base.arrays import Floats
 from drodsl.compile.context import Context
+from drodsl.compile.set_kind import RADIUS, Dual, options_of, single_member
 from drodsl.ir.expressions import Risk
 from drodsl.verify.case import Case, tail_mean
 

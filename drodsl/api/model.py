@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from drodsl.ambiguity import Signatures
 from drodsl.base import limits
 from drodsl.base.diagnostics import Diagnostic, DroError, Source, error, suggest
+from drodsl.compile.set_registry import Signatures
 from drodsl.language.check import check
 from drodsl.language.check.params import is_labelled
 from drodsl.language.syntax import parse

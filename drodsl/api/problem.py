@@ -11,12 +11,12 @@ from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from drodsl.ambiguity import Signatures
 from drodsl.api.result import Result
 from drodsl.base import clock
 from drodsl.base.diagnostics import error
 from drodsl.compile.assemble import Compiled
 from drodsl.compile.context import Gathered
+from drodsl.compile.set_registry import Signatures
 from drodsl.data.instance import Instance
 from drodsl.data.samples import Samples
 from drodsl.language.check import check

@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from drodsl.ambiguity import kind_of
-from drodsl.ambiguity.kind import Dual, sample_mean
 from drodsl.base.diagnostics import error
 from drodsl.compile.chances import chance_levels, holds_chance
 from drodsl.compile.context import Context, Gathered, Mode, Relaxations
 from drodsl.compile.scope import Scope
+from drodsl.compile.set_kind import Dual, sample_mean
+from drodsl.compile.set_registry import kind_of
 from drodsl.data.instance import Instance
 from drodsl.ir.expressions import Decision, Risk
 from drodsl.ir.model import Variable

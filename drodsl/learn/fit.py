@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from drodsl.ambiguity import Signatures
 from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import Diagnostic, DroError, error, suggest
+from drodsl.compile.set_registry import Signatures
 from drodsl.data.distribution import outcomes_of
 from drodsl.data.instance import Instance
 from drodsl.data.samples import Samples

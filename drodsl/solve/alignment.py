@@ -15,9 +15,9 @@ from typing import Any
 
 import numpy as np
 
-from drodsl.ambiguity import Signatures
 from drodsl.base.diagnostics import DroError, error
 from drodsl.base.phrases import first_few, shown
+from drodsl.compile.set_registry import Signatures
 from drodsl.data.samples import Samples
 from drodsl.ir import expressions as ex
 from drodsl.ir.axes import Axis, Pairings, axis_of, classes_of, outcome_of

@@ -7,12 +7,12 @@ from functools import partial
 
 import numpy as np
 
-from drodsl.ambiguity import kind_of
-from drodsl.ambiguity.kind import Dual
 from drodsl.api.result import Bounds, Certificate, Result, WorstCases
 from drodsl.base.arrays import Floats, Value
 from drodsl.base.diagnostics import DroError
 from drodsl.compile.assemble import Compiled
+from drodsl.compile.set_kind import Dual
+from drodsl.compile.set_registry import kind_of
 from drodsl.data.instance import Instance
 from drodsl.ir.expressions import Constant, Expr, Risk
 from drodsl.ir.model import Model

@@ -10,11 +10,11 @@ from itertools import islice
 
 import numpy as np
 
-from drodsl.ambiguity import kind_of
-from drodsl.ambiguity.kind import Adversary
 from drodsl.base.arrays import Floats
 from drodsl.base.tolerances import GAP, GAP_FLOOR, GAP_FLOOR_CAP, LEAST_CLEARANCE, ROUND_OFF, SOLVER_NOISE
 from drodsl.compile.assemble import Compiled
+from drodsl.compile.set_kind import Adversary
+from drodsl.compile.set_registry import kind_of
 from drodsl.ir.expressions import Risk
 from drodsl.program.products import Point
 from drodsl.program.program import Program, Role

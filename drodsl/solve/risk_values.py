@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from drodsl.ambiguity import kind_of
 from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import Diagnostic, DroError
 from drodsl.compile.assemble import assemble
 from drodsl.compile.context import Mode
+from drodsl.compile.set_registry import kind_of
 from drodsl.data.instance import Instance
 from drodsl.ir import expressions as ex
 from drodsl.ir.model import Objective

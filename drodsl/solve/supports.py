@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from drodsl.ambiguity import kind_of
 from drodsl.base.arrays import Floats, dense
 from drodsl.base.diagnostics import Diagnostic, DroError, error
 from drodsl.compile.context import Place
+from drodsl.compile.set_registry import kind_of
 from drodsl.data.instance import Instance
 from drodsl.data.samples import Samples
 from drodsl.ir.atoms import norm_epigraph

@@ -15,10 +15,10 @@ from typing import Protocol, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from drodsl.ambiguity import kind_of
 from drodsl.base.arrays import Bools, Floats, Ints
 from drodsl.base.tolerances import GAP, LEAST_CLEARANCE, SOLVER_NOISE, TIE
 from drodsl.compile.assemble import Compiled
+from drodsl.compile.set_registry import kind_of
 from drodsl.data.distribution import outcomes_of
 from drodsl.ir import expressions as ex
 from drodsl.ir.curvature import is_probability

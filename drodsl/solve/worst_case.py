@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from drodsl.ambiguity import kind_of
 from drodsl.base.arrays import Floats, dense
 from drodsl.base.diagnostics import error
 from drodsl.base.phrases import counted
 from drodsl.base.tolerances import GAP
+from drodsl.compile.set_registry import kind_of
 from drodsl.data.distribution import Distribution, require_room
 from drodsl.data.instance import Instance
 from drodsl.data.samples import Samples

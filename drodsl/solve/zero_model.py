@@ -10,7 +10,7 @@ from functools import cache
 
 import numpy as np
 
-from drodsl.ambiguity import kind_of
+from drodsl.compile.set_registry import kind_of
 from drodsl.data.distribution import Distribution
 from drodsl.data.instance import Instance
 from drodsl.data.samples import Samples

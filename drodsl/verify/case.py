@@ -16,6 +16,7 @@ from drodsl.data.samples import Samples
 from drodsl.ir import expressions as ex
 from drodsl.ir.evaluate import Evaluator, Outcomes
 from drodsl.ir.rewrite import indicator, integrand
+from drodsl.metrics.criterion import Scored
 
 _CELLS_AT_ONCE = 2**20
 
@@ -63,9 +64,9 @@ class Case:
     def value(self, distribution: Distribution | None = None) -> Floats:
         """The risk under one distribution, by default the samples', straight from its definition."""
         if distribution is not None and distribution.draws is not None:
-            from drodsl.verify.metric import best_against
-
-            return best_against(self.risk, distribution)
+            # A metric under a mixture of relabellings, for the predictor that answers the mixture best.
+            best = criterion_of(self.risk).best_against(*distribution.relabellings())
+            return np.array(self.risk.terms[0].weight * best)
         if distribution is None:
             weights, evaluate = self.samples.weights, self.at(outcomes_of(self.samples))
         else:
@@ -79,6 +80,12 @@ class Case:
             else:
                 total = total + term.weight * (values @ weights)
         return total
+
+
+def criterion_of(risk: ex.Risk) -> Scored:
+    (verdict,) = risk.args
+    assert isinstance(verdict, ex.Verdict) and isinstance(verdict.criterion, Scored)
+    return verdict.criterion
 
 
 def tail_mean(values: Floats, weights: Floats, share: float) -> float:

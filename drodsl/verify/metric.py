@@ -3,23 +3,10 @@
 import numpy as np
 
 from drodsl.base.arrays import Floats
-from drodsl.data.distribution import Distribution, outcomes_of
-from drodsl.ir import expressions as ex
-from drodsl.metrics.criterion import Scored
+from drodsl.data.distribution import outcomes_of
 from drodsl.metrics.game import play
-from drodsl.verify.case import Case
+from drodsl.verify.case import Case, criterion_of
 from drodsl.verify.conditional import dual_size, features
-
-
-def criterion_of(risk: ex.Risk) -> Scored:
-    (verdict,) = risk.args
-    assert isinstance(verdict, ex.Verdict) and isinstance(verdict.criterion, Scored)
-    return verdict.criterion
-
-
-def best_against(risk: ex.Risk, distribution: Distribution) -> Floats:
-    """The risk under a mixture of relabellings, for the predictor that answers it best."""
-    return np.array(risk.terms[0].weight * criterion_of(risk).best_against(*distribution.relabellings()))
 
 
 def highest(case: Case, coefficients: Floats) -> float:

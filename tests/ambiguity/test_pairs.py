@@ -8,8 +8,8 @@ import pytest
 
 import drodsl
 from drodsl.ambiguity import pairs
-from drodsl.ambiguity.pairs import Form
 from drodsl.base import limits
+from drodsl.compile.set_kind import Form
 
 DOCS = Path(__file__).parents[2] / "docs"
 FRAME = pd.DataFrame({"a": [0.1, 0.9, 0.4, 0.8], "b": [0.9, 0.8, 0.1, 0.5], "g": list("uuvv")})

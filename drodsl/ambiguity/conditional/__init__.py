@@ -18,14 +18,13 @@ import numpy as np
 
 from drodsl.ambiguity.conditional import game
 from drodsl.ambiguity.conditional.moments import Potentials, Relabelling, hides_features
-from drodsl.ambiguity.kind import RADIUS, Adversary, Dual, SetKind, options_of
-from drodsl.ambiguity.pairs import EVERYTHING, Form, Variant
 from drodsl.base import limits
 from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import error
 from drodsl.compile.context import Context
 from drodsl.compile.sample_groups import SampleGroup
 from drodsl.compile.scope import Scope
+from drodsl.compile.set_kind import EVERYTHING, RADIUS, Adversary, Dual, Form, SetKind, Variant, options_of
 from drodsl.data.distribution import Distribution
 from drodsl.data.samples import Samples
 from drodsl.ir import expressions as ex

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from drodsl.ambiguity.kind import Adversary, Dual, options_of
 from drodsl.base.arrays import Floats
 from drodsl.compile.context import Context
 from drodsl.compile.norms import length
 from drodsl.compile.sample_groups import SampleGroup
 from drodsl.compile.scope import Scope
+from drodsl.compile.set_kind import Adversary, Dual, options_of
 from drodsl.ir import expressions as ex
 from drodsl.ir.atoms import norm_epigraph
 from drodsl.ir.prediction import coefficients_shape, potentials_of

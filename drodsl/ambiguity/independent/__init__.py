@@ -13,11 +13,10 @@ import numpy as np
 from drodsl.ambiguity.independent.laws import MOST_PLACES
 from drodsl.ambiguity.independent.outcomes import Known, Outcomes
 from drodsl.ambiguity.independent.terms import Op, Term, Terms, below
-from drodsl.ambiguity.kind import Member, options_of, with_one_member
-from drodsl.ambiguity.pairs import EVERYTHING, Variant
 from drodsl.base import limits
 from drodsl.base.diagnostics import DroError, error
 from drodsl.base.phrases import figure
+from drodsl.compile.set_kind import EVERYTHING, Member, Variant, options_of, with_one_member
 from drodsl.data.components import marginals_of
 from drodsl.data.instance import Instance
 from drodsl.data.samples import Samples

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from drodsl.ambiguity.kind import Adversary, Dual, SetKind
 from drodsl.ambiguity.marginals import coupling
 from drodsl.ambiguity.marginals.bound import Bound
-from drodsl.ambiguity.pairs import Form, Variant
 from drodsl.base.arrays import Floats
 from drodsl.compile.context import Context
+from drodsl.compile.set_kind import Adversary, Dual, Form, SetKind, Variant
 from drodsl.ir.expressions import Risk
 from drodsl.ir.sets import SetSignature
 from drodsl.verify import marginals as verifier

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from drodsl.ambiguity.kind import Dual, SetKind
 from drodsl.ambiguity.moments import piecewise, squares
-from drodsl.ambiguity.pairs import Form, Variant
 from drodsl.base.diagnostics import error
 from drodsl.compile.context import Context
 from drodsl.compile.pieces import loss_at_origin
+from drodsl.compile.set_kind import Dual, Form, SetKind, Variant
 from drodsl.ir.expressions import Risk, Uses
 from drodsl.ir.rewrite import nodes
 from drodsl.ir.sets import ANY, Option, OptionKind, SetSignature

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from drodsl.ambiguity.kind import Adversary, Dual, fineness
 from drodsl.ambiguity.moments import majorant
 from drodsl.ambiguity.moments.forms import at_centre, each_times, gradients
 from drodsl.ambiguity.moments.lifting import lift, priced
@@ -20,6 +19,7 @@ from drodsl.base.arrays import Bools, Floats
 from drodsl.base.diagnostics import error
 from drodsl.compile.context import Context
 from drodsl.compile.pieces import Loss
+from drodsl.compile.set_kind import Adversary, Dual, fineness
 from drodsl.data.distribution import Distribution
 from drodsl.ir.expressions import Risk
 from drodsl.ir.sets import Region

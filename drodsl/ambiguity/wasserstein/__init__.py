@@ -5,8 +5,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from drodsl.ambiguity.kind import RADIUS, Dual, SetKind, options_of, single_member
-from drodsl.ambiguity.pairs import Form, Variant
 from drodsl.ambiguity.wasserstein import chance, curved, piecewise, probability
 from drodsl.ambiguity.wasserstein.ball import Ball
 from drodsl.ambiguity.wasserstein.event import Event
@@ -14,6 +12,7 @@ from drodsl.ambiguity.wasserstein.simplify import simpler
 from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import error
 from drodsl.compile.context import Context
+from drodsl.compile.set_kind import RADIUS, Dual, Form, SetKind, Variant, options_of, single_member
 from drodsl.ir.curvature import is_probability
 from drodsl.ir.expressions import Measure, Risk, Uses
 from drodsl.ir.sets import Norm, Option, OptionKind, SetSignature

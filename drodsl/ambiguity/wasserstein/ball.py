@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 
-from drodsl.ambiguity.kind import options_of
 from drodsl.base import limits
 from drodsl.base.arrays import Floats, column_ranges
 from drodsl.base.diagnostics import error
@@ -15,6 +14,7 @@ from drodsl.compile.norms import is_separable, unit_lengths
 from drodsl.compile.pieces import Loss
 from drodsl.compile.sample_groups import SampleGroup
 from drodsl.compile.scope import Scope
+from drodsl.compile.set_kind import options_of
 from drodsl.compile.supports import ConicSupport
 from drodsl.ir.expressions import Apply, Expr, Risk, Uses
 from drodsl.ir.rewrite import integrand

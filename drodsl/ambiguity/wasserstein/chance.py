@@ -17,7 +17,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from drodsl.ambiguity.kind import Dual, at_its_level
 from drodsl.ambiguity.wasserstein.event import Event, unfit
 from drodsl.base.arrays import Floats
 from drodsl.compile import events
@@ -26,6 +25,7 @@ from drodsl.compile.events import Margins, Shift
 from drodsl.compile.intervals import Limits
 from drodsl.compile.levels import SUM_ROUND_OFF, running_sums
 from drodsl.compile.norms import SlopeBound
+from drodsl.compile.set_kind import Dual, at_its_level
 from drodsl.ir.sizes import typical
 from drodsl.program.affine import Affine
 from drodsl.program.program import Role

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from drodsl.ambiguity.kind import Adversary, Dual
-from drodsl.ambiguity.pairs import Form, advice, mismatch
+from drodsl.ambiguity.pairs import advice, mismatch
 from drodsl.ambiguity.wasserstein import piecewise
 from drodsl.ambiguity.wasserstein.ball import Ball
 from drodsl.ambiguity.wasserstein.transport import Route, Transport
@@ -20,6 +19,7 @@ from drodsl.base.diagnostics import error
 from drodsl.compile.pieces import Loss
 from drodsl.compile.sample_groups import SampleGroup
 from drodsl.compile.scope import FIRST_KINK, Kink
+from drodsl.compile.set_kind import Adversary, Dual, Form
 from drodsl.ir.atoms import SQUARE, Trend
 from drodsl.ir.expressions import Apply
 from drodsl.program.affine import Affine

@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from drodsl.ambiguity import pairs
-from drodsl.ambiguity.kind import options_of
 from drodsl.ambiguity.wasserstein.ball import labelled_losses
 from drodsl.base.arrays import Floats, dense
 from drodsl.base.diagnostics import DroError, error
@@ -13,6 +12,7 @@ from drodsl.compile.context import Context
 from drodsl.compile.events import Margins
 from drodsl.compile.levels import FAINT
 from drodsl.compile.norms import length
+from drodsl.compile.set_kind import Form, options_of
 from drodsl.compile.supports import ConicSupport
 from drodsl.ir import expressions as ex
 from drodsl.ir.sets import Norm
@@ -22,7 +22,7 @@ from drodsl.program.affine import Affine
 def unfit(risk: ex.Risk, what: str, fix: str = "") -> DroError:
     fix = fix or "`CVaR[margin, 1 - alpha] <= 0` implies `Prob[margin > 0] <= alpha`, and is convex"
     message = f"`Prob` over a `wasserstein` set has no exact finite form {what}"
-    return error("pairing", message, risk.span, help=pairs.advice(risk, pairs.Form.EVENT, fix))
+    return error("pairing", message, risk.span, help=pairs.advice(risk, Form.EVENT, fix))
 
 
 def _audible_weights(context: Context, risk: ex.Risk) -> Floats:

@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from drodsl.ambiguity.kind import Adversary, Dual, fineness
 from drodsl.ambiguity.wasserstein.ball import Ball
 from drodsl.ambiguity.wasserstein.transport import Route, Transport
 from drodsl.ambiguity.wasserstein.worst_case import Flow, adversary
 from drodsl.base.arrays import Floats
 from drodsl.compile.pieces import Loss
 from drodsl.compile.sample_groups import SampleGroup
+from drodsl.compile.set_kind import Adversary, Dual, fineness
 from drodsl.program.affine import Affine
 
 if TYPE_CHECKING:

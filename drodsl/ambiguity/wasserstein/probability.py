@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from drodsl.ambiguity.kind import Adversary, Dual
 from drodsl.ambiguity.wasserstein.event import Event
 from drodsl.base.arrays import Floats, Ints, dense
 from drodsl.base.tolerances import TIE
+from drodsl.compile.set_kind import Adversary, Dual
 from drodsl.data.distribution import Distribution, outcomes_of
 from drodsl.data.samples import Samples
 from drodsl.program.affine import Affine

@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from drodsl.ambiguity.kind import Adversary, fineness
 from drodsl.ambiguity.wasserstein.ball import Ball
 from drodsl.ambiguity.wasserstein.placement import kept_inside, rooms
 from drodsl.ambiguity.wasserstein.transport import Mover, Route
 from drodsl.base.arrays import Floats, Ints
 from drodsl.compile.norms import length
 from drodsl.compile.sample_groups import SampleGroup
+from drodsl.compile.set_kind import Adversary, fineness
 from drodsl.data.distribution import Distribution, outcomes_of
 
 if TYPE_CHECKING:

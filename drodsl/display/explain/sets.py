@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from drodsl.ambiguity import kind_of
 from drodsl.base.arrays import Floats
+from drodsl.compile.set_registry import kind_of
 from drodsl.display.explain.primal import LAW, Primal, as_written, bare
 from drodsl.display.explain.tree import Kind, Node, Op, Sentence, Symbol, at, named, op, span, transposed
 from drodsl.ir import expressions as ex

@@ -11,10 +11,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from drodsl.ambiguity import kind_of
 from drodsl.base import limits
 from drodsl.base.arrays import Floats, dense
 from drodsl.base.diagnostics import DroError, error
+from drodsl.compile.set_registry import kind_of
 from drodsl.data.samples import Samples
 from drodsl.ir import expressions as ex
 from drodsl.ir.model import Model

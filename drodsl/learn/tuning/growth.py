@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import cast
 
-from drodsl.ambiguity import kind_of
 from drodsl.base.diagnostics import DroError
+from drodsl.compile.set_registry import kind_of
 from drodsl.ir.rewrite import optimised, worst_cases
 from drodsl.learn.tuning.grid import Checking, Entry, radii_around
 from drodsl.learn.tuning.ranking import Standing

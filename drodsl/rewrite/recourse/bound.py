@@ -11,12 +11,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from drodsl.ambiguity import kind_of
 from drodsl.base import limits
 from drodsl.base.arrays import Floats, dense
 from drodsl.base.tolerances import GAP
 from drodsl.compile.assemble import assemble
 from drodsl.compile.context import Mode
+from drodsl.compile.set_registry import kind_of
 from drodsl.data.instance import Instance
 from drodsl.ir import build
 from drodsl.ir import expressions as ex

@@ -11,10 +11,10 @@ from itertools import product
 
 import numpy as np
 
-from drodsl.ambiguity.kind import options_of
 from drodsl.base import limits
 from drodsl.base.arrays import Bools, Floats, dense
 from drodsl.compile.norms import unit_lengths
+from drodsl.compile.set_kind import options_of
 from drodsl.data.instance import Instance
 from drodsl.ir import build
 from drodsl.ir import expressions as ex

@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from drodsl.ambiguity import kind_of
-from drodsl.ambiguity.kind import Adversary, Dual, SetKind, options_of
 from drodsl.base.arrays import Floats, dense
 from drodsl.compile.context import Context
 from drodsl.compile.norms import length
 from drodsl.compile.sample_groups import SampleGroup
 from drodsl.compile.scope import Scope
+from drodsl.compile.set_kind import Adversary, Dual, SetKind, options_of
+from drodsl.compile.set_registry import kind_of
 from drodsl.data.distribution import Distribution
 from drodsl.data.samples import Samples
 from drodsl.ir import expressions as ex

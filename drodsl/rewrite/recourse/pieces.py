@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from drodsl.ambiguity import kind_of
 from drodsl.base import limits
 from drodsl.base.arrays import Floats, Ints
 from drodsl.compile.context import Context, Mode
 from drodsl.compile.norms import is_separable
 from drodsl.compile.pieces import Loss
 from drodsl.compile.scope import Scope
+from drodsl.compile.set_registry import kind_of
 from drodsl.compile.supports import ConicSupport
 from drodsl.data.instance import Instance
 from drodsl.ir import build

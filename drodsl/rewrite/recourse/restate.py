@@ -10,9 +10,9 @@ from functools import partial
 
 import numpy as np
 
-from drodsl.ambiguity import kind_of
 from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import DroError, error
+from drodsl.compile.set_registry import kind_of
 from drodsl.data.distribution import outcomes_of
 from drodsl.data.instance import Instance
 from drodsl.ir import build

@@ -23,8 +23,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import sparse
 
-from drodsl.ambiguity import kind_of
-from drodsl.ambiguity.kind import Dual, SetKind, options_of
 from drodsl.base.arrays import Floats, Ints, dense
 from drodsl.base.diagnostics import error
 from drodsl.compile.context import Context, Place
@@ -32,6 +30,8 @@ from drodsl.compile.norms import length, unit_lengths
 from drodsl.compile.pieces import Loss
 from drodsl.compile.sample_groups import SampleGroup
 from drodsl.compile.scope import FIRST_KINK, Scope
+from drodsl.compile.set_kind import Dual, SetKind, options_of
+from drodsl.compile.set_registry import kind_of
 from drodsl.compile.supports import ConicSupport
 from drodsl.ir import expressions as ex
 from drodsl.ir.rewrite import integrand

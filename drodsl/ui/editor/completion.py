@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from drodsl.ambiguity import Signatures
 from drodsl.base.diagnostics import DroError, Source, Span
+from drodsl.compile.set_registry import Signatures
 from drodsl.ir.sets import OptionKind, SetSignature
 from drodsl.language.check.named_losses import CALLED
 from drodsl.language.check.scope import KINDS, PREDEFINED

@@ -4,8 +4,8 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from drodsl.ambiguity import Signatures
 from drodsl.base.diagnostics import Diagnostic, DroError, Source, Span
+from drodsl.compile.set_registry import Signatures
 from drodsl.language.check import check
 from drodsl.language.check.scope import PREDEFINED
 from drodsl.language.syntax import roles

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from drodsl.ambiguity import Signatures
 from drodsl.base.diagnostics import Span
+from drodsl.compile.set_registry import Signatures
 from drodsl.ir import atoms
 from drodsl.ir import expressions as ex
 from drodsl.ir.curvature import Curvature, curvature, is_probability, slopes

@@ -4,9 +4,9 @@ sup E[loss] = (1 - share) mean loss_i + share max_i loss_i
 """
 
 from drodsl.ambiguity import reweighting
-from drodsl.ambiguity.kind import Dual, options_of
 from drodsl.base.arrays import Floats
 from drodsl.compile.context import Context
+from drodsl.compile.set_kind import Dual, options_of
 from drodsl.ir.expressions import Risk
 from drodsl.ir.sets import Option, OptionKind
 from drodsl.verify.case import Case

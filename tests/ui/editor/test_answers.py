@@ -6,8 +6,8 @@ import re
 import pandas as pd
 import pytest
 
-from drodsl.ambiguity import Signatures
 from drodsl.base.resources import bundled
+from drodsl.compile.set_registry import Signatures
 from drodsl.language.syntax.words import STATEMENTS
 from drodsl.ui.editor.completion import complete
 from drodsl.ui.editor.document import Document

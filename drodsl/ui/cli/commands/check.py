@@ -13,8 +13,8 @@ from drodsl.ui.cli.text import as_json, say
 @options.json_option
 def command(path: Path, params: dict[str, str], wants_json: bool) -> None:
     """Check a model without reading its data."""
-    from drodsl.ambiguity import Signatures
     from drodsl.api.model import load
+    from drodsl.compile.set_registry import Signatures
     from drodsl.language.check import check
 
     model = load(path)

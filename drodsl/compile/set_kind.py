@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from enum import Flag, auto
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from drodsl.ambiguity.pairs import Variant
 from drodsl.base.arrays import Floats, Ints
 from drodsl.compile import counting
 from drodsl.compile.context import Context
@@ -30,6 +30,33 @@ _SUPPORT_LEFT_OUT = (
     "is only bounded, from the safe side: a smooth loss or a probability has no finite dual with a support, "
     "so the support was left out, and it may bind"
 )
+
+
+class Form(Flag):
+    """How a loss depends on the random values. A score is one affine function of them."""
+
+    PIECEWISE = auto()
+    LIPSCHITZ = auto()
+    SQUARE = auto()
+    ONE_SCORE = auto()
+    CONVEX = auto()
+    EVENT = auto()
+
+
+NOTHING = Form(0)
+EVERYTHING = ~NOTHING
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A kind of set with those of its options that change what it takes. It refuses all other forms."""
+
+    name: str
+    exact: Form
+    bounded: Form = NOTHING  # from above, and exactly if the worst case turns out to fit
+
+    def fit(self, form: Form) -> str:
+        return "exact" if form in self.exact else "upper bound" if form in self.bounded else "refused"
 
 
 @dataclass(frozen=True)
