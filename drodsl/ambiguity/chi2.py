@@ -45,7 +45,7 @@ def _price_near_mean(radius: float, losses: Floats, weights: Floats) -> float:
     return float(np.sqrt(weights @ (losses - weights @ losses) ** 2) / (2 * np.sqrt(radius)))
 
 
-def highest(case: Case, losses: Floats, weights: Floats) -> float:
+def upper_bound(case: Case, losses: Floats, weights: Floats) -> float:
     """The best eta for each number of losses above it is the mean less a multiple of their deviation."""
     radius, top = case.options["radius"], float(losses.max())
     plain = float(weights @ losses)
@@ -71,7 +71,7 @@ KIND = reweighting.kind(
     "chi2",
     RADIUS,
     dualise,
-    highest,
+    upper_bound,
     overshoot,
     condition="the sum of (new - old) squared over old is at most {radius}",
 )

@@ -35,7 +35,7 @@ def _codes(case: Case) -> Ints:
     return case.samples.categories[case.options["by"]].codes[case.samples.weights > 0]
 
 
-def highest(case: Case, losses: Floats, weights: Floats) -> float:
+def upper_bound(case: Case, losses: Floats, weights: Floats) -> float:
     sizes, totals = np.bincount(_codes(case), weights), np.bincount(_codes(case), weights * losses)
     return float((totals[sizes > 0] / sizes[sizes > 0]).max())
 
@@ -51,7 +51,7 @@ KIND = reweighting.kind(
     "groups",
     _BY,
     dualise,
-    highest,
+    upper_bound,
     overshoot,
     treats_samples_alike=False,
     condition="within each group they keep their proportions",

@@ -50,7 +50,7 @@ def _price_near_mean(radius: float, losses: Floats, weights: Floats) -> float:
     return float(np.sqrt(variance / (2 * radius))) + third / (3 * variance) if variance else 0.0
 
 
-def highest(case: Case, losses: Floats, weights: Floats) -> float:
+def upper_bound(case: Case, losses: Floats, weights: Floats) -> float:
     """min over lambda of lambda radius + lambda log mean exp(loss / lambda)."""
     from scipy.optimize import minimize_scalar
 
@@ -76,7 +76,7 @@ KIND = reweighting.kind(
     "kl",
     RADIUS,
     dualise,
-    highest,
+    upper_bound,
     overshoot,
     condition="the sum of new times log(new / old) is at most {radius}",
 )

@@ -112,8 +112,8 @@ def _without_slivers(_: Case, distribution: Distribution) -> Iterator[Distributi
 KIND = SetKind(
     replace(conditional.KIND.signature, measures=frozenset({ex.Measure.MEAN})),
     dualise,
-    verify.highest,
-    moments.excess,
+    verify.upper_bound,
+    moments.violation,
     simpler=_without_slivers,
     conventions=conditional.KIND.conventions,
 )

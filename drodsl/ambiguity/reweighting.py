@@ -150,12 +150,12 @@ def kind(
     name: str,
     option: Option,
     dualise: Callable[[Context, Risk], Dual],
-    highest: Callable[[Case, Floats, Floats], float],
+    upper_bound: Callable[[Case, Floats, Floats], float],
     overshoot: Overshoot,
     treats_samples_alike: bool = True,
     condition: str = "",
 ) -> SetKind:
-    """`highest` takes the losses and the weights of the samples that have any.
+    """`upper_bound` takes the losses and the weights of the samples that have any.
 
     `condition` says in words what the new weights obey.
     """
@@ -165,15 +165,15 @@ def kind(
             return dualise(context, risk)
         case = Case(context.instance, risk, {})
         return _at_lower_level(
-            context, risk, lambda m: highest(case, np.array([1.0, 0]), np.array([m, 1 - m]))
+            context, risk, lambda m: upper_bound(case, np.array([1.0, 0]), np.array([m, 1 - m]))
         )
 
     def bound(case: Case, _: object) -> float:
         weights = case.samples.weights
         losses = case.losses()[weights > 0]
-        return highest(case, losses, weights[weights > 0]) if np.isfinite(losses).all() else np.inf
+        return upper_bound(case, losses, weights[weights > 0]) if np.isfinite(losses).all() else np.inf
 
-    def excess(case: Case, distribution: Distribution) -> float:
+    def violation(case: Case, distribution: Distribution) -> float:
         assert distribution.sources is not None and distribution.moves is None
         p, q = (
             case.samples.weights,
@@ -185,4 +185,4 @@ def kind(
     signature = SetSignature(name, (option,), moves_values=False, measures=measures)
     said = f"only the samples' weights change{', and ' * bool(condition)}{condition}."
     variants = (Variant(f"`{name}`", EVERYTHING),)
-    return SetKind(signature, dual, bound, excess, variants=variants, conventions=lambda *_: [said])
+    return SetKind(signature, dual, bound, violation, variants=variants, conventions=lambda *_: [said])

@@ -23,7 +23,7 @@ def dualise(context: Context, risk: Risk) -> Dual:
     return weighing.dual(level + weighing.mean_excess(level) * (1 / share), overshoot)
 
 
-def highest(case: Case, losses: Floats, weights: Floats) -> float:
+def upper_bound(case: Case, losses: Floats, weights: Floats) -> float:
     return tail_mean(losses, weights, case.options["share"])
 
 
@@ -47,7 +47,7 @@ KIND = reweighting.kind(
     "subpopulation",
     _SHARE,
     dualise,
-    highest,
+    upper_bound,
     overshoot,
     condition="no new weight exceeds the old one divided by {share}",
 )

@@ -123,7 +123,7 @@ KIND = SetKind(
         needs_samples=False,
     ),
     dualise,
-    robust.highest,
-    robust.excess,
+    robust.upper_bound,
+    robust.violation,
     variants=(Variant("a bare support", Form.PIECEWISE),),
 )

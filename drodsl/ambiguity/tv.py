@@ -27,7 +27,7 @@ def dualise(context: Context, risk: Risk) -> Dual:
     return weighing.dual(value, overshoot, top - level)
 
 
-def highest(case: Case, losses: Floats, weights: Floats) -> float:
+def upper_bound(case: Case, losses: Floats, weights: Floats) -> float:
     moved = min(case.options["radius"], 1.0)
     kept = (1 - moved) * tail_mean(losses, weights, 1 - moved) if moved < 1 else 0.0
     return float(moved * losses.max() + kept)
@@ -38,5 +38,10 @@ def overshoot(case: Case, q: Floats, p: Floats) -> float:
 
 
 KIND = reweighting.kind(
-    "tv", RADIUS, dualise, highest, overshoot, condition="the weight that moves in all is at most {radius}"
+    "tv",
+    RADIUS,
+    dualise,
+    upper_bound,
+    overshoot,
+    condition="the weight that moves in all is at most {radius}",
 )

@@ -94,7 +94,7 @@ def assemble(instance: Instance, mode: Mode, gathered: Gathered | None = None) -
     for k, constraint in sorted(enumerate(model.constraints), key=lambda item: holds_chance(item[1])):
         cone = Cone.ZERO if constraint.is_equality else Cone.NONNEGATIVE
         families[k] = context.builder.constrain(
-            constraint.name, -scope.lower(constraint.excess), cone, origin=k
+            constraint.name, -scope.lower(constraint.violation), cone, origin=k
         )
     program = context.builder.build(objective)
     _require_finite(program, instance)

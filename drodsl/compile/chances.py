@@ -18,7 +18,7 @@ _LINEAR = ex.Constant | ex.Add | ex.Multiply | ex.Take | ex.Stack
 
 
 def holds_chance(constraint: Constraint) -> bool:
-    return any(map(is_probability, nodes([constraint.excess])))
+    return any(map(is_probability, nodes([constraint.violation])))
 
 
 def chance_levels(constraints: Iterable[Constraint]) -> dict[ex.Risk, Level]:
@@ -26,11 +26,11 @@ def chance_levels(constraints: Iterable[Constraint]) -> dict[ex.Risk, Level]:
     levels: dict[ex.Risk, Level] = {}
     entangled: set[ex.Expr] = set()
     for constraint in constraints:
-        if not (risks := _probabilities(constraint.excess)):
-            entangled.update(filter(is_probability, nodes([constraint.excess])))
+        if not (risks := _probabilities(constraint.violation)):
+            entangled.update(filter(is_probability, nodes([constraint.violation])))
             continue
-        (at_zero, terms) = _excess(constraint, risks, None)
-        rates = np.array([_excess(constraint, risks, risk)[0] - at_zero for risk in risks])
+        (at_zero, terms) = _violation(constraint, risks, None)
+        rates = np.array([_violation(constraint, risks, risk)[0] - at_zero for risk in risks])
         for risk, rate in zip(risks, rates, strict=True):
             if (np.count_nonzero(rates, axis=0)[rate > 0] > 1).any():
                 entangled.add(risk)
@@ -50,11 +50,13 @@ def _probabilities(node: ex.Expr) -> list[ex.Risk] | None:
     return None if None in found else list(dict.fromkeys(risk for part in found for risk in part or ()))
 
 
-def _excess(constraint: Constraint, risks: list[ex.Risk], certain: ex.Risk | None) -> tuple[Floats, Floats]:
+def _violation(
+    constraint: Constraint, risks: list[ex.Risk], certain: ex.Risk | None
+) -> tuple[Floats, Floats]:
     """With the size of its terms."""
     known: dict[ex.Expr, Floats] = {risk: np.full(1, float(risk is certain)) for risk in risks}
     evaluate = Evaluator(known=known)
-    return evaluate(constraint.excess).ravel(), evaluate.terms(constraint.excess).ravel()
+    return evaluate(constraint.violation).ravel(), evaluate.terms(constraint.violation).ravel()
 
 
 def _require_probability(level: float, terms: float, constraint: Constraint) -> None:

@@ -74,7 +74,8 @@ class Dual:
     value: Affine  # shared; at least direction * risk, and equal to it where that pays
     # None where the risk does not bind, so that its multipliers say nothing.
     adversary: Callable[[Point, Sequence[Floats]], Adversary | None]
-    witness: Callable[[Point], Any] = lambda _: None  # hints for SetKind.highest, which trusts none of them
+    # Hints for SetKind.upper_bound, which trusts none of them.
+    witness: Callable[[Point], Any] = lambda _: None
     radius_price: Callable[[Point], float | None] = lambda _: None  # the value's derivative in the radius
     is_only_a_bound: bool = False  # from above, as when a support is left out, unless the adversary is whole
     can_omit_support: bool = False  # under Mode.without_supports
@@ -97,8 +98,8 @@ class SetKind:
     signature: SetSignature
     dualise: Callable[[Context, Risk], Dual]
     # The next two belong to the verifier, and share no code with `dualise`.
-    highest: Callable[[Case, Any], float]  # an upper bound on direction * risk, tight with a good witness
-    excess: Callable[[Case, Distribution], float]  # by what share a distribution lies outside the set
+    upper_bound: Callable[[Case, Any], float]  # an upper bound on direction * risk, tight with a good witness
+    violation: Callable[[Case, Distribution], float]  # by what share a distribution lies outside the set
     # If the set can give each sample either of two labels with equal chance: why, and what to change.
     erases_labels: Callable[[Mapping[str, Any]], str | None] = lambda _: None
     # Distributions that are easier to read than a solver's, and may be as bad. Each is checked before use.

@@ -94,7 +94,7 @@ class ConicSupport:
         """C' g."""
         return (g.take(self.rates.row) * -self.rates.value).scatter(self.rates.feature - 1, self.width)
 
-    def premium(self, g: Affine) -> Affine:
+    def weighted_slack(self, g: Affine) -> Affine:
         """g . (d - C x) at a sample, where an equation has no slack."""
         terms = self.slack.where(~np.isin(self.slack.row, self.rows_in(Region.ZERO)))
         return replace(terms, slot=g.slot[terms.row]).sum()

@@ -27,7 +27,9 @@ def decision_labels(instance: Instance) -> Labels:
     The instance is the model as written: once compiled, a mean such as E[r] is a constant that names nothing.
     """
     model, tokens = instance.model, _Tokens(instance)
-    later = [constraint.excess for constraint in model.second_stage.constraints] if model.second_stage else []
+    later = (
+        [constraint.violation for constraint in model.second_stage.constraints] if model.second_stage else []
+    )
     for expression in [*optimised(model), *later]:
         tokens.of(expression)
     axes = {**tokens.decisions, **{name: tokens.of(value) for name, value in model.reports.items()}}

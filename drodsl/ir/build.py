@@ -95,7 +95,7 @@ def replaced(model: Model, new: Mapping[ex.Expr, ex.Expr]) -> Model:
     return replace(
         model,
         objective=objective and replace(objective, expression=visit(objective.expression)),
-        constraints=tuple(replace(c, excess=visit(c.excess)) for c in model.constraints),
+        constraints=tuple(replace(c, violation=visit(c.violation)) for c in model.constraints),
     )
 
 

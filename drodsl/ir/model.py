@@ -29,14 +29,14 @@ class Variable:
 
 @dataclass(frozen=True, eq=False)
 class Constraint:
-    """`excess` <= 0, or == 0, entrywise: the left side less the right, or the reverse for `>=`.
+    """`violation` <= 0, or == 0, entrywise: the left side less the right, or the reverse for `>=`.
 
     A chain is several constraints of one name. An entry whose bound is infinite is left out.
     """
 
     name: str  # as written; for an unnamed one, `constraint_K` with K counting the items from 1
     is_named: bool
-    excess: Expr
+    violation: Expr
     is_equality: bool
     span: Span
 

@@ -28,7 +28,7 @@ def nodes(roots: Iterable[ex.Expr], within_measures: bool = True) -> Iterator[ex
 def optimised(model: Model) -> list[ex.Expr]:
     """The objective and the constraints."""
     objective = [model.objective.expression] if model.objective else []
-    return objective + [constraint.excess for constraint in model.constraints]
+    return objective + [constraint.violation for constraint in model.constraints]
 
 
 def worst_cases(roots: Iterable[ex.Expr]) -> list[ex.Risk]:

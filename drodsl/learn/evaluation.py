@@ -80,9 +80,9 @@ def evaluate(
 
     constraints: dict[str, Violation] = {}
     for constraint in model.constraints:
-        if ex.Uses.RISK in constraint.excess.uses:
-            excess, other = checker.excess(constraint), constraints.get(constraint.name)
-            found = Violation(float(excess.max()), is_met(excess, constraint.excess))
+        if ex.Uses.RISK in constraint.violation.uses:
+            excess, other = checker.violation(constraint), constraints.get(constraint.name)
+            found = Violation(float(excess.max()), is_met(excess, constraint.violation))
             constraints[constraint.name] = Violation(
                 max(found.excess, (other or found).excess), found.holds and (other or found).holds
             )

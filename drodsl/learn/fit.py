@@ -141,7 +141,7 @@ class Fit:
 
     def _later(self) -> list[ex.Expr]:
         stage = self.model.second_stage
-        return [constraint.excess for constraint in stage.constraints] if stage else []
+        return [constraint.violation for constraint in stage.constraints] if stage else []
 
     def evaluate(self, data: object) -> Evaluation:
         """The objective, constraints and scores on new rows, beside what the solve promised."""

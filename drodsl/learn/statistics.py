@@ -23,7 +23,9 @@ Statistics: TypeAlias = Mapping[str, Sequence[Floats]]
 
 
 def _fixed(model: Model) -> Iterator[ex.Risk]:
-    later = [constraint.excess for constraint in model.second_stage.constraints] if model.second_stage else []
+    later = (
+        [constraint.violation for constraint in model.second_stage.constraints] if model.second_stage else []
+    )
     if model.second_stage and model.second_stage.table == NO_TABLE:
         return
     pending = [(root, False) for root in optimised(model)] + [(root, True) for root in later]
@@ -66,7 +68,7 @@ def with_statistics(model: Model, statistics: Statistics) -> Model:
         known[risk] = value
 
     def settled(constraints: tuple[Constraint, ...]) -> tuple[Constraint, ...]:
-        return tuple(replace(each, excess=with_values(each.excess, known.get)) for each in constraints)
+        return tuple(replace(each, violation=with_values(each.violation, known.get)) for each in constraints)
 
     objective, later = model.objective, model.second_stage
     return replace(

@@ -26,7 +26,7 @@ from drodsl.solve.outcome import Outcome
 from drodsl.solve.request import Request
 from drodsl.solve.risk_values import RiskValues
 from drodsl.solve.worst_case import find_worst_case
-from drodsl.verify.metric import criterion_of
+from drodsl.verify.case import criterion_of
 
 _INTEGERS = (
     "the constraints and the objective's value were checked; that no other integers do better rests on the "
@@ -172,7 +172,7 @@ def _duals(outcome: Outcome) -> dict[str, Value]:
     ):
         if constraint.is_named:
             chains.setdefault(constraint.name, []).append(
-                candidate.multipliers[family].reshape(constraint.excess.dims)
+                candidate.multipliers[family].reshape(constraint.violation.dims)
             )
     joined = {}
     for name, links in chains.items():
@@ -236,7 +236,7 @@ def _intervals(
 
 def _places(model: Model) -> list[tuple[str, Expr]]:
     places = [("objective", model.objective.expression)] if model.objective else []
-    return places + [(c.name, c.excess) for c in model.constraints] + list(model.reports.items())
+    return places + [(c.name, c.violation) for c in model.constraints] + list(model.reports.items())
 
 
 def named_risks(model: Model) -> dict[str, Risk]:

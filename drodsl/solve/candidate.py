@@ -65,12 +65,12 @@ class Candidate:
 
     @cached_property
     def checker(self) -> Checker:
-        def highest(case: Case) -> float:
+        def upper_bound(case: Case) -> float:
             assert case.risk.ambiguity is not None
             witness = self.compiled.duals[case.risk].witness(self.point)
-            return kind_of(case.risk.ambiguity.kind).highest(case, witness)
+            return kind_of(case.risk.ambiguity.kind).upper_bound(case, witness)
 
-        return Checker(self.compiled.instance, self.decisions, highest)
+        return Checker(self.compiled.instance, self.decisions, upper_bound)
 
     @cached_property
     def fault(self) -> str | None:
@@ -96,7 +96,7 @@ class Candidate:
         for number, constraint in enumerate(self.compiled.instance.model.constraints):
             if number not in self.waived_constraints and not self.checker.holds(constraint, to_round_off):
                 place = f"`{constraint.name}` (line {constraint.span.line})"
-                return f"its answer breaks {place} by {self.checker.excess(constraint).max():.3g}"
+                return f"its answer breaks {place} by {self.checker.violation(constraint).max():.3g}"
         return None
 
     @cached_property
@@ -177,7 +177,7 @@ class Candidate:
                     return False
                 reached, bound = float(case.value(found.distribution)), float(self.checker.evaluate(risk)[0])
                 if (
-                    kind_of(risk.ambiguity.kind).excess(case, found.distribution) > GAP
+                    kind_of(risk.ambiguity.kind).violation(case, found.distribution) > GAP
                     or self.distance(bound, reached) > GAP
                 ):
                     return False

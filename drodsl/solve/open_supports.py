@@ -163,8 +163,12 @@ class _Space:
     def _constraints(self, is_equality: bool) -> Any:
         from scipy.sparse import csr_array
 
-        chosen = [each.excess for each in self._instance.model.constraints if each.is_equality == is_equality]
-        linear = [excess for excess in chosen if ex.Uses.RISK not in excess.uses and is_affine(excess)]
+        chosen = [
+            each.violation for each in self._instance.model.constraints if each.is_equality == is_equality
+        ]
+        linear = [
+            violation for violation in chosen if ex.Uses.RISK not in violation.uses and is_affine(violation)
+        ]
         terms = Affine.stack([Affine.constant(0), *map(Scope(self._context).lower, linear)]).merged()
         return csr_array((terms.value, (terms.row, terms.slot)), (terms.size, len(self._bounds)))
 

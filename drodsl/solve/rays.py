@@ -115,7 +115,7 @@ def _gains_from_any_softplus(compiled: Compiled) -> bool:
     def holds_softplus(roots: list[ex.Expr]) -> bool:
         return any(isinstance(node, ex.Apply) and node.atom is SOFTPLUS for node in nodes(roots))
 
-    if model.objective is None or holds_softplus([constraint.excess for constraint in model.constraints]):
+    if model.objective is None or holds_softplus([constraint.violation for constraint in model.constraints]):
         return False
     curved = [node for node in nodes([model.objective.expression]) if isinstance(node, ex.Extreme | ex.Apply)]
     return not any(holds_softplus(list(node.args)) for node in curved)

@@ -125,7 +125,7 @@ class RiskValues:
                 objective = replace(objective, expression=replace(root, args=args))
             else:
                 objective = replace(objective, expression=self.folded(root))
-        constraints = tuple(replace(c, excess=self.folded(c.excess)) for c in model.constraints)
+        constraints = tuple(replace(c, violation=self.folded(c.violation)) for c in model.constraints)
         model = replace(model, objective=objective, constraints=constraints)
         used = {*model.tables, *(node.table for node in nodes(optimised(model)) if isinstance(node, ex.Risk))}
         tables = {name: samples for name, samples in self.instance.tables.items() if name in used}

@@ -113,7 +113,7 @@ def _audited(candidate: Candidate, risk: Risk, must_reach: bool) -> WorstCase | 
     for distribution in chain(kind.simpler(case, found), [found]):
         value = float(case.value(distribution))
         is_worst = reaches(value, reached, GAP) and (not must_reach or reaches(value, bound, _SHORTFALL))
-        if is_worst and kind.excess(case, distribution) <= GAP:
+        if is_worst and kind.violation(case, distribution) <= GAP:
             return _described(case, distribution, price)
     return None
 

@@ -44,7 +44,7 @@ def zero_model(instance: Instance, request: Request) -> Outcome | None:
     rest = replace(
         model,
         variables=tuple(variable for variable in model.variables if variable.name not in names),
-        constraints=tuple(replace(c, excess=at_decisions(c.excess, zeros)) for c in model.constraints),
+        constraints=tuple(replace(c, violation=at_decisions(c.violation, zeros)) for c in model.constraints),
     )
     others = feasible_point(replace(instance, model=rest), request)
     if others.status is not Status.OPTIMAL or others.decisions is None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -16,7 +16,9 @@ from drodsl.data.samples import Samples
 from drodsl.ir import expressions as ex
 from drodsl.ir.evaluate import Evaluator, Outcomes
 from drodsl.ir.rewrite import indicator, integrand
-from drodsl.metrics.criterion import Scored
+
+if TYPE_CHECKING:
+    from drodsl.metrics.criterion import Scored
 
 _CELLS_AT_ONCE = 2**20
 
@@ -84,8 +86,8 @@ class Case:
 
 def criterion_of(risk: ex.Risk) -> Scored:
     (verdict,) = risk.args
-    assert isinstance(verdict, ex.Verdict) and isinstance(verdict.criterion, Scored)
-    return verdict.criterion
+    assert isinstance(verdict, ex.Verdict)
+    return cast("Scored", verdict.criterion)
 
 
 def tail_mean(values: Floats, weights: Floats, share: float) -> float:

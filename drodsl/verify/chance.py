@@ -21,7 +21,7 @@ from drodsl.verify.norms import dual_norm
 _FEASIBILITY = 1e-7  # of the radius: what a solver's answer may fall short of guarding against
 
 
-def highest_probability(case: Case) -> float:
+def probability_bound(case: Case) -> float:
     """Of direction * probability. The lowest probability is 1 less the highest of the opposite event."""
     (operand,), direction, rows = case.risk.args, case.risk.direction, np.flatnonzero(case.samples.weights)
     own, weights = outcomes_of(case.samples, rows), case.samples.weights[rows]

@@ -27,7 +27,7 @@ def dual_size(norm: Norm, coefficients: Floats) -> float:
     return float(dual_norm(norm, coefficients[:, :-1].reshape(-1, 1))[0])
 
 
-def highest(case: Case, coefficients: Floats) -> float:
+def upper_bound(case: Case, coefficients: Floats) -> float:
     """Any coefficients give a bound. A prediction's loss is that of the chances which the rule gives."""
     samples, verdict = case.samples, case.risk.args[0]
     own = outcomes_of(samples)
@@ -51,7 +51,7 @@ def masses(case: Case, distribution: Distribution) -> Floats:
     return found
 
 
-def excess(case: Case, distribution: Distribution) -> float:
+def violation(case: Case, distribution: Distribution) -> float:
     weights, radius, values = case.samples.weights, case.options["radius"], features(case)
     change = masses(case, distribution)
     change[np.arange(weights.size), outcomes_of(case.samples).labels] -= weights

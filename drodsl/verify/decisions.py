@@ -20,43 +20,43 @@ _PROBE_ROWS = 512
 
 
 class Checker:
-    """`highest` bounds direction * risk from above. Convexity makes each use of it err on the safe side."""
+    """`upper_bound` bounds direction * risk from above. Convexity makes each use err on the safe side."""
 
     def __init__(
-        self, instance: Instance, decisions: Mapping[str, Floats], highest: Callable[[Case], float]
+        self, instance: Instance, decisions: Mapping[str, Floats], upper_bound: Callable[[Case], float]
     ) -> None:
-        self.instance, self.decisions, self._highest = instance, decisions, highest
+        self.instance, self.decisions, self._upper_bound = instance, decisions, upper_bound
         self.evaluate = Evaluator(decisions, risk=self._risk)
 
     def _risk(self, risk: ex.Risk) -> Floats:
         case = Case(self.instance, risk, self.decisions)
-        return case.value() if risk.ambiguity is None else np.array(risk.direction * self._highest(case))
+        return case.value() if risk.ambiguity is None else np.array(risk.direction * self._upper_bound(case))
 
     def cost(self) -> float:
         """The objective, as something to minimise."""
         objective = self.instance.model.objective
         return 0.0 if objective is None else objective.sense * float(self.evaluate(objective.expression)[0])
 
-    def excess(self, constraint: Constraint) -> Floats:
+    def violation(self, constraint: Constraint) -> Floats:
         """By how much each entry is broken."""
-        excess = self.evaluate(constraint.excess).ravel()
-        return np.abs(excess) if constraint.is_equality else excess
+        violation = self.evaluate(constraint.violation).ravel()
+        return np.abs(violation) if constraint.is_equality else violation
 
     def holds(self, constraint: Constraint, to_round_off: bool = False) -> bool:
         """Within FEASIBILITY of the terms of each entry, where a solver's error can enter it."""
-        if ((excess := self.excess(constraint)) <= 0).all():
+        if ((violation := self.violation(constraint)) <= 0).all():
             return True
-        parts = nodes([constraint.excess])
+        parts = nodes([constraint.violation])
         names = {node.name for node in parts if isinstance(node, ex.Decision)}
         is_whole = names <= {variable.name for variable in self.instance.model.variables if variable.integer}
-        allowed = ROUND_OFF * self.terms(constraint.excess, within_data=True)
-        if _is_only_probabilities(constraint.excess):
-            return bool((excess <= allowed).all())
+        allowed = ROUND_OFF * self.terms(constraint.violation, within_data=True)
+        if _is_only_probabilities(constraint.violation):
+            return bool((violation <= allowed).all())
         if not to_round_off and any(_has_solver_error(node, is_whole) for node in parts):
-            allowed = allowed + np.minimum(FEASIBILITY * self.terms(constraint.excess), FEASIBILITY_CAP)
+            allowed = allowed + np.minimum(FEASIBILITY * self.terms(constraint.violation), FEASIBILITY_CAP)
         elif is_whole:  # sums of whole numbers have no round-off, however large
             allowed = np.minimum(allowed, 0.5)
-        return bool((excess <= allowed).all())
+        return bool((violation <= allowed).all())
 
     def terms(self, node: ex.Expr, within_data: bool = False) -> Floats:
         """How far each entry could move for each unit of relative error in the numbers that it is made of.

@@ -60,7 +60,7 @@ def best_price(finite: FiniteSupport, values: Floats, weights: Floats) -> float:
     return high
 
 
-def highest(case: Case, _: object) -> float:
+def upper_bound(case: Case, _: object) -> float:
     finite: FiniteSupport = case.options["menu"]
     values, weights = losses(case, finite), case.samples.weights if finite.has_samples else np.ones(1)
     if not np.isfinite(values).all():

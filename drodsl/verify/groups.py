@@ -89,9 +89,11 @@ class Group:
         near = 2 * min(distances, default=0) + 1e-12 * np.abs(slope).max(initial=0)
         for hint, distance in zip(self.hints, distances, strict=True):
             if distance <= near:
-                rest, premium = (slope, 0) if hint.support is None else self.shadow(slope, hint.support.T)
+                rest, weighted_slack = (
+                    (slope, 0) if hint.support is None else self.shadow(slope, hint.support.T)
+                )
                 split = None if hint.split is None else hint.split.T * _ratio(slope, hint.slope.T)
-                found.append(Bound(value + premium, dual_norm(norm, rest, split)))
+                found.append(Bound(value + weighted_slack, dual_norm(norm, rest, split)))
         return found
 
 

@@ -34,7 +34,7 @@ class _Maximum:
     components: Ints
 
 
-def highest(case: Case, charges: Floats) -> float:
+def upper_bound(case: Case, charges: Floats) -> float:
     marginals = marginals_of(case.instance, case.risk.table)
     loss = _Loss(case, marginals, charges)
     root = loss.rows(case.loss).toarray()[0]
@@ -175,7 +175,7 @@ class _Loss:
         return float(self.tops(sparse.csr_array(rest + weights[last] * maximum.rows)).max())
 
 
-def excess(case: Case, distribution: Distribution) -> float:
+def violation(case: Case, distribution: Distribution) -> float:
     """The most probability that any component has in the wrong place."""
     marginals, weights = marginals_of(case.instance, case.risk.table), distribution.weights
     faults = [abs(weights.sum() - 1), -weights.min()]

@@ -9,7 +9,7 @@ from drodsl.verify.case import Case, criterion_of
 from drodsl.verify.conditional import dual_size, features
 
 
-def highest(case: Case, coefficients: Floats) -> float:
+def upper_bound(case: Case, coefficients: Floats) -> float:
     """Any coefficients give a bound. They come multiplied by the risk's weight."""
     scored, rows = criterion_of(case.risk), case.samples.count
     factor = abs(case.risk.terms[0].weight)

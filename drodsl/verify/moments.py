@@ -18,7 +18,7 @@ from drodsl.verify.moments_primal import conditions, located, supremum
 from drodsl.verify.supports import Face
 
 _FLAT = 1e-8  # of the loss's size: a smaller slope towards an open side is a solver's round-off
-_SHARE = 1e-6  # an excess that counts as none
+_SHARE = 1e-6  # a violation that counts as none
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,7 @@ class _MeanFace(Face):
         return (super().slack(points) @ self.weights)[:, None]
 
 
-def highest(case: Case, witness: Moments | None) -> float:
+def upper_bound(case: Case, witness: Moments | None) -> float:
     moments = witness or moments_of(case.instance, case.risk)
     loss = Differentiator(case.at(Outcomes(moments.centre[None])))(case.loss)
     if loss.curves:
@@ -116,7 +116,7 @@ def broken_at_mean(moments: Moments) -> Membership | None:
     return None
 
 
-def excess(case: Case, distribution: Distribution) -> float:
+def violation(case: Case, distribution: Distribution) -> float:
     moments, weights = moments_of(case.instance, case.risk), distribution.weights
     moments = moments if moments.has_mean else located(moments) or moments
     points = dense(distribution.outcomes(case.samples).random)

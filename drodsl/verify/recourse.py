@@ -77,7 +77,7 @@ def cost_in(loss: ex.Expr) -> ex.Expr:
     return next(filter(is_cost, nodes([loss])))
 
 
-def highest(case: Case, witness: Witness | None) -> float:
+def upper_bound(case: Case, witness: Witness | None) -> float:
     if witness is None:
         return math.inf
     audits = [_Audit(case, rule) for rule in witness.rules]
@@ -180,8 +180,8 @@ class _Audit:
             shadow = Shadow(
                 faces_of(self.case.instance, options["support"]), self.points.repeat(hints.size, 0)
             )
-            slopes, premium = shadow(slopes, by_column(self.rule.multipliers[..., hints]))
-            level = level + premium.reshape(level.shape)
+            slopes, weighted_slack = shadow(slopes, by_column(self.rule.multipliers[..., hints]))
+            level = level + weighted_slack.reshape(level.shape)
         split = None if self.rule.splits is None else by_column(self.rule.splits[..., hints])
         return (
             level,

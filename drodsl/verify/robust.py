@@ -87,7 +87,7 @@ def _inequalities(face: Face) -> Floats:
     return np.asarray({Region.ZERO: np.r_[rows, -rows], Region.EXPONENTIAL: rows[1:]}.get(region, rows))
 
 
-def highest(case: Case, witness: Sequence[PieceWitness] | None) -> float:
+def upper_bound(case: Case, witness: Sequence[PieceWitness] | None) -> float:
     geometry = _geometry(case)
     loss = _branches(case, geometry.start)
     if geometry.box is None:
@@ -108,14 +108,14 @@ def highest(case: Case, witness: Sequence[PieceWitness] | None) -> float:
 
 def _rise(case: Case, geometry: _Geometry, slope: Floats, multipliers: Floats) -> float:
     """At least sup slope . (x - start)."""
-    rests, premium = geometry.shadow(slope, multipliers[:, None])
+    rests, weighted_slack = geometry.shadow(slope, multipliers[:, None])
     (lower, upper), rest = geometry.hull, rests[:, 0]
     steps = np.where(rest > 0, upper, np.where(rest < 0, lower, 0)) - geometry.start[0]
     if (is_open := np.isinf(steps)).any():
-        excess = (np.abs(rest) - ROUND_OFF * np.abs(multipliers) @ geometry.rates)[is_open]
-        if (excess > 0).any() and (excess > ROUND_OFF * _slope_terms(case, geometry)[is_open]).any():
+        violation = (np.abs(rest) - ROUND_OFF * np.abs(multipliers) @ geometry.rates)[is_open]
+        if (violation > 0).any() and (violation > ROUND_OFF * _slope_terms(case, geometry)[is_open]).any():
             return np.inf
-    return float(premium[0] + rest[~is_open] @ steps[~is_open])
+    return float(weighted_slack[0] + rest[~is_open] @ steps[~is_open])
 
 
 def _branches(case: Case, start: Floats) -> Branching:
@@ -132,7 +132,7 @@ def _slope_terms(case: Case, geometry: _Geometry) -> Floats:
     return np.asarray(np.abs(ranges).max(axis=(0, 1, 3)))
 
 
-def excess(case: Case, distribution: Distribution) -> float:
+def violation(case: Case, distribution: Distribution) -> float:
     """For points that come from no sample: the miss, as a share of the terms of its condition."""
     points, faults = distribution.outcomes(case.samples).random, [abs(distribution.weights.sum() - 1)]
     assert isinstance(points, np.ndarray)

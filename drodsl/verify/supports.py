@@ -119,12 +119,12 @@ class Shadow:
 
     def __call__(self, slope: Floats, multipliers: Floats) -> tuple[Floats, Floats]:
         """(a - C'g, g . (d - C x_i)), with one column of `multipliers` for all the points or for each."""
-        premium, start = np.zeros(1), 0
+        weighted_slack, start = np.zeros(1), 0
         for face, slack in zip(self.faces, self.slacks, strict=True):
             g = face.admissible(multipliers[start : start + len(slack)])
-            slope, premium = slope + face.rates.T @ g, premium + (g * slack).sum(axis=0)
+            slope, weighted_slack = slope + face.rates.T @ g, weighted_slack + (g * slack).sum(axis=0)
             start += len(slack)
-        return slope, premium
+        return slope, weighted_slack
 
 
 def outside(faces: list[Face], points: Matrix, samples: Matrix) -> float:

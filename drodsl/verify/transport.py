@@ -18,7 +18,7 @@ def lengths(case: Case, distribution: Distribution) -> Floats:
     return norm_of(case.options["norm"], distribution.moves.T)
 
 
-def excess(case: Case, distribution: Distribution) -> float:
+def violation(case: Case, distribution: Distribution) -> float:
     options, samples, weights = case.options, case.samples, distribution.weights
     assert distribution.sources is not None
     arrived = np.bincount(distribution.sources, weights, samples.count)

@@ -20,7 +20,7 @@ from drodsl.verify.separable import BoxBound
 from drodsl.verify.supports import box_of, faces_of
 
 
-def highest(case: Case, witness: Witness | None) -> float:
+def upper_bound(case: Case, witness: Witness | None) -> float:
     witness, options, samples = witness or Witness(), case.options, case.samples
     if options["radius"] == 0:
         return float(samples.weights @ case.losses())

@@ -237,7 +237,7 @@ def check_model(explanation, model, rng):
     for root in roots(model):
         assert close(meaning(primal.formula(root)), evaluator(root)[..., 0])
     for each in model.constraints:
-        room, excess = meaning(primal.constraint(each)), evaluator(each.excess)[..., 0]
+        room, excess = meaning(primal.constraint(each)), evaluator(each.violation)[..., 0]
         assert close(room, -excess) or (each.is_equality and close(room, excess))
 
 

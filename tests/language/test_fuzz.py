@@ -49,7 +49,7 @@ def probe(text):
     if model is None:
         return False
     assert without_data is not None, text
-    roots = [each.excess for each in model.constraints] + list(model.reports.values())
+    roots = [each.violation for each in model.constraints] + list(model.reports.values())
     roots += [member.slack for support in model.supports for member in support.members]
     for root in roots + ([model.objective.expression] if model.objective else []):
         assert_complete(root)

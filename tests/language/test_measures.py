@@ -87,7 +87,7 @@ def test_values_on_the_samples(text, expected):
 def test_worst_takes_the_side_that_hurts(text, directions):
     result = model("let r = worst(P) E[w @ x]\n" + text)
     roots = (
-        [result.objective.expression] if result.objective else [each.excess for each in result.constraints]
+        [result.objective.expression] if result.objective else [each.violation for each in result.constraints]
     )
     found = [risk for root in roots + list(result.reports.values()) for risk in risks(root)]
     assert [risk.direction for risk in found] == directions
@@ -97,15 +97,15 @@ def test_worst_takes_the_side_that_hurts(text, directions):
 @pytest.mark.parametrize(("event", "holds"), [("x[0] <= b", X[:, 0] <= 1), ("x < w", (X < W).all(axis=1))])
 def test_a_chance_constraint_bounds_the_failure_from_above(event, holds):
     (constraint,) = model(f"subject to {{ worst(P) Prob[{event}] >= 0.9 }}").constraints
-    (risk,) = risks(constraint.excess)
+    (risk,) = risks(constraint.violation)
     assert (risk.direction, risk.terms[0].weight) == (1, 1)
     assert on_samples(risk) == pytest.approx(1 - holds.mean())
-    assert on_samples(constraint.excess) == pytest.approx(0.9 - holds.mean())
+    assert on_samples(constraint.violation) == pytest.approx(0.9 - holds.mean())
 
 
 def test_each_entry_of_a_cvar_has_its_own_threshold():
     (constraint,) = model("subject to { worst(P) CVaR[w * x, 0.5] <= 1 }").constraints
-    assert len({risk.terms[0].threshold.name for risk in risks(constraint.excess)}) == 3
+    assert len({risk.terms[0].threshold.name for risk in risks(constraint.violation)}) == 3
 
 
 def test_a_bare_support():
@@ -127,7 +127,7 @@ def test_constraints_keep_their_names_and_drop_infinite_bounds():
         ("box", True, False),
         ("constraint_4", False, False),
     ]
-    assert [on_samples(each.excess).tolist() for each in found] == [-2, [-3, -6], 0.5]
+    assert [on_samples(each.violation).tolist() for each in found] == [-2, [-3, -6], 0.5]
 
 
 def test_bounds_of_decisions():

@@ -129,8 +129,8 @@ KIND = SetKind(
         moves_values=False,
     ),
     dualise,
-    verify.highest,
-    verify.excess,
+    verify.upper_bound,
+    verify.violation,
     simpler=_without_slivers,
     variants=(Variant("`conditional`", EVERYTHING & ~Form.EVENT),),
     conventions=lambda *_: [

@@ -46,8 +46,8 @@ def dualise(context: Context, risk: Risk) -> Dual:
 KIND = SetKind(
     SetSignature("marginals", (), moves_values=True, needs_samples=False, needs_marginals=True),
     dualise,
-    verifier.highest,
-    verifier.excess,
+    verifier.upper_bound,
+    verifier.violation,
     variants=(Variant("`marginals`", Form.PIECEWISE),),
     conventions=lambda *_: [
         "each random value has its declared distribution, and they may depend in any way."

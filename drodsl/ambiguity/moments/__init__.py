@@ -84,8 +84,8 @@ KIND = SetKind(
         needs_samples=False,
     ),
     dualise,
-    verify.highest,
-    verify.excess,
+    verify.upper_bound,
+    verify.violation,
     variants=(
         Variant("`moments`", Form.PIECEWISE | Form.SQUARE),
         Variant("`moments` with a support, `bounds` or `any`", Form.PIECEWISE),

@@ -17,9 +17,9 @@ from drodsl.ir.curvature import is_probability
 from drodsl.ir.expressions import Measure, Risk, Uses
 from drodsl.ir.sets import Norm, Option, OptionKind, SetSignature
 from drodsl.verify.case import Case
-from drodsl.verify.chance import highest_probability
-from drodsl.verify.transport import excess
-from drodsl.verify.wasserstein import highest
+from drodsl.verify.chance import probability_bound
+from drodsl.verify.transport import violation
+from drodsl.verify.wasserstein import upper_bound
 
 _PIECES_WORTH_LISTING = 16  # beyond this, the Lipschitz form is much the smaller
 
@@ -67,10 +67,10 @@ def _with_wider_tail(risk: Risk, weights: Floats) -> Risk:
     return replace(risk, terms=(replace(term, level=min(term.level, 1 - weights[weights > 0].min() / 2)),))
 
 
-def _highest(case: Case, witness: Any) -> float:
+def _upper_bound(case: Case, witness: Any) -> float:
     if not is_probability(case.risk):
-        return highest(replace(case, risk=_with_wider_tail(case.risk, case.samples.weights)), witness)
-    return float(case.samples.weights @ case.losses()) if _is_idle(case.risk) else highest_probability(case)
+        return upper_bound(replace(case, risk=_with_wider_tail(case.risk, case.samples.weights)), witness)
+    return float(case.samples.weights @ case.losses()) if _is_idle(case.risk) else probability_bound(case)
 
 
 def _erases_labels(options: Mapping[str, Any]) -> str | None:
@@ -142,8 +142,8 @@ KIND = SetKind(
         measures=frozenset({Measure.MEAN, Measure.CVAR, Measure.PROBABILITY}),
     ),
     dualise,
-    _highest,
-    excess,
+    _upper_bound,
+    violation,
     _erases_labels,
     simpler=simpler,
     variants=_VARIANTS,

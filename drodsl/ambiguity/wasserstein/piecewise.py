@@ -1,6 +1,6 @@
 """The dual for a loss that is the largest of its affine pieces.
 
-    minimise budget + mean s_i, with piece(x_i) + premium <= s_i for each sample, piece and label
+    minimise budget + mean s_i, with piece(x_i) + surcharge <= s_i for each sample, piece and label
 
 Where the adversary's problem splits by coordinate, addends over separate random values each get
 their own s_ik, and their pieces are never multiplied out.
@@ -113,7 +113,7 @@ def bound_pieces(
         transport_cost = transport.price * (ball.label_cost if members[0][1].flips else 0)
         rows += _emit(
             ball, addends - transport_cost, members
-        )  # each premium holds the toll, which is due only once
+        )  # each surcharge holds the label cost, which is due only once
         if ball.flips:
             place.constrain(worst[group] - addends.sum() + transport_cost)
         else:
@@ -139,7 +139,9 @@ def _pieces(ball: Ball, losses: Sequence[Loss]) -> list[Piece]:
 
 def _emit(ball: Ball, above: Affine, members: Sequence[tuple[Piece, Route]]) -> list[PieceRow]:
     block = members[0][1].group.block
-    slack = above.take([p.part for p, _ in members]) - Affine.stack([p.terms + r.premium for p, r in members])
+    slack = above.take([p.part for p, _ in members]) - Affine.stack(
+        [p.terms + r.surcharge for p, r in members]
+    )
     is_bound = np.bincount(slack.row[(slack.slot > 0) | (slack.feature > 0)], minlength=slack.size) == 1
     is_bound &= not ball.context.mode.generic
     rows = []

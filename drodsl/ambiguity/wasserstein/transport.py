@@ -51,7 +51,7 @@ class Route:
     slope: Affine
     mover: Mover | None
     factor: float  # slope / the mover's slope
-    premium: Affine
+    surcharge: Affine
 
     @property
     def flips(self) -> bool:
@@ -132,7 +132,7 @@ class Transport:
         gain, multipliers = Affine.constant(0), None
         if support is not None and support.slack.size:
             multipliers = support.multipliers(place)
-            slope, gain = slope - support.pull(multipliers), support.premium(multipliers)
+            slope, gain = slope - support.pull(multipliers), support.weighted_slack(multipliers)
         limit = self.price if ball.order == 1 else place.variables("slope_norm", 1)
         bound = SlopeBound(place, slope).impose(ball.norm, limit, coordinates)
         if ball.order == 2 and not self.slopes_only:

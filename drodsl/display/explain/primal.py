@@ -41,7 +41,7 @@ LAW = Symbol(Kind.NAME, "Q R")
 
 
 def roots(model: Model) -> list[ex.Expr]:
-    later = [each.excess for each in model.second_stage.constraints] if model.second_stage else []
+    later = [each.violation for each in model.second_stage.constraints] if model.second_stage else []
     return [*optimised(model), *later, *model.reports.values()]
 
 
@@ -68,7 +68,7 @@ class Primal:
         return total(self._addends(node))
 
     def constraint(self, constraint: Constraint) -> Op:
-        return self.compared("=" if constraint.is_equality else "<=", constraint.excess)
+        return self.compared("=" if constraint.is_equality else "<=", constraint.violation)
 
     def domain(self, variable: Variable) -> list[Op]:
         later = self._nudged.second_stage.variables if self._nudged.second_stage else ()
@@ -89,8 +89,8 @@ class Primal:
         twin = twin if np.shape(twin) == np.shape(value) else value
         return self._constants.term(Table.whole(paired(value, twin)))
 
-    def compared(self, sign: str, excess: ex.Expr) -> Op:
-        terms = [term for term in self._addends(excess) if term.factors != (0.0,)]
+    def compared(self, sign: str, violation: ex.Expr) -> Op:
+        terms = [term for term in self._addends(violation) if term.factors != (0.0,)]
         left = [term for term in terms if term.sign > 0]
         if len(left) == len(terms):  # r >= -1 is not written r + 1 >= 0
             left = [term for term in left if not _is_constant(term.unsigned)]

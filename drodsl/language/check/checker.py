@@ -260,19 +260,19 @@ class _Checker:
         self._taken.add(word.text)
         n, body = self.typer.at(item.body.span), tree.ungrouped(item.body)
 
-        def settle(excess: Expr, sign: str) -> None:
+        def settle(violation: Expr, sign: str) -> None:
             demand = convexity.EQUATION if sign == "==" else convexity.INEQUALITY
-            is_later = self._waiting and recourse.is_for_each_outcome(excess)
+            is_later = self._waiting and recourse.is_for_each_outcome(violation)
             place = Place.EACH_OUTCOME if is_later else Place.CONSTRAINT
-            excess = self._orientation.settle(excess, n.span, place, demand)
+            violation = self._orientation.settle(violation, n.span, place, demand)
             self.constraints.append(
-                Constraint(word.text, item.name is not None, excess, sign == "==", item.span)
+                Constraint(word.text, item.name is not None, violation, sign == "==", item.span)
             )
 
         def add(relation: Relation) -> None:
-            excess = difference(n, relation.small, relation.large, 0 if relation.sign == "==" else -1)
-            if excess is not None:
-                self._pending.append(partial(settle, excess, relation.sign))
+            violation = difference(n, relation.small, relation.large, 0 if relation.sign == "==" else -1)
+            if violation is not None:
+                self._pending.append(partial(settle, violation, relation.sign))
 
         def add_all() -> None:
             if not isinstance(body, tree.Comparison):

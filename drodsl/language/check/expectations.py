@@ -97,14 +97,14 @@ def _means(n: Nodes, sides: list[Expr]) -> list[Risk]:
 
 
 def _related(n: Nodes, small: Expr, large: Expr, sign: str) -> Iterator[Membership]:
-    excess = difference(n, small, large, 0 if sign == "==" else -1)
-    if excess is None or Uses.RISK not in excess.uses:
+    violation = difference(n, small, large, 0 if sign == "==" else -1)
+    if violation is None or Uses.RISK not in violation.uses:
         return
-    if (inside := inside_mean(n, excess)) is not None:
+    if (inside := inside_mean(n, violation)) is not None:
         convexity.require(inside, _AFFINE if sign == "==" else _CONVEX)
         region = Region.ZERO if sign == "==" else Region.NONNEGATIVE
         yield Membership(n.flatten(n.scale(-1, inside)), region, n.span)
-    elif sign != "==" and all(is_affine(mean.args[0]) for mean in _outermost([excess])):
+    elif sign != "==" and all(is_affine(mean.args[0]) for mean in _outermost([violation])):
         # The mean lies in a convex set, which is written as a support is.
         done: dict[Expr, Expr] = {}
         yield from at_most(n, _at_the_mean(n, small, done), _at_the_mean(n, large, done))

@@ -62,30 +62,30 @@ def declare(typer: Typer, statement: tree.Polytope) -> DeclaredPolytope:
         if not all(map(is_affine, sides)) or not all(_holds(leaf, point) for leaf in leaves):
             help = f"use only constants and `{name}`, as in `A @ {name} <= b`"
             raise n.error("polytope", f"an item of a polytope must be linear in `{name}`", help)
-        excesses = [
+        violations = [
             (difference(n, a, b, -(sign != "==")), sign == "==") for a, b, sign in relations(body, sides)
         ]
-        return [(excess, is_equation) for excess, is_equation in excesses if excess is not None]
+        return [(violation, is_equation) for violation, is_equation in violations if violation is not None]
 
     found = [row for listed in each(rows, statement.items) for row in listed]
-    if any(map(awaits_data, nodes([point, *(excess for excess, _ in found)]))):
+    if any(map(awaits_data, nodes([point, *(violation for violation, _ in found)]))):
         return DeclaredPolytope(length, None)
     return DeclaredPolytope(length, _numbers(typer.at(statement.name.span), name, point, found))
 
 
 def _numbers(n: Nodes, name: str, point: ex.Decision, found: list[tuple[ex.Expr, bool]]) -> Polytope:
-    length, sizes = point.dims[0], [int(np.prod(excess.dims)) for excess, _ in found]
+    length, sizes = point.dims[0], [int(np.prod(violation.dims)) for violation, _ in found]
 
-    def excesses(points: np.ndarray) -> np.ndarray:
+    def violations(points: np.ndarray) -> np.ndarray:
         evaluate, count = Evaluator({point.name: points}), points.shape[1]
         parts = [np.broadcast_to(evaluate(e), (*e.dims, count)).reshape(-1, count) for e, _ in found]
         if not all(np.isfinite(part).all() for part in parts):
             raise n.error("value", "the numbers of this polytope overflow", "use smaller coefficients")
         return np.concatenate([np.zeros((0, count)), *parts])
 
-    offsets, width = excesses(np.zeros((length, 1))), _COLUMNS_AT_ONCE
+    offsets, width = violations(np.zeros((length, 1))), _COLUMNS_AT_ONCE
     units = (np.eye(length, min(width, length - at), -at) for at in range(0, length, width))
-    matrix = sparse.csr_array(sparse.hstack([sparse.csr_array(excesses(unit) - offsets) for unit in units]))
+    matrix = sparse.csr_array(sparse.hstack([sparse.csr_array(violations(unit) - offsets) for unit in units]))
     scales = abs(matrix).max(axis=1).toarray().ravel()
     scales[scales == 0] = 1
     matrix.data /= np.repeat(scales, np.diff(matrix.indptr))

@@ -59,7 +59,7 @@ def with_potentials(
         model,
         variables=(*variables, *model.variables),
         objective=objective and replace(objective, expression=bound(objective.expression)),
-        constraints=tuple(replace(c, excess=bound(c.excess)) for c in model.constraints),
+        constraints=tuple(replace(c, violation=bound(c.violation)) for c in model.constraints),
         reports={name: bound(value) for name, value in model.reports.items()},
     )
 

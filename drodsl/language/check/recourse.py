@@ -52,9 +52,9 @@ def require_one_side(decision: ex.Recourse, declarations: Iterable[tree.Declarat
         )
 
 
-def is_for_each_outcome(excess: ex.Expr) -> bool:
+def is_for_each_outcome(violation: ex.Expr) -> bool:
     """Whether a recourse decision stands in it outside any measure."""
-    return ex.Uses.RANDOM in excess.uses and excess in holders([excess], within_measures=False)
+    return ex.Uses.RANDOM in violation.uses and violation in holders([violation], within_measures=False)
 
 
 def with_second_stage(
@@ -62,7 +62,7 @@ def with_second_stage(
 ) -> Model:
     """Sets apart the decisions `waiting`, each given with its table, and the constraints that hold them."""
     later = tuple(variable for variable in model.variables if variable.name in waiting)
-    constraints = tuple(c for c in model.constraints if is_for_each_outcome(c.excess))
+    constraints = tuple(c for c in model.constraints if is_for_each_outcome(c.violation))
     table = waiting[later[0].name]
     for variable in later:
         if waiting[variable.name] != table:
@@ -81,11 +81,13 @@ def with_second_stage(
             raise error(
                 "recourse", f"a report cannot use `{leaf.name}`", leaf.span, "it has no one value", help
             )
-    excesses = [constraint.excess for constraint in constraints]
-    holding = holders([*optimised(model), *excesses])
+    violations = [constraint.violation for constraint in constraints]
+    holding = holders([*optimised(model), *violations])
     risks = [n for n in nodes(optimised(model)) if isinstance(n, ex.Risk) and n in holding]
-    each(lambda root: _require_linear(root, holding), [*excesses, *(a for risk in risks for a in risk.args)])
-    each(lambda excess: _require_one_outcome(excess, table, ledger), excesses)
+    each(
+        lambda root: _require_linear(root, holding), [*violations, *(a for risk in risks for a in risk.args)]
+    )
+    each(lambda violation: _require_one_outcome(violation, table, ledger), violations)
     _require_one_measure(risks, later[0])
     ambiguity = risks[0].ambiguity
     if ambiguity and signatures[ambiguity.kind].moves_values and ambiguity.options.get("radius", 1):
@@ -94,8 +96,8 @@ def with_second_stage(
         for constraint in constraints:
             need = f"{reason} needs {'affine sides' if constraint.is_equality else 'a convex smaller side'}"
             demand = Demand("the constraint", need, int(not constraint.is_equality), ex.Uses.RANDOM)
-            convexity.require(constraint.excess, demand)
-            convexity.require_biaffine(constraint.excess, reason, set())
+            convexity.require(constraint.violation, demand)
+            convexity.require_biaffine(constraint.violation, reason, set())
     return model
 
 
@@ -121,12 +123,12 @@ def _require_linear(root: ex.Expr, holding: set[ex.Expr]) -> None:
                 )
 
 
-def _require_one_outcome(excess: ex.Expr, table: str, ledger: Ledger) -> None:
-    for other in sorted(ledger.extent(excess).tables - {table}):
+def _require_one_outcome(violation: ex.Expr, table: str, ledger: Ledger) -> None:
+    for other in sorted(ledger.extent(violation).tables - {table}):
         message = f"this uses {table_name(other)}, but its recourse decisions see {table_name(table)}"
         help = "a recourse decision sees the table of the nearest `random` above it"
-        raise error("table", message, excess.span, help=help)
-    for node in nodes([excess]):
+        raise error("table", message, violation.span, help=help)
+    for node in nodes([violation]):
         if isinstance(node, ex.Risk) and ex.Uses.DECISION in node.uses:
             message = "a measure of decisions cannot stand in a constraint that holds for every outcome"
             raise error("recourse", message, node.span, help="bound it by a `var`, and use that here")

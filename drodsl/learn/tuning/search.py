@@ -97,7 +97,7 @@ def tune(
     messages = [note for each in samples.values() for note in each.notes]
     radius = next((name for name in grid if name in sizing), None)
     is_measured = own.objective is not None and ex.Uses.RISK in own.objective.expression.uses
-    is_guarded = radius is not None and worst_cases(constraint.excess for constraint in own.constraints)
+    is_guarded = radius is not None and worst_cases(constraint.violation for constraint in own.constraints)
     if reliability is None and score == "objective" and (is_guarded or not is_measured):
         reliability = _RELIABILITY
         messages.append("the constraints depend on the rows, so the choice is by how often they hold")

@@ -113,7 +113,7 @@ def _without_samples(case: Case, candidate: Candidate) -> FiniteSupport | None:
         is_same_set = (risk.ambiguity.kind, risk.ambiguity.name) == (ambiguity.kind, ambiguity.name)
         if is_same_set and risk.table == case.risk.table:
             found = candidate.adversary(risk)
-            if found is not None and kind_of(ambiguity.kind).excess(case, found.distribution) <= GAP:
+            if found is not None and kind_of(ambiguity.kind).violation(case, found.distribution) <= GAP:
                 members.append(found.distribution)
     if not members:
         return None

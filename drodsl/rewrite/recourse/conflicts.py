@@ -71,7 +71,7 @@ def _apart(restated: Restated, joined: Model) -> Model:
     names = {variable.name for variable in second.variables}
     first = tuple(c for c in joined.constraints if c not in second.constraints)
     objective = None
-    if not holders(c.excess for c in first):  # a measure must still say which outcomes count
+    if not holders(c.violation for c in first):  # a measure must still say which outcomes count
         variable = second.variables[0]
         leaf = ex.Recourse(shape=variable.shape, span=variable.span, name=variable.name, table=second.table)
         measure = ex.Measure.POINT if risk.terms[0].measure is ex.Measure.POINT else ex.Measure.MEAN

@@ -28,7 +28,7 @@ from drodsl.ir.rewrite import integrand
 from drodsl.program.affine import Affine
 from drodsl.program.program import Role
 from drodsl.verify.case import Case
-from drodsl.verify.finite_supports import FiniteSupport, highest
+from drodsl.verify.finite_supports import FiniteSupport, upper_bound
 
 if TYPE_CHECKING:
     from drodsl.program.products import Point
@@ -136,8 +136,8 @@ def _distribution(finite: FiniteSupport, samples: Samples, masses: Floats | None
     )
 
 
-def _excess(case: Case, distribution: Distribution) -> float:
-    return kind_of(case.options["kind"]).excess(case, distribution)
+def _violation(case: Case, distribution: Distribution) -> float:
+    return kind_of(case.options["kind"]).violation(case, distribution)
 
 
-KIND = SetKind(kind_of("support").signature, dualise, highest, _excess)
+KIND = SetKind(kind_of("support").signature, dualise, upper_bound, _violation)

@@ -43,10 +43,10 @@ def with_one_rule(instance: Instance, stage: Stage, risk: ex.Risk) -> tuple[Mode
     for k, condition in enumerate(stage.conditions):
         rows = []
         for entry, row in enumerate(np.flatnonzero(stage.owners == k)):
-            terms, excess = stage.matrix[[row]], build.take(condition.offset, entry)
+            terms, violation = stage.matrix[[row]], build.take(condition.offset, entry)
             if terms.nnz:
-                excess = build.add(excess, weighted(terms.indices.astype(np.intp), terms.data))
-            rows += [excess, build.scale(-1, excess)][: 1 + condition.is_equality]
+                violation = build.add(violation, weighted(terms.indices.astype(np.intp), terms.data))
+            rows += [violation, build.scale(-1, violation)][: 1 + condition.is_equality]
         worst = build.stack([pieces.at_worst_point(row, stage, risk.ambiguity) for row in rows])
         name = next(build.free_names(model, f"{condition.name}_rule"))
         constraint = Constraint(name, False, worst, False, condition.span)

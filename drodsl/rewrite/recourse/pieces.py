@@ -106,21 +106,23 @@ def with_feasibility(
         if worst.uses & ex.Uses.SAMPLE and ambiguity.options.get("order") == math.inf:
             threshold = Variable(next(build.free_names(model, "threshold")), (), stage.span, hidden=True)
             model = replace(model, variables=(*model.variables, threshold))
-            excess = _within_reach(worst, instance, stage, ambiguity, threshold)
+            violation = _within_reach(worst, instance, stage, ambiguity, threshold)
         elif worst.uses & (ex.Uses.GIVEN | ex.Uses.LABEL):
             return None
         elif ex.Uses.DECISION in worst.uses:
             entries = [build.take(_combined(stage, [ray]), 0) for ray in rays]
-            excess = build.stack([at_worst_point(entry, stage, ambiguity) for entry in entries])
+            violation = build.stack([at_worst_point(entry, stage, ambiguity) for entry in entries])
         else:
-            excess = at_worst_point(worst, stage, ambiguity)
-        if ex.Uses.DECISION not in excess.uses:
+            violation = at_worst_point(worst, stage, ambiguity)
+        if ex.Uses.DECISION not in violation.uses:
             size = max(float(np.abs(ray[0]) @ sizes[rows]) for rows, ray in rays)
-            if _holds(replace(instance, model=model), excess, _ROUND_OFF * size):
+            if _holds(replace(instance, model=model), violation, _ROUND_OFF * size):
                 continue
-            excess = build.constant(1, excess.span)
+            violation = build.constant(1, violation.span)
         name, span = next(build.free_names(model, "recourse_exists")), stage.conditions[owners[0]].span
-        model = replace(model, constraints=(*model.constraints, Constraint(name, False, excess, False, span)))
+        model = replace(
+            model, constraints=(*model.constraints, Constraint(name, False, violation, False, span))
+        )
     return model
 
 
@@ -142,16 +144,16 @@ def _within_reach(
     )
 
 
-def _holds(instance: Instance, excess: ex.Expr, tolerance: float) -> bool:
+def _holds(instance: Instance, violation: ex.Expr, tolerance: float) -> bool:
     """Of a condition without decisions."""
     if (
-        isinstance(excess, ex.Risk)
-        and excess.terms[0].measure is ex.Measure.POINT
-        and kind_of("support").highest(Case(instance, excess, {}), None) <= tolerance
+        isinstance(violation, ex.Risk)
+        and violation.terms[0].measure is ex.Measure.POINT
+        and kind_of("support").upper_bound(Case(instance, violation, {}), None) <= tolerance
     ):
         return True  # over a box this needs no solver
     try:
-        value = RiskValues(instance, Request()).folded(excess)
+        value = RiskValues(instance, Request()).folded(violation)
     except InfiniteWorstCaseError:
         return False
     assert isinstance(value, ex.Constant) and value.value is not None

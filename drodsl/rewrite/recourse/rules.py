@@ -39,7 +39,7 @@ from drodsl.ir.sets import Region
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
 from drodsl.program.program import Role
-from drodsl.rewrite.recourse.premiums import Premium
+from drodsl.rewrite.recourse.move_bound import MoveBound
 from drodsl.rewrite.recourse.stage import Stage, applied
 from drodsl.verify import recourse as verify
 
@@ -167,13 +167,13 @@ class _Rules:
             rows = self._columns(part, matched)
             if (used := np.unique(rows.row)).size:
                 replace(place, name="rule_equation").constrain(rows.take(used), Cone.ZERO)
-        self.premium, self.family = self._at_every_move(
+        self.move_bound, self.family = self._at_every_move(
             place, rates, *(self._columns(part, self.open) for part in parts)
         )
 
     def _at_every_move(
         self, place: Place, rates: Place, level: Affine, slopes: Affine, linear: Affine, square: Affine
-    ) -> tuple[Premium, int]:
+    ) -> tuple[MoveBound, int]:
         """Imposes the open rows by the rule at the top of this file, with a, b and c as the last three."""
         limit = -linear
         if self.order != 1:
@@ -184,8 +184,8 @@ class _Rules:
                 curve = replace(place, name="transport_gain_bound")
                 curve.constrain(Affine.interleave([-4 * square, gain, spent]), Cone.ROTATED, 3)
             level += gain
-        premium = Premium(rates, self.support, self.norm, slopes, limit)
-        return premium, place.constrain(-level - premium.value)
+        move_bound = MoveBound(rates, self.support, self.norm, slopes, limit)
+        return move_bound, place.constrain(-level - move_bound.value)
 
     def _columns(self, matrix: Affine, chosen: Ints) -> Affine:
         return matrix.take(np.arange(matrix.size).reshape(-1, self.count)[:, chosen])
@@ -201,7 +201,7 @@ class _Rules:
             whole[:, :, self.open] = values.reshape(*whole.shape[:2], self.open.size)
             return whole
 
-        multipliers, split = self.premium.hints(point)
+        multipliers, split = self.move_bound.hints(point)
         pieces = np.concatenate([columns(part, self.count) for part in (self.levels, self.slopes)], axis=1)
         return verify.Rule(
             self.group.rows,
@@ -214,7 +214,7 @@ class _Rules:
     def binding_moves(self, multipliers: Sequence[Floats]) -> Floats:
         """A row's multiplier is a mass, and that of its slope is the mass times a move."""
         masses, width = multipliers[self.family], self.group.width
-        sums = self.premium.displacement(multipliers).reshape(-1, width, self.open.size).transpose(0, 2, 1)
+        sums = self.move_bound.displacement(multipliers).reshape(-1, width, self.open.size).transpose(0, 2, 1)
         counts = masses > _FAINT * np.maximum(masses.max(axis=0), _FAINT * masses.max())
         moves = np.divide(sums, masses[..., None], out=np.zeros(sums.shape), where=counts[..., None])
         moves = moves.reshape(-1, width)
@@ -246,4 +246,4 @@ def _lowered(scope: Scope, loss: ex.Expr, risk: ex.Risk) -> tuple[Affine, Affine
 
 
 _BALL = kind_of("wasserstein")
-KIND = SetKind(_BALL.signature, dualise, verify.highest, _BALL.excess, conventions=_BALL.conventions)
+KIND = SetKind(_BALL.signature, dualise, verify.upper_bound, _BALL.violation, conventions=_BALL.conventions)

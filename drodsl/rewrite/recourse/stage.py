@@ -120,16 +120,17 @@ def standard_form(
             f"the model has {entries:,} recourse decisions, and the limit is {limits.RECOURSE_ENTRIES:,}"
         )
         raise error("limit", message, second.variables[0].span)
-    holding = holders([*optimised(model), *(c.excess for c in second.constraints)])
+    holding = holders([*optimised(model), *(c.violation for c in second.constraints)])
     rest = build.substitution(lambda node: _without_recourse(node, holding))
 
     def coefficients(node: ex.Expr) -> Sparse:
         return _coefficients(node, holding, second.variables, entries)
 
     conditions = [
-        Condition(c.name, c.span, build.flat(fold(rest(c.excess))), c.is_equality) for c in second.constraints
+        Condition(c.name, c.span, build.flat(fold(rest(c.violation))), c.is_equality)
+        for c in second.constraints
     ]
-    blocks = [coefficients(c.excess) for c in second.constraints]
+    blocks = [coefficients(c.violation) for c in second.constraints]
     columns = _split(second.variables, np.arange(entries))
     for variable in second.variables:
         for sign, bound in ((-1, variable.lower), (1, variable.upper)):

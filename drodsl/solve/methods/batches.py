@@ -25,9 +25,8 @@ from drodsl.solve.methods.direct import Direct
 from drodsl.solve.request import Request
 from drodsl.solve.risk_values import RiskValues
 from drodsl.solve.worst_case import WorstCase
-from drodsl.verify.case import Case
+from drodsl.verify.case import Case, criterion_of
 from drodsl.verify.conditional import features
-from drodsl.verify.metric import criterion_of
 
 if TYPE_CHECKING:
     from drodsl.program.pyomo import Written

@@ -112,14 +112,14 @@ def _constraints(model: Model, variables: list[Variable]) -> tuple[Floats, Float
     bounds = np.block([[-lower[:, None], np.eye(lower.size)], [upper[:, None], -np.eye(upper.size)]])
     nonnegative, zero = [bounds[np.isfinite(bounds[:, 0])]], [bounds[:0]]
     for constraint in model.constraints:
-        excess = constraint.excess
-        if excess.uses & ~ex.Uses.DECISION or not is_affine(excess):
+        violation = constraint.violation
+        if violation.uses & ~ex.Uses.DECISION or not is_affine(violation):
             raise NoClosedForm(
                 f"the constraint on line {constraint.span.line} is not linear in the decisions"
             )
-        if prod(excess.dims) * lower.size > _MOST_CELLS:
+        if prod(violation.dims) * lower.size > _MOST_CELLS:
             raise NoClosedForm(f"the constraint on line {constraint.span.line} is too large to recognise")
-        (zero if constraint.is_equality else nonnegative).append(-coefficients(excess, variables)[:, :, 0])
+        (zero if constraint.is_equality else nonnegative).append(-coefficients(violation, variables)[:, :, 0])
     return np.vstack(nonnegative), np.vstack(zero)
 
 

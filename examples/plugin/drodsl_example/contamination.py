@@ -22,7 +22,7 @@ def dualise(context: Context, risk: Risk) -> Dual:
     return weighing.dual(value, overshoot)
 
 
-def highest(case: Case, losses: Floats, weights: Floats) -> float:
+def upper_bound(case: Case, losses: Floats, weights: Floats) -> float:
     share = case.options["share"]
     return float((1 - share) * weights @ losses + share * losses.max())
 
@@ -38,4 +38,4 @@ def _fault(share: float) -> tuple[str, str] | None:
 
 
 _SHARE = Option("share", OptionKind.NUMBER, required=True, fault=_fault)
-KIND = reweighting.kind("contamination", _SHARE, dualise, highest, overshoot)
+KIND = reweighting.kind("contamination", _SHARE, dualise, upper_bound, overshoot)

@@ -125,7 +125,7 @@ def case_of(options):
 )
 def test_excess_tells_members_from_others(options, outside):
     def excess(points):
-        return KIND.excess(case_of(options), Distribution(np.full(2, 0.5), None, np.array(points)))
+        return KIND.violation(case_of(options), Distribution(np.full(2, 0.5), None, np.array(points)))
 
     assert excess([[0.5, 0], [-0.5, 0]]) < 1e-9 and excess(outside) > 1e-5
 

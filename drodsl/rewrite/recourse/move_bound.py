@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from drodsl.program.products import Point
 
 
-class Premium:
+class MoveBound:
     """g . (d - C x_i), with g in the support's dual cone and |a - C'g|_* <= n."""
 
     def __init__(
@@ -42,7 +42,7 @@ class Premium:
                 (-terms.value, (terms.feature - 1, terms.row)), (support.width, terms.size)
             )
             slopes -= _premultiplied(pull, self._g)
-            first = support.premium(Affine.of_slots(self._g.slot[::count])).take(np.zeros(count))
+            first = support.weighted_slack(Affine.of_slots(self._g.slot[::count])).take(np.zeros(count))
             self.value = replace(first, slot=first.slot + first.row)
         self._bound, marks = SlopeBound(place, slopes), Affine.of_slots(FIRST_KINK + np.arange(slopes.size))
         if norm.factor is None or norm.factor.ndim == 1:
