@@ -57,7 +57,7 @@ def mismatch(risk: ex.Risk, atom: ex.Apply, label: str = "") -> DroError:
     if form in own.exact | own.bounded:  # alone it would do, so the rest of the loss is at fault
         form, label = (
             Form.CONVEX,
-            label or f"this `{atom.atom.name}` is not the only part that curves or bends",
+            label or f"this `{atom.atom.name}` is not the only nonlinear part",
         )
     label = label or f"the random values move inside this `{atom.atom.name}`"
     message = f"{own.name} has no exact finite form for this loss"

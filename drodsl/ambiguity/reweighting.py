@@ -83,7 +83,7 @@ class Reweighting:
 
         The general duals lose their digits there, and no variable matters enough to be read as the price.
         """
-        self.context.reductions["small radius"] = "the worst case is the mean plus some deviations"
+        self.context.reductions["small radius"] = "the worst case is the mean plus sqrt(radius) deviations"
         level, half = self.shared("level"), self.context.place("").nonnegative("half_deviation")
         root = float(np.sqrt(chi2))
         value = level + root * half
@@ -138,7 +138,7 @@ def _drawn_in(overshoot: Callable[[Floats], float], q: Floats, p: Floats) -> Flo
 
 def _at_lower_level(context: Context, risk: Risk, worst: Callable[[float], float]) -> Dual:
     """An event's highest probability depends only on the weight of the samples in it, and rises with that."""
-    context.reductions["lower level"] = "the chance constraint is one on the samples' own weights"
+    context.reductions["lower level"] = "it becomes a chance constraint on the samples, at a lower level"
     limit = context.chance_levels[risk].limit
     # Positive floats are ordered as their bits are, so the smallest weight is found to its last digit too.
     shares = range(1, int(np.float64(min(limit, 1)).view(np.int64)) + 1)

@@ -37,7 +37,7 @@ def _share_fault(share: float) -> tuple[str, str] | None:
     advice = (
         f"for {share:g}%, write {share / 100:g}"
         if 1 < share <= 100
-        else "0.2 guards every fifth of the samples"
+        else "0.2 guards against the worst fifth of the samples"
     )
     return f"`share` must be above 0 and at most 1, but it is {share:g}", advice
 

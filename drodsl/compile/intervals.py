@@ -29,7 +29,7 @@ class Limits:
     def slots(self) -> Interval:
         builder = self.context.builder
         self.context.reductions["big-M"] = (
-            "a sample's binary switches its row off by as much as the bounds require"
+            "a sample's binary relaxes its row by a big-M derived from the bounds"
         )
         return slot_ranges(builder.rows, builder.is_per_sample(np.arange(builder.slot_count)))
 
@@ -71,7 +71,7 @@ class Limits:
                     needs.append(f"`{name}` needs {bound} bound")
         return error(
             "unbounded-event",
-            "a chance constraint must know how far its event can go, so "
+            "a chance constraint needs a bound on its event for a big-M, so "
             + (" and ".join(needs) or "bound it"),
             node.span,
             "nothing limits this",

@@ -51,7 +51,7 @@ def read_delimited(origin: str, content: bytes, named: frozenset[str], classes: 
     """`named` are the folded names that the model uses. Those in `classes` keep their spelling."""
     content, separator, head = head_rows(origin, content)
     if not head:
-        raise error("no-rows", f"{origin} is empty", help="it needs a header, then one sample a row")
+        raise error("no-rows", f"{origin} is empty", help="it needs a header, then one row for each sample")
     start = find_header(head)
     header, below = head[start], head[start + 1 :]
     require_names(origin, head, start, named)

@@ -27,7 +27,7 @@ def open_source(spec: TableSpec, source: object) -> Sources:
     """Tables with one row or more."""
     sources = _open(spec, source)
     if sources.shared.count == 0:
-        advice = "give each value a row" if spec.listing else "a table needs one sample a row"
+        advice = "give each value a row" if spec.listing else "a table needs one row for each sample"
         raise error("no-rows", f"{sources.shared.origin} has no rows of data", help=advice)
     return sources
 

@@ -45,7 +45,7 @@ def check_strays(table: Table, position: int, classes: list[Tally], findings: Fi
         elif rare and entry.key in _MISSING_IF_RARE:
             problem = "looks like a missing value"
         elif rare and index == 2 and _is_odd_kind(entry, commoner):
-            problem = f"is a stray among {shown(commoner[0].name)} and {shown(commoner[1].name)}"
+            problem = f"does not fit among {shown(commoner[0].name)} and {shown(commoner[1].name)}"
         elif rare and entry.key == fold(table.names[position]):
             problem = "repeats the header"
         else:

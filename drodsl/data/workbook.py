@@ -18,7 +18,7 @@ from drodsl.data.table import Table, fold, require_size
 def read_workbook(origin: str, content: bytes, named: frozenset[str]) -> Table:
     sheets, with_blanks = _read_sheets(origin, content)
     if not sheets:
-        raise error("no-rows", f"{origin} is empty", help="it needs a header, then one sample a row")
+        raise error("no-rows", f"{origin} is empty", help="it needs a header, then one row for each sample")
     heads = {
         title: first_rows(Row(line, list(map(str, cells)), line) for line, cells in rows.items())
         for title, rows in sheets.items()

@@ -27,7 +27,7 @@ _ALL_SHOWN, _LARGEST_SHOWN = 24, 12  # an array longer than the first is cut to 
 def program_facts(problem: Problem) -> Facts:
     rows = [("class", problem.program.kind), ("size", _size(problem.size))]
     if not problem.exact:
-        rows.append(("exact", "not as it stands; a solve says whether anything is lost"))
+        rows.append(("exact", "not guaranteed; a solve says whether the approximation loses anything"))
     used = [f"{name}: {reason}" for name, reason in problem.reductions.items()] or ["none"]
     rows += [("" if k else "reductions", line) for k, line in enumerate(used)]
     return rows

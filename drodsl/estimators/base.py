@@ -221,7 +221,9 @@ class BaseRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
             if not isinstance(rule, Regressor) or not isinstance(rule.target, ex.Given | ex.Random):
                 help = "write it like `abs(target - (w @ x + b))`, with `given target = t[column]`"
                 raise error(
-                    "no-prediction", "the model's loss is not of a column less a prediction", help=help
+                    "no-prediction",
+                    "the model's loss is not a function of a column minus a prediction",
+                    help=help,
                 )
             self.target_name_ = rule.target.name
             self.fits_ = [self._solve(model, params, X[rows], y[rows], weights)[0]]

@@ -180,9 +180,7 @@ class Fit:
 
     def _for_prediction(self, data: object) -> tuple[Rule, Samples]:
         if self.rule is None:
-            message = (
-                "the model computes nothing for a row: no measure holds both a decision and a table's value"
-            )
+            message = "the model computes nothing for a row: no measure has both a decision and table data"
             raise error("no-prediction", message, help="the decisions themselves are the answer")
         rule = self.rule
         roots = [rule.score] if isinstance(rule, Classifier | Regressor) else list(rule.named.values())

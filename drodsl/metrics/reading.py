@@ -114,7 +114,7 @@ class _Reader:
         help = (
             "it is made of the counts, numbers, params, other metrics, `+ - * / ^` and functions like `sqrt`"
         )
-        raise error("metric", "this cannot stand in a metric's formula", node.span, help=help)
+        raise error("metric", "this cannot appear in a metric's formula", node.span, help=help)
 
     def _named(
         self,

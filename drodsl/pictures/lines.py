@@ -32,7 +32,7 @@ def boundaries(
     rule = rule_of(instance.model)
     samples = instance.tables[rule.table] if rule and goes_by_sign(rule) else None
     if samples is None or samples.label is None or len(samples.label.names) != 2:
-        raise unfit("a separating line needs a classifier of two classes that goes by a score's sign")
+        raise unfit("a separating line needs a classifier of two classes that predicts by a score's sign")
     if len(columns := columns_of(samples)) != 2:
         message = f"a separating line needs two features, and the model has {len(columns):,}"
         raise unfit(message, "`worst_case` draws any number of them, against the score")

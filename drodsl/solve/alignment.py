@@ -110,14 +110,14 @@ class _Matching:
                     break
                 if is_paired and table != other_table and _displaced(names, theirs):
                     message = f"`{own.name}` is paired with `{other.name}`, but {_difference(names, theirs)}"
-                    label = f"by position, {shown(_displaced(names, theirs)[0])} would meet another column"
-                    raise error("labels", message, own.span, label, f"mend the headers, or {_SPELL_OUT}")
+                    label = f"by position, {shown(_displaced(names, theirs)[0])} would pair with another one"
+                    raise error("labels", message, own.span, label, f"correct the headers, or {_SPELL_OUT}")
         for (table, one), (other_table, other) in combinations(selections, 2):
             places = _places(self._columns(table, one.name), self._columns(other_table, other.name))
             is_apart = other.excepting and self._group(one.name) != self._group(other.name)
             if is_apart and places is not None and places != sorted(places):
                 both = f"`{one.name}` and `{other.name}` have the same columns in different orders"
-                self._note(table, f"{both}; each keeps its own, since the model never pairs them whole")
+                self._note(table, f"{both}; each keeps its own, as they are never paired as vectors")
 
     def _columns(self, table: str, name: str) -> tuple[str, ...]:
         return self.tables[table].facts.columns[name]

@@ -129,7 +129,7 @@ def _approximations(compiled: Compiled, outcome: Outcome, constants: RiskValues)
     """How the program that was solved differs from the model."""
     caveats = () if outcome.is_exact else compiled.caveats
     return [
-        *(f"a worst case that the decisions enter {caveat}" for caveat in caveats),
+        *(f"a worst case that depends on the decisions {caveat}" for caveat in caveats),
         *(f"a worst case that the model uses as a constant {caveat}" for caveat in constants.caveats),
         *([_SAMPLED.format(min(constants.draws.values()), CONFIDENCE)] if constants.draws else []),
     ]

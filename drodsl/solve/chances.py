@@ -48,7 +48,7 @@ def _limited_by_a_tie(outcome: Outcome) -> Outcome | None:
     lower = replace(point, moved=tied).upper
     if lower >= point.upper or point.distance(point.upper, lower) <= GAP:
         return None
-    note = f"the best value lies at a tie, and the least step off it costs {point.upper - lower:.1e}"
+    note = f"the optimum is at a tie of a strict inequality, and leaving it costs {point.upper - lower:.1e}"
     lower, is_exact = min(lower, point.claimed), not point.compiled.is_only_a_bound
     return Outcome.at(point, Status.FEASIBLE, outcome.solver, [note], point.upper, lower, False, is_exact)
 

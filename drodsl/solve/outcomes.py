@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from drodsl.program.pyomo import Edits, Written
 
 _NO_POINT = "no decisions meet the constraints and give the objective a finite value"
-_NO_INTEGERS = "that no whole numbers fit rests on the solvers' search, which has no certificate"
+_NO_INTEGERS = "that no integer point is feasible rests on the solvers' search, which has no certificate"
 
 
 def require_sound(compiled: Compiled, edits: Edits | None) -> None:

@@ -91,7 +91,9 @@ def verdict(
     status, messages = status or claim.status, [claim.message]
     if is_below(candidate, lower):
         reason = candidate.slight_violation or "its answer is feasible"
-        return unusable(candidate, solver, f"{reason}, and is worth {upper:.9g}, below its bound {lower:.9g}")
+        return unusable(
+            candidate, solver, f"{reason}, and has the value {upper:.9g}, below its bound {lower:.9g}"
+        )
     if candidate.distance(upper, lower) <= GAP:
         status, messages = Status.OPTIMAL, []
     elif status is Status.FEASIBLE:
@@ -128,12 +130,12 @@ def unusable(candidate: Candidate, solver: str, reason: str) -> Outcome:
 
 
 def _contradicted(candidate: Candidate, solver: str, lower: float, beaten: Candidate) -> Outcome:
-    reason = f"its lower bound is {lower:.9g}, but a feasible point is worth {beaten.upper:.9g}"
+    reason = f"its lower bound is {lower:.9g}, but a feasible point has the value {beaten.upper:.9g}"
     return unusable(candidate, solver, reason)
 
 
 def _shortfall(candidate: Candidate, lower: float) -> str:
-    worth = f"its answer is worth {candidate.upper:.9g} but"
+    worth = f"its answer has the value {candidate.upper:.9g} but"
     if lower == -math.inf:
         return f"{worth} no lower bound could be proved, so the gap is open"
     return (

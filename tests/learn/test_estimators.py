@@ -129,7 +129,7 @@ def test_a_wrapped_model_takes_its_columns_by_name():
         (DROClassifier("hing"), "did you mean `hinge`"),
         (DROClassifier(norm="l2)"), "there is no norm"),
         (DRORegressor(radius=-1), "not negative"),
-        (ModelRegressor(SVM), "not of a column less a prediction"),
+        (ModelRegressor(SVM), "not a function of a column minus a prediction"),
         (ModelClassifier(REGRESSION + "minimize E[abs(t - w @ x)]"), "needs a `label`"),
         (ModelClassifier(SVM, {"epz": 1}), "did you mean `eps`"),
     ],

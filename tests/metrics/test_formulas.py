@@ -58,7 +58,7 @@ def test_a_metric_is_recognised_however_it_is_written(written, name):
         ("precision_at(1.5)", "metric", "must be 1, 2, 3", None),
         ("precision_at(9)", "metric", "only 4 rows", None),
         ("precision_at(2) + recall", "metric", "whole metric", None),
-        ("TP[0]", "metric", "cannot stand", None),
+        ("TP[0]", "metric", "cannot appear", None),
         ("f_1", "name", "did you mean `f1`", "f_1"),
         ("fbeta", "argument", "fbeta(beta)", None),
         ("f1(2)", "argument", "no arguments", None),

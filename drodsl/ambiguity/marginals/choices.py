@@ -41,7 +41,7 @@ def choices_of(loss: Loss, risk: ex.Risk) -> list[Choice]:
                 "pairing",
                 "`marginals` has no compact form for this loss",
                 part.smooth_atoms[0].span,
-                "a component counts in two places at once, and this is one of them",
+                "one affine piece of the loss uses a component twice, here and elsewhere",
                 "use each component in one arc or coordinate, and give each measure a `worst` of its own",
             )
         else:

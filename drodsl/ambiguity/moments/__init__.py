@@ -49,7 +49,7 @@ def _inhabited(risk: Risk, moments: Moments) -> Moments:
     if not moments.has_mean:
         if (found := located(moments)) is not None:
             return found
-        help = "look for bounds that clash, or miss the support"
+        help = "look for bounds that conflict with each other or with the support"
         raise error("set", message, risk.ambiguity.span, "no distribution meets all of this", help)
     if (broken := verify.broken_at_mean(moments)) is None:
         return moments

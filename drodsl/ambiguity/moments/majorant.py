@@ -45,7 +45,7 @@ def quadratic(context: Context, rooms: Affine, slopes: Affine, span: Span) -> Ma
         diagonal, read = _bordered(context, rooms, slopes, table, span)
         return Majorant(diagonal.sum(), read)
     # Y' diag(p)^-1 Y <= I says the same as Y Y' <= diag(p), whose side is the number of pieces.
-    context.reductions["few pieces"] = "the matrices are as large as the loss has pieces, not random values"
+    context.reductions["few pieces"] = "the matrices have a row for each piece, not for each random value"
     costs = context.place("").variables("direction_cost", rank)
     diagonal, read = _bordered(context, costs, slopes, table.T, span)
     masses = context.place("piece_mass").constrain(rooms - diagonal)

@@ -42,7 +42,7 @@ def lipschitz(ball: Ball) -> Dual:
     """
     context = ball.context
     context.reductions["Lipschitz form"] = (
-        "the loss stays at the samples, and the price of the radius bounds its slopes"
+        "the worst case is the sample mean plus the radius times a bound on the loss's slopes"
     )
     transport = Transport(ball)
     slopes = [(loss, slope) for loss in ball.losses for slope in loss.slopes()]

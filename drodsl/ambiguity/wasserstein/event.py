@@ -55,7 +55,7 @@ class Event:
             raise unfit(risk, "for a norm whose matrix is not square")
         if risk.direction < 0 and math.prod(operand.dims) > 1:
             raise unfit(
-                risk, "for the chance that all of several conditions hold at best", "ask for `lowest`"
+                risk, "for the highest probability that several conditions all hold", "ask for `lowest`"
             )
         self.margins: list[Margins] = []
         self.slopes: list[list[Affine]] = []

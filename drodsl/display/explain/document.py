@@ -34,7 +34,7 @@ from drodsl.program.cones import Cone
 _NAMED = 6  # columns or classes
 _SIGNS = {
     "entrywise": "multiplies entry by entry",
-    "kronecker": "lists all products of two vectors' entries, the second running fastest",
+    "kronecker": "lists all products of two vectors' entries, with the second index varying fastest",
     "holds": "is 1 where the condition holds, and otherwise 0",
     "vec": "lists a matrix row by row",
     "smat": "fills a symmetric matrix: the upper triangle by columns, divided by sqrt(2) off the diagonal",
@@ -154,13 +154,13 @@ class Explanation:
         if can_omit and not compiled.mode.generic and not program.has_integers:
             yield "A solve may first leave the support out, and keep that answer if its worst case is inside."
         if compiled.is_only_a_bound:
-            yield "A support is left out of this program, which makes it cautious."
+            yield "A support is left out of this program, which makes it conservative."
         if compiled.uses_tangents:
             yield "The smooth loss enters as tangents. A solve adds more until the gap closes."
         if not subject.exact:
             yield "This program may not state the model exactly. A solve says whether anything is lost."
         if any(isinstance(n, ex.Risk) and n.uses == ex.Uses.RISK for n in nodes(optimised(subject.model))):
-            yield "A measure that no decision enters was worked out first, and stands here as a number."
+            yield "A measure without decisions was evaluated first, and appears here as a number."
         if worst_cases(subject.model.reports.values()):
             yield "The worst cases in reports are worked out on their own, which is not shown."
         if Cone.EXPONENTIAL in program.cones:

@@ -24,7 +24,7 @@ def relations(chain: tree.Comparison, sides: list[Expr]) -> Iterator[Relation]:
         if word.text in "<>":
             help = f"write `{word.text}=`, with a margin if the bound must not be reached"
             raise error(
-                "type", f"the strict `{word.text}` can stand only inside `Prob`", word.span, help=help
+                "type", f"the strict `{word.text}` can appear only inside `Prob`", word.span, help=help
             )
         yield Relation(right, left, word.text) if word.text == ">=" else Relation(left, right, word.text)
 

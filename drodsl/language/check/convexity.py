@@ -99,7 +99,7 @@ def _explain(node: Expr, own: Curvature, sign: int | None, demand: Demand) -> tu
         label = f"this is {own.value}"
     if sign and sign != demand.sign:
         is_sought = in_decisions and sign < 0
-        label += ", but the model wants it high" if is_sought else ", and it enters with a negative sign"
+        label += ", but it must be concave here" if is_sought else ", and it enters with a negative sign"
     return label, fix
 
 

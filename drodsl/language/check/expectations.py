@@ -20,7 +20,10 @@ from drodsl.language.syntax import tree
 
 _EXAMPLE = "write it like `bounds = [E[abs(x - m)] <= 2, 0 <= E[x] <= 1]`"
 _CONVEX = convexity.Demand(
-    "this bound", "`bounds` holds the mean of a convex function down, or of a concave one up", 1, Uses.RANDOM
+    "this bound",
+    "`bounds` takes upper bounds on means of convex functions, and lower bounds for concave ones",
+    1,
+    Uses.RANDOM,
 )
 _AFFINE = convexity.Demand(
     "this equation", "only the mean of an affine function can be fixed", 0, Uses.RANDOM

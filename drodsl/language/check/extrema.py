@@ -122,10 +122,10 @@ def _require_components(n: Nodes, kind: str, risk: ex.Risk) -> None:
     """Under `independent` and `marginals`, which know each value's distribution but no joint samples."""
     for node in nodes(risk.args, within_measures=False):
         if isinstance(node, Risk) and Uses.DECISION in node.uses:
-            message = f"a measure of decisions cannot stand inside one under `{kind}`"
+            message = f"a measure of decisions cannot appear inside one under `{kind}`"
             raise error("set", message, node.span, help="move it outside")
         if isinstance(node, ex.Given | ex.Label):
-            message = f"`{node.name}` belongs to a sample, and `{kind}` takes the samples apart"
+            message = f"`{node.name}` belongs to a sample, and `{kind}` keeps only the marginals"
             raise error("set", message, node.span, help="declare it `random`")
         if isinstance(node, ex.Random) and node.table == NO_TABLE and node.name not in n.ledger.marginals:
             help = f"declare it like `random {node.name} ~ discrete(values, probs)`"
@@ -166,7 +166,7 @@ def _not_a_sum(node: Expr) -> DroError:
         )
     return error(
         "set",
-        "one distribution can serve only a sum of measures with constant weights",
+        "only a sum of measures with constant weights can share one distribution",
         node.span,
         "this is not such a sum",
         "move it outside, as in `max(worst(P) E[a], worst(P) E[b])`",

@@ -104,7 +104,9 @@ def require_whole_tables(model: Model) -> None:
         own, trainer, name = verdict.criterion, trained[verdict.predictor], verdict.predictor
         if not isinstance(own, Scored):
             if isinstance(trainer, Scored):
-                message = f"`{name}` is trained for a metric, so it has no chances for a loss to judge"
+                message = (
+                    f"`{name}` is trained for a metric, so it gives no probabilities to evaluate a loss on"
+                )
                 raise error("predictor", message, verdict.span, help="report a metric, such as `accuracy`")
             return
         if (weight := model.tables[risk.table].weight) is not None:

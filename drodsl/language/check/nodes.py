@@ -192,7 +192,7 @@ class Nodes:
                 "used as -1 or +1 here",
                 "the data must hold rows of both classes"
                 if len(names) < 2
-                else f"mend any misspelt class, or use `multiclass_hinge(scores, {label.name})`",
+                else f"correct any misspelt class, or use `multiclass_hinge(scores, {label.name})`",
             )
 
     def common_shape(self, args: Sequence[Expr]) -> Shape:

@@ -55,7 +55,7 @@ class Orientation:
         require_finite(node, span)
         if node.uses & Uses.SAMPLE and place is not Place.EACH_OUTCOME:
             leaf = measures.find_leaf(node, Uses.SAMPLE)
-            message = f"`{leaf.span.text}` varies with the outcome, but stands outside any measure"
+            message = f"`{leaf.span.text}` varies with the outcome, but appears outside any measure"
             help = "put it inside `E[...]`, `CVaR[...]` or `Prob[...]`, or after `worst(X)` with a support"
             raise error("random", message, leaf.span, help=help)
         self._moved.clear()
@@ -134,7 +134,7 @@ def _require_place(n: Nodes, risk: Risk, polarity: int | None, context: _Context
         raise n.error("random", "these random values have no samples to average", help)
     if context.is_inner and Uses.DECISION in risk.uses and not measures.is_plain_mean(risk):
         help = "only a plain `E[...]`, or a measure without decisions, can; move this one outside"
-        raise n.error("set", "this measure cannot stand inside another", help)
+        raise n.error("set", "this measure cannot appear inside another", help)
     if is_probability(risk) and context.place is Place.OBJECTIVE:
         help = "bound it in `subject to`, or minimise a `CVaR` or a `hinge` instead"
         raise n.error("convexity", "a probability is not convex, so it cannot be in the objective", help)
@@ -142,11 +142,18 @@ def _require_place(n: Nodes, risk: Risk, polarity: int | None, context: _Context
         name = risk.ambiguity.name
         help = f"write `highest({name})` or `lowest({name})`"
         if context.place is Place.REPORT:
-            raise n.error("direction", "a report has no worst side", help, "neither minimised nor maximised")
+            raise n.error(
+                "direction",
+                "in a report, `worst` could mean highest or lowest",
+                help,
+                "neither minimised nor maximised",
+            )
         if Uses.DECISION in risk.uses:
             help = "use it in `<=`, `>=` or the objective, with a factor of known sign"
-        label = "the model wants it neither low nor high"
-        raise n.error("direction", "`worst` has no side here, so it cannot be made convex", help, label)
+        label = "it is neither minimised, maximised nor bounded from one side"
+        raise n.error(
+            "direction", "`worst` could mean highest or lowest here, so it cannot be made convex", help, label
+        )
 
 
 def _require_chance(n: Nodes, risk: Risk, polarity: int) -> None:
@@ -155,13 +162,13 @@ def _require_chance(n: Nodes, risk: Risk, polarity: int) -> None:
         raise n.error("convexity", "a probability has no convex form here", help)
     if polarity < 0:
         help = "ask that all entries hold with a high probability, or that `any` fails with a low one"
-        raise n.error("convexity", "asking that some entry holds is a choice, which is not convex", help)
+        raise n.error("convexity", "asking that some entry holds is a disjunction, which is not convex", help)
     if risk.ambiguity and risk.direction < 0:
         help = f"did you mean `worst({risk.ambiguity.name})`?"
         raise n.error("convexity", "the most favourable distribution has no convex form here", help)
     convexity.require(
         risk.args[0],
-        Demand("the event", "a chance constraint needs the amount by which it fails to be convex", 1),
+        Demand("the event", "in a chance constraint, the amount of violation must be convex", 1),
     )
 
 

@@ -97,7 +97,7 @@ def _numbers(n: Nodes, name: str, point: ex.Decision, found: list[tuple[ex.Expr,
     above = ((signs > 0) | is_equation[single]) & (signs * bounds[single] <= 1)
     below = ((signs < 0) | is_equation[single]) & (signs * bounds[single] >= 0)
     if (loose := np.setdiff1d(np.arange(length), np.intersect1d(owners[above], owners[below]))).size:
-        message = f"a polytope must lie in the unit cube, and `{name}[{loose[0]}]` is not held there"
+        message = f"a polytope must lie in the unit cube, and `{name}[{loose[0]}]` is not bounded by 0 and 1"
         raise n.error("polytope", message, f"add `0 <= {name} <= 1`")
     kept = np.setdiff1d(
         np.arange(bounds.size), single[(signs < 0) & (bounds[single] == 0) & ~is_equation[single]]

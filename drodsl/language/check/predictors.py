@@ -107,7 +107,7 @@ def _require_fixed_inputs(risk: ex.Risk, signatures: Mapping[str, SetSignature])
     over = risk.ambiguity
     if over is not None and (over.kind == "support" or signatures[over.kind].moves_values):
         message = f"`{over.name}` moves the random values, and a prediction's loss is not convex in them"
-        help = "use a plain `E[...]`, a `conditional` set, or one that shifts weight, such as `kl`"
+        help = "use a plain `E[...]`, a `conditional` set, or one that reweights the samples, such as `kl`"
         raise error("predictor", message, risk.span, help=help)
 
 

@@ -23,7 +23,7 @@ def after_outcome(decision: ex.Decision, declarations: Iterable[tree.Declaration
     """It sees the table of the nearest `random` above it, or else of the first below."""
     randoms = [each for each in declarations if each.keyword.text == "random"]
     if not randoms:
-        message = f"`{decision.name}` waits for an outcome, but nothing in the model is `random`"
+        message = f"`{decision.name}` is a recourse decision, but nothing in the model is `random`"
         raise error("recourse", message, decision.span, help="declare it with `var`")
     seen = [randoms[0], *(each for each in randoms if each.span.start < decision.span.start)][-1]
     table = _table_of(seen)
@@ -66,7 +66,7 @@ def with_second_stage(
     table = waiting[later[0].name]
     for variable in later:
         if waiting[variable.name] != table:
-            message = f"`{variable.name}` and `{later[0].name}` wait for the outcomes of different tables"
+            message = f"`{variable.name}` and `{later[0].name}` depend on the outcomes of different tables"
             help = "a recourse decision sees the table of the nearest `random` above it"
             raise error("recourse", message, variable.span, help=help)
     model = replace(
@@ -104,7 +104,7 @@ def with_second_stage(
 def _require_linear(root: ex.Expr, holding: set[ex.Expr]) -> None:
     for node in filter(holding.__contains__, nodes([root])):
         if isinstance(node, ex.Risk):
-            message = "a measure of recourse decisions cannot stand inside another, or beside one of them"
+            message = "a measure of recourse decisions cannot appear inside another, or beside one of them"
             raise error(
                 "recourse", message, node.span, help="put it in the objective or a constraint of its own"
             )
@@ -130,7 +130,7 @@ def _require_one_outcome(violation: ex.Expr, table: str, ledger: Ledger) -> None
         raise error("table", message, violation.span, help=help)
     for node in nodes([violation]):
         if isinstance(node, ex.Risk) and ex.Uses.DECISION in node.uses:
-            message = "a measure of decisions cannot stand in a constraint that holds for every outcome"
+            message = "a measure of decisions cannot appear in a constraint that holds for every outcome"
             raise error("recourse", message, node.span, help="bound it by a `var`, and use that here")
 
 
@@ -138,7 +138,7 @@ def _require_one_measure(risks: Sequence[ex.Risk], first: Variable) -> None:
     if not risks:
         raise error(
             "recourse",
-            "no measure holds a recourse decision, so the model does not say which outcomes count",
+            "no measure contains a recourse decision, so the model does not say which outcomes count",
             first.span,
             help=f"add the cost of `{first.name}` under `E`, `CVaR` or `worst`; its factor may be 0",
         )
@@ -151,7 +151,7 @@ def _require_one_measure(risks: Sequence[ex.Risk], first: Variable) -> None:
     if len(risks) > 1 and any(risk.ambiguity for risk in risks):
         raise error(
             "recourse",
-            "recourse decisions stand under two measures, with different distributions",
+            "recourse decisions appear in two measures, with different distributions",
             risks[1].span,
             f"the first is on line {risks[0].span.line}",
             "join them under one set, as in `worst(P) (E[cost] + CVaR[cost, 0.9])`",

@@ -48,7 +48,10 @@ class Actions:
             message = f"no recourse meets {stage.named(np.flatnonzero(found.blamed[:, row]))} at {place}"
             span = stage.conditions[stage.owners[np.argmax(found.blamed[:, row])]].span
             raise error(
-                "recourse", message, span, help="only outcomes that the model covers are sure to have one"
+                "recourse",
+                message,
+                span,
+                help="only the outcomes that the model covers are sure to have a feasible recourse",
             )
         if is_single:
             actions = stage.split(found.actions[:, 0])
@@ -157,7 +160,7 @@ class Actions:
         for name in found.names:
             code = label.names.index(name) if name in label.names else known.get(fold(str(name)))
             if code is None:
-                message = f"{shown(name)} in {read.origin} is no class of {shown(label.column)}"
+                message = f"{shown(name)} in {read.origin} is not a class of {shown(label.column)}"
                 raise error("classes", message, help=suggest(str(name), map(str, label.names), "classes"))
             codes.append(code)
         return np.array(codes)[found.codes]

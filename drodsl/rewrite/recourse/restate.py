@@ -29,7 +29,7 @@ from drodsl.rewrite.recourse.stage import Stage, standard_form
 from drodsl.solve.request import Request
 from drodsl.solve.risk_values import RiskValues
 
-UNMET = "allow a shortfall at a price, with a recourse decision of its own"
+UNMET = "allow a shortfall at a cost, with a recourse decision of its own"
 
 
 class Form(Enum):

@@ -55,7 +55,7 @@ def lifted(risk: ex.Risk, stage: Stage) -> ex.Risk:
     assert risk.ambiguity is not None
     options = risk.ambiguity.options
     if options["label_cost"] < math.inf and any(ex.Uses.LABEL in arg.uses for arg in risk.args):
-        message = "affine rules cannot follow a change of label, and this second stage needs them"
+        message = "affine rules cannot depend on a changed label, and this second stage needs them"
         raise error("recourse", message, risk.span, help="leave `label_cost` out")
     is_used = (abs(stage.matrix).T @ ~stage.is_bound > 0) | (stage.cost != 0)
     is_used[0] |= not is_used.any()  # no array may be empty
@@ -237,7 +237,7 @@ def _lowered(scope: Scope, loss: ex.Expr, risk: ex.Risk) -> tuple[Affine, Affine
     for node in [*curved, *whole.smooth_atoms]:
         raise error(
             "recourse",
-            "this second stage is too large to eliminate, and affine rules cannot follow this function",
+            "this second stage is too large to eliminate, and affine rules cannot handle this function",
             node.span,
             "the random values move inside it",
             "give its value a recourse decision of its own, and bound that with linear constraints",

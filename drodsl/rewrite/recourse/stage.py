@@ -215,7 +215,7 @@ def _polarities(model: Model, holding: set[ex.Expr]) -> dict[ex.Risk, int]:
     def visit(node: ex.Expr, polarity: int) -> None:
         if isinstance(node, ex.Risk):
             if not polarity or found.setdefault(node, polarity) != polarity:
-                message = "the model wants this measure of recourse decisions neither low nor high"
+                message = "this measure of recourse decisions is neither minimised nor maximised"
                 help = "minimise it, maximise it, or bound it from one side"
                 raise error("recourse", message, node.span, help=help)
             return
@@ -240,7 +240,7 @@ def _multiple(wanted: Floats, cost: Floats, span: Span) -> float:
     if factor <= 0 or np.abs(wanted - factor * cost).max() > _PROPORTIONAL * np.abs(wanted).max():
         raise error(
             "recourse",
-            "recourse decisions stand under two measures that price them differently",
+            "recourse decisions appear in two measures with different costs",
             span,
             "this is not a positive multiple of the first cost",
             "use one cost in both, as in `let cost = ...` and `E[cost] + CVaR[cost, 0.9]`",

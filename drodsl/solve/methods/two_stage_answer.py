@@ -112,7 +112,7 @@ def _place(restated: Restated) -> str:
 def _worst_found(relaxed: bound.Relaxation | None, outcome: Outcome) -> WorstCase:
     """Among the points at which the rules bind, with the best recourse at each."""
     if relaxed is None:
-        raise error("unsettled", "the rules' multipliers gave no member of the set")
+        raise error("unsettled", "the affine rules' multipliers gave no distribution in the set")
     assert outcome.decisions is not None
     declared = {v.name: outcome.decisions[v.name] for v in relaxed.instance.model.variables if not v.hidden}
     return find_worst_case(relaxed.instance, relaxed.risk, replace(outcome, candidate=None), declared)

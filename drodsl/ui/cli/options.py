@@ -135,7 +135,9 @@ def with_dispatch(callback: Callback) -> Callback:
     """Gives the command `dispatch`."""
 
     @click.option("--solver", metavar="NAME", help="Solve with this solver; see `drodsl solvers`.")
-    @click.option("--time-limit", type=float, metavar="SECONDS", callback=_seconds, help="Stop solving then.")
+    @click.option(
+        "--time-limit", type=float, metavar="SECONDS", callback=_seconds, help="The solve's time limit."
+    )
     @pairs("--option", "options", "KEY=VALUE", "Pass an option to the solver.")
     @wraps(callback)
     def choosing(solver: str | None, time_limit: float | None, options: dict[str, str], **rest: Any) -> Any:
@@ -152,7 +154,7 @@ def with_recourse(callback: Callback) -> Callback:
     """Gives the command `recourse`."""
 
     @click.option("--recourse", type=FILE, metavar="FILE", help="Find the best recourse at these outcomes.")
-    @click.option("--actions", type=FILE, metavar="FILE.csv", help="Write that recourse, not print it.")
+    @click.option("--actions", type=FILE, metavar="FILE.csv", help="Write that recourse to a file.")
     @wraps(callback)
     def asking(recourse: Path | None, actions: Path | None, **rest: Any) -> Any:
         from drodsl.ui.cli.recourse import Asked

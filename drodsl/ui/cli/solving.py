@@ -40,9 +40,7 @@ def solve_and_show(
     model = inputs.model.ir
     recourse.require_fit(model)
     if worst_case and not worst_cases([*optimised(model), *model.reports.values()]):
-        message = (
-            "--worst-case has nothing to write, since the model uses no ambiguity set with a choice in it"
-        )
+        message = "--worst-case has nothing to write: the model uses no ambiguity set with several members"
         raise error("usage", message, help="put `worst(P)` before an `E` or a `CVaR`")
     found, fault = None, None
     with working("compiling") as tell:

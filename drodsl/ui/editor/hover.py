@@ -42,7 +42,7 @@ def hover(document: Document, offset: int) -> Hover | None:
     typed = _innermost(document, placed, line)
     facts = describe(typed[1]) if typed else []
     if typed and parameters(line) and line[1].role is Role.DECLARED:
-        facts.append("As it is where it is first used")
+        facts.append("Shown for its first call")
     if declared:
         whole = Span(
             span.source, declared[0].word.span.start, declared[-1].word.span.stop - (declared[-1].text == ";")

@@ -20,7 +20,7 @@ _WIDEST_ROW = 1e16  # of largest to smallest coefficient: a wider sum loses its 
 
 def out_of_range(source: Any, what: str) -> DroError:
     message = f"`{source.name}` in the Pyomo model {what}"
-    return error("solver-range", message, help="no solver would read it faithfully: correct or rescale it")
+    return error("solver-range", message, help="no solver would read it accurately: correct or rescale it")
 
 
 def require_finite(rows: Linear, sources: Sequence[Any]) -> None:

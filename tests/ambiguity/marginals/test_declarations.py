@@ -137,7 +137,7 @@ BEST = "\nreport r = highest(M) E[max(c @ x, x in X)]"
         (f"{PLAN}{SETS}report r = worst(I) E[connected(t, c, a, 'c')]", "up at 1 and down at 0"),
         (f"{PLAN}{SETS}report r = worst(I) E[longest_path(t, c[:2])]", "has 3 arcs"),
         (f"{PLAN.replace('arcs', 'edges')}{LENGTH}", "arcs that go one way"),
-        (f"{PLAN}{SETS}report r = highest(M) E[longest_path(t, c) + max(c)]", "counts in two places"),
+        (f"{PLAN}{SETS}report r = highest(M) E[longest_path(t, c) + max(c)]", "uses a component twice"),
     ],
 )
 def test_a_bad_model(text, words, folder):

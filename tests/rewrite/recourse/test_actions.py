@@ -98,7 +98,7 @@ def test_labels_given_values_and_values_without_samples():
     result = optimum(text, DATA.assign(k=list("aabab")))
     assert result.objective == pytest.approx(DATA.sum(axis=1).mean() + 40)
     assert result.recourse({"d": 1, "g": 2, "kind": "b"}) == {"y": pytest.approx(103)}
-    with pytest.raises(drodsl.DroError, match=r"`c` .* is no class"):
+    with pytest.raises(drodsl.DroError, match=r"`c` .* is not a class"):
         result.recourse({"d0": 1, "d1": 2, "k": "c"})
     bare = "random z[2]\nrecourse y\nsupport U { l2(z) <= 1 }\nminimize worst(U) (y)\nsubject to { y >= z }"
     result = optimum(bare)

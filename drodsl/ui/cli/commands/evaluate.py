@@ -14,7 +14,7 @@ from drodsl.ui.cli.text import as_json, say
 @options.json_option
 @options.output_option
 def command(given: options.NewData, wants_json: bool, output: Path | None) -> int:
-    """Test a saved fit on new rows, beside what it promised.
+    """Test a saved fit on new rows, against its training objective.
 
     FIT comes from `drodsl solve MODEL --save FIT`.
     """

@@ -18,9 +18,9 @@ _BY_SUFFIX = {".md": "markdown", ".tex": "latex"}
 @click.option(
     "--format",
     type=click.Choice(["text", "markdown", "latex"]),
-    help="By default text, or as a FILE ending in .md or .tex asks.",
+    help="By default text, unless FILE ends in .md or .tex.",
 )
-@click.option("-o", "--output", type=options.FILE, metavar="FILE", help="Write it there, not print it.")
+@click.option("-o", "--output", type=options.FILE, metavar="FILE", help="Write to this file instead.")
 def command(inputs: options.Inputs, generic: bool, format: str | None, output: Path | None) -> int:
     """Show a model and its program as mathematics.
 

@@ -12,7 +12,7 @@ from drodsl.ui.cli.text import as_json, notes, say, say_csv
 @click.command("predict")
 @options.with_fit
 @options.json_option
-@click.option("-o", "--output", type=options.FILE, metavar="FILE.csv", help="Write the rows, not print them.")
+@click.option("-o", "--output", type=options.FILE, metavar="FILE.csv", help="Write to this file instead.")
 def command(given: options.NewData, wants_json: bool, output: Path | None) -> int:
     """Predict for each row of new data, as CSV.
 

@@ -20,7 +20,7 @@ from drodsl.ui.cli.text import columns, say
     default=30,
     show_default=True,
     metavar="SECONDS",
-    help="For the further solves that some pictures need.",
+    help="The time allowed for the further solves that some pictures need.",
 )
 def command(inputs: options.Inputs, dispatch: options.Dispatch, output: Path, picture_time: float) -> int:
     """Write one HTML page with a model, its answer and pictures."""

@@ -21,7 +21,7 @@ from drodsl.ui.cli.text import as_json, say
 )
 @click.option("--split", type=click.Choice(["kfold", "holdout", "time"]), default="kfold", show_default=True)
 @click.option("--folds", type=int, metavar="K", help="The number of splits: 5, or 1 for holdout.")
-@click.option("--test-share", type=float, metavar="SHARE", help="Of the rows, for holdout and time.")
+@click.option("--test-share", type=float, metavar="SHARE", help="The share of test rows in a split.")
 @click.option("--seed", type=int, default=0, show_default=True, help="For shuffling the rows.")
 @click.option("--table", "tables", multiple=True, metavar="NAME", help="Split only this table.")
 @click.option("--score", default="objective", metavar="NAME", help="objective, auc, accuracy, f1, rmse, ...")
@@ -32,9 +32,9 @@ from drodsl.ui.cli.text import as_json, say
     help="Pick the smallest radius whose promise holds on this share of the splits.",
 )
 @options.with_dispatch
-@click.option("--jobs", type=int, metavar="N", help="Local processes; by default all cores, once it pays.")
+@click.option("--jobs", type=int, metavar="N", help="Local processes; by default all cores, for long runs.")
 @click.option("--cluster", metavar="ADDRESS", help="Run on the Dask cluster with this scheduler.")
-@click.option("--checkpoint", type=options.FILE, metavar="DIR", help="Keep finished solves here, for good.")
+@click.option("--checkpoint", type=options.FILE, metavar="DIR", help="Keep finished solves in this folder.")
 @click.option(
     "--scores", type=options.FILE, metavar="FILE.csv", help="Write each setting's score on each split."
 )
