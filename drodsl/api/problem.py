@@ -182,7 +182,6 @@ class Problem:
             self.reductions,
             self.exact,
             notes,
-            lambda params: self._changed(params)._subject(),
         )
 
     def _edits(self) -> Edits | None:

@@ -127,11 +127,13 @@ def _declare(context: Context, variable: Variable) -> None:
     entries = context.decisions[variable.name] = context.builder.variables(
         variable.name, shape, None, role, variable.integer
     )
-    for sign, side, bound in ((1, "lower", variable.lower), (-1, "upper", variable.upper)):
+    sides = ((1, "lower", variable.lower), (-1, "upper", variable.upper))
+    for (sign, side, bound), provenance in zip(sides, variable.provenance, strict=True):
         if bound is not None:
             ends = np.broadcast_to(bound, shape).ravel()
             if (finite := np.flatnonzero(np.isfinite(ends))).size:
-                context.builder.bound(f"{variable.name}_{side}", sign * (entries.take(finite) - ends[finite]))
+                gaps = entries.take(finite) - Affine.constant(ends[finite], provenance)
+                context.builder.bound(f"{variable.name}_{side}", sign * gaps)
 
 
 def _require_finite(program: Program, instance: Instance) -> None:

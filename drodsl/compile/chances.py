@@ -6,13 +6,14 @@ import numpy as np
 
 from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import error
+from drodsl.base.provenance import traced
 from drodsl.base.tolerances import TIE
 from drodsl.compile.levels import Level
 from drodsl.ir import expressions as ex
 from drodsl.ir.curvature import is_probability
 from drodsl.ir.evaluate import Evaluator
 from drodsl.ir.model import Constraint
-from drodsl.ir.rewrite import nodes
+from drodsl.ir.rewrite import nodes, with_values
 
 _LINEAR = ex.Constant | ex.Add | ex.Multiply | ex.Take | ex.Stack
 
@@ -31,12 +32,14 @@ def chance_levels(constraints: Iterable[Constraint]) -> dict[ex.Risk, Level]:
             continue
         (at_zero, terms) = _violation(constraint, risks, None)
         rates = np.array([_violation(constraint, risks, risk)[0] - at_zero for risk in risks])
+        bound = with_values(constraint.violation, lambda node: np.zeros(()) if is_probability(node) else None)
+        assert isinstance(bound, ex.Constant)
         for risk, rate in zip(risks, rates, strict=True):
             if (np.count_nonzero(rates, axis=0)[rate > 0] > 1).any():
                 entangled.add(risk)
                 continue
             for share, size in (np.c_[-at_zero, terms][rate > 0] / rate[rate > 0, None]).tolist():
-                level = Level(min(max(share, 0.0), 1.0), size)
+                level = Level(traced(min(max(share, 0.0), 1.0), bound.provenance), size)
                 _require_probability(share, size, constraint)
                 levels[risk] = min(levels.get(risk, level), level)
     return {risk: level for risk, level in levels.items() if risk not in entangled}

@@ -131,4 +131,6 @@ class Context:
             place.constrain(terms - summand, Cone.ZERO)
             return summand
         weighted = terms.value * np.where(own, 1, group.means(terms.feature))
-        return Affine(terms.size, terms.row, terms.slot, np.zeros_like(terms.row), weighted).merged()
+        return Affine(
+            terms.size, terms.row, terms.slot, np.zeros_like(terms.row), weighted, terms.provenance
+        ).merged()

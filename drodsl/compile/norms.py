@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from drodsl.base.arrays import Floats, Ints
+from drodsl.base.provenance import raised
 from drodsl.compile.context import Place
 from drodsl.compile.scope import FIRST_KINK
 from drodsl.ir.atoms import NORM, norm_epigraph
@@ -50,7 +51,8 @@ class SlopeBound:
         """The slope must be zero outside `coordinates`."""
         marks = Affine.of_slots(FIRST_KINK + np.arange(self.slope.size))
         if norm.factor is None or norm.factor.ndim == 1:
-            image = (marks * (1 / unit_lengths(norm, marks.size))).take(coordinates)
+            weights = Affine.constant(1 / unit_lengths(norm, marks.size), raised(norm.provenance, -1))
+            image = replace(weights, slot=FIRST_KINK + weights.row).take(coordinates)
         elif norm.factor.shape[0] == norm.factor.shape[1]:
             image = marks.premultiplied(np.linalg.inv(norm.factor.T).astype(float))
         else:
@@ -67,7 +69,8 @@ class SlopeBound:
     ) -> None:
         marked = terms.slot >= FIRST_KINK
         trace = terms.where(marked)
-        filled = (self.slope.take(trace.slot - FIRST_KINK) * trace.value).scatter(trace.row, terms.size)
+        own, other = self.slope.terms_of(trace.slot - FIRST_KINK)
+        filled = trace.where(own).times_terms(self.slope.where(other)).merged()
         family = self.place.constrain(terms.where(~marked) + filled, cone, dimension, exponent)
         self._traces.append((family, trace))
 

@@ -63,7 +63,11 @@ class SampleGroup:
     def slope(self, piece: Affine) -> Affine:
         """The gradient in the random values of one entry."""
         random, fixed = self.split(piece.feature)
-        return Affine(self.width, random - 1, piece.slot, fixed, piece.value).where(random > 0).merged()
+        return (
+            Affine(self.width, random - 1, piece.slot, fixed, piece.value, piece.provenance)
+            .where(random > 0)
+            .merged()
+        )
 
     def values(self, terms: Affine) -> Floats:
         """Of an expression without variables: one row for each entry, and one column for each sample."""

@@ -112,7 +112,7 @@ class Scope:
 
     def _lower(self, node: ex.Expr) -> Affine:
         if isinstance(node, ex.Constant):
-            return Affine.constant(np.asarray(node.value))
+            return Affine.constant(np.asarray(node.value), node.provenance)
         if self._is_data(node):
             assert self.group is not None
             return self.group.fixed(self._finite_values(node))
@@ -186,7 +186,8 @@ class Scope:
         assert not np.logical_and(left.slot, right.slot).any()
         multiply = np.add if self.group is None else self.group.multiplied
         features = multiply(left.feature, right.feature)
-        return Affine(size, rows, left.slot + right.slot, features, left.value * right.value).merged()
+        terms = left.times_terms(right)
+        return replace(terms, size=size, row=rows, slot=left.slot + right.slot, feature=features).merged()
 
     def _atom(self, node: ex.Extreme | ex.Apply, argument: Affine, size: int) -> Affine:
         if not (self.moves and ex.Uses.RANDOM in node.uses):

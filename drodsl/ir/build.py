@@ -1,29 +1,54 @@
 """Makes expressions from others that are already checked."""
 
 import math
+import operator
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from functools import cache
+from functools import cache, reduce
 from itertools import count
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from drodsl.base.diagnostics import Span
+from drodsl.base.provenance import Provenance, combined, provenance_of, raised
 from drodsl.ir import expressions as ex
+from drodsl.ir.atoms import SQUARE
 from drodsl.ir.evaluate import Evaluator
 from drodsl.ir.model import Model, Variable
 
 Substitution = Callable[[ex.Expr], ex.Expr]
 
 
-def constant(value: ArrayLike, span: Span) -> ex.Expr:
+def constant(value: ArrayLike, span: Span, provenance: Provenance = ()) -> ex.Constant:
     array = np.asarray(value, dtype=float)
-    return ex.Constant(shape=array.shape, span=span, value=array)
+    return ex.Constant(
+        shape=array.shape, span=span, value=array, provenance=provenance or provenance_of(value)
+    )
 
 
 def folded(node: ex.Expr) -> ex.Expr:
-    return node if node.uses else constant(Evaluator()(node).reshape(node.dims), node.span)
+    if node.uses or not node.args:
+        return node
+    return constant(Evaluator()(node).reshape(node.dims), node.span, folded_provenance(node))
+
+
+def folded_provenance(node: ex.Expr) -> Provenance:
+    """The params that the result of an operation on constants is made of."""
+    args = [arg for arg in node.args if isinstance(arg, ex.Constant)]
+    found = [arg.provenance for arg in args]
+    if not any(found):
+        return ()
+    match node:
+        case ex.Multiply() | ex.MatMul():
+            return combined(sum(found, ()))
+        case ex.Add(shape=()):
+            return provenance_of(reduce(operator.add, (arg.number for arg in args)))
+        case ex.Add() | ex.Stack() | ex.Take() | ex.Sum() if len(set(found)) == 1:
+            return found[0]
+        case ex.Apply() if node.atom == SQUARE:
+            return raised(found[0], 2)
+    return ()
 
 
 def add(*parts: ex.Expr) -> ex.Expr:

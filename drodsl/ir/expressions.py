@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, TypeAlias, cast
 
 from drodsl.base.arrays import Floats, Ints
 from drodsl.base.diagnostics import Span
+from drodsl.base.provenance import Provenance, traced
 
 if TYPE_CHECKING:
     from drodsl.ir.atoms import Atom
@@ -56,6 +57,12 @@ class Constant(Expr):
 
     value: Floats | None
     terms: Floats | None = None  # the size of what was added up to it, if that may be larger
+    provenance: Provenance = ()  # the params that it is made of
+
+    @property
+    def number(self) -> float | None:
+        """The value of a single number, with its provenance."""
+        return None if self.value is None else traced(float(self.value), self.provenance)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import Source, Span
+from drodsl.base.provenance import Provenance
 from drodsl.ir.expressions import Expr, Shape
 from drodsl.ir.marginals import Declared
 from drodsl.ir.sets import Support
@@ -20,6 +21,7 @@ class Variable:
     upper: Floats | None = None
     integer: bool = False
     hidden: bool = False  # a CVaR's threshold, under a name that no declaration has
+    provenance: tuple[Provenance, Provenance] = ((), ())  # of the two bounds
 
     @property
     def dims(self) -> tuple[int, ...]:

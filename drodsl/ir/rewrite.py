@@ -8,7 +8,7 @@ import numpy as np
 from drodsl.base.arrays import Floats
 from drodsl.ir import expressions as ex
 from drodsl.ir.atoms import STEP
-from drodsl.ir.build import constant, times
+from drodsl.ir.build import constant, folded_provenance, times
 from drodsl.ir.evaluate import Evaluator
 from drodsl.ir.model import Model
 
@@ -56,7 +56,7 @@ def with_values(root: ex.Expr, value_of: Callable[[ex.Expr], Floats | ex.Expr | 
                     value, terms = evaluate(result), evaluate.terms(result).reshape(node.dims)
             if value is not None:
                 value = np.reshape(value, node.dims)
-                result = ex.Constant(shape=node.shape, span=node.span, value=value, terms=terms)
+                result = replace(constant(value, node.span, folded_provenance(result)), terms=terms)
             done[node] = result
         return done[node]
 

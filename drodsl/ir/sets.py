@@ -7,6 +7,7 @@ from typing import Any
 
 from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import Span
+from drodsl.base.provenance import Provenance
 from drodsl.ir.expressions import Expr, Measure
 
 
@@ -17,6 +18,7 @@ class Norm:
     name: str
     order: float  # from 1 to inf
     factor: Floats | None = None
+    provenance: Provenance = ()  # of the factor
 
     @property
     def dual_order(self) -> float:

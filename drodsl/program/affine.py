@@ -7,11 +7,13 @@ from dataclasses import dataclass, replace
 from itertools import accumulate
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from drodsl.base.arrays import Bools, Floats, Ints
+from drodsl.base.provenance import Provenance, provenance_of
 
 _CANCELLED = 8 * np.finfo(float).eps
+_PLAIN = np.fromiter([()], object)  # the empty provenance, as an array that broadcasts
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,14 +29,16 @@ class Affine:
     slot: Ints
     feature: Ints
     value: Floats
+    provenance: NDArray[np.object_] | None = None  # of each value, where some are made of params
 
     __array_ufunc__ = None  # makes `array * affine` call __rmul__
 
     @staticmethod
-    def constant(values: ArrayLike) -> Affine:
+    def constant(values: ArrayLike, provenance: Provenance = ()) -> Affine:
         flat = np.asarray(values, dtype=float).ravel()
         row = np.flatnonzero(flat)
-        return Affine(flat.size, row, np.zeros_like(row), np.zeros_like(row), flat[row])
+        each = _for_each(provenance or provenance_of(values), row.size)
+        return Affine(flat.size, row, np.zeros_like(row), np.zeros_like(row), flat[row], each)
 
     @staticmethod
     def of_slots(slots: ArrayLike) -> Affine:
@@ -56,6 +60,7 @@ class Affine:
             np.concatenate([part.slot for part in parts]),
             np.concatenate([part.feature for part in parts]),
             np.concatenate([part.value for part in parts]),
+            _stacked_provenance(parts),
         )
 
     @staticmethod
@@ -75,7 +80,8 @@ class Affine:
 
     def where(self, keep: Bools | Ints) -> Affine:
         """Only some of the terms."""
-        return Affine(self.size, self.row[keep], self.slot[keep], self.feature[keep], self.value[keep])
+        kept = None if self.provenance is None else self.provenance[keep]
+        return Affine(self.size, self.row[keep], self.slot[keep], self.feature[keep], self.value[keep], kept)
 
     def merged(self) -> Affine:
         """The canonical form: terms sorted, like terms added, and those that cancel dropped."""
@@ -89,7 +95,17 @@ class Affine:
         first = np.flatnonzero(is_new)
         sums = np.add.reduceat(terms.value, first)
         cancelled = np.abs(sums) <= _CANCELLED * np.maximum.reduceat(np.abs(terms.value), first)
-        return replace(terms.where(first), value=sums).where(~(cancelled & np.isfinite(sums)))
+        summed = replace(terms.where(first), value=sums)
+        if terms.provenance is not None and summed.provenance is not None:  # kept where the terms agree on it
+            differs = np.r_[False, terms.provenance[1:] != terms.provenance[:-1]] & ~is_new
+            summed.provenance[np.logical_or.reduceat(differs, first)] = _PLAIN
+        return summed.where(~(cancelled & np.isfinite(sums)))
+
+    @property
+    def common_provenance(self) -> Provenance:
+        """The provenance of all the values, if they have the same."""
+        found = set(() if self.provenance is None else self.provenance)
+        return found.pop() if len(found) == 1 else ()
 
     def key(self) -> bytes:
         """Equal for equal expressions."""
@@ -129,10 +145,16 @@ class Affine:
         terms = self.where(own)
         return replace(terms, slot=slots.slot[other], value=terms.value * slots.value[other]).merged()
 
+    def times_terms(self, other: Affine) -> Affine:
+        """Each value times the term of `other` at the same position, in this expression's rows."""
+        provenance = _product_provenance(self.provenance, other.provenance)
+        return Affine(self.size, self.row, other.slot, other.feature, self.value * other.value, provenance)
+
     def __mul__(self, factor: ArrayLike) -> Affine:
-        factors = np.asarray(factor, dtype=float).ravel()
+        factors, each = np.asarray(factor, dtype=float).ravel(), self.provenance
         if factors.size == 1 and factors[0]:
-            return Affine(self.size, self.row, self.slot, self.feature, self.value * factors)
+            each = _product_provenance(each, _for_each(provenance_of(factor), self.row.size))
+            return Affine(self.size, self.row, self.slot, self.feature, self.value * factors, each)
         if self.size == 1 and factors.size != 1:
             return self.take(np.zeros(factors.size)) * factors
         by_term = np.broadcast_to(factors, self.size)[self.row]
@@ -154,6 +176,25 @@ class Affine:
 
     def __rsub__(self, other: ArrayLike) -> Affine:
         return -self + other
+
+
+def _for_each(provenance: Provenance, count: int) -> NDArray[np.object_] | None:
+    return np.fromiter([provenance], object).repeat(count) if provenance else None
+
+
+def _stacked_provenance(parts: Sequence[Affine]) -> NDArray[np.object_] | None:
+    if all(part.provenance is None for part in parts):
+        return None
+    return np.concatenate(
+        [_PLAIN.repeat(p.row.size) if p.provenance is None else p.provenance for p in parts]
+    )
+
+
+def _product_provenance(
+    left: NDArray[np.object_] | None, right: NDArray[np.object_] | None
+) -> NDArray[np.object_] | None:
+    """Of products, term by term."""
+    return right if left is None else left if right is None else np.add(left, right)
 
 
 def _as_affine(part: Affine | ArrayLike) -> Affine:

@@ -87,7 +87,7 @@ class Meaning:
             return SIGNS[node.name](*map(self, node.args))
         if not isinstance(node, Symbol):
             return node
-        return node.value.dense().real if isinstance(node.value, Table) else node.value
+        return node.value.dense() if isinstance(node.value, Table) else node.value
 
 
 class InProgram(Meaning):

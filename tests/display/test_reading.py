@@ -63,6 +63,36 @@ def test_a_param_that_is_a_size_does_not_cost_the_others_their_names():
     assert any(line.endswith("≤ cap") for line in program(compiled(text).explain()))
 
 
+@pytest.mark.parametrize(
+    ("written", "shown"),
+    [
+        ("3 * p * q * x", "3 p q x"),
+        ("x / (1 - p)", "(1/(1 - p)) x"),
+        ("(2 * p + 4) * x", "2 (2 + p) x"),
+        ("p^2 * x", "p^2 x"),
+        ("p / p * 0.37 * x", "0.37 x"),
+        ("(p + q) * x", "2.28 x"),
+        ("p * x + q * x", "2.28 x"),
+        ("c @ v", "c·v"),
+        ("[1.5, 2.7] @ v", "a·v"),
+        ("c[::-1] @ v", "a·v"),
+    ],
+)
+def test_a_coefficient_is_named_by_the_params_that_it_was_computed_from(written, shown):
+    text = f"param p = 0.37\nparam q = 1.91\nparam c = [1.5, 2.7]\nvar x\nvar v[2]\nminimize {written}"
+    problem = compiled(text)
+    check(problem)
+    assert program(problem.explain())[0] == shown
+
+
+@pytest.mark.parametrize(
+    ("kind", "shown"), [("tv", "(1 - p) η"), ("chi2", "(1 + p) λ"), ("subpopulation", "(1/p)")]
+)
+def test_an_option_keeps_its_name_through_the_dual(kind, shown):
+    text = f"param p = 0.37\n{PORTFOLIO}ambiguity P = {kind}(p)\nminimize worst(P) E[-r @ w]"
+    assert shown in program(compiled(text, frame(returns(12))).explain())[0]
+
+
 @pytest.mark.parametrize(("norm", "dual"), [("l1", "∞"), ("linf", "1"), ("lp(3)", "1.5")])
 def test_the_dual_norm(norm, dual):
     text = compiled(BOX.replace("l2", norm), classes(6, 2, 2)).explain()

@@ -69,7 +69,8 @@ class Potentials:
         place = self.context.place("potentials_norm_bound")
         size = place.variables("potentials_norm", 1)
         norm_epigraph(place, size, self.coefficients.take(positions[:, :-1]), self.options["norm"].dual_order)
-        return size * float(radius)
+        penalty: Affine = size * radius
+        return penalty
 
     def dual(
         self, value: Affine, factor: float, adversary: Callable[[Point, Sequence[Floats]], Adversary | None]

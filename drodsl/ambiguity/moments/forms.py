@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from drodsl.base.arrays import Floats
+from drodsl.base.provenance import traced
 from drodsl.base.tolerances import OFFSET_RATIO
 from drodsl.compile.context import Context, Place
 from drodsl.program.affine import Affine
@@ -37,7 +38,9 @@ def gradients(terms: Affine, width: int) -> Affine:
     """In x, one entry's after another's."""
     moving = terms.where(terms.feature > 0)
     rows = moving.row * width + moving.feature - 1
-    return Affine(terms.size * width, rows, moving.slot, np.zeros_like(rows), moving.value).merged()
+    return Affine(
+        terms.size * width, rows, moving.slot, np.zeros_like(rows), moving.value, moving.provenance
+    ).merged()
 
 
 def each_times(vectors: Affine, matrix: Floats) -> Affine:
@@ -51,4 +54,5 @@ def each_times(vectors: Affine, matrix: Floats) -> Affine:
     product = sparse.coo_array(table @ sparse.csr_array(matrix))
     key, column = (index.astype(np.intp) for index in product.coords)
     rows, values = keys[key, 0] * width + column, np.asarray(product.data, dtype=float)
-    return Affine(vectors.size // length * width, rows, keys[key, 1], np.zeros_like(rows), values)
+    result = Affine(vectors.size // length * width, rows, keys[key, 1], np.zeros_like(rows), values)
+    return result * traced(1.0, vectors.common_provenance)

@@ -1,9 +1,8 @@
 """A model and its program as mathematics for people."""
 
 from drodsl.base.diagnostics import error, suggest
-from drodsl.display.explain.document import Explanation
+from drodsl.display.explain.document import Explanation, Subject
 from drodsl.display.explain.formats import FORMATS
-from drodsl.display.explain.nudge import Subject
 
 __all__ = ["Subject", "explain"]
 

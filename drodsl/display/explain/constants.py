@@ -1,37 +1,27 @@
-"""Numbers and arrays to symbols: a param's name where one follows that param, and otherwise a letter.
-
-Each value here is complex: the real part is the number, and the imaginary part is what it becomes when
-the params are nudged. So the 1 of a hinge is not mistaken for a label cost that happens to be 1.
-"""
+"""Numbers and arrays to symbols: the names of the params that one is made of, and otherwise a letter."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from drodsl.base.arrays import Floats, Ints
+from drodsl.base.provenance import Factor, Provenance, combined
+from drodsl.base.tolerances import CLEAR_OF_ROUND_OFF
 from drodsl.display.explain.tree import Kind, Node, Symbol, Term, at, op
-
-Pairs: TypeAlias = NDArray[Any]
 
 _LISTED = 24  # entries; a larger array is only described
 _LETTERS = ("a c d e f h", "A B C D F G H M")
 
 
-def paired(values: ArrayLike, nudged: ArrayLike) -> Pairs:
-    pairs = np.array(values, dtype=complex)
-    pairs.imag = nudged
-    return pairs
-
-
 def same(left: ArrayLike, right: ArrayLike) -> bool:
     """But for round-off."""
-    return bool(np.allclose(left, right, rtol=1e-12, atol=0))
+    return bool(np.allclose(left, right, rtol=CLEAR_OF_ROUND_OFF, atol=0))
 
 
 def size_in_words(shape: tuple[int, ...]) -> str:
@@ -45,20 +35,20 @@ class Table:
 
     shape: tuple[int, ...]
     places: Ints  # in the flattened array, ascending
-    values: Pairs
+    values: Floats
 
     @staticmethod
-    def of(shape: tuple[int, ...], places: Ints, values: Pairs) -> Table:
+    def of(shape: tuple[int, ...], places: Ints, values: Floats) -> Table:
         order = np.argsort(places, kind="stable")
         return Table(shape, places[order], values[order])
 
     @staticmethod
-    def whole(array: Pairs) -> Table:
+    def whole(array: Floats) -> Table:
         places = np.flatnonzero(array)
         return Table(array.shape, places, array.ravel()[places])
 
-    def dense(self) -> Pairs:
-        array = np.zeros(math.prod(self.shape), dtype=complex)
+    def dense(self) -> Floats:
+        array = np.zeros(math.prod(self.shape), dtype=float)
         array[self.places] = self.values
         return array.reshape(self.shape)
 
@@ -81,28 +71,25 @@ class Table:
 
 
 class Constants:
-    def __init__(self, params: Mapping[str, Pairs]) -> None:
+    def __init__(self, params: Mapping[str, Floats | None]) -> None:
         self._known: dict[object, Symbol] = {}
-        self._forms: list[tuple[Node, Table]] = []
-        for name, value in params.items():
-            p = Symbol(
-                Kind.CONSTANT, name, f"the param {name}: {listed(Table.whole(value))}", value.real, True
-            )
-            forms: list[tuple[Node, Any]] = [(p, lambda v: v), (op("over", 1.0, p), lambda v: 1 / v)]
-            if not value.ndim:
-                rest = op("sum", 1.0, op("minus", p))
-                forms += [(rest, lambda v: 1 - v), (op("over", 1.0, rest), lambda v: 1 / (1 - v))]
-                forms += [(op("sum", 1.0, p), lambda v: 1 + v), (op("power", p, 2.0), lambda v: v * v)]
-            with np.errstate(all="ignore"):
-                tables = [(node, Table.whole(paired(f(value.real), f(value.imag)))) for node, f in forms]
-            self._forms += [(node, t) for node, t in tables if t.places.size and t.values.real.all()]
+        self._params = {
+            name: Symbol(Kind.CONSTANT, name, f"the param {name}: {listed(Table.whole(value))}", value, True)
+            for name, value in params.items()
+            if value is not None
+        }
 
-    def term(self, table: Table, *subscripts: Node) -> Term:
+    def term(self, table: Table, *subscripts: Node, provenance: Provenance = ()) -> Term:
         """The subscripts take the first axes. What is left is the body, unless that is a number."""
         if not table.shape and not table.places.size:
             return Term(1, (0.0,))
-        scale, node = self._named(table, len(table.shape) == 2 and not subscripts)
-        factors = () if same(abs(scale), 1) else (float(f"{abs(scale):.13g}"),)
+        provenance = combined(provenance)
+        names, table = self._without_numbers(table, provenance)
+        scale, node = self._as_param(table, provenance) or self._named(
+            table, len(table.shape) == 2 and not subscripts
+        )
+        factors: tuple[Node, ...] = () if same(abs(scale), 1) else (float(f"{abs(scale):.13g}"),)
+        factors += names
         term = Term(-1 if scale < 0 else 1, factors)
         if node is None:
             return term
@@ -111,19 +98,42 @@ class Constants:
         return replace(term, body=at(node, *subscripts), is_wide=True)
 
     def positions(self, values: Ints, *subscripts: Node) -> Node:
-        table = Table.whole(paired(values, values))
+        table = Table.whole(values.astype(float))
         return at(self._letter(table, "k l m n p q", "positions"), *subscripts)
 
-    def _named(self, table: Table, is_matrix: bool) -> tuple[float, Node | None]:
-        values = table.values
-        for node, form in self._forms if not same(values.real, values.imag) else ():
-            if form.shape == table.shape and np.array_equal(form.places, table.places):
+    def _without_numbers(self, table: Table, provenance: Provenance) -> tuple[tuple[Node, ...], Table]:
+        """The factors that are single numbers, and the table divided by them."""
+        numbers = [factor for factor in provenance if factor.base is not None]
+        with np.errstate(all="ignore"):
+            rest = table.values / np.prod([np.float64(f.base) ** f.power for f in numbers])
+        if not (np.isfinite(rest).all() and rest.all()):
+            return (), table
+        return tuple(map(self._formula, numbers)), replace(table, values=rest)
+
+    def _as_param(self, table: Table, provenance: Provenance) -> tuple[float, Node] | None:
+        """The table as a multiple of an array param, if it holds all of that and in its order."""
+        for factor in provenance:
+            whole = Table.whole(self._params[factor.param].value)
+            if table.shape and whole.shape == table.shape and np.array_equal(whole.places, table.places):
                 with np.errstate(all="ignore"):
-                    scale = float(values[0].real / form.values[0].real)
-                    if np.isfinite(form.values).all() and same(values, scale * form.values):
-                        return scale, node
+                    scales = table.values / whole.values**factor.power
+                is_defined = factor.power > 0 or whole.places.size == math.prod(whole.shape)
+                if is_defined and scales.size and np.isfinite(scales).all() and same(scales, scales[0]):
+                    return float(scales[0]), self._formula(factor)
+        return None
+
+    def _formula(self, factor: Factor) -> Node:
+        power = factor.power
+        node: Node = self._params[factor.param]
+        if factor.offset:
+            node = op("sum", float(factor.offset), node if factor.sign > 0 else op("minus", node))
+        if abs(power) != 1:
+            node = op("power", node, float(abs(power)))
+        return node if power > 0 else op("over", 1.0, node)
+
+    def _named(self, table: Table, is_matrix: bool) -> tuple[float, Node | None]:
         if not table.shape:
-            return float(values[0].real), None
+            return float(table.values[0]), None
         sign, unsigned = _unsigned(table)
         if is_matrix and _key(unsigned, "constants") not in self._known:
             turned_sign, turned = _unsigned(table.transposed())
@@ -138,11 +148,13 @@ class Constants:
 
 
 def _key(table: Table, noun: str) -> object:
-    return noun, table.shape, table.places.tobytes(), table.values.real.tobytes()
+    """Equal for tables that differ only by round-off."""
+    mantissas, exponents = np.frexp(table.values)
+    return noun, table.shape, table.places.tobytes(), np.ldexp(mantissas.round(13), exponents).tobytes()
 
 
 def _unsigned(table: Table) -> tuple[int, Table]:
-    is_negative = table.values.size and table.values[0].real < 0
+    is_negative = table.values.size and table.values[0] < 0
     return (-1, replace(table, values=-table.values)) if is_negative else (1, table)
 
 
@@ -159,10 +171,10 @@ def _written(array: Any) -> str:
 def listed(table: Table) -> str:
     size, count = size_in_words(table.shape), table.places.size
     if math.prod(table.shape) <= _LISTED:
-        return _written(table.dense().real)
+        return _written(table.dense())
     if not count:
         return f"{size}, all 0"
-    each = values_in_words(table.values.real)
+    each = values_in_words(table.values)
     return (
         f"{size}; {count:,} are {each}, and the rest 0"
         if count < math.prod(table.shape)

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 
 import numpy as np
 
+from drodsl.compile.assemble import Compiled
 from drodsl.display.explain.constants import Constants, size_in_words
 from drodsl.display.explain.layout import Layout
-from drodsl.display.explain.nudge import Subject, in_pairs, nudged
-from drodsl.display.explain.primal import Primal, nudged_params, roots
+from drodsl.display.explain.primal import Primal, roots
 from drodsl.display.explain.rows import Statement, Writer
 from drodsl.display.explain.sets import Sets
 from drodsl.display.explain.tree import (
@@ -28,8 +28,10 @@ from drodsl.display.explain.tree import (
     symbols,
 )
 from drodsl.ir import expressions as ex
+from drodsl.ir.model import Model
 from drodsl.ir.rewrite import nodes, optimised, worst_cases
 from drodsl.program.cones import Cone
+from drodsl.program.program import Program
 
 _NAMED = 6  # columns or classes
 _SIGNS = {
@@ -42,6 +44,21 @@ _SIGNS = {
     "range": "takes the entries from the first position up to, but not including, the second",
     **{f"col{name}": f"is the {name} of each column" for name in ("sum", "max", "min", "norm")},
 }
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What is explained."""
+
+    model: Model  # as written, before any restating
+    compiled: Compiled
+    reductions: Mapping[str, str]
+    exact: bool
+    notes: tuple[str, ...]  # on the program
+
+    @property
+    def program(self) -> Program:
+        return self.compiled.scaled.original
 
 
 @dataclass(frozen=True)
@@ -67,15 +84,15 @@ class Section:
 
 class Explanation:
     def __init__(self, subject: Subject) -> None:
-        self._subject, model, twin = subject, subject.model, nudged(subject)
-        constants = Constants(nudged_params(model, twin.model))
+        self._subject, model = subject, subject.model
+        constants = Constants(model.params)
         self.title = PurePath(model.source.name).name
-        self.primal = Primal(model, twin.model, constants)
-        self._sets = Sets(self.primal, twin.model)
+        self.primal = Primal(model, constants)
+        self._sets = Sets(self.primal)
         self.sense = model.objective.sense if model.objective else 1
         stated = Section("The model", lines=_led(list(self._model())))
         self._layout = Layout(subject.program, subject.compiled.instance, self.primal.predictors)
-        writer = Writer(in_pairs(subject.program, twin.program), self._layout, constants)
+        writer = Writer(subject.program, self._layout, constants)
         self.objective, self.statements = writer.objective(self.sense), list(writer.statements())
 
         conventions = Section("Conventions", points=list(self._conventions()))

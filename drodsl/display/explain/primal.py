@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +12,8 @@ import numpy as np
 
 from drodsl.base.arrays import Floats, Ints
 from drodsl.base.diagnostics import Span
-from drodsl.display.explain.constants import Constants, Table, listed, paired, same, size_in_words
+from drodsl.base.provenance import Provenance, provenance_of
+from drodsl.display.explain.constants import Constants, Table, listed, same, size_in_words
 from drodsl.display.explain.tree import (
     Kind,
     Node,
@@ -46,23 +46,21 @@ def roots(model: Model) -> list[ex.Expr]:
 
 
 class Primal:
-    def __init__(self, model: Model, nudged: Model, constants: Constants) -> None:
-        self._model, self._nudged, self._constants = model, nudged, constants
-        self._twins: dict[ex.Expr, ex.Expr] = {}
+    def __init__(self, model: Model, constants: Constants) -> None:
+        self._model, self._constants = model, constants
         self._uses: Counter[ex.Expr] = Counter()
         self._known: dict[ex.Expr, Term] = {}
         self._lets = {node: name for name, node in model.lets.items()}
-        self.meet(roots(model), roots(nudged))
+        self.meet(roots(model))
         self.abbreviations: list[Op] = []
-        # What the formulas written so far mention. Each set comes with its nudged twin.
-        self.sets: dict[str, tuple[Ambiguity, Ambiguity]] = {}
+        # What the formulas written so far mention.
+        self.sets: dict[str, Ambiguity] = {}
         self.supports: dict[str, Support] = {}
         self.predictors: set[str] = set()
 
-    def meet(self, ours: list[ex.Expr], theirs: list[ex.Expr]) -> None:
-        """Pairs expressions with their nudged twins, before they are written."""
-        self._twins.update(zip(nodes(ours), nodes(theirs), strict=False))
-        self._uses.update(arg for node in nodes(ours) for arg in node.args)
+    def meet(self, expressions: list[ex.Expr]) -> None:
+        """Counts the uses of their parts, before they are written."""
+        self._uses.update(arg for node in nodes(expressions) for arg in node.args)
 
     def formula(self, node: ex.Expr) -> Node:
         return total(self._addends(node))
@@ -71,23 +69,22 @@ class Primal:
         return self.compared("=" if constraint.is_equality else "<=", constraint.violation)
 
     def domain(self, variable: Variable) -> list[Op]:
-        later = self._nudged.second_stage.variables if self._nudged.second_stage else ()
-        twin = next((v for v in (*self._nudged.variables, *later) if v.name == variable.name), variable)
         name = named(variable.name)
-        sides = ((">=", variable.lower, twin.lower), ("<=", variable.upper, twin.upper))
-        bounds = [op(sign, name, self._bound(a, b)) for sign, a, b in sides if a is not None]
+        sides = zip((">=", "<="), (variable.lower, variable.upper), variable.provenance, strict=True)
+        bounds = [
+            op(sign, name, self._bound(end, made_of)) for sign, end, made_of in sides if end is not None
+        ]
         return bounds + [op("integer", name)] * variable.integer
 
-    def array(self, value: Any, twin: Any) -> Node:
-        return total([self._constant(value, twin)])
+    def array(self, value: Any, provenance: Provenance = ()) -> Node:
+        return total([self._constant(value, provenance)])
 
-    def _bound(self, value: Floats, twin: Any) -> Node:
-        is_one = np.shape(twin) == value.shape and value.size and same(value, value.flat[0])
-        return self.array(value.flat[0], twin.flat[0]) if is_one else self.array(value, twin)
+    def _bound(self, value: Floats, provenance: Provenance) -> Node:
+        return self.array(value.flat[0] if value.size and same(value, value.flat[0]) else value, provenance)
 
-    def _constant(self, value: Any, twin: Any) -> Term:
-        twin = twin if np.shape(twin) == np.shape(value) else value
-        return self._constants.term(Table.whole(paired(value, twin)))
+    def _constant(self, value: Any, provenance: Provenance = ()) -> Term:
+        table = Table.whole(np.asarray(value, dtype=float))
+        return self._constants.term(table, provenance=provenance or provenance_of(value))
 
     def compared(self, sign: str, violation: ex.Expr) -> Op:
         terms = [term for term in self._addends(violation) if term.factors != (0.0,)]
@@ -117,7 +114,7 @@ class Primal:
     def _compute(self, node: ex.Expr) -> Term:
         match node:
             case ex.Constant():
-                return self._constant(node.value, getattr(self._twins.get(node), "value", node.value))
+                return self._constant(node.value, node.provenance)
             case ex.Multiply() | ex.MatMul():
                 return self._product(node)
         return Term(body=self._body(node))
@@ -204,8 +201,7 @@ class Primal:
         return op("call", name, self.formula(bare(source)))
 
     def _atom(self, node: ex.Apply) -> Node:
-        u, twin = self.formula(node.args[0]), getattr(self._twins.get(node), "parameter", node.parameter)
-        parameter = self.array(node.parameter, twin)
+        u, parameter = self.formula(node.args[0]), self.array(node.parameter)
         match node.atom.name:
             case "abs":
                 return op("abs", u)
@@ -223,18 +219,17 @@ class Primal:
         return op("call", name, u, *[parameter] * bool(node.parameter))
 
     def _risk(self, node: ex.Risk) -> Node:
-        twin, ambiguity = self._twins.get(node), node.ambiguity
-        twin = twin if isinstance(twin, ex.Risk) and len(twin.terms) == len(node.terms) else node
+        ambiguity = node.ambiguity
         terms, is_point = [], node.terms[0].measure is ex.Measure.POINT
-        for term, other, operand in zip(node.terms, twin.terms, node.args, strict=True):
+        for term, operand in zip(node.terms, node.args, strict=True):
             inner = self.formula(operand) if term.measure is not ex.Measure.PROBABILITY else 0.0
             if term.measure is ex.Measure.PROBABILITY:
                 inner = self.compared(">" if term.strict else ">=", bare(operand))
                 inner = op("call", "any", inner) if operand.dims else inner
-            levels = [self.array(term.level, other.level)] * (term.measure is ex.Measure.CVAR)
+            levels = [self.array(term.level)] * (term.measure is ex.Measure.CVAR)
             if not is_point:
                 inner = op("measure", at(term.measure.value, *[LAW] * bool(ambiguity)), inner, *levels)
-            terms.append(replace(self._constant(term.weight, other.weight), body=inner))
+            terms.append(replace(self._constant(term.weight), body=inner))
         if ambiguity is None:
             return total(terms)
         over: Node = LAW
@@ -243,7 +238,7 @@ class Primal:
             moved = {n.name: named(n.name) for n in nodes(node.args) if isinstance(n, ex.Random)}
             over = op("joined", *moved.values()) if len(moved) != 1 else next(iter(moved.values()))
         else:
-            self.sets[ambiguity.name] = ambiguity, twin.ambiguity or ambiguity
+            self.sets[ambiguity.name] = ambiguity
         side = "sup" if node.direction >= 0 else "inf"
         return op(side, op("in", over, named(ambiguity.name)), total(terms))
 
@@ -266,13 +261,3 @@ def bare(node: ex.Expr) -> ex.Expr:
         np.ravel(np.asarray(node.index)), np.arange(math.prod(node.args[0].dims))
     )
     return bare(node.args[0]) if is_reshaped else node
-
-
-def nudged_params(model: Model, nudged: Model) -> Mapping[str, Any]:
-    """Those that moved, as pairs."""
-    pairs = ((name, value, nudged.params[name]) for name, value in model.params.items())
-    return {
-        name: paired(value, twin)
-        for name, value, twin in pairs
-        if value is not None and twin is not None and value.shape == twin.shape and not same(value, twin)
-    }

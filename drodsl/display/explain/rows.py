@@ -54,7 +54,6 @@ class Statement:
 
 class Writer:
     def __init__(self, program: Program, layout: Layout, constants: Constants) -> None:
-        """The program's values are pairs, as `constants` takes them."""
         self._program, self._layout, self._constants = program, layout, constants
         self._all = Affine.stack([Affine.constant([]), *(rows.terms for rows in program.rows)])
 

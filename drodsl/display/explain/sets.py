@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from drodsl.base.arrays import Floats
+from drodsl.base.provenance import Provenance, raised
 from drodsl.compile.set_registry import kind_of
 from drodsl.display.explain.primal import LAW, Primal, as_written, bare
 from drodsl.display.explain.tree import Kind, Node, Op, Sentence, Symbol, at, named, op, span, transposed
 from drodsl.ir import expressions as ex
-from drodsl.ir.model import Model
 from drodsl.ir.sets import Ambiguity, Membership, Norm, OptionKind, Region, Support
 
 _MOVE = Symbol(Kind.NAME, "Δ")
@@ -22,61 +21,56 @@ _MOVE = Symbol(Kind.NAME, "Δ")
 class Sets:
     """Those that the formulas of `primal` have mentioned."""
 
-    def __init__(self, primal: Primal, nudged: Model) -> None:
-        self._primal, self._nudged = primal, nudged
+    def __init__(self, primal: Primal) -> None:
+        self._primal = primal
 
     def definitions(self) -> Iterator[Op]:
-        for name, (ambiguity, twin) in list(self._primal.sets.items()):
-            values = {option: self._option(ambiguity, twin, option) for option in ambiguity.options}
+        for name, ambiguity in list(self._primal.sets.items()):
+            values = {option: self._option(ambiguity, option) for option in ambiguity.options}
             options = [op("=", option, value) for option, value in values.items() if value is not None]
             is_hidden = "." in ambiguity.kind  # the compiler put it in place of the one that was written
             kind = as_written(ambiguity.span, "set")[0] if is_hidden else ambiguity.kind
             yield op("=", named(name), op("call", kind, *options))
         for name, support in self._primal.supports.items():
-            other = next((each for each in self._nudged.supports if each.name == support.name), support)
-            yield op("=", named(name), op("set", *map(self._condition, support.members, other.members)))
+            yield op("=", named(name), op("set", *map(self._condition, support.members)))
 
     def conventions(self, has_label: bool) -> Iterator[Sentence]:
-        for name, pair in self._primal.sets.items():
-            yield from (["In ", named(name), ", ", *said] for said in self._of_set(*pair, has_label))
+        for name, ambiguity in self._primal.sets.items():
+            yield from (["In ", named(name), ", ", *said] for said in self._of_set(ambiguity, has_label))
 
-    def _of_set(self, ambiguity: Ambiguity, twin: Ambiguity, has_label: bool) -> Iterator[Sentence]:
+    def _of_set(self, ambiguity: Ambiguity, has_label: bool) -> Iterator[Sentence]:
         kind = kind_of(ambiguity.kind)
         for option in kind.signature.options:
             if option.kind is OptionKind.NORM and (norm := ambiguity.options[option.name]):
-                other = twin.options[option.name]
-                length, dual = self._norm(norm, other), self._dual_norm(norm, other)
+                length, dual = self._norm(norm), self._dual_norm(norm)
                 yield "a move by ", _MOVE, " has length ", length, ". The dual norm is ", dual, "."
         for sentence in kind.conventions(ambiguity.options, has_label):
             parts = re.split(r"\{(\w+)\}", sentence)  # words and options' names, in turn
-            yield [
-                self._option(ambiguity, twin, part) or 0.0 if k % 2 else part for k, part in enumerate(parts)
-            ]
+            yield [self._option(ambiguity, part) or 0.0 if k % 2 else part for k, part in enumerate(parts)]
 
-    def _option(self, ambiguity: Ambiguity, twin: Ambiguity, name: str) -> Node | None:
+    def _option(self, ambiguity: Ambiguity, name: str) -> Node | None:
         value = ambiguity.options[name]
-        other: Any = twin.options.get(name, value)
         match value:
             case None | ():
                 return None
             case Norm():
-                return self._norm(value, other)
+                return self._norm(value)
             case Support():
                 self._primal.supports[value.name] = value
                 return named(value.name)
             case ex.Expr():
-                self._primal.meet([value], [other])
+                self._primal.meet([value])
                 return self._primal.formula(value)
             case [Membership(), *_]:
-                return op("list", *(self._condition(*pair, True) for pair in zip(value, other, strict=True)))
+                return op("list", *(self._condition(member, True) for member in value))
             case str():
                 return value
             case float() | int() | np.ndarray():
-                return self._primal.array(value, other)
+                return self._primal.array(value)
         return "as written"
 
-    def _condition(self, member: Membership, twin: Membership, on_average: bool = False) -> Op:
-        self._primal.meet([member.slack], [twin.slack])
+    def _condition(self, member: Membership, on_average: bool = False) -> Op:
+        self._primal.meet([member.slack])
         sign = {Region.NONNEGATIVE: ">=", Region.ZERO: "="}.get(member.region)
         if sign and not on_average:
             return self._primal.compared(sign, bare(member.slack))
@@ -95,19 +89,21 @@ class Sets:
             head, tail = slack.args[0], op("list", *slack.args[1:])
         return op("<=", op("norm", tail, float(member.order)), head)
 
-    def _norm(self, norm: Norm, twin: Any) -> Op:
-        inside = _MOVE if norm.factor is None else self._applied(norm.factor, twin.factor, _MOVE)
+    def _norm(self, norm: Norm) -> Op:
+        inside = _MOVE if norm.factor is None else self._applied(norm.factor, norm.provenance, _MOVE)
         return op("norm", inside, float(norm.order))
 
-    def _dual_norm(self, norm: Norm, twin: Any) -> Op:
+    def _dual_norm(self, norm: Norm) -> Op:
         slope, order, factor = Symbol(Kind.NAME, "θ"), float(norm.dual_order), norm.factor
         dual: Node = op("norm", slope, order)
         if factor is not None and factor.ndim == 1:
-            dual = op("norm", self._applied(1 / factor, 1 / twin.factor, slope), order)
+            dual = op("norm", self._applied(1 / factor, raised(norm.provenance, -1), slope), order)
         elif factor is not None:
-            part, turned = Symbol(Kind.NAME, "ω"), transposed(self._primal.array(factor, twin.factor))
+            part, turned = Symbol(Kind.NAME, "ω"), transposed(self._primal.array(factor, norm.provenance))
             dual = op("least", op("=", op("matrix", turned, part), slope), op("norm", part, order))
         return op("=", op("norm", slope, "*"), dual)
 
-    def _applied(self, factor: Floats, twin: Floats, vector: Node) -> Node:
-        return op("entrywise" if factor.ndim == 1 else "matrix", self._primal.array(factor, twin), vector)
+    def _applied(self, factor: Floats, provenance: Provenance, vector: Node) -> Node:
+        return op(
+            "entrywise" if factor.ndim == 1 else "matrix", self._primal.array(factor, provenance), vector
+        )

@@ -134,7 +134,7 @@ class Reader:
             return
         width = math.prod(operand.shape[1:])
         whole = np.ones(part.row.size, dtype=bool)
-        for sides in ([whole], [part.value.real > 0, part.value.real <= 0]):  # as in W_k - W_l
+        for sides in ([whole], [part.value > 0, part.value <= 0]):  # as in W_k - W_l
             pieces = [part.where(side) for side in sides]
             choices = [self._choice(piece.row // self.size, piece.slot // width) for piece in pieces]
             if all(choice is not None for choice in choices):
@@ -207,7 +207,7 @@ class Reader:
                 shared, factor = own, (op("holds", op("=", group.which, CASE)),)
             else:
                 subscripts = [group.which, *subscripts]  # type: ignore[list-item]
-        term = self.constants.term(shared or table, *subscripts)
+        term = self.constants.term(shared or table, *subscripts, provenance=part.common_provenance)
         return replace(term, factors=(*term.factors, *factor))
 
 

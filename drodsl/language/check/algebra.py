@@ -5,6 +5,7 @@ from dataclasses import fields
 import numpy as np
 
 from drodsl.base import limits
+from drodsl.base.provenance import combined, raised
 from drodsl.ir import atoms
 from drodsl.ir import expressions as ex
 from drodsl.ir.axes import axis_of
@@ -34,7 +35,11 @@ def same(a: Expr, b: Expr) -> bool:
 def _same_operation(a: Expr, b: Expr) -> bool:
     if type(a) is not type(b) or a.shape != b.shape or len(a.args) != len(b.args) or isinstance(a, ex.Risk):
         return False
-    own = (field.name for field in fields(a) if field.name not in ("shape", "span", "args", "bounds"))
+    own = (
+        field.name
+        for field in fields(a)
+        if field.name not in ("shape", "span", "args", "bounds", "provenance")
+    )
     return all(np.array_equal(getattr(a, name), getattr(b, name)) for name in own)
 
 
@@ -125,8 +130,12 @@ def _on_constants(n: Nodes, operation: np.ufunc, left: Constant, right: Constant
     n.spend(n.require_room(shape))
     if left.value is None or right.value is None:
         return n.ledger.paired(n.unknown(shape), left, right)
+    provenance = combined(left.provenance + raised(right.provenance, -1))
+    if operation is np.power:
+        provenance = () if right.shape or right.provenance else raised(left.provenance, float(right.value))
     with np.errstate(all="ignore"):
-        return n.ledger.paired(n.computed(operation(left.value, right.value), (left, right)), left, right)
+        result = n.computed(operation(left.value, right.value), (left, right), provenance)
+    return n.ledger.paired(result, left, right)
 
 
 def square(n: Nodes, node: Expr) -> Expr:

@@ -31,7 +31,7 @@ from drodsl.language.check.metrics import require_whole_tables
 from drodsl.language.check.named_losses import named_loss
 from drodsl.language.check.nodes import constant_of
 from drodsl.language.check.orientation import Orientation, Place
-from drodsl.language.check.params import override
+from drodsl.language.check.params import as_param, override
 from drodsl.language.check.scope import Names, twice
 from drodsl.language.check.sets import Sets, norm_function
 from drodsl.language.check.tables import Tables
@@ -222,7 +222,7 @@ class _Checker:
         if name in self.overrides:
             value = override(self.typer, name, self.overrides[name], statement.name.span)
         self.params[name] = value.value
-        return value
+        return as_param(self.typer, name, value)
 
     def _norm(self, statement: tree.Function) -> object:
         if not statement.parameters:

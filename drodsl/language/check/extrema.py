@@ -147,7 +147,7 @@ def _terms(n: Nodes, node: Expr, weight: float) -> Iterator[tuple[float, Expr]]:
         for arg in node.args:
             yield from _terms(n, arg, weight)
     elif split:
-        yield from _terms(n, split[1], weight * (nan if split[0].value is None else float(split[0].value)))
+        yield from _terms(n, split[1], weight * (nan if (factor := split[0].number) is None else factor))
     elif (inside := inside_mean(n, node)) is not None:
         yield weight, mean(n, inside)
     elif vector := algebra.summed(n, node):

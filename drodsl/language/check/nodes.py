@@ -13,7 +13,8 @@ from numpy.typing import ArrayLike
 from drodsl.base import limits
 from drodsl.base.arrays import Ints
 from drodsl.base.diagnostics import DroError, Span, error
-from drodsl.ir import atoms
+from drodsl.base.provenance import Provenance
+from drodsl.ir import atoms, build
 from drodsl.ir import expressions as ex
 from drodsl.ir.axes import Axis, Pairings
 from drodsl.ir.curvature import is_affine, trend
@@ -107,9 +108,8 @@ class Nodes:
     def error(self, code: str, message: str, help: str, label: str = "") -> DroError:
         return error(code, message, self.span, label, help)
 
-    def constant(self, value: ArrayLike) -> Constant:
-        array = np.asarray(value, dtype=float)
-        return Constant(shape=array.shape, span=self.span, value=array)
+    def constant(self, value: ArrayLike, provenance: Provenance = ()) -> Constant:
+        return build.constant(value, self.span, provenance)
 
     def unknown(self, shape: Shape = ()) -> Constant:
         return Constant(shape=shape, span=self.span, value=None)
@@ -168,10 +168,10 @@ class Nodes:
         if not isinstance(node, ex.Take):
             self.spend(sum(shapes.size(arg.shape) or 0 for arg in args))
         self.spend(entries * (len(args) - 1 if isinstance(node, ex.Add) else 1))
-        return self.computed(Evaluator()(node)[..., 0], args)
+        return self.computed(Evaluator()(node)[..., 0], args, build.folded_provenance(node))
 
-    def computed(self, value: ArrayLike, args: Sequence[Constant]) -> Constant:
-        result = self.constant(value)
+    def computed(self, value: ArrayLike, args: Sequence[Constant], provenance: Provenance) -> Constant:
+        result = self.constant(value, provenance)
         if not is_finite(result):
             if np.isnan(value_range(result)[0]):
                 help = "look for `inf - inf`, `0 * inf`, or a root or logarithm of a negative number"
@@ -219,7 +219,7 @@ class Nodes:
     def scale(self, factor: float, node: Expr) -> Expr:
         if factor == -1 and isinstance(node, Constant) and node.value is not None:
             self.spend(node.value.size)
-            return self.ledger.paired(self.constant(0.0 - node.value), node)
+            return self.ledger.paired(self.constant(0.0 - node.value, node.provenance), node)
         return node if factor == 1 else self.multiply(self.constant(factor), node)
 
     def multiply(self, left: Expr, right: Expr) -> Expr:
@@ -337,7 +337,7 @@ def number_of(node: Expr, what: str, span: Span) -> float | None:
     if constant.shape:
         label = f"this is {shapes.describe(constant.shape)}"
         raise error("shape", f"{what} must be a single number", span, label, "pick one entry, as in `v[0]`")
-    return None if constant.value is None else float(constant.value)
+    return constant.number
 
 
 def length_of(node: Expr, span: Span) -> int | str:

@@ -94,9 +94,11 @@ def sized(typer: Typer, function: Function, width: int | str, table: str | None 
     if not _has_full_rank(factor):
         fix = "give every entry a weight above 0" if factor.ndim == 1 else f"the matrix needs rank {width}"
         raise no_norm("some move would cost nothing", fix)
+    is_product = not any(isinstance(part, ex.Add | ex.Stack) for part in parts)
+    provenance = sum((part.provenance for part in parts if is_product and isinstance(part, ex.Constant)), ())
     if factor.ndim == 1:
-        return Norm(function.name, order, None if (np.abs(factor) == 1).all() else np.abs(factor))
-    return Norm(function.name, order, factor)
+        return Norm(function.name, order, None if (np.abs(factor) == 1).all() else np.abs(factor), provenance)
+    return Norm(function.name, order, factor, provenance)
 
 
 def _at(node: Expr, points: Floats) -> Floats:

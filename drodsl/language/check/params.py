@@ -1,10 +1,12 @@
-"""Values that override a `param`."""
+"""Params, and the values that override them."""
 
 import sys
+from dataclasses import replace
 
 import numpy as np
 
 from drodsl.base.diagnostics import Source, Span
+from drodsl.base.provenance import Factor
 from drodsl.ir.expressions import Constant
 from drodsl.language.check.expressions import Typer
 from drodsl.language.check.nodes import constant_of
@@ -17,6 +19,14 @@ def is_labelled(value: object) -> bool:
     """Whether it is a Series or a DataFrame. No value is one before pandas has been imported."""
     pandas = sys.modules.get("pandas")
     return pandas is not None and isinstance(value, pandas.Series | pandas.DataFrame)
+
+
+def as_param(typer: Typer, name: str, value: Constant) -> Constant:
+    """The constant under that name, which whatever is computed from it remembers."""
+    if value.value is None:
+        return value
+    factor = Factor(name, None if value.shape else float(value.value))
+    return typer.ledger.paired(replace(value, provenance=(factor,)), value)
 
 
 def override(typer: Typer, name: str, value: object, span: Span) -> Constant:

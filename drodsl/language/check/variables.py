@@ -5,9 +5,8 @@ from math import inf, nan
 import numpy as np
 
 from drodsl.base import limits
-from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import error
-from drodsl.ir.expressions import Decision, Shape
+from drodsl.ir.expressions import Constant, Decision, Shape
 from drodsl.ir.model import Variable
 from drodsl.language.check import shapes
 from drodsl.language.check.expressions import Typer
@@ -35,7 +34,7 @@ def variable(typer: Typer, statement: tree.Shaped, entries_before: int) -> tuple
     name, shape = statement.name.text, declared_shape(typer, statement)
     if (total := entries_before + (shapes.size(shape) or 0)) > limits.DECLARED_ENTRIES:
         raise too_big("the model", total, "decisions", limits.DECLARED_ENTRIES, statement.span, _SMALLER)
-    bounds: dict[str, Floats | None] = {}
+    bounds: dict[str, Constant | None] = {}
     for attribute in statement.attributes:
         word = attribute.word
         if word.text in bounds:
@@ -47,8 +46,10 @@ def variable(typer: Typer, statement: tree.Shaped, entries_before: int) -> tuple
             if attribute.bound
             else None
         )
-    lower, upper = bounds.get(">="), bounds.get("<=")
-    low_is_open, high_is_open = (sign in bounds and bounds[sign] is None for sign in (">=", "<="))
+    ends = bounds.get(">="), bounds.get("<=")
+    lower, upper = (end.value if end else None for end in ends)
+    low_is_open, high_is_open = (end is not None and end.value is None for end in ends)
+    provenance = [end.provenance if end and "binary" not in bounds else () for end in ends]
     if "binary" in bounds:
         lower = np.asarray(np.maximum(0.0, -inf if lower is None else lower))
         upper = np.asarray(np.minimum(1.0, inf if upper is None else upper))
@@ -62,11 +63,13 @@ def variable(typer: Typer, statement: tree.Shaped, entries_before: int) -> tuple
             )
     extent = (nan if low_is_open else float(lows.min()), nan if high_is_open else float(highs.max()))
     is_integer = "integer" in bounds or "binary" in bounds
-    declared = Variable(name, shape, statement.span, lower, upper, is_integer)
+    declared = Variable(
+        name, shape, statement.span, lower, upper, is_integer, provenance=(provenance[0], provenance[1])
+    )
     return declared, Decision(shape=shape, span=statement.span, name=name, bounds=extent)
 
 
-def _bound(typer: Typer, node: tree.Node, decision: Decision) -> Floats | None:
+def _bound(typer: Typer, node: tree.Node, decision: Decision) -> Constant:
     bound, shape = typer.ledger.paired(typer.value(node, typer.names.scope), decision), decision.shape
     if bound.uses:
         help = "write it as a constraint, in `subject to { ... }`"
@@ -75,4 +78,4 @@ def _bound(typer: Typer, node: tree.Node, decision: Decision) -> Floats | None:
     if joined is None or not shapes.same(joined, shape):
         message = f"the bound is {shapes.describe(bound.shape)}, but the decision is {shapes.describe(shape)}"
         raise error("shape", message, node.span, help="give one number, or one for each entry")
-    return constant_of(bound, "a bound", node.span).value
+    return constant_of(bound, "a bound", node.span)
