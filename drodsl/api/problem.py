@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import math
 import os
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 from drodsl.api.result import Result
 from drodsl.base import clock
 from drodsl.base.diagnostics import error
-from drodsl.compile.assemble import Compiled
 from drodsl.compile.context import Gathered
 from drodsl.compile.set_registry import Signatures
 from drodsl.data.instance import Instance
@@ -23,22 +20,19 @@ from drodsl.language.check import check
 from drodsl.language.syntax import Tree
 from drodsl.program import registry
 from drodsl.program.products import Point
-from drodsl.program.program import Program, Size
-from drodsl.program.scaled import Scaled
-from drodsl.solve import outcomes
+from drodsl.rewrite.driver import Driver
 from drodsl.solve.alignment import by_position, in_order_of, settled
 from drodsl.solve.choice import too_large
-from drodsl.solve.methods import method_for
+from drodsl.solve.edited import require_sound
 from drodsl.solve.outcome import Outcome
 from drodsl.solve.request import Request
-from drodsl.solve.supports import admit_samples
 
 if TYPE_CHECKING:
     from drodsl.display.explain import Subject
     from drodsl.program.pyomo import Edits, Written
 
 
-class Problem:
+class Problem(Driver):
     def __init__(
         self,
         tree: Tree,
@@ -50,8 +44,9 @@ class Problem:
     ) -> None:
         self.tree, self._start = tree, start
         ordered, self._params = settled(tree, tables, params)
-        self._instance = admit_samples(_instance(tree, ordered, self._params))
-        self._method = method_for(self._instance, generic, gathered if ordered is tables else None)
+        super().__init__(
+            _instance(tree, ordered, self._params), generic, gathered if ordered is tables else None
+        )
         self._written: Written | None = None
         self._last: Outcome | None = None
 
@@ -70,32 +65,6 @@ class Problem:
     def params(self) -> Mapping[str, object]:
         """Those that were overridden."""
         return self._params
-
-    @property
-    def compiled(self) -> Compiled:
-        return self._method.compiled
-
-    @property
-    def scaled(self) -> Scaled:
-        return self.compiled.scaled
-
-    @property
-    def program(self) -> Program:
-        return self.compiled.program
-
-    @property
-    def size(self) -> Size:
-        return self.program.size
-
-    @property
-    def reductions(self) -> Mapping[str, str]:
-        """Each one that was used, with its reason."""
-        return dict(self._method.reductions)
-
-    @property
-    def exact(self) -> bool:
-        """Whether the program states the model exactly. If not, a solve may still find nothing lost."""
-        return self._method.is_exact
 
     @property
     def pyomo(self) -> Any:
@@ -118,7 +87,7 @@ class Problem:
 
         self._require_writable("write the program for fewer samples")
         edits = self._edits()
-        outcomes.require_sound(self.compiled, edits)
+        require_sound(self.compiled, edits)
         export(Path(path), self.scaled, self.compiled.sense, self.exact, self._written if edits else None)
 
     def explain(self, format: str = "text") -> str:
@@ -153,31 +122,29 @@ class Problem:
         require_time_limit(time_limit)
         if solver is not None:
             registry.find(str(solver))
-        deadline = None if time_limit is None or time_limit == math.inf else started + time_limit
-        request = Request(solver, options or {}, deadline, progress or (lambda _: None), start=self._start)
+        request = Request(solver, options or {}, progress or (lambda _: None), start=self._start)
         outcome = None
         try:
-            with clock.until(deadline):
-                result, outcome = self._method.solve(request, self._written)
+            with clock.limit(time_limit):
+                answer, outcome = self._answer(request, self._written)
         finally:
             self._show(outcome)
-        return replace(result, seconds=time.monotonic() - started, origin=(self.tree, self._instance))
+        seconds, origin = time.monotonic() - started, (self.tree, self.instance)
+        return Result(**{**vars(answer), "seconds": seconds, "origin": origin})
 
     def _changed(self, params: Mapping[str, object]) -> Problem:
-        compiled, last = self.compiled, self._last
+        last = self._last
         start = last.candidate.point if last and last.candidate and last.decisions else None
         params = self._params | {k: in_order_of(value, self._params.get(k)) for k, value in params.items()}
-        return Problem(
-            self.tree, self._instance.tables, params, compiled.mode.generic, compiled.gathered, start
-        )
+        return Problem(self.tree, self.instance.tables, params, self._generic, self._gathered, start)
 
     def _subject(self) -> Subject:
         from drodsl.display.explain import Subject
 
-        notes = ("This is the program of one batch of samples.",) * (self._method.unwritable is not None)
+        notes = ("This is the program of one batch of samples.",) * (self._unwritable is not None)
         notes += ("The changes made to the Pyomo model are not shown.",) * (self._edits() is not None)
         return Subject(
-            self._instance.model,
+            self.instance.model,
             self.compiled,
             self.reductions,
             self.exact,
@@ -188,7 +155,7 @@ class Problem:
         return None if self._written is None else self._written.edits()
 
     def _require_writable(self, if_too_large: str) -> None:
-        if (refusal := self._method.unwritable) is not None:
+        if (refusal := self._unwritable) is not None:
             raise refusal
         if reason := too_large(self.program, pyomo=True):
             raise error("limit", reason, help=if_too_large)

@@ -3,90 +3,24 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from drodsl.base.arrays import Value, plain
+from drodsl.base.arrays import plain
 from drodsl.base.diagnostics import error, suggest
-from drodsl.program.program import Size
-from drodsl.program.solver import Status
+from drodsl.solve.answer import Answer, Bounds
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-    from drodsl.data.instance import Instance
-    from drodsl.language.syntax import Tree
     from drodsl.learn.evaluation import Evaluation
     from drodsl.learn.fit import Fit
-    from drodsl.solve.worst_case import WorstCase
-
-
-@dataclass(frozen=True)
-class Certificate:
-    """The optimum lies between `lower` and `upper`. `checked` lists the sides that drodsl recomputed."""
-
-    lower: float | None
-    upper: float | None
-    gap: float | None
-    checked: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Bounds:
-    """What is known of the optimum, unless the answer is both optimal and exact."""
-
-    lower: float | None
-    upper: float | None
-
-
-class WorstCases(Mapping[str, "WorstCase"]):
-    """By place: "objective", or a constraint's or a report's name. Each is found on first use."""
-
-    def __init__(self, finders: Mapping[str, Callable[[], WorstCase]]) -> None:
-        self._finders = finders
-        self._found: dict[str, WorstCase] = {}
-
-    def __getitem__(self, name: str) -> WorstCase:
-        if name not in self._found:
-            self._found[name] = self._finders[name]()
-        return self._found[name]
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._finders
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._finders)
-
-    def __len__(self) -> int:
-        return len(self._finders)
 
 
 @dataclass(frozen=True, eq=False)
-class Result:
-    """Only a result with a certificate holds values."""
-
-    status: Status
-    solver: str
-    size: Size
-    seconds: float
-    messages: tuple[str, ...]
-    exact: bool
-    objective: float | None = None
-    variables: Mapping[str, Value] = field(default_factory=dict)
-    reports: Mapping[str, Value] = field(default_factory=dict)
-    certificate: Certificate | None = None
-    bounds: Bounds | None = None
-    # For each named constraint, how much the objective improves per unit that it is loosened.
-    duals: Mapping[str, Value] = field(default_factory=dict)
-    radius_price: float | None = None  # of the objective's set: lambda
-    worst_cases: WorstCases = field(default_factory=lambda: WorstCases({}), repr=False)
-    # By place, as the worst cases are: the probability that each component counts under `marginals`.
-    criticality: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
-    intervals: Mapping[str, tuple[Value, Value]] = field(default_factory=dict)  # of what was sampled
-    actions: Callable[[object], Any] | None = field(default=None, repr=False)  # behind `recourse`
-    origin: tuple[Tree, Instance] | None = field(default=None, repr=False)  # behind `fit`
+class Result(Answer):
+    """An answer, with the means to read it, to save it and to use it on new data."""
 
     def __getitem__(self, name: str) -> Any:
         values = {**self.reports, **self.variables}

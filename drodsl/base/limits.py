@@ -49,3 +49,4 @@ METRIC_PROOF_STEPS = 2_000_000  # symbols multiplied while proving it linear in 
 METRIC_BATCH = 128  # rows of one game
 METRIC_EXACT_ROWS = 40  # past this, a metric is trained by mini-batches
 METRIC_PROGRAM_ROWS = 100  # of a metric's exact program, where that is asked for
+COMPILE_SOLVER_SECONDS = 5  # for worst cases that a model uses as constants; longer ones wait for `solve`

@@ -42,6 +42,7 @@ class Relaxations:
     drawn_in: list[Affine] = field(default_factory=list)  # each is negative where far samples may matter
     has_rounded_weights: bool = False
     needs_clearance: bool = False
+    has_big_m: bool = False  # some rows hold only within the bounds and constraints as they were compiled
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ class Limits:
     @cached_property
     def slots(self) -> Interval:
         builder = self.context.builder
+        self.context.relaxations.has_big_m = True
         self.context.reductions["big-M"] = (
             "a sample's binary relaxes its row by a big-M derived from the bounds"
         )

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from html import escape
-from typing import TYPE_CHECKING
 
 from pygments.token import Comment, Keyword, Name, Number, Operator, String
 
 from drodsl.base.phrases import printable
 from drodsl.display import tables
 from drodsl.language.lexer import DroLexer
-
-if TYPE_CHECKING:
-    from drodsl.api.problem import Problem
-    from drodsl.api.result import Result
+from drodsl.rewrite.driver import Driver
+from drodsl.solve.answer import Answer
 
 _SHOWN_CHARACTERS = 20_000
 # A token's class, JupyterLab's name for its colour, and a colour elsewhere that reads on light and on dark.
@@ -43,11 +40,11 @@ def listing(source: str) -> str:
     return _page([block], [f"{rest:,} more characters are not shown"] * (rest > 0))
 
 
-def problem(shown: Problem) -> str:
+def problem(shown: Driver) -> str:
     return _page([facts(tables.program_facts(shown))], tables.data_notes(shown))
 
 
-def result(shown: Result) -> str:
+def result(shown: Answer) -> str:
     head, foot = tables.solution_facts(shown)
     return _page([facts(head + foot), *map(table, tables.value_tables(shown))], shown.messages)
 

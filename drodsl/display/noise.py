@@ -4,26 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from drodsl.base.arrays import Floats
-
-if TYPE_CHECKING:
-    from drodsl.api.problem import Problem
-    from drodsl.api.result import Result
-    from drodsl.base.arrays import Value
+from drodsl.base.arrays import Floats, Value
+from drodsl.rewrite.driver import Driver
+from drodsl.solve.answer import Answer
 
 _BESIDE_OTHERS, _ALONE = 1e-6, 1e-9  # of an entry's own unit
 
 
-def without_noise(problem: Problem, result: Result) -> Result:
+def without_noise(problem: Driver, result: Answer) -> Answer:
     """With 0 for each decision and dual that is too small to be anything else."""
+    if result.certificate is None:
+        return result
     return replace(result, variables=_decisions(problem, result), duals=_duals(problem, result))
 
 
-def _decisions(problem: Problem, result: Result) -> dict[str, Value]:
+def _decisions(problem: Driver, result: Answer) -> dict[str, Value]:
     scaled, families = problem.scaled, problem.compiled.decisions
     units = np.abs(scaled.slot_factors) * scaled.scales[: scaled.original.slot_count]
     sizes = {}
@@ -37,7 +35,7 @@ def _decisions(problem: Problem, result: Result) -> dict[str, Value]:
     return _cleaned(result.variables, sizes)
 
 
-def _duals(problem: Problem, result: Result) -> dict[str, Value]:
+def _duals(problem: Driver, result: Answer) -> dict[str, Value]:
     scaled, compiled = problem.scaled, problem.compiled
     factors: dict[str, list[Floats]] = {}
     for constraint, family in zip(compiled.instance.model.constraints, compiled.constraints, strict=True):

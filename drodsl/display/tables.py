@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
+from drodsl.base.arrays import Value
 from drodsl.base.phrases import counted, number
 from drodsl.data.instance import Instance
 from drodsl.display.labels import AxisLabels, Labels, decision_labels, entry_index
 from drodsl.program.program import Size
-
-if TYPE_CHECKING:
-    from drodsl.api.problem import Problem
-    from drodsl.api.result import Result
-    from drodsl.base.arrays import Value
-    from drodsl.solve.worst_case import WorstCase
+from drodsl.rewrite.driver import Driver
+from drodsl.solve.answer import Answer
+from drodsl.solve.worst_case import WorstCase
 
 Facts: TypeAlias = list[tuple[str, str]]
 Table: TypeAlias = list[tuple[str, ...]]  # under its header
@@ -24,7 +22,7 @@ Table: TypeAlias = list[tuple[str, ...]]  # under its header
 _ALL_SHOWN, _LARGEST_SHOWN = 24, 12  # an array longer than the first is cut to the second
 
 
-def program_facts(problem: Problem) -> Facts:
+def program_facts(problem: Driver) -> Facts:
     rows = [("class", problem.program.kind), ("size", _size(problem.size))]
     if not problem.exact:
         rows.append(("exact", "not guaranteed; a solve says whether the approximation loses anything"))
@@ -33,11 +31,11 @@ def program_facts(problem: Problem) -> Facts:
     return rows
 
 
-def data_notes(problem: Problem) -> list[str]:
-    return [note for samples in problem.compiled.instance.tables.values() for note in samples.notes]
+def data_notes(problem: Driver) -> list[str]:
+    return [note for samples in problem.instance.tables.values() for note in samples.notes]
 
 
-def solution_facts(result: Result, worst: WorstCase | None = None) -> tuple[Facts, Facts]:
+def solution_facts(result: Answer, worst: WorstCase | None = None) -> tuple[Facts, Facts]:
     """Those that stand above the values, and those below."""
     head = [("status", str(result.status))]
     if result.objective is not None:
@@ -57,7 +55,7 @@ def solution_facts(result: Result, worst: WorstCase | None = None) -> tuple[Fact
     return head, foot
 
 
-def value_tables(result: Result) -> list[Table]:
+def value_tables(result: Answer) -> list[Table]:
     labels = decision_labels(result.origin[1]) if result.origin else {}
     of_reports = {name: axes for name, axes in labels.items() if name in result.reports}
     intervals = [
@@ -73,7 +71,7 @@ def value_tables(result: Result) -> list[Table]:
     return [rows for rows in tables if rows[1:]]
 
 
-def _may_be_zero(result: Result) -> bool:
+def _may_be_zero(result: Answer) -> bool:
     """Whether the certificate cannot tell the optimum from 0."""
     ends = result.certificate
     if result.status != "optimal" or ends is None or ends.lower is None or ends.upper is None:
@@ -102,7 +100,7 @@ def _between(lower: float | None, upper: float | None) -> str:
     return "unknown" if upper is None else f"at most {number(upper, 9)}"
 
 
-def _criticality(result: Result) -> Table:
+def _criticality(result: Answer) -> Table:
     """Of the first worst case that has one."""
     for place, chances in result.criticality.items():
         ranked = sorted(chances.items(), key=lambda item: -item[1])

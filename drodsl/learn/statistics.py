@@ -15,7 +15,6 @@ from drodsl.ir import expressions as ex
 from drodsl.ir.model import Constraint, Model
 from drodsl.ir.rewrite import optimised, with_values, worst_cases
 from drodsl.ir.tables import NO_TABLE
-from drodsl.solve.request import Request
 from drodsl.solve.risk_values import RiskValues
 
 # By a measure's text, since that outlives any change to the compiler. One text may be used several times.
@@ -48,7 +47,7 @@ def plain_reports(model: Model) -> dict[str, ex.Expr]:
 
 
 def statistics_of(instance: Instance, decisions: Mapping[str, Floats]) -> Statistics:
-    risk_values, found = RiskValues(instance, Request()), dict[str, list[Floats]]()
+    risk_values, found = RiskValues(instance), dict[str, list[Floats]]()
     for risk in _fixed(instance.model):
         value = risk_values.folded(risk, decisions)
         assert isinstance(value, ex.Constant) and value.value is not None

@@ -18,7 +18,7 @@ class Sweep:
     """`radius` and `label_cost` are the names of the params that play those parts."""
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, self.tables = problem, problem.compiled.instance.tables
+        self.problem, self.tables = problem, problem.instance.tables
         self.model, self.roles = self._checked({}), roles_of(self._checked)
         radius = next((name for name, role in self.roles.items() if role.trusting is not None), None)
         if radius is None:

@@ -1,1 +1,1 @@
-"""A Model to a simpler Model, and the way back."""
+"""Rewrites of a model into a simpler one, each with its way back, and the driver that chains them."""

@@ -1,100 +1,152 @@
-"""Turns an outcome into a Result: in the objective's own sense, with the reports and the duals."""
+"""The answer to a model as plain data, and how it is read off the outcome of its program."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import replace
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from drodsl.api.result import Bounds, Certificate, Result, WorstCases
 from drodsl.base.arrays import Floats, Value
-from drodsl.base.diagnostics import DroError
 from drodsl.compile.assemble import Compiled
-from drodsl.compile.set_kind import Dual
-from drodsl.compile.set_registry import kind_of
 from drodsl.data.instance import Instance
-from drodsl.ir.expressions import Constant, Expr, Risk
+from drodsl.ir.expressions import Expr, Risk
 from drodsl.ir.model import Model
-from drodsl.ir.rewrite import nodes, optimised, worst_cases
+from drodsl.ir.rewrite import optimised, worst_cases
+from drodsl.language.syntax import Tree
 from drodsl.metrics.criterion import Scored
+from drodsl.program.program import Size
 from drodsl.program.solver import Status
-from drodsl.solve.candidate import Candidate
-from drodsl.solve.estimates import CONFIDENCE
 from drodsl.solve.open_supports import notes_on_open_supports
 from drodsl.solve.outcome import Outcome
-from drodsl.solve.request import Request
-from drodsl.solve.risk_values import RiskValues
-from drodsl.solve.worst_case import find_worst_case
+from drodsl.solve.worst_case import WorstCase, find_worst_case
 from drodsl.verify.case import criterion_of
 
 _INTEGERS = (
     "the constraints and the objective's value were checked; that no other integers do better rests on the "
     "solver's search"
 )
-_NOT_THE_MODEL = (
-    "so only an approximation is infeasible, and the model itself may not be; loosen the constraints, or use "
-    "a form that is solved exactly"
-)
-_SAMPLED = (
-    "a measure has too many joint outcomes to list, so it was estimated from {:,} samples; `intervals` holds "
-    "{:.0%} confidence intervals for the true values at these decisions"
-)
 
 
-def result_of(
-    compiled: Compiled, outcome: Outcome, request: Request, sense: int, constants: RiskValues
-) -> Result:
-    """`constants` is what folded the model before it was compiled."""
-    instance, is_exact = compiled.instance, constants.is_exact
-    is_settled = outcome.decisions is not None or outcome.status in (Status.INFEASIBLE, Status.FAILED)
-    forced = notes_on_open_supports(instance, outcome.decisions) if is_settled else []
-    messages = [*notes_of(instance), *forced, *outcome.messages]
-    bare = Result(outcome.status, outcome.solver, compiled.program.size, 0.0, tuple(messages), is_exact)
-    if outcome.decisions is None:
-        bare = replace(bare, exact=is_exact and outcome.is_exact)
-        return only_approximately(bare, _approximations(compiled, outcome, constants))
+@dataclass(frozen=True)
+class Certificate:
+    """The optimum lies between `lower` and `upper`. `checked` lists the sides that drodsl recomputed."""
 
-    declared = {v.name: outcome.decisions[v.name] for v in instance.model.variables if not v.hidden}
-    risk_values = RiskValues(instance, request)
-    reports, problems = reports_of(risk_values, declared)
+    lower: float | None
+    upper: float | None
+    gap: float | None
+    checked: tuple[str, ...]
+
+
+NO_BOUNDS = Certificate(None, None, None, ())
+
+
+@dataclass(frozen=True)
+class Bounds:
+    lower: float | None
+    upper: float | None
+
+
+class WorstCases(Mapping[str, WorstCase]):
+    """The worst cases under "objective", or a constraint's or a report's name. Each is found on first use."""
+
+    def __init__(self, finders: Mapping[str, Callable[[], WorstCase]]) -> None:
+        self.finders = finders
+        self._found: dict[str, WorstCase] = {}
+
+    def __getitem__(self, name: str) -> WorstCase:
+        if name not in self._found:
+            self._found[name] = self.finders[name]()
+        return self._found[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.finders
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.finders)
+
+    def __len__(self) -> int:
+        return len(self.finders)
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    """The data of a solve, in the user's terms. Only an answer with a certificate holds values."""
+
+    status: Status
+    solver: str
+    size: Size
+    messages: tuple[str, ...]
+    exact: bool
+    seconds: float = 0.0
+    objective: float | None = None
+    variables: Mapping[str, Value] = field(default_factory=dict)
+    reports: Mapping[str, Value] = field(default_factory=dict)
+    certificate: Certificate | None = None
+    # For each named constraint, how much the objective improves per unit that it is loosened.
+    duals: Mapping[str, Value] = field(default_factory=dict)
+    radius_price: float | None = None  # of the objective's set: lambda
+    worst_cases: WorstCases = field(default_factory=lambda: WorstCases({}), repr=False)
+    # By place, as the worst cases are: the probability that each component counts under `marginals`.
+    criticality: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    intervals: Mapping[str, tuple[Value, Value]] = field(default_factory=dict)  # of what was sampled
+    actions: Callable[[object], Any] | None = field(default=None, repr=False)  # behind `recourse`
+    origin: tuple[Tree, Instance] | None = field(default=None, repr=False)  # behind `fit`
+
+    @property
+    def bounds(self) -> Bounds | None:
+        """What is known of the optimum, if there are values and they are not both optimal and exact."""
+        if self.certificate is None or (self.exact and self.status is Status.OPTIMAL):
+            return None
+        ends = (None, None) if self.objective is None else (self.certificate.lower, self.certificate.upper)
+        return Bounds(*ends)
+
+    def unproved(self, certificate: Certificate = NO_BOUNDS) -> Answer:
+        """The same values as the answer to an approximation, of which only that certificate holds."""
+        status = Status.FEASIBLE if self.status is Status.OPTIMAL else self.status
+        return replace(self, status=status, exact=False, certificate=certificate)
+
+    def saying(self, *messages: str) -> Answer:
+        return replace(self, messages=(*self.messages, *messages))
+
+
+def answer_of(compiled: Compiled, outcome: Outcome, sense: int) -> Answer:
+    """The answer to the model that was compiled, without its reports. `sense` is -1 for a maximum."""
+    instance, status = compiled.instance, outcome.status
+    has_verdict = outcome.decisions is not None or status in (Status.INFEASIBLE, Status.FAILED)
+    forced = notes_on_open_supports(instance, outcome.decisions) if has_verdict else []
+    messages = [*_notes(instance), *forced, *outcome.messages]
     has_objective = instance.model.objective is not None and outcome.upper is not None
-    messages += problems
-    if has_objective and not outcome.is_proved and outcome.status is Status.OPTIMAL:
+    if has_objective and not outcome.is_proved and status is Status.OPTIMAL:
         messages.append(_INTEGERS)
-    messages += _approximations(compiled, outcome, constants)
-    messages += [f"a worst case in a report {caveat}" for caveat in risk_values.caveats]
-    if risk_values.draws and not constants.draws:
-        messages.append(_SAMPLED.format(min(risk_values.draws.values()), CONFIDENCE))
-    # A safe approximation keeps the upper bound true. An inexact constant may move the optimum either way.
-    if not is_exact or (has_objective and not outcome.is_exact):
-        status = Status.FEASIBLE if outcome.status is Status.OPTIMAL else outcome.status
-        outcome = replace(outcome, status=status, lower=None, gap=None)
-    certificate = certificate_of(outcome, sense) if is_exact else Certificate(None, None, None, ())
-    exact, bounds = is_exact and outcome.is_exact and risk_values.is_exact, None
-    if not exact or outcome.status is not Status.OPTIMAL:
-        bounds = Bounds(certificate.lower, certificate.upper) if has_objective else Bounds(None, None)
-    return replace(
-        bare,
-        status=Status.FAILED if problems and not has_objective and not declared else outcome.status,
-        messages=tuple(messages),
-        exact=exact,
+    if not outcome.is_exact and (outcome.decisions is not None or status is Status.INFEASIBLE):
+        messages += [f"a worst case that depends on the decisions {caveat}" for caveat in compiled.caveats]
+    answer = Answer(status, outcome.solver, compiled.program.size, tuple(messages), outcome.is_exact)
+    if outcome.decisions is None:
+        return answer
+
+    declared = declared_values(instance.model, outcome.decisions)
+    risks = named_risks(instance.model)
+    finders = {name: partial(find_worst_case, instance, r, outcome, declared) for name, r in risks.items()}
+    answer = replace(
+        answer,
         objective=sense * outcome.upper + 0.0 if has_objective and outcome.upper is not None else None,
-        variables={name: _value(value) for name, value in declared.items()},
-        reports=reports,
-        certificate=certificate,
-        bounds=bounds,
+        variables={name: as_value(value) for name, value in declared.items()},
+        certificate=certificate_of(outcome, sense),
         duals=_duals(outcome),
         radius_price=_radius_price(outcome),
-        worst_cases=WorstCases(
-            {
-                name: partial(find_worst_case, instance, risk, outcome, declared)
-                for name, risk in named_risks(instance.model).items()
-            }
-        ),
-        criticality=_criticality(risk_values, outcome, declared),
-        intervals=_intervals(constants, risk_values, declared),
+        worst_cases=WorstCases(finders),
     )
+    if has_objective and not outcome.is_exact:  # a safe approximation keeps only the upper bound true
+        return answer.unproved(certificate_of(replace(outcome, lower=None, gap=None), sense))
+    return answer
+
+
+def declared_values(model: Model, decisions: Mapping[str, Floats]) -> dict[str, Floats]:
+    """The decisions that the user declared, without the thresholds that the compiler added."""
+    return {variable.name: decisions[variable.name] for variable in model.variables if not variable.hidden}
 
 
 def games(instance: Instance) -> list[Risk]:
@@ -103,8 +155,8 @@ def games(instance: Instance) -> list[Risk]:
     return [risk for risk in risks if risk.ambiguity and risk.ambiguity.kind == Scored.set_kind]
 
 
-def notes_of(instance: Instance) -> list[str]:
-    """On how the data was taken."""
+def _notes(instance: Instance) -> list[str]:
+    """Remarks on how the data was read."""
     notes = []
     for risk in games(instance):
         scored, classes = criterion_of(risk), instance.samples(risk.table).facts.classes
@@ -112,7 +164,7 @@ def notes_of(instance: Instance) -> list[str]:
     return notes + [note for samples in instance.tables.values() for note in samples.notes]
 
 
-def _value(array: Floats) -> Value:
+def as_value(array: Floats) -> Value:
     return float(array) if array.ndim == 0 else array.copy()
 
 
@@ -123,43 +175,6 @@ def certificate_of(outcome: Outcome, sense: int) -> Certificate:
     proof, attained = ("lower", "upper")[::sense]
     checked = [proof] * (outcome.is_proved and outcome.lower is not None) + [attained] * outcome.is_recomputed
     return Certificate(lower, upper, outcome.gap, tuple(sorted(checked)))
-
-
-def _approximations(compiled: Compiled, outcome: Outcome, constants: RiskValues) -> list[str]:
-    """How the program that was solved differs from the model."""
-    caveats = () if outcome.is_exact else compiled.caveats
-    return [
-        *(f"a worst case that depends on the decisions {caveat}" for caveat in caveats),
-        *(f"a worst case that the model uses as a constant {caveat}" for caveat in constants.caveats),
-        *([_SAMPLED.format(min(constants.draws.values()), CONFIDENCE)] if constants.draws else []),
-    ]
-
-
-def only_approximately(result: Result, approximations: Sequence[str]) -> Result:
-    """`infeasible` is said of the model as written alone, and not of what stands in for it."""
-    if result.status is not Status.INFEASIBLE or not approximations:
-        return result
-    return replace(result, status=Status.FAILED, messages=(*result.messages, *approximations, _NOT_THE_MODEL))
-
-
-def reports_of(
-    risk_values: RiskValues, decisions: Mapping[str, Floats]
-) -> tuple[dict[str, Value], list[str]]:
-    values, problems = {}, []
-    for name, expression in risk_values.instance.model.reports.items():
-        try:
-            folded = risk_values.folded(expression, decisions)
-            assert isinstance(folded, Constant)
-            value = np.asarray(folded.value)
-            if np.isnan(value).any():
-                problems.append(f"the report `{name}` is undefined at this solution")
-        except DroError as unsettled:
-            if unsettled.diagnostics[0].code != "unsettled":
-                raise
-            value = np.full(expression.dims, np.nan)
-            problems.append(f"the report `{name}` has no value: {unsettled.diagnostics[0].message}")
-        values[name] = _value(value)
-    return values, problems
 
 
 def _duals(outcome: Outcome) -> dict[str, Value]:
@@ -180,12 +195,10 @@ def _duals(outcome: Outcome) -> dict[str, Value]:
         joined[name] = (
             links[0] if len(links) == 1 else np.stack(links) if is_regular else np.concatenate(links, None)
         )
-    return {name: _value(np.asarray(multiplier + 0.0)) for name, multiplier in joined.items()}
+    return {name: as_value(np.asarray(multiplier + 0.0)) for name, multiplier in joined.items()}
 
 
 def _radius_price(outcome: Outcome) -> float | None:
-    if outcome.is_zero_model:
-        return 0.0
     candidate = outcome.candidate
     if candidate is None or (objective := candidate.compiled.instance.model.objective) is None:
         return None
@@ -193,48 +206,7 @@ def _radius_price(outcome: Outcome) -> float | None:
     return candidate.compiled.duals[risks[0]].radius_price(candidate.point) if risks else None
 
 
-def _criticality(
-    risk_values: RiskValues, outcome: Outcome, decisions: Mapping[str, Floats]
-) -> dict[str, Mapping[str, float]]:
-    """From the solve's own multipliers where they serve, and otherwise from the risk solved alone."""
-    found = {}
-    for name, risk in named_risks(risk_values.instance.model).items():
-        assert risk.ambiguity is not None
-        if not kind_of(risk.ambiguity.kind).signature.needs_marginals or not outcome.status.is_solved:
-            continue
-        own = outcome.candidate
-        chances = _chances(own, own.compiled.duals[risk]) if own and risk in own.compiled.duals else None
-        if chances is None:
-            with suppress(DroError):  # a report without a value has its own message
-                alone = risk_values.outcome(risk, decisions).candidate
-                chances = _chances(alone, *alone.compiled.duals.values()) if alone else None
-        if chances:
-            found[name] = chances
-    return found
-
-
-def _chances(candidate: Candidate, dual: Dual) -> Mapping[str, float] | None:
-    multipliers = candidate.multipliers
-    return dual.criticality(multipliers) if multipliers is not None else None
-
-
-def _intervals(
-    constants: RiskValues, risk_values: RiskValues, decisions: Mapping[str, Floats]
-) -> dict[str, tuple[Value, Value]]:
-    """Of each place that holds a sampled measure. A constraint's is of the amount by which it is broken."""
-    found: dict[str, tuple[Value, Value]] = {}
-    model = constants.instance.model
-    for name, expression in _places(model) if constants.draws or risk_values.draws else ():
-        risks = [node for node in nodes([expression]) if isinstance(node, Risk)]
-        if any(risk.ambiguity and risk.ambiguity.has_one_member for risk in risks):
-            with suppress(DroError):
-                low, high, is_sampled = risk_values.interval(expression, decisions)
-                if is_sampled or (constants.draws and expression not in model.reports.values()):
-                    found[name if name not in found else f"{name} 2"] = (_value(low), _value(high))
-    return found
-
-
-def _places(model: Model) -> list[tuple[str, Expr]]:
+def places(model: Model) -> list[tuple[str, Expr]]:
     places = [("objective", model.objective.expression)] if model.objective else []
     return places + [(c.name, c.violation) for c in model.constraints] + list(model.reports.items())
 
@@ -242,7 +214,7 @@ def _places(model: Model) -> list[tuple[str, Expr]]:
 def named_risks(model: Model) -> dict[str, Risk]:
     risks: dict[str, Risk] = {}
     counts: dict[str, int] = {}
-    for place, expression in _places(model):
+    for place, expression in places(model):
         for risk in worst_cases([expression]):
             counts[place] = counts.get(place, 0) + 1
             name = place if counts[place] == 1 else f"{place} {counts[place]}"

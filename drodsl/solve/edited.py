@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING
 
+from drodsl.base.diagnostics import error
 from drodsl.base.tolerances import GAP
 from drodsl.compile.assemble import Compiled
 from drodsl.program.program import Program
@@ -27,6 +28,25 @@ _NO_PROOF = (
 _OWN_OBJECTIVE = (
     "the objective was changed in the Pyomo model, so its value is Pyomo's and was not recomputed"
 )
+
+
+def require_sound(compiled: Compiled, edits: Edits | None) -> None:
+    """Refuses changes in Pyomo that undo what the reformulation took for granted."""
+    if edits and compiled.relaxations.has_big_m and (edits.relaxed_decisions or edits.removed_origins):
+        raise error(
+            "edited",
+            "a chance constraint was derived from the bounds and constraints, and some have changed in Pyomo",
+            help="change them in the model's text; to tighten one, add a constraint in Pyomo instead",
+        )
+
+
+def admits(written: Written | None, edits: Edits | None, outcome: Outcome) -> bool:
+    """Whether an optimum of the unchanged model is still one after the changes."""
+    if written is None or edits is None:
+        return True
+    assert outcome.decisions is not None
+    written.load_decisions(outcome.decisions)
+    return not (edits.objective_changed or edits.internals_changed) and written.edit_violation() <= 0
 
 
 def judge_edited(

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from drodsl.base.diagnostics import error
 from drodsl.base.phrases import listed
 from drodsl.compile.assemble import Compiled, assemble
 from drodsl.compile.context import Mode
@@ -14,37 +13,17 @@ from drodsl.solve import dispatch, rays
 from drodsl.solve.conflicts import conflict, feasible_point, with_only
 from drodsl.solve.outcome import Outcome
 from drodsl.solve.request import Request
-from drodsl.solve.zero_model import zero_model
 
 if TYPE_CHECKING:
-    from drodsl.program.pyomo import Edits, Written
+    from drodsl.program.pyomo import Written
 
 _NO_POINT = "no decisions meet the constraints and give the objective a finite value"
 _NO_INTEGERS = "that no integer point is feasible rests on the solvers' search, which has no certificate"
 
 
-def require_sound(compiled: Compiled, edits: Edits | None) -> None:
-    """Refuses changes in Pyomo that undo what the reformulation took for granted."""
-    if edits and "big-M" in compiled.reductions and (edits.relaxed_decisions or edits.removed_origins):
-        raise error(
-            "edited",
-            "a chance constraint was derived from the bounds and constraints, and some have changed in Pyomo",
-            help="change them in the model's text; to tighten one, add a constraint in Pyomo instead",
-        )
-
-
-def solve(compiled: Compiled, request: Request, written: Written | None = None) -> Outcome:
-    edits = None if written is None else written.edits()
-    require_sound(compiled, edits)
-    if not compiled.mode.generic and (zero := zero_model(compiled.instance, request)) is not None:
-        assert zero.decisions is not None
-        if written is None or edits is None:
-            return zero
-        written.load_decisions(zero.decisions)
-        if not (edits.objective_changed or edits.internals_changed) and written.edit_violation() <= 0:
-            return zero
+def solve(compiled: Compiled, request: Request, written: Written | None, is_edited: bool) -> Outcome:
     outcome = dispatch.solve(compiled, request, written)
-    if edits is not None:
+    if is_edited:
         return outcome
     is_unproved = outcome.status is Status.FAILED and compiled.program.has_integers and not outcome.candidate
     if outcome.status is Status.INFEASIBLE or is_unproved:

@@ -25,9 +25,13 @@ class InfiniteWorstCaseError(DroError):
     """A worst case that has no value because it has no bound."""
 
 
+class OutOfTimeError(DroError):
+    """A worst case that has no value because the time limit was reached."""
+
+
 class RiskValues:
-    def __init__(self, instance: Instance, request: Request) -> None:
-        self.instance, self.request = instance, request.on_the_side()
+    def __init__(self, instance: Instance, request: Request | None = None) -> None:
+        self.instance, self.request = instance, (request or Request()).on_the_side()
         self.caveats: dict[str, None] = {}  # why some value is only a bound
         self.draws: dict[str, int] = {}  # behind each table that was sampled
         self._values: dict[ex.Expr, Floats | ex.Expr] = {}
@@ -55,6 +59,9 @@ class RiskValues:
         )
         compiled = assemble(replace(self.instance, model=alone), Mode())
         outcome = dispatch.solve(compiled, self.request)
+        if outcome.status is not Status.OPTIMAL and self.request.is_late:
+            message = "the time limit was reached before the value of a worst case was found"
+            raise OutOfTimeError(Diagnostic("unsettled", message, risk.span))
         if outcome.status is not Status.OPTIMAL:
             is_infinite = outcome.status is Status.INFEASIBLE
             reason = "it is infinite" if is_infinite else "; ".join(outcome.messages)

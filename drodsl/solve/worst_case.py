@@ -22,9 +22,7 @@ from drodsl.ir.rewrite import worst_cases
 from drodsl.ir.sets import Norm
 from drodsl.solve.candidate import Candidate
 from drodsl.solve.outcome import Outcome
-from drodsl.solve.request import Request
 from drodsl.solve.risk_values import RiskValues
-from drodsl.solve.zero_model import coin_flips
 from drodsl.verify.case import Case
 from drodsl.verify.norms import norm_of
 
@@ -74,22 +72,35 @@ def _share(mass: float) -> str:
 def find_worst_case(
     instance: Instance, risk: Risk, outcome: Outcome, decisions: Mapping[str, Floats]
 ) -> WorstCase:
-    """From the solve's own multipliers where they serve, and otherwise from the risk solved alone."""
+    """Reads it from the solve's own multipliers if they serve, or else solves the risk alone."""
     samples = instance.samples(risk.table)
     require_room(samples.count * samples.random.shape[1])
     objective = instance.model.objective
     if outcome.is_zero_model and objective is not None and risk in worst_cases([objective.expression]):
-        return _described(Case(instance, risk, decisions), coin_flips(samples), 0.0)
+        return _described(Case(instance, risk, decisions), _coin_flips(samples), 0.0)
     if outcome.candidate is not None and outcome.status.is_solved:
         found = _audited(outcome.candidate, risk, must_reach=True)
         if found is not None:
             return found
-    frozen, alone = RiskValues(instance, Request()).solve(risk, decisions)
+    return worst_case_at(instance, risk, decisions)
+
+
+def worst_case_at(instance: Instance, risk: Risk, decisions: Mapping[str, Floats]) -> WorstCase:
+    """Solves the risk alone, with those decisions put in."""
+    samples = instance.samples(risk.table)
+    require_room(samples.count * samples.random.shape[1])
+    frozen, alone = RiskValues(instance).solve(risk, decisions)
     assert alone.candidate is not None
     found = _audited(alone.candidate, frozen, must_reach=alone.is_exact)
     if found is None:
         raise error("unsettled", "no distribution was found that passes its check", risk.span)
     return found
+
+
+def _coin_flips(samples: Samples) -> Distribution:
+    """The worst case of the zero model: each of two labels with probability 1/2."""
+    rows = np.repeat(np.flatnonzero(samples.weights), 2)
+    return Distribution(samples.weights[rows] / 2, rows, labels=np.arange(rows.size) % 2)
 
 
 def _audited(candidate: Candidate, risk: Risk, must_reach: bool) -> WorstCase | None:

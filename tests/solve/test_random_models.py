@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from drodsl.api.result import Bounds, WorstCases
 from drodsl.program.solver import Status
+from drodsl.solve.answer import WorstCases
 
 
 @pytest.fixture
@@ -35,7 +35,7 @@ def test_each_kind_of_lie_is_a_false_verdict(verdict):
         {"objective": better, "status": Status.FEASIBLE},
         {"certificate": replace(result.certificate, lower=high)},
         {"certificate": replace(result.certificate, lower=low, upper=high)},
-        {"bounds": Bounds(None, low)},
+        {"certificate": replace(result.certificate, lower=None, upper=low), "status": Status.FEASIBLE},
         {"status": Status.INFEASIBLE},
         {"status": Status.UNBOUNDED},
         {"status": Status.UNATTAINED},

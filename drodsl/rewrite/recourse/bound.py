@@ -20,6 +20,8 @@ from drodsl.compile.set_registry import kind_of
 from drodsl.data.instance import Instance
 from drodsl.ir import build
 from drodsl.ir import expressions as ex
+from drodsl.program.solver import Status
+from drodsl.rewrite.constants import Constants
 from drodsl.rewrite.recourse import finite_supports
 from drodsl.rewrite.recourse.restate import Form, Restated
 from drodsl.rewrite.recourse.rules import RulesDual
@@ -27,7 +29,7 @@ from drodsl.solve import dispatch
 from drodsl.solve.candidate import Candidate
 from drodsl.solve.outcome import Outcome
 from drodsl.solve.request import Request
-from drodsl.solve.risk_values import RiskValues
+from drodsl.solve.risk_values import OutOfTimeError
 from drodsl.verify.case import Case
 from drodsl.verify.finite_supports import FiniteSupport, best_price, losses
 
@@ -39,14 +41,15 @@ class Relaxation:
     instance: Instance
     risk: ex.Risk
 
-    def solved(self, request: Request) -> Outcome:
-        return solved(self.instance, request)
-
 
 def solved(instance: Instance, request: Request) -> Outcome:
-    risk_values = RiskValues(instance, request)
-    outcome = dispatch.solve(assemble(risk_values.folded_model(), Mode()), request.on_the_side())
-    return replace(outcome, is_exact=outcome.is_exact and risk_values.is_exact)
+    """Solves a model of one stage on the side."""
+    try:
+        folded = Constants.apply(instance, generic=False)
+    except OutOfTimeError:
+        return Outcome(Status.LIMIT, "none")
+    outcome = dispatch.solve(assemble(folded.instance, Mode()), request.on_the_side())
+    return replace(outcome, is_exact=outcome.is_exact and folded.is_exact)
 
 
 def relaxation(restated: Restated, finite: FiniteSupport) -> Relaxation:

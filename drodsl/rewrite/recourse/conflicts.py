@@ -17,6 +17,7 @@ from drodsl.rewrite.recourse.restate import UNMET, Form, NoRecourse, Restated, r
 from drodsl.solve.conflicts import conflict
 from drodsl.solve.outcome import Outcome
 from drodsl.solve.request import Request
+from drodsl.solve.risk_values import OutOfTimeError
 
 
 def explain(restated: Restated, request: Request, claimant: str) -> tuple[str, bool] | None:
@@ -60,6 +61,8 @@ def _feasible(restated: Restated, at_samples: bool, joined: Instance, request: R
         again = restate(replace(joined, model=_apart(restated, joined.model)))
     except NoRecourse:
         return Outcome(Status.INFEASIBLE, "none")
+    except OutOfTimeError:
+        return Outcome(Status.LIMIT, "none")
     if at_samples and again.form is not Form.COPIES:
         return bound.solved(bound.relaxation(again, bound.samples_alone(again)).instance, request)
     return bound.solved(again.instance, request)

@@ -23,7 +23,6 @@ from drodsl.ir.sets import Ambiguity, Support
 from drodsl.program.affine import Affine
 from drodsl.rewrite.recourse.elimination import Part
 from drodsl.rewrite.recourse.stage import Stage
-from drodsl.solve.request import Request
 from drodsl.solve.risk_values import InfiniteWorstCaseError, RiskValues
 from drodsl.verify.case import Case
 
@@ -153,7 +152,7 @@ def _holds(instance: Instance, violation: ex.Expr, tolerance: float) -> bool:
     ):
         return True  # over a box this needs no solver
     try:
-        value = RiskValues(instance, Request()).folded(violation)
+        value = RiskValues(instance).folded(violation)
     except InfiniteWorstCaseError:
         return False
     assert isinstance(value, ex.Constant) and value.value is not None

@@ -26,7 +26,6 @@ from drodsl.rewrite.recourse.corners import corners
 from drodsl.rewrite.recourse.elimination import eliminate
 from drodsl.rewrite.recourse.one_rule import with_one_rule
 from drodsl.rewrite.recourse.stage import Stage, standard_form
-from drodsl.solve.request import Request
 from drodsl.solve.risk_values import RiskValues
 
 UNMET = "allow a shortfall at a cost, with a recourse decision of its own"
@@ -67,7 +66,7 @@ class Restated:
 
 
 def restate(source: Instance, generic: bool = False) -> Restated:
-    risk_values = RiskValues(source, Request())
+    risk_values = RiskValues(source)
     stage, measures = standard_form(source.model, risk_values.folded)
     if not risk_values.is_exact:
         message = "a constraint that holds for every outcome uses a worst case that can only be bounded"
@@ -117,7 +116,7 @@ def restate(source: Instance, generic: bool = False) -> Restated:
 
 def with_best_recourse(source: Instance) -> Model:
     """For evaluation alone: each outcome costs what its best recourse does, or inf if it has none."""
-    stage, measures = standard_form(source.model, RiskValues(source, Request()).folded)
+    stage, measures = standard_form(source.model, RiskValues(source).folded)
     true = _priced(measures, _best_cost(Chooser(stage, _sizes(source, stage))))
     return build.replaced(replace(source.model, second_stage=None), true)
 

@@ -93,9 +93,7 @@ def solve_and_show(
 
 
 def _is_cheap(problem: Problem, result: Result) -> bool:
-    cells = sum(
-        table.count * (table.random.shape[1] + 1) for table in problem.compiled.instance.tables.values()
-    )
+    cells = sum(table.count * (table.random.shape[1] + 1) for table in problem.instance.tables.values())
     cells += sum(len(chances) ** 2 for chances in result.criticality.values())
     return result.status.is_solved and cells <= _CHEAP_CELLS
 

@@ -1,0 +1,111 @@
+"""The way from a checked model to an answer: apply the rewrites, compile, solve, and invert the rewrites."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from drodsl.base import clock, limits
+from drodsl.base.diagnostics import DroError
+from drodsl.compile.assemble import Compiled, assemble
+from drodsl.compile.context import Gathered, Mode
+from drodsl.data.instance import Instance
+from drodsl.program.program import Program, Size
+from drodsl.program.scaled import Scaled
+from drodsl.program.solver import Status
+from drodsl.rewrite.batches import Batches
+from drodsl.rewrite.constants import Constants
+from drodsl.rewrite.step import Rewrite, Run
+from drodsl.rewrite.two_stages import TwoStages
+from drodsl.rewrite.zero_model import ZeroModel
+from drodsl.solve import edited, outcomes
+from drodsl.solve.answer import Answer, answer_of
+from drodsl.solve.outcome import Outcome
+from drodsl.solve.request import Request
+from drodsl.solve.risk_values import OutOfTimeError
+from drodsl.solve.supports import admit_samples
+
+if TYPE_CHECKING:
+    from drodsl.program.pyomo import Written
+
+CHAIN: tuple[type[Rewrite], ...] = (TwoStages, Constants, Batches, ZeroModel)
+
+_NOT_THE_MODEL = (
+    "so only an approximation is infeasible, and the model itself may not be; loosen the constraints, or use "
+    "a form that is solved exactly"
+)
+
+
+class Driver:
+    """A model with its data, and the program that it compiles to."""
+
+    def __init__(self, instance: Instance, generic: bool = False, gathered: Gathered | None = None) -> None:
+        self._generic, self._gathered = generic, {} if gathered is None else gathered
+        # Some rewrites call a solver. If that takes long it is left to `solve`, which has the user's limit.
+        with clock.limit(limits.COMPILE_SOLVER_SECONDS), suppress(OutOfTimeError):
+            self.instance = admit_samples(instance)
+            _ = self.compiled
+
+    @cached_property
+    def _steps(self) -> list[Rewrite]:
+        steps, instance = [], self.instance
+        for rewrite in CHAIN:
+            if rewrite.accepts(instance, self._generic):
+                steps.append(rewrite.apply(instance, self._generic))
+                instance = steps[-1].instance
+        return steps
+
+    @cached_property
+    def compiled(self) -> Compiled:
+        return assemble(self._steps[-1].instance, Mode(self._generic), self._gathered)
+
+    @property
+    def scaled(self) -> Scaled:
+        return self.compiled.scaled
+
+    @property
+    def program(self) -> Program:
+        return self.compiled.program
+
+    @property
+    def size(self) -> Size:
+        return self.program.size
+
+    @property
+    def reductions(self) -> Mapping[str, str]:
+        """Each reduction that was used, with its reason."""
+        rewritten = {name: reason for step in self._steps for name, reason in step.reductions.items()}
+        return {**rewritten, **self.compiled.reductions}
+
+    @property
+    def exact(self) -> bool:
+        """Whether the program states the model exactly. If not, a solve may still find nothing lost."""
+        is_approximate = self.compiled.is_only_a_bound or self.compiled.uses_tangents
+        return not is_approximate and all(step.is_exact for step in self._steps)
+
+    @property
+    def _unwritable(self) -> DroError | None:
+        return next(filter(None, (step.unwritable for step in self._steps)), None)
+
+    def _answer(self, request: Request, written: Written | None) -> tuple[Answer, Outcome | None]:
+        """Solves the model. The outcome is that of `compiled`, and `written` is its Pyomo model."""
+        try:
+            compiled = self.compiled
+        except OutOfTimeError as late:
+            return Answer(Status.LIMIT, "none", Size(0, 0, 0), (late.diagnostics[0].message,), False), None
+        if request.solver is not None and self._unwritable:  # a solver can take only the whole program
+            return Driver(self.instance, generic=True)._answer(request, None)[0], None
+        edits = None if written is None else written.edits()
+        edited.require_sound(compiled, edits)
+        outcome = next(filter(None, (step.shortcut(request) for step in self._steps)), None)
+        if outcome is None or not edited.admits(written, edits, outcome):
+            outcome = outcomes.solve(compiled, request, written, edits is not None)
+        answer = answer_of(compiled, outcome, compiled.sense if written is None else written.current_sense())
+        for step in reversed(self._steps):
+            answer = step.invert(answer, Run(request, outcome, edits is not None))
+        if answer.status is Status.INFEASIBLE and not answer.exact:  # a status speaks of the model as written
+            answer = replace(answer, status=Status.FAILED, messages=(*answer.messages, _NOT_THE_MODEL))
+        return answer, outcome

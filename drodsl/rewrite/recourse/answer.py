@@ -1,0 +1,98 @@
+"""Puts the answer to a rewritten model in the terms of the two-stage one."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+
+from drodsl.base.arrays import Floats
+from drodsl.base.diagnostics import error
+from drodsl.base.tolerances import GAP
+from drodsl.program.solver import Status
+from drodsl.rewrite.recourse import bound
+from drodsl.rewrite.recourse.actions import Actions
+from drodsl.rewrite.recourse.conflicts import explain
+from drodsl.rewrite.recourse.restate import Restated
+from drodsl.rewrite.step import Run
+from drodsl.solve.answer import Answer, WorstCases, certificate_of, declared_values, named_risks
+from drodsl.solve.evidence import is_below
+from drodsl.solve.outcome import Outcome
+from drodsl.solve.worst_case import WorstCase, worst_case_at
+
+_APPROXIMATE = (
+    "the second stage is too large to state exactly, so the decisions were chosen as if the recourse "
+    "followed affine rules; the best recourse can only do better"
+)
+_UNDER_RULES = (
+    "the second stage is too large to state exactly, so the recourse was restricted to affine rules; fewer "
+    "recourse decisions, or a box with few sides as the support, avoid that"
+)
+_CONTRADICTED = "the value under affine rules lies below a bound on that of any recourse"
+_NOTHING_LOST = (
+    "the recourse followed affine rules, and the bound from the other side shows that nothing was lost"
+)
+
+
+def two_stage_answer(restated: Restated, answer: Answer, run: Run) -> Answer:
+    request, outcome, model = run.request, run.outcome, restated.source.model
+    if outcome.decisions is None:
+        return _without_solution(restated, answer, run)
+    declared = {variable.name for variable in model.variables}
+    added = {c.name for c in restated.model.constraints} - {c.name for c in model.constraints}
+    finders = {k: find for k, find in answer.worst_cases.finders.items() if k.partition(" ")[0] not in added}
+    answer = replace(
+        answer,
+        variables={name: value for name, value in answer.variables.items() if name in declared},
+        worst_cases=WorstCases(finders),
+        actions=Actions(restated.source, restated.chooser, outcome.decisions),
+    )
+    if restated.form.is_exact:
+        return answer
+
+    finite = None if request.is_late else bound.binding_points(restated, outcome, request)
+    relaxed = None if finite is None else bound.relaxation(restated, finite)
+    worst = partial(_worst_found, relaxed, outcome.decisions)
+    answer = replace(answer, worst_cases=WorstCases({**finders, _place(restated): worst}))
+    if model.objective is None:
+        return replace(answer, exact=False).saying(_APPROXIMATE)
+    # The rules' own bound says nothing of other recourse. Another approximation may have lost the upper one.
+    sense, known = model.objective.sense, replace(outcome, lower=None, gap=None)
+    assert answer.certificate is not None
+    if (answer.certificate.upper if sense > 0 else answer.certificate.lower) is None:
+        return answer.unproved(answer.certificate).saying(_APPROXIMATE)
+    # The relaxation knows of no change in Pyomo.
+    other = None
+    if relaxed and not (run.is_edited or request.is_late):
+        other = bound.solved(relaxed.instance, request)
+    if other and other.is_exact and other.lower is not None and (candidate := outcome.candidate):
+        if is_below(candidate, other.lower):
+            return Answer(Status.FAILED, answer.solver, answer.size, (_CONTRADICTED,), False)
+        known = Outcome.at(
+            candidate, outcome.status, "", (), candidate.upper, other.lower, other.is_proved, True
+        )
+    certificate = certificate_of(known, sense)
+    if answer.exact and answer.status is Status.OPTIMAL and known.gap is not None and known.gap <= GAP:
+        return replace(answer, certificate=certificate).saying(_NOTHING_LOST)
+    return answer.unproved(certificate).saying(_APPROXIMATE)
+
+
+def _without_solution(restated: Restated, answer: Answer, run: Run) -> Answer:
+    is_exact = restated.form.is_exact or answer.status is Status.UNBOUNDED
+    if answer.status is Status.INFEASIBLE:
+        # The conflict of another approximation is not one of the stages.
+        if answer.exact and not run.is_edited and (found := explain(restated, run.request, answer.solver)):
+            kept = [message for message in answer.messages if message not in run.outcome.messages]
+            answer, is_exact = replace(answer, messages=(*kept, found[0])), found[1]
+        answer = answer if is_exact else answer.saying(_UNDER_RULES)
+    return replace(answer, exact=answer.exact and is_exact)
+
+
+def _place(restated: Restated) -> str:
+    """The name of the measure of recourse among the worst cases."""
+    return next(name for name, risk in named_risks(restated.valued).items() if risk is restated.risk)
+
+
+def _worst_found(relaxed: bound.Relaxation | None, decisions: Mapping[str, Floats]) -> WorstCase:
+    """The worst case among the points at which the rules bind, with the best recourse at each."""
+    if relaxed is None:
+        raise error("unsettled", "the affine rules' multipliers gave no distribution in the set")
+    return worst_case_at(relaxed.instance, relaxed.risk, declared_values(relaxed.instance.model, decisions))
