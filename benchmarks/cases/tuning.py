@@ -14,7 +14,7 @@ from benchmarks import by_hand
 from benchmarks.classification import ACTIVE, FEATURES, TITLES, model, samples
 from benchmarks.harness import Bench
 from benchmarks.rows import Measure, Row, require
-from drodsl.learn.tuning.splits import Scheme, make_splits
+from drodsl.api.tuning.splits import Scheme, make_splits
 
 _FOLDS = 5
 

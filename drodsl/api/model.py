@@ -16,8 +16,8 @@ from drodsl.language.syntax import parse
 
 if TYPE_CHECKING:
     from drodsl.api.problem import Problem
+    from drodsl.api.tuning.ranking import Tuning
     from drodsl.data.samples import Samples
-    from drodsl.learn.tuning.ranking import Tuning
 
 
 class Model:
@@ -52,10 +52,10 @@ class Model:
         params: Mapping[str, object] | None = None,
         **how: Any,
     ) -> Tuning:
-        """Tries each setting of the grid on held-out rows. `how` is as for `learn.tuning.search.tune`."""
-        from drodsl.learn.tuning.search import tune
+        """Tries each setting of the grid on held-out rows. `how` is as for `api.tuning.search.tune`."""
+        from drodsl.api.tuning.search import tune
 
-        return tune(self, grid, data, params, **how)
+        return tune(self.tree, self.ir, lambda: self.read(data), grid, params, **how)
 
     def read(self, data: object = None) -> dict[str, Samples]:
         """The samples of each table that the model uses."""

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -25,7 +24,8 @@ from drodsl.language.syntax import Tree
 from drodsl.learn.evaluation import Evaluation, evaluate, measures
 from drodsl.learn.rule import Classifier, Regressor, Rule, rule_of
 from drodsl.learn.schema import Schema, used_entries
-from drodsl.learn.statistics import Statistics, statistics_of, with_statistics
+from drodsl.learn.statistics import statistics_of, with_statistics
+from drodsl.learn.stored import StoredFit
 from drodsl.program.solver import Status
 
 if TYPE_CHECKING:
@@ -33,17 +33,8 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class Fit(StoredFit):
     """What prediction and evaluation need. A live result and a saved one both go through this."""
-
-    tree: Tree = field(repr=False)
-    params: Mapping[str, Floats]
-    schemas: Mapping[str, Schema] = field(repr=False)
-    decisions: Mapping[str, Floats]
-    statistics: Statistics = field(repr=False)
-    objective: float | None  # the promised bound
-    status: Status = Status.OPTIMAL
-    exact: bool = True
 
     @classmethod
     def of(
@@ -83,11 +74,6 @@ class Fit:
     @cached_property
     def rule(self) -> Rule | None:
         return rule_of(self.model)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        from drodsl.learn.saved import save
-
-        save(self, path)
 
     def _checked(self, new: Mapping[str, Samples]) -> Model:
         facts = {name: schema.facts(new.get(name)) for name, schema in self.schemas.items()}

@@ -1,74 +1,24 @@
-"""A fit as JSON. Opening one runs no code. docs/prediction.md describes the format."""
+"""Opens a saved fit, which runs no code. `stored.py` writes it."""
 
 from __future__ import annotations
 
-import dataclasses
 import json
 import os
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from drodsl.base import limits
-from drodsl.base.arrays import Floats, plain
+from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import DroError, Source, error
-from drodsl.base.files import has_content, write_atomically
 from drodsl.ir.marginals import Marginals, Network, improper
 from drodsl.ir.tables import Components
-from drodsl.language.syntax import Tree, parse
-from drodsl.language.syntax.tree import Data
+from drodsl.language.syntax import parse
 from drodsl.learn.fit import Fit
 from drodsl.learn.schema import Schema
+from drodsl.learn.stored import FORMAT, VERSION
 from drodsl.program.solver import Status
-
-FORMAT, VERSION = "drodsl-fit", 1
-
-
-def save(fit: Fit, path: str | os.PathLike[str]) -> None:
-    if not fit.status.is_solved and has_content(path):
-        message = f"{path} was not replaced, since the solve did not finish: the status is `{fit.status}`"
-        raise error("cannot-write", message, help="to keep these decisions, save them under a new name")
-    fields = {
-        "format": FORMAT,
-        "version": VERSION,
-        "name": _last_part(fit.tree.source.name),
-        "model": _without_folders(fit.tree),
-        "status": fit.status,
-        "exact": fit.exact,
-        "objective": fit.objective,
-        "params": {name: _numbers(value) for name, value in fit.params.items()},
-        "tables": {
-            name: {
-                "columns": schema.columns,
-                "ranges": schema.ranges,
-                "classes": [
-                    each if isinstance(each, str | int | float) else str(each) for each in schema.classes
-                ],
-                **({"components": _components_as_json(schema.components)} if schema.components else {}),
-            }
-            for name, schema in fit.schemas.items()
-        },
-        "decisions": {name: _numbers(value) for name, value in fit.decisions.items()},
-        "statistics": {text: list(map(_numbers, values)) for text, values in fit.statistics.items()},
-    }
-    write_atomically(path, json.dumps(fields, indent=1, allow_nan=False) + "\n")
-
-
-def _numbers(value: Floats) -> Any:
-    """JSON has no infinity, so that is text."""
-    return np.where(np.isfinite(value), value.astype(object), value.astype(str).astype(object)).tolist()
-
-
-def _components_as_json(components: Components) -> Any:
-    marginals, network = components.marginals, components.network
-    return plain(
-        {
-            **{field.name: getattr(marginals, field.name) for field in dataclasses.fields(marginals)},
-            "network": network and dataclasses.asdict(network),
-            "constants": components.constants,
-        }
-    )
 
 
 def _components_of(fields: dict[str, Any]) -> Components:
@@ -96,19 +46,6 @@ def _components_of(fields: dict[str, Any]) -> Components:
 
 def _array(value: Any) -> Floats:
     return np.array(value, dtype=float)
-
-
-def _last_part(path: str) -> str:
-    return PureWindowsPath(path).name  # this splits at both kinds of slash
-
-
-def _without_folders(tree: Tree) -> str:
-    text = tree.source.text
-    for statement in reversed(tree.statements):
-        if isinstance(statement, Data):
-            span, path = statement.path.span, statement.path.text
-            text = text[: span.start] + span.text.replace(path, _last_part(path)) + text[span.stop :]
-    return text
 
 
 def load_fit(path: str | os.PathLike[str]) -> Fit:

@@ -7,8 +7,8 @@ import numpy as np
 
 from drodsl.api.problem import Problem, instance_of
 from drodsl.api.result import Result
+from drodsl.api.tuning.grid import roles_of, values_of
 from drodsl.ir.model import Model
-from drodsl.learn.tuning.grid import roles_of, values_of
 from drodsl.pictures.canvas import unfit
 
 Solve: TypeAlias = Callable[[Problem], Result]

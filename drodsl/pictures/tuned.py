@@ -4,10 +4,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
+from drodsl.api.tuning.grid import Entry
+from drodsl.api.tuning.ranking import Standing, Tuning
 from drodsl.base.diagnostics import suggest
 from drodsl.base.phrases import number
-from drodsl.learn.tuning.grid import Entry
-from drodsl.learn.tuning.ranking import Standing, Tuning
 from drodsl.pictures import canvas
 from drodsl.pictures.canvas import FAINT, INK, marker, name, unfit
 

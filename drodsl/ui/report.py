@@ -21,7 +21,6 @@ from drodsl.base.diagnostics import DroError, error
 from drodsl.base.phrases import counted, first_few, number
 from drodsl.display import html, tables
 from drodsl.display.noise import without_noise
-from drodsl.learn.tuning.search import tune
 from drodsl.pictures.files import rendered
 from drodsl.pictures.sweep import Sweep
 
@@ -152,8 +151,7 @@ def _pictures(
             if done < total:
                 solves.left(total - done)
 
-        tuning = tune(
-            model,
+        tuning = model.tune(
             {radius: None},
             data,
             {name: value for name, value in problem.params.items() if name != radius},

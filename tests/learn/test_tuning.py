@@ -6,7 +6,7 @@ import pytest
 from sklearn.model_selection import TimeSeriesSplit
 
 import drodsl
-from drodsl.learn.tuning.splits import Scheme, make_splits
+from drodsl.api.tuning.splits import Scheme, make_splits
 from support import CLASSIFIER, PORTFOLIO, frame, optimum, returns, two_classes
 
 X, Y = two_classes()
@@ -158,9 +158,7 @@ def test_a_setting_does_not_win_by_breaking_a_constraint():
 
 
 def default_grid(text, data, monkeypatch, grid=None):
-    monkeypatch.setattr(
-        "drodsl.learn.tuning.trials.Job._score", lambda *_: {"status": "failed", "message": ""}
-    )
+    monkeypatch.setattr("drodsl.api.tuning.trials.Job._score", lambda *_: {"status": "failed", "message": ""})
     return drodsl.loads(text).tune(grid, data, split="time", folds=1).summary.query("in_grid")
 
 

@@ -12,7 +12,7 @@ from joblib.externals.loky import get_reusable_executor
 from threadpoolctl import threadpool_info
 
 import drodsl
-from drodsl.learn.tuning import workers
+from drodsl.api.tuning import workers
 from drodsl.program.solver import Settings
 from drodsl_solvers.block.options import read_options
 

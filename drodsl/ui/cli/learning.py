@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from drodsl.api.tuning.ranking import Standing, Tuning
 from drodsl.base.arrays import Value
 from drodsl.base.phrases import counted, first_few, number
 from drodsl.learn.evaluation import Evaluation
-from drodsl.learn.tuning.ranking import Standing, Tuning
 from drodsl.ui.cli.text import columns, notes, paragraphs
 
 _BAR_WIDTH, _SETTINGS_SHOWN, _ENTRIES_SHOWN = 30, 60, 8

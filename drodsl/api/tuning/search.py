@@ -8,45 +8,44 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral, Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from drodsl.api.problem import Problem, instance_of, require_time_limit
+from drodsl.api.tuning import ranking
+from drodsl.api.tuning.checkpoint import Checkpoint, key_of
+from drodsl.api.tuning.grid import baselines_of, entry, is_auto, roles_of, settings_of, too_many, values_of
+from drodsl.api.tuning.growth import grown, has_levelled
+from drodsl.api.tuning.ranking import Tuning
+from drodsl.api.tuning.schedule import Record, run_length
+from drodsl.api.tuning.splits import Scheme, make_splits, subset
+from drodsl.api.tuning.trials import Job
+from drodsl.api.tuning.yardstick import yardstick_of
 from drodsl.base import limits
 from drodsl.base.diagnostics import error, suggest
 from drodsl.data.samples import Samples
 from drodsl.ir import expressions as ex
-from drodsl.ir.model import Model as Checked
+from drodsl.ir.model import Model
 from drodsl.ir.rewrite import optimised, worst_cases
 from drodsl.language.check.params import is_labelled
+from drodsl.language.syntax import Tree
 from drodsl.language.syntax import tree as syntax
 from drodsl.learn import scores
 from drodsl.learn.evaluation import measures
 from drodsl.learn.rule import Classifier, Regressor, rule_of
-from drodsl.learn.tuning import ranking
-from drodsl.learn.tuning.checkpoint import Checkpoint, key_of
-from drodsl.learn.tuning.grid import baselines_of, entry, is_auto, roles_of, settings_of, too_many, values_of
-from drodsl.learn.tuning.growth import grown, has_levelled
-from drodsl.learn.tuning.ranking import Tuning
-from drodsl.learn.tuning.schedule import Record, run_length
-from drodsl.learn.tuning.splits import Scheme, make_splits, subset
-from drodsl.learn.tuning.trials import Job
-from drodsl.learn.tuning.yardstick import yardstick_of
 from drodsl.program import registry
 from drodsl.solve.alignment import in_order_of, settled
-
-if TYPE_CHECKING:
-    from drodsl.api.model import Model
 
 _ROUNDS = 5  # in which an automatic grid may grow
 _RELIABILITY = 0.8  # where the objective alone would reward breaking a constraint
 
 
 def tune(
-    model: Model,
+    whole: Tree,
+    declared: Model,
+    read: Callable[[], Mapping[str, Samples]],
     grid: Mapping[str, object] | None = None,
-    data: object = None,
     params: Mapping[str, object] | None = None,
     *,
     split: str = "kfold",
@@ -65,16 +64,16 @@ def tune(
     progress: Callable[[int, int], None] | None = None,
     refit: bool = True,
 ) -> Tuning:
-    """docs/tuning.md describes the arguments."""
+    """`declared` is the model `whole` without its data. docs/tuning.md describes the other arguments."""
     params, scheme = dict(params or {}), Scheme(split, folds, test_share, seed)
-    _require_arguments(model, grid, params, reliability, time_limit, jobs, cluster)
+    _require_arguments(declared, grid, params, reliability, time_limit, jobs, cluster)
     if solver is not None:
         registry.find(str(solver))
-    samples, params, grid = _in_one_order(model, model.read(data), params, grid or {})
+    samples, params, grid = _in_one_order(whole, read(), params, grid or {})
     # Reports have no say in the choice, and some cost a solve of their own.
-    tree = replace(model.tree, statements=tuple(filter(_is_needed, model.tree.statements)))
+    tree = replace(whole, statements=tuple(filter(_is_needed, whole.statements)))
 
-    def checked(changes: Mapping[str, object]) -> Checked:
+    def checked(changes: Mapping[str, object]) -> Model:
         return instance_of(tree, samples, {**params, **changes}).model
 
     own = checked({})
@@ -144,7 +143,7 @@ def tune(
     messages += ranking.remarks(standings, trials, best, baseline, sign, radius, reliability)
     result = None
     if refit and best is not None:
-        result = job.solve(Problem(model.tree, samples, {**params, **settings[best.setting]}))
+        result = job.solve(Problem(whole, samples, {**params, **settings[best.setting]}))
     return Tuning(
         score,
         sign < 0,
@@ -163,7 +162,7 @@ def tune(
 
 
 def _in_one_order(
-    model: Model, samples: Mapping[str, Samples], params: Mapping[str, object], grid: Mapping[str, Any]
+    tree: Tree, samples: Mapping[str, Samples], params: Mapping[str, object], grid: Mapping[str, Any]
 ) -> tuple[Mapping[str, Samples], dict[str, object], dict[str, object]]:
     """Names are matched before the rows are split, and alike for every setting."""
     lists = {name: list(values) if isinstance(values, Iterator) else values for name, values in grid.items()}
@@ -172,7 +171,7 @@ def _in_one_order(
         for name, values in lists.items()
         if np.iterable(values) and (first := next(filter(is_labelled, values), None)) is not None
     }
-    samples, ordered = settled(model.tree, samples, {**params, **firsts})
+    samples, ordered = settled(tree, samples, {**params, **firsts})
     for name in firsts:
         lists[name] = [in_order_of(value, ordered[name]) for value in lists[name]]
     return samples, {name: ordered[name] for name in params}, lists
@@ -190,12 +189,12 @@ def _require_arguments(
     if grid is not None and not isinstance(grid, Mapping):
         raise error("argument", "the grid must map params to their values", help='as in {"eps": [0.01, 0.1]}')
     for name in [*(grid or {}), *params]:
-        if name not in model.ir.params:
-            help = suggest(str(name), model.ir.params, "params")
+        if name not in model.params:
+            help = suggest(str(name), model.params, "params")
             raise error("param", f"the model has no param `{name}`", help=help)
         if name in params and name in (grid or {}):
             raise error("grid", f"`{name}` is both set and in the grid", help="keep one of them")
-    if not optimised(model.ir):
+    if not optimised(model):
         raise error("grid", "a model with only reports has nothing to tune")
     if reliability is not None and not (isinstance(reliability, Real) and 0 < float(reliability) <= 1):
         raise error("argument", f"the reliability must be above 0 and at most 1, not {reliability}")
@@ -212,7 +211,7 @@ def _is_needed(statement: syntax.Statement) -> bool:
     return not (isinstance(statement, syntax.Definition) and statement.keyword.text == "report")
 
 
-def _scores_of(model: Checked, chosen: str) -> tuple[str, ...]:
+def _scores_of(model: Model, chosen: str) -> tuple[str, ...]:
     rule = rule_of(model)
     offered: tuple[str, ...] = ("objective",)
     if isinstance(rule, Classifier | Regressor):
@@ -231,7 +230,7 @@ def _scores_of(model: Checked, chosen: str) -> tuple[str, ...]:
     return offered
 
 
-def _tables_to_split(model: Checked, named: Sequence[str] | None) -> list[str]:
+def _tables_to_split(model: Model, named: Sequence[str] | None) -> list[str]:
     used = [risk.table for root in optimised(model) for risk in measures(root) if risk.table in model.tables]
     if not used:
         raise error(
@@ -245,7 +244,7 @@ def _tables_to_split(model: Checked, named: Sequence[str] | None) -> list[str]:
     return [name for name in dict.fromkeys(used) if not named or name in named]
 
 
-def _same_decisions(own: Checked, tuned: Checked) -> Checked:
+def _same_decisions(own: Model, tuned: Model) -> Model:
     for ours, theirs in zip(own.variables, tuned.variables, strict=False):
         if ours.shape != theirs.shape:
             message = f"the grid changes the shape of `{ours.name}`, so the settings share no objective"

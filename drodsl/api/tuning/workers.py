@@ -13,10 +13,10 @@ from contextlib import ExitStack, contextmanager
 from itertools import chain
 from typing import Any
 
+from drodsl.api.tuning.trials import Job, Run, Trial
 from drodsl.base.diagnostics import error
 from drodsl.base.entry_points import require_extra
 from drodsl.base.threads import blas_threads
-from drodsl.learn.tuning.trials import Job, Run, Trial
 
 _WORTH_PROCESSES = 3.0  # seconds of work left; starting them takes about one
 _CONNECT_SECONDS = 10

@@ -8,14 +8,14 @@ from typing import Any, TypeAlias
 
 from drodsl.api.problem import Problem, instance_of
 from drodsl.api.result import Result
+from drodsl.api.tuning.grid import Setting
+from drodsl.api.tuning.splits import Split, subset
+from drodsl.api.tuning.yardstick import Yardstick
 from drodsl.base.diagnostics import DroError
 from drodsl.data.samples import Samples
 from drodsl.ir.tables import TableSpec
 from drodsl.language.syntax import Tree
 from drodsl.learn.fit import Fit
-from drodsl.learn.tuning.grid import Setting
-from drodsl.learn.tuning.splits import Split, subset
-from drodsl.learn.tuning.yardstick import Yardstick
 
 Task: TypeAlias = tuple[int, int]  # a split and a setting
 Run: TypeAlias = tuple[Task, ...]  # of one split; each solve starts from the one before

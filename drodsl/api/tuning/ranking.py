@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from drodsl.api.result import Result
+from drodsl.api.tuning.grid import Setting
+from drodsl.api.tuning.trials import Trial
 from drodsl.base.arrays import plain
 from drodsl.base.diagnostics import error
-from drodsl.learn.tuning.grid import Setting
-from drodsl.learn.tuning.trials import Trial
 from drodsl.program.solver import Status
 
 _SCORED = ("zero", *(str(status) for status in Status if status.is_solved))

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import numpy as np
 
+from drodsl.api.tuning.grid import Setting
+from drodsl.api.tuning.trials import Job, Task, Trial
 from drodsl.base.diagnostics import error
 from drodsl.data.samples import Samples
-from drodsl.learn.tuning.grid import Setting
-from drodsl.learn.tuning.trials import Job, Task, Trial
 
 
 def key_of(job: Job, params: Mapping[str, object]) -> str:

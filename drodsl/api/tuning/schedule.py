@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from drodsl.learn.tuning import workers
-from drodsl.learn.tuning.checkpoint import Checkpoint
-from drodsl.learn.tuning.grid import Setting
-from drodsl.learn.tuning.trials import Job, Task, Trial
+from drodsl.api.tuning import workers
+from drodsl.api.tuning.checkpoint import Checkpoint
+from drodsl.api.tuning.grid import Setting
+from drodsl.api.tuning.trials import Job, Task, Trial
 from drodsl.program.program import Program
 from drodsl.program.solver import uses_start
 from drodsl.solve import choice

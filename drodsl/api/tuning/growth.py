@@ -4,12 +4,12 @@ import math
 from collections.abc import Sequence
 from typing import cast
 
+from drodsl.api.tuning.grid import Checking, Entry, radii_around
+from drodsl.api.tuning.ranking import Standing
+from drodsl.api.tuning.trials import Trial
 from drodsl.base.diagnostics import DroError
 from drodsl.compile.set_registry import kind_of
 from drodsl.ir.rewrite import optimised, worst_cases
-from drodsl.learn.tuning.grid import Checking, Entry, radii_around
-from drodsl.learn.tuning.ranking import Standing
-from drodsl.learn.tuning.trials import Trial
 from drodsl.program.solver import Status
 
 _WORTH_A_ROUND = 1e-4  # a relative change of the best score
