@@ -12,8 +12,9 @@ import numpy as np
 from drodsl.ambiguity import reweighting
 from drodsl.base.arrays import Floats
 from drodsl.compile.context import Context
-from drodsl.compile.set_kind import RADIUS, Dual, options_of, single_member
+from drodsl.compile.set_kind import Dual, single_member
 from drodsl.ir.expressions import Risk
+from drodsl.ir.set_options import Ball
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
 from drodsl.verify.case import Case
@@ -22,7 +23,7 @@ _SMALL = 1e-4
 
 
 def dualise(context: Context, risk: Risk) -> Dual:
-    radius = options_of(risk)["radius"]
+    radius = Ball.of(risk).radius
     if radius == 0:
         return single_member(context, risk)
     weighing = reweighting.Reweighting(context, risk)
@@ -47,7 +48,7 @@ def _price_near_mean(radius: float, losses: Floats, weights: Floats) -> float:
 
 def upper_bound(case: Case, losses: Floats, weights: Floats) -> float:
     """The best eta for each number of losses above it is the mean less a multiple of their deviation."""
-    radius, top = case.options["radius"], float(losses.max())
+    radius, top = Ball.of(case.risk).radius, float(losses.max())
     plain = float(weights @ losses)
     deviation = float(np.sqrt(weights @ (losses - plain) ** 2))
     if np.sqrt(radius) * (plain - losses.min()) <= deviation:  # no weight reaches 0, and eta is far off
@@ -64,12 +65,12 @@ def upper_bound(case: Case, losses: Floats, weights: Floats) -> float:
 
 
 def overshoot(case: Case, q: Floats, p: Floats) -> float:
-    return reweighting.beyond(float(((q - p)[p > 0] ** 2 / p[p > 0]).sum()), case.options["radius"])
+    return reweighting.beyond(float(((q - p)[p > 0] ** 2 / p[p > 0]).sum()), Ball.of(case.risk).radius)
 
 
 KIND = reweighting.kind(
     "chi2",
-    RADIUS,
+    Ball,
     dualise,
     upper_bound,
     overshoot,

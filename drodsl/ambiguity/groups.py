@@ -1,21 +1,29 @@
 """Every mixture of the groups' own distributions, so the worst is the group with the largest mean loss."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from drodsl.ambiguity import reweighting
 from drodsl.base.arrays import Floats, Ints
 from drodsl.compile.context import Context
 from drodsl.compile.sample_groups import SampleGroup
-from drodsl.compile.set_kind import Dual, counted, options_of
+from drodsl.compile.set_kind import Dual, counted
 from drodsl.ir.expressions import Risk
-from drodsl.ir.sets import Option, OptionKind
+from drodsl.ir.set_options import Options, option
+from drodsl.ir.sets import OptionKind
 from drodsl.program.affine import Affine
 from drodsl.verify.case import Case
 
 
+@dataclass(frozen=True)
+class Groups(Options):
+    by: str = option(OptionKind.COLUMN)
+
+
 def dualise(context: Context, risk: Risk) -> Dual:
     samples = context.instance.samples(risk.table)
-    codes = samples.categories[options_of(risk)["by"]].codes
+    codes = samples.categories[Groups.of(risk).by].codes
     if risk in context.chance_levels:
         return counted(context, risk, context.chance_levels[risk].limit, codes)
     weighing, sizes = reweighting.Reweighting(context, risk, codes), np.bincount(codes, samples.weights)
@@ -32,7 +40,7 @@ def dualise(context: Context, risk: Risk) -> Dual:
 
 
 def _codes(case: Case) -> Ints:
-    return case.samples.categories[case.options["by"]].codes[case.samples.weights > 0]
+    return case.samples.categories[Groups.of(case.risk).by].codes[case.samples.weights > 0]
 
 
 def upper_bound(case: Case, losses: Floats, weights: Floats) -> float:
@@ -46,10 +54,9 @@ def overshoot(case: Case, q: Floats, p: Floats) -> float:
     return float(np.abs(q - p * np.bincount(codes, q)[codes] / np.bincount(codes, p)[codes]).sum())
 
 
-_BY = Option("by", OptionKind.COLUMN, required=True)
 KIND = reweighting.kind(
     "groups",
-    _BY,
+    Groups,
     dualise,
     upper_bound,
     overshoot,

@@ -11,8 +11,9 @@ import numpy as np
 from drodsl.ambiguity import reweighting
 from drodsl.base.arrays import Floats
 from drodsl.compile.context import Context
-from drodsl.compile.set_kind import RADIUS, Dual, options_of, single_member
+from drodsl.compile.set_kind import Dual, single_member
 from drodsl.ir.expressions import Risk
+from drodsl.ir.set_options import Ball
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
 from drodsl.verify.case import Case
@@ -21,7 +22,7 @@ _NEGLIGIBLE = 1e-7
 
 
 def dualise(context: Context, risk: Risk) -> Dual:
-    radius = options_of(risk)["radius"]
+    radius = Ball.of(risk).radius
     if radius < 1e-32:  # the mean then rises by sqrt(2 radius) deviations, which is round-off
         return single_member(context, risk)
     weighing = reweighting.Reweighting(context, risk)
@@ -54,7 +55,7 @@ def upper_bound(case: Case, losses: Floats, weights: Floats) -> float:
     """min over lambda of lambda radius + lambda log mean exp(loss / lambda)."""
     from scipy.optimize import minimize_scalar
 
-    radius, top, spread = case.options["radius"], float(losses.max()), float(np.ptp(losses))
+    radius, top, spread = Ball.of(case.risk).radius, float(losses.max()), float(np.ptp(losses))
     if radius == 0 or spread == 0:
         return float(weights @ losses)
 
@@ -69,12 +70,12 @@ def upper_bound(case: Case, losses: Floats, weights: Floats) -> float:
 
 def overshoot(case: Case, q: Floats, p: Floats) -> float:
     held = (q > 0) & (p > 0)
-    return reweighting.beyond(float(q[held] @ np.log(q[held] / p[held])), case.options["radius"])
+    return reweighting.beyond(float(q[held] @ np.log(q[held] / p[held])), Ball.of(case.risk).radius)
 
 
 KIND = reweighting.kind(
     "kl",
-    RADIUS,
+    Ball,
     dualise,
     upper_bound,
     overshoot,

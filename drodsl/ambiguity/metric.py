@@ -26,9 +26,10 @@ from drodsl.base import limits
 from drodsl.base.arrays import Floats, Ints
 from drodsl.base.diagnostics import error
 from drodsl.compile.context import Context, Place
-from drodsl.compile.set_kind import Adversary, Dual, SetKind, options_of
+from drodsl.compile.set_kind import Adversary, Dual, SetKind
 from drodsl.data.distribution import Distribution
 from drodsl.ir import expressions as ex
+from drodsl.ir.set_options import MomentMatching
 from drodsl.metrics.strategies import Strategy
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
@@ -41,7 +42,7 @@ if TYPE_CHECKING:
 
 
 def dualise(context: Context, risk: ex.Risk) -> Dual:
-    scored, groups = criterion_of(risk), context.groups(risk.table, options_of(risk)["label"])
+    scored, groups = criterion_of(risk), context.groups(risk.table, MomentMatching.of(risk).label)
     if (n := sum(group.rows.size for group in groups)) > limits.METRIC_PROGRAM_ROWS:
         message = (
             f"the exact program of a metric has {n:,} samples; the limit is {limits.METRIC_PROGRAM_ROWS}"

@@ -69,4 +69,4 @@ def _variant(risk: ex.Risk) -> Variant:
     kind = kind_of(risk.ambiguity.kind)
     if not kind.variants:
         return Variant(f"`{kind.signature.name}`", NOTHING)
-    return kind.variants[kind.variant_of(risk.ambiguity.options)]
+    return kind.variants[kind.variant_of(risk.ambiguity.typed)]

@@ -17,7 +17,8 @@ from drodsl.compile.sample_groups import SampleGroup
 from drodsl.compile.set_kind import EVERYTHING, Adversary, Dual, SetKind, Variant, counted, sample_losses
 from drodsl.data.distribution import Distribution
 from drodsl.ir.expressions import Measure, Risk
-from drodsl.ir.sets import Option, SetSignature
+from drodsl.ir.set_options import Options
+from drodsl.ir.sets import SetSignature
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
 from drodsl.verify.case import Case
@@ -148,7 +149,7 @@ def _at_lower_level(context: Context, risk: Risk, worst: Callable[[float], float
 
 def kind(
     name: str,
-    option: Option,
+    options: type[Options],
     dualise: Callable[[Context, Risk], Dual],
     upper_bound: Callable[[Case, Floats, Floats], float],
     overshoot: Overshoot,
@@ -182,7 +183,7 @@ def kind(
         return float(max(abs(q.sum() - 1), -q.min(), q[p == 0].sum(), overshoot(case, q.astype(float), p)))
 
     measures = frozenset({Measure.MEAN, Measure.CVAR, Measure.PROBABILITY})
-    signature = SetSignature(name, (option,), moves_values=False, measures=measures)
+    signature = SetSignature(name, options, moves_values=False, measures=measures)
     said = f"only the samples' weights change{', and ' * bool(condition)}{condition}."
     variants = (Variant(f"`{name}`", EVERYTHING),)
     return SetKind(signature, dual, bound, violation, variants=variants, conventions=lambda *_: [said])

@@ -16,12 +16,13 @@ from drodsl.base.tolerances import ROUND_OFF
 from drodsl.compile.context import Context
 from drodsl.compile.pieces import Loss
 from drodsl.compile.scope import Scope
-from drodsl.compile.set_kind import Adversary, Dual, Form, SetKind, Variant, options_of
+from drodsl.compile.set_kind import Adversary, Dual, Form, SetKind, Variant
 from drodsl.compile.supports import ConicSupport
 from drodsl.data.distribution import Distribution
-from drodsl.ir.expressions import Measure, Risk
+from drodsl.ir.expressions import Risk
 from drodsl.ir.rewrite import integrand
-from drodsl.ir.sets import Option, OptionKind, Region, SetSignature
+from drodsl.ir.set_options import BARE_SUPPORT, BareSupport
+from drodsl.ir.sets import Region
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
 from drodsl.program.program import Role
@@ -35,7 +36,7 @@ _CENTRING_ROUNDS = 4
 
 
 def dualise(context: Context, risk: Risk) -> Dual:
-    support = ConicSupport.lower(context, options_of(risk)["support"])
+    support = ConicSupport.lower(context, BareSupport.of(risk).support)
     if risk.table not in context.point_scopes:
         context.point_scopes[risk.table] = Scope(context, context.origin(risk.table), moves=True)
     scope: Scope = context.point_scopes[risk.table]
@@ -115,13 +116,7 @@ class _Part:
 
 
 KIND = SetKind(
-    SetSignature(
-        "support",
-        (Option("support", OptionKind.SUPPORT, required=True),),
-        moves_values=True,
-        measures=frozenset({Measure.POINT}),
-        needs_samples=False,
-    ),
+    BARE_SUPPORT,
     dualise,
     robust.upper_bound,
     robust.violation,

@@ -8,13 +8,14 @@ import numpy as np
 from drodsl.ambiguity import reweighting
 from drodsl.base.arrays import Floats
 from drodsl.compile.context import Context
-from drodsl.compile.set_kind import RADIUS, Dual, options_of, single_member
+from drodsl.compile.set_kind import Dual, single_member
 from drodsl.ir.expressions import Risk
+from drodsl.ir.set_options import Ball
 from drodsl.verify.case import Case, tail_mean
 
 
 def dualise(context: Context, risk: Risk) -> Dual:
-    radius = options_of(risk)["radius"]
+    radius = Ball.of(risk).radius
     if radius == 0:
         return single_member(context, risk)
     weighing = reweighting.Reweighting(context, risk)
@@ -28,18 +29,18 @@ def dualise(context: Context, risk: Risk) -> Dual:
 
 
 def upper_bound(case: Case, losses: Floats, weights: Floats) -> float:
-    moved = min(case.options["radius"], 1.0)
+    moved = min(Ball.of(case.risk).radius, 1.0)
     kept = (1 - moved) * tail_mean(losses, weights, 1 - moved) if moved < 1 else 0.0
     return float(moved * losses.max() + kept)
 
 
 def overshoot(case: Case, q: Floats, p: Floats) -> float:
-    return reweighting.beyond(float(np.abs(q - p).sum() / 2), case.options["radius"])
+    return reweighting.beyond(float(np.abs(q - p).sum() / 2), Ball.of(case.risk).radius)
 
 
 KIND = reweighting.kind(
     "tv",
-    RADIUS,
+    Ball,
     dualise,
     upper_bound,
     overshoot,

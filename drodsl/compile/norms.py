@@ -31,10 +31,6 @@ def unit_lengths(norm: Norm, width: int) -> Floats:
     return norm.factor if norm.factor.ndim == 1 else NORM.value(norm.factor, norm.order)
 
 
-def is_separable(norm: Norm) -> bool:
-    return norm.order == 1 and (norm.factor is None or norm.factor.ndim == 1)
-
-
 @dataclass(eq=False)
 class SlopeBound:
     """|slope|_* <= limit. It notes how the slope enters its rows, whose multipliers are then a move.

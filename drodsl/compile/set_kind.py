@@ -18,7 +18,7 @@ from drodsl.data.samples import Samples
 from drodsl.ir.curvature import is_probability
 from drodsl.ir.expressions import Expr, Risk, Uses
 from drodsl.ir.rewrite import integrand
-from drodsl.ir.sets import Option, OptionKind, SetSignature
+from drodsl.ir.sets import SetSignature
 from drodsl.program.affine import Affine
 from drodsl.verify.case import Case
 
@@ -100,15 +100,16 @@ class SetKind:
     # The next two belong to the verifier, and share no code with `dualise`.
     upper_bound: Callable[[Case, Any], float]  # an upper bound on direction * risk, tight with a good witness
     violation: Callable[[Case, Distribution], float]  # by what share a distribution lies outside the set
+    # The functions of `Any` below are given the set's typed options.
     # If the set can give each sample either of two labels with equal chance: why, and what to change.
-    erases_labels: Callable[[Mapping[str, Any]], str | None] = lambda _: None
+    erases_labels: Callable[[Any], str | None] = lambda _: None
     # Distributions that are easier to read than a solver's, and may be as bad. Each is checked before use.
     simpler: Callable[[Case, Distribution], Iterable[Distribution]] = lambda *_: ()
     variants: tuple[Variant, ...] = ()  # the losses that it takes: its rows in the manual's table
-    variant_of: Callable[[Mapping[str, Any]], int] = lambda _: 0  # which of them has these options
+    variant_of: Callable[[Any], int] = lambda _: 0  # which of them has these options
     member: Callable[[Instance, Risk], Member] | None = None
     # For `explain`, given the options and whether there is a label. `{radius}` stands for that option.
-    conventions: Callable[[Mapping[str, Any], bool], Iterable[str]] = lambda *_: ()
+    conventions: Callable[[Any, bool], Iterable[str]] = lambda *_: ()
 
 
 def with_one_member(
@@ -143,11 +144,6 @@ def counted(context: Context, risk: Risk, share: float, partition: Ints | None =
     return at_its_level(context, context.chance_levels[risk].share if can_hold else 1)
 
 
-def options_of(risk: Risk) -> Mapping[str, Any]:
-    assert risk.ambiguity is not None
-    return risk.ambiguity.options
-
-
 def fineness(risk: Risk) -> float:
     """By how much to lower a threshold for noise in the masses: a far tail's whole mass is small."""
     return min(1.0, *(100 * (1 - term.level) for term in risk.terms))
@@ -163,15 +159,3 @@ def single_member(context: Context, risk: Risk) -> Dual:
 def at_its_level(context: Context, level: float, is_only_a_bound: bool = False) -> Dual:
     """For a probability that other rows already keep below the level that it is compared with."""
     return Dual(Affine.constant(level), lambda *_: None, is_only_a_bound=is_only_a_bound)
-
-
-def _radius_fault(radius: float) -> tuple[str, str] | None:
-    if 0 <= radius < float("inf"):
-        return None
-    return (
-        f"the radius must be finite and not negative, but it is {radius:g}",
-        "a radius of 0 trusts the samples",
-    )
-
-
-RADIUS = Option("radius", OptionKind.NUMBER, required=True, fault=_radius_fault)

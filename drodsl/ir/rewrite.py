@@ -34,7 +34,9 @@ def optimised(model: Model) -> list[ex.Expr]:
 def worst_cases(roots: Iterable[ex.Expr]) -> list[ex.Risk]:
     """The risks that range over a set with a choice in it."""
     risks = (node for node in nodes(roots) if isinstance(node, ex.Risk))
-    return [risk for risk in risks if risk.ambiguity is not None and not risk.ambiguity.has_one_member]
+    return [
+        risk for risk in risks if risk.ambiguity is not None and not risk.ambiguity.signature.has_one_member
+    ]
 
 
 def with_values(root: ex.Expr, value_of: Callable[[ex.Expr], Floats | ex.Expr | None]) -> ex.Expr:

@@ -1,9 +1,10 @@
 """Norms, supports and ambiguity sets, as the checker hands them on."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import MISSING, dataclass, fields
 from enum import Enum
-from typing import Any
+from functools import cached_property
+from typing import Any, TypeAlias
 
 from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import Span
@@ -24,6 +25,11 @@ class Norm:
     def dual_order(self) -> float:
         inverse = 1 - 1 / self.order
         return 1 / inverse if inverse else float("inf")
+
+    @property
+    def is_separable(self) -> bool:
+        """Whether the norm is a sum over the coordinates."""
+        return self.order == 1 and (self.factor is None or self.factor.ndim == 1)
 
 
 class Region(Enum):
@@ -66,6 +72,8 @@ class OptionKind(Enum):
 
 
 ANY = "any"  # the value of an option that is left free
+# What is wrong with a number, or with a constant statistic, as (message, help).
+Fault: TypeAlias = Callable[[Any], tuple[str, str] | None]
 
 
 @dataclass(frozen=True)
@@ -74,8 +82,7 @@ class Option:
     kind: OptionKind
     required: bool = False
     default: Any = None
-    # What is wrong with a number, or with a constant statistic, as (message, help).
-    fault: Callable[[Any], tuple[str, str] | None] = lambda _: None
+    fault: Fault = lambda _: None
 
 
 @dataclass(frozen=True)
@@ -83,7 +90,7 @@ class SetSignature:
     """All that the checker knows of a kind of set."""
 
     name: str
-    options: tuple[Option, ...]  # in the order that positional arguments take
+    option_type: type[Any]  # a subclass of set_options.Options
     # If it moves the random values, the loss must be convex in them too; otherwise they are just data.
     moves_values: bool
     measures: frozenset[Measure] = frozenset({Measure.MEAN, Measure.CVAR})
@@ -91,14 +98,35 @@ class SetSignature:
     needs_marginals: bool = False  # of each random value: a `~`, or a column of samples
     has_one_member: bool = False  # then it has no worst side
 
+    @property
+    def options(self) -> tuple[Option, ...]:
+        return tuple(
+            Option(
+                f.name,
+                required=f.default is MISSING,
+                default=None if f.default is MISSING else f.default,
+                **f.metadata,
+            )
+            for f in fields(self.option_type)
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Ambiguity:
-    """`worst(X)` with a support X is the kind "support", with the one option `support`."""
+    """A declared set. `options` is for code that treats all options alike, and `typed` for all other code."""
 
     name: str
     kind: str
     options: Mapping[str, Any]  # every option of the signature; None for a value that awaits the data
     option_spans: Mapping[str, Span]  # of those that were written
     span: Span
-    has_one_member: bool = False
+    signature: SetSignature
+    restriction: Any = None  # what a rewrite that changes `kind` hands to the new kind
+
+    @cached_property
+    def typed(self) -> Any:
+        return self.signature.option_type(**self.options)
+
+    @property
+    def support(self) -> Support | None:
+        return next((value for value in self.options.values() if isinstance(value, Support)), None)

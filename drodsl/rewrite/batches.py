@@ -15,6 +15,7 @@ from drodsl.data.instance import Instance
 from drodsl.ir import expressions as ex
 from drodsl.ir.model import Objective
 from drodsl.ir.rewrite import with_values
+from drodsl.ir.set_options import MomentMatching
 from drodsl.metrics.training import Penalty, Schedule, for_batch, train
 from drodsl.program.solver import Status
 from drodsl.rewrite.step import Rewrite, Run
@@ -64,8 +65,8 @@ class Batches(Rewrite):
         model, case, scored = self.source.model, Case(self.source, self.risk, {}), criterion_of(self.risk)
         schedule = _schedule(request.options, case.samples.count)
         # The classes' weights are -w / 2 and w / 2, which is the least norm that has the difference w.
-        order = case.options["norm"].dual_order
-        penalty = Penalty(case.options["radius"] * 2 ** (1 / order - 1), order)
+        order = MomentMatching.of(case.risk).norm.dual_order
+        penalty = Penalty(MomentMatching.of(case.risk).radius * 2 ** (1 / order - 1), order)
 
         def goes_on(step: int) -> bool:
             request.progress(f"batch {step} of {schedule.steps}")

@@ -85,7 +85,7 @@ class Constants(Rewrite):
         model = self.source.model
         for name, expression in places(model) if self.draws or values.draws else ():
             risks = [node for node in nodes([expression]) if isinstance(node, Risk)]
-            if any(risk.ambiguity and risk.ambiguity.has_one_member for risk in risks):
+            if any(risk.ambiguity and risk.ambiguity.signature.has_one_member for risk in risks):
                 with suppress(DroError):
                     low, high, is_sampled = values.interval(expression, decisions)
                     if is_sampled or (self.draws and expression not in model.reports.values()):

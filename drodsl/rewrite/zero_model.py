@@ -91,7 +91,7 @@ def _sample_mean(case: Case) -> float:
 
 def _erases_labels(risk: ex.Risk) -> str | None:
     assert risk.ambiguity is not None
-    return kind_of(risk.ambiguity.kind).erases_labels(risk.ambiguity.options)
+    return kind_of(risk.ambiguity.kind).erases_labels(risk.ambiguity.typed)
 
 
 def _in_objective(model: Model) -> list[Variable]:

@@ -24,6 +24,7 @@ from drodsl.display.labels import decision_labels, entry_index
 from drodsl.ir import expressions as ex
 from drodsl.ir.curvature import is_affine
 from drodsl.ir.rewrite import optimised, worst_cases
+from drodsl.ir.set_options import BareSupport
 from drodsl.ir.sets import Region, Support
 from drodsl.program.affine import Affine
 from drodsl.verify.supports import Face, box_of, faces_of
@@ -52,8 +53,8 @@ def notes_on_open_supports(instance: Instance, decisions: Mapping[str, Floats] |
     """`decisions` is None if the model has no solution."""
     risks: dict[Support, list[ex.Risk]] = {}
     for risk in worst_cases(optimised(instance.model)):
-        if risk.ambiguity is not None and risk.ambiguity.kind == "support":
-            risks.setdefault(risk.ambiguity.options["support"], []).append(risk)
+        if bare := BareSupport.find(risk.ambiguity):
+            risks.setdefault(bare.support, []).append(risk)
     rays = {support: _rays(instance, support) for support in risks}
     if not any(each.size for each in rays.values()):
         return []

@@ -30,7 +30,7 @@ def admit_samples(instance: Instance) -> Instance:
     holds_samples: dict[Support, bool] = {}
     for risk in worst_cases([*optimised(instance.model), *instance.model.reports.values()]):
         assert risk.ambiguity is not None
-        if (support := risk.ambiguity.options.get("support")) is not None:
+        if (support := risk.ambiguity.support) is not None:
             needed = kind_of(risk.ambiguity.kind).signature.needs_samples
             holds_samples[support] = holds_samples.get(support, False) or needed
     allowances: dict[Membership, Floats] = {}

@@ -18,12 +18,12 @@ from scipy import sparse
 from drodsl.base.arrays import Bools, Floats, Ints
 from drodsl.base.tolerances import GAP, LEAST_CLEARANCE, SOLVER_NOISE, TIE
 from drodsl.compile.assemble import Compiled
-from drodsl.compile.set_registry import kind_of
 from drodsl.data.distribution import outcomes_of
 from drodsl.ir import expressions as ex
 from drodsl.ir.curvature import is_probability
 from drodsl.ir.evaluate import Evaluator
 from drodsl.ir.rewrite import nodes, optimised
+from drodsl.ir.set_options import TransportBall
 from drodsl.ir.sizes import typical
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
@@ -78,7 +78,7 @@ def _events(compiled: Compiled, roots: Iterable[ex.Expr]) -> list[ex.Risk]:
         for risk in risks
         if ex.Uses.DECISION in risk.uses
         and risk.table in compiled.instance.tables
-        and not (risk.ambiguity and risk.ambiguity.has_one_member)
+        and not (risk.ambiguity and risk.ambiguity.signature.has_one_member)
     ]
 
 
@@ -230,8 +230,8 @@ class _Mover:
 
 
 def _moves_samples(risk: ex.Risk) -> bool:
-    ball = risk.ambiguity
-    return ball is not None and kind_of(ball.kind).signature.moves_values and bool(ball.options.get("radius"))
+    ball = TransportBall.find(risk.ambiguity)
+    return ball is not None and ball.radius > 0
 
 
 def _by_entry(values: Floats, count: int) -> Floats:

@@ -19,6 +19,7 @@ from drodsl.data.instance import Instance
 from drodsl.data.samples import Samples
 from drodsl.ir.expressions import Risk
 from drodsl.ir.rewrite import worst_cases
+from drodsl.ir.set_options import TransportBall
 from drodsl.ir.sets import Norm
 from drodsl.solve.candidate import Candidate
 from drodsl.solve.outcome import Outcome
@@ -134,7 +135,8 @@ def _described(case: Case, distribution: Distribution, radius_price: float | Non
     distances, flipped, reweighted = np.zeros(weights.size), np.zeros(weights.size, dtype=bool), 0.0
     if sources is not None:
         if distribution.moves is not None:
-            distances = norm_of(case.options.get("norm") or Norm("l2", 2), distribution.moves.T)
+            ball = TransportBall.find(case.risk.ambiguity)
+            distances = norm_of(ball.norm if ball else Norm("l2", 2), distribution.moves.T)
         if distribution.labels is not None and samples.label is not None:
             flipped = distribution.labels != samples.label.codes[sources]
         reweighted = float(np.abs(np.bincount(sources, weights, samples.count) - samples.weights).sum() / 2)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from drodsl.data.samples import Samples
 from drodsl.ir import expressions as ex
 from drodsl.ir.evaluate import Evaluator, Outcomes
 from drodsl.ir.rewrite import indicator, integrand
+from drodsl.ir.set_options import TransportBall
 
 if TYPE_CHECKING:
     from drodsl.metrics.criterion import Scored
@@ -35,9 +36,9 @@ class Case:
     decisions: Mapping[str, Floats]
 
     @property
-    def options(self) -> Mapping[str, Any]:
-        assert self.risk.ambiguity is not None
-        return self.risk.ambiguity.options
+    def ball(self) -> TransportBall:
+        """The options, for the bounds that belong to a transport ball."""
+        return TransportBall.of(self.risk)
 
     @cached_property
     def samples(self) -> Samples:

@@ -33,7 +33,7 @@ def probability_bound(case: Case) -> float:
         evaluate = case.at(outcomes)
         round_off = TIE * np.abs(selector) @ evaluate.terms(operand).reshape(selector.size, -1)
         for margin, slope in Differentiator(evaluate)(operand, selector.reshape(*operand.dims, 1)).pieces():
-            steepness = dual_norm(case.options["norm"], slope)
+            steepness = dual_norm(case.ball.norm, slope)
             depth = np.where(margin < -round_off, is_solved * round_off - margin, 0)
             fixed = np.where(margin > round_off if is_strict else margin >= -round_off, 0, np.inf)
             with np.errstate(all="ignore"):
@@ -46,7 +46,7 @@ def probability_bound(case: Case) -> float:
     distances, weights = distances[order], weights[order]
     # At lambda = 1 / distance_k only the nearer samples count; lambda = 0 gives all that can be reached.
     mass, cost, apart = np.cumsum(weights), np.cumsum(weights * distances), distances > 0
-    radius = case.options["radius"] * (1 - is_solved * _FEASIBILITY)
+    radius = case.ball.radius * (1 - is_solved * _FEASIBILITY)
     with np.errstate(over="ignore"):
         bounds = mass[apart] + (radius - cost[apart]) / distances[apart]
     return float(bounds.min(initial=weights.sum())) - (direction < 0)
@@ -54,7 +54,7 @@ def probability_bound(case: Case) -> float:
 
 def _labellings(case: Case, own: Outcomes) -> list[tuple[Outcomes, Floats]]:
     """The samples with each label that they can take, and what that costs each."""
-    label, cost = case.samples.label, case.options["label_cost"]
+    label, cost = case.samples.label, case.ball.label_cost
     if label is None or cost == math.inf:
         return [(own, np.zeros(1))]
     return [(replace(own, labels=np.array([k])), cost * (own.labels != k)) for k in range(len(label.names))]

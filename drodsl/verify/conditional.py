@@ -6,6 +6,7 @@ from drodsl.base.arrays import Floats, Matrix
 from drodsl.data.distribution import Distribution, outcomes_of
 from drodsl.ir import expressions as ex
 from drodsl.ir.prediction import Costs
+from drodsl.ir.set_options import MomentMatching
 from drodsl.ir.sets import Norm
 from drodsl.verify.case import Case
 from drodsl.verify.norms import dual_norm, norm_of
@@ -15,7 +16,7 @@ _ALLOWANCE = 5e-7  # of a feature's deviation: how far a solver's tolerance may 
 
 def features(case: Case) -> Matrix:
     """A row for each sample. Columns of the table stay as they are stored."""
-    match, samples = case.options["match"], case.samples
+    match, samples = MomentMatching.of(case.risk).match, case.samples
     if isinstance(match, ex.Random):
         is_all = match.dims[0] == samples.random.shape[1]
         return samples.random if is_all else samples.random[:, match.start : match.start + match.dims[0]]
@@ -40,7 +41,10 @@ def upper_bound(case: Case, coefficients: Floats) -> float:
     potentials = np.asarray(features(case) @ coefficients[:, :-1].T) + coefficients[:, -1]
     leads = potentials - np.take_along_axis(potentials, own.labels[:, None], axis=1)
     mean = samples.weights @ np.where(samples.weights > 0, (losses + leads).max(axis=1), 0)
-    return float(mean + case.options["radius"] * dual_size(case.options["norm"], coefficients))
+    return float(
+        mean
+        + MomentMatching.of(case.risk).radius * dual_size(MomentMatching.of(case.risk).norm, coefficients)
+    )
 
 
 def masses(case: Case, distribution: Distribution) -> Floats:
@@ -52,7 +56,7 @@ def masses(case: Case, distribution: Distribution) -> Floats:
 
 
 def violation(case: Case, distribution: Distribution) -> float:
-    weights, radius, values = case.samples.weights, case.options["radius"], features(case)
+    weights, radius, values = case.samples.weights, MomentMatching.of(case.risk).radius, features(case)
     change = masses(case, distribution)
     change[np.arange(weights.size), outcomes_of(case.samples).labels] -= weights
     # With the frequencies kept, moments about the mean change as those about 0 do, and lose no digits.
@@ -62,7 +66,7 @@ def violation(case: Case, distribution: Distribution) -> float:
     moments = np.asarray(values.T @ change).T - np.outer(change.sum(axis=0), means)
     deviations = np.sqrt(np.maximum(weights @ (values * values) - means**2, 0))
     beyond = np.maximum(np.abs(moments) - _ALLOWANCE * deviations - 1e-14 * np.abs(means), 0)
-    size = float(norm_of(case.options["norm"], beyond.reshape(-1, 1))[0])
+    size = float(norm_of(MomentMatching.of(case.risk).norm, beyond.reshape(-1, 1))[0])
     outside = 0.0 if size <= radius else size / radius - 1 if radius else np.inf
     kept = max(np.abs(change.sum(axis=0)).max(), np.abs(change.sum(axis=1)).sum())
     return float(max(outside, kept, -distribution.weights.min()))

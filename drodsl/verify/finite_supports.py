@@ -61,7 +61,8 @@ def best_price(finite: FiniteSupport, values: Floats, weights: Floats) -> float:
 
 
 def upper_bound(case: Case, _: object) -> float:
-    finite: FiniteSupport = case.options["menu"]
+    assert case.risk.ambiguity is not None
+    finite: FiniteSupport = case.risk.ambiguity.restriction
     values, weights = losses(case, finite), case.samples.weights if finite.has_samples else np.ones(1)
     if not np.isfinite(values).all():
         return np.inf

@@ -78,12 +78,12 @@ class Group:
         points = np.zeros((1, samples.random.shape[1])) if far else self.points
         for label in labels_in_reach(self.case) or [self.label]:
             evaluate = self.case.at(Outcomes(points, samples.given[self.rows], np.array([label])))
-            transport_cost = 0.0 if label == self.label else self.case.options["label_cost"]
+            transport_cost = 0.0 if label == self.label else self.case.ball.label_cost
             yield transport_cost, Differentiator(evaluate, far)(self.case.loss)
 
     def bounds(self, value: Floats, slope: Floats) -> list[Bound]:
         """Each holds. The first does without the support."""
-        norm = self.case.options["norm"]
+        norm = self.case.ball.norm
         found = [Bound(value, dual_norm(norm, slope))]
         distances = [np.abs(hint.slope.T - slope).max(initial=0) for hint in self.hints]
         near = 2 * min(distances, default=0) + 1e-12 * np.abs(slope).max(initial=0)
@@ -121,8 +121,8 @@ def groups_of(case: Case, witness: Witness, faces: list[Face], slopes_only: bool
 
 def labels_in_reach(case: Case) -> range:
     """All of them, or none if the adversary cannot change one or gains nothing by it."""
-    label, cost = case.samples.label, case.options["label_cost"]
-    is_affordable = cost <= case.options["radius"] if case.options["order"] == math.inf else cost < math.inf
+    label, cost = case.samples.label, case.ball.label_cost
+    is_affordable = cost <= case.ball.radius if case.ball.order == math.inf else cost < math.inf
     return range(len(label.names) if label and is_affordable and Uses.LABEL in case.loss.uses else 0)
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from drodsl.base.arrays import Floats
 from drodsl.data.distribution import outcomes_of
+from drodsl.ir.set_options import MomentMatching
 from drodsl.metrics.game import play
 from drodsl.verify.case import Case, criterion_of
 from drodsl.verify.conditional import dual_size, features
@@ -16,5 +17,5 @@ def upper_bound(case: Case, coefficients: Floats) -> float:
     lead = scored.leads(coefficients / (factor or 1))
     scores = np.asarray(features(case) @ lead[:-1]) + lead[-1]
     found = play(scored.metric, scores / rows, outcomes_of(case.samples).labels == scored.positive, 1e-10)
-    price = case.options["radius"] * dual_size(case.options["norm"], coefficients)
+    price = MomentMatching.of(case.risk).radius * dual_size(MomentMatching.of(case.risk).norm, coefficients)
     return float(factor * (found.value + found.gap - 1) + price)

@@ -13,7 +13,7 @@ from drodsl.ir.sets import Membership, Region
 from drodsl.program.standard import DIGITS, EQUATION_NOISE, ROW_NOISE, Standard
 from drodsl.verify.branches import Branching, Differentiator
 from drodsl.verify.case import Case
-from drodsl.verify.moments_options import Moments, deviations, moments_of, statistic
+from drodsl.verify.moments_options import MomentOptions, Moments, deviations, moments_of, statistic
 from drodsl.verify.moments_primal import conditions, located, supremum
 from drodsl.verify.supports import Face
 
@@ -69,8 +69,9 @@ def _pieces(loss: Branching) -> tuple[Floats, Floats]:
 
 def _variances(case: Case, slopes: Floats) -> Floats:
     """Of each linear form, from the samples or the matrix as given."""
-    if (covariance := case.options["covariance"]) is None:
+    if (covariance := MomentOptions.of(case.risk).covariance) is None:
         return np.asarray(((deviations(case.samples)[1] @ slopes.T) ** 2).sum(axis=0))
+    assert not isinstance(covariance, str)
     matrix = np.atleast_2d(Evaluator()(statistic(case.instance, covariance))[..., 0])
     return np.asarray(np.maximum(((slopes @ matrix) * slopes).sum(axis=1), 0))
 

@@ -14,7 +14,8 @@ from drodsl.data.samples import Samples
 from drodsl.ir import expressions as ex
 from drodsl.ir.evaluate import Evaluator
 from drodsl.ir.rewrite import with_values
-from drodsl.ir.sets import ANY, Ambiguity, Membership
+from drodsl.ir.set_options import Options, option
+from drodsl.ir.sets import ANY, Ambiguity, Membership, OptionKind, Support
 from drodsl.ir.tables import NO_TABLE
 from drodsl.verify.case import Case
 
@@ -79,6 +80,17 @@ def covariance_fault(matrix: Floats) -> tuple[str, str] | None:
     return None
 
 
+@dataclass(frozen=True)
+class MomentOptions(Options):
+    """A statistic is an expression, ANY, or None for that of the samples."""
+
+    mean: ex.Expr | str | None = option(OptionKind.STATISTIC, None)
+    covariance: ex.Expr | str | None = option(OptionKind.STATISTIC, None, covariance_fault)
+    support: Support | None = option(OptionKind.SUPPORT, None)
+    bounds: tuple[Membership, ...] = option(OptionKind.BOUNDS, ())
+    centre: ex.Expr | str | None = option(OptionKind.STATISTIC, None)
+
+
 def statistic(instance: Instance, root: ex.Expr) -> ex.Expr:
     """With each measure replaced by its value on the samples."""
     return with_values(root, lambda n: Case(instance, n, {}).value() if isinstance(n, ex.Risk) else None)
@@ -96,33 +108,33 @@ def deviations(samples: Samples) -> tuple[Floats, Floats]:
 def moments_of(instance: Instance, risk: ex.Risk) -> Moments:
     ambiguity, samples = risk.ambiguity, instance.samples(risk.table)
     assert ambiguity is not None
-    options, width, is_sampled = dict(ambiguity.options), samples.random.shape[1], risk.table != NO_TABLE
+    options, width, is_sampled = MomentOptions.of(risk), samples.random.shape[1], risk.table != NO_TABLE
     if not is_sampled:
-        options |= {name: ANY for name in ("mean", "covariance") if options[name] is None}
-    has_mean, has_covariance = options["mean"] is not ANY, options["covariance"] is not ANY
-    _require_centre(ambiguity, has_mean, has_covariance, options["centre"] not in (None, ANY))
-    support, bounds = options["support"].members if options["support"] else (), options["bounds"]
-    _require_size(ambiguity, samples, has_mean and options["covariance"] is None and not (support or bounds))
+        options = replace(options, mean=options.mean or ANY, covariance=options.covariance or ANY)
+    has_mean, has_covariance = options.mean is not ANY, options.covariance is not ANY
+    _require_centre(ambiguity, has_mean, has_covariance, options.centre not in (None, ANY))
+    support, bounds = options.support.members if options.support else (), options.bounds
+    _require_size(ambiguity, samples, has_mean and options.covariance is None and not (support or bounds))
 
-    def numbers(name: str) -> Floats | None:
-        if not isinstance(options[name], ex.Expr):
+    def numbers(name: str, given: object) -> Floats | None:
+        if not isinstance(given, ex.Expr):
             return None
-        value = Evaluator()(statistic(instance, options[name]))[..., 0]
+        value = Evaluator()(statistic(instance, given))[..., 0]
         if not np.isfinite(value).all():
             raise _fault(ambiguity, name, f"`{name}` is not finite on these samples", "give numbers")
         return value
 
     centre, moves = deviations(samples)
     spread = np.linalg.norm(moves, axis=0)
-    factor = _of_samples(moves, spread, centre) if options["covariance"] is None else None
-    for name in ("mean", "centre"):
-        if (value := numbers(name)) is not None:
+    factor = _of_samples(moves, spread, centre) if options.covariance is None else None
+    for name, given in (("mean", options.mean), ("centre", options.centre)):
+        if (value := numbers(name, given)) is not None:
             if value.shape not in ((), (width,)):
                 found = f"{value.size} entries" if value.ndim == 1 else "two dimensions"
                 help = "give one number for each, in that order, or a single number for all"
                 raise _fault(ambiguity, name, f"`{name}` has {found}, but {_covered(samples)}", help)
             centre = np.broadcast_to(value, width).copy()
-    if (covariance := numbers("covariance")) is not None:
+    if (covariance := numbers("covariance", options.covariance)) is not None:
         factor = _of_matrix(ambiguity, samples, covariance)
     if factor is not None:
         spread = np.linalg.norm(factor, axis=1)

@@ -83,7 +83,7 @@ def upper_bound(case: Case, witness: Witness | None) -> float:
     audits = [_Audit(case, rule) for rule in witness.rules]
     if not all(audit.is_feasible() for audit in audits):
         return math.inf
-    order, radius, pieces = case.options["order"], case.options["radius"], [a.pieces() for a in audits]
+    order, radius, pieces = case.ball.order, case.ball.radius, [a.pieces() for a in audits]
     price = 0.0 if order == math.inf else max(witness.price, 0.0)
     if order == 1:
         price = max(price, *(float(rate.max()) for _, rate, _ in pieces))
@@ -100,7 +100,8 @@ def upper_bound(case: Case, witness: Witness | None) -> float:
 
 class _Audit:
     def __init__(self, case: Case, rule: Rule) -> None:
-        self.case, self.rule, self.rows = case, rule, case.options["stage"]
+        assert case.risk.ambiguity is not None
+        self.case, self.rule, self.rows = case, rule, case.risk.ambiguity.restriction
         outcomes = outcomes_of(case.samples, rule.samples)
         self.points = dense(outcomes.random)
         self.outcomes, self.width = replace(outcomes, random=self.points), self.points.shape[1]
@@ -117,7 +118,7 @@ class _Audit:
 
     def _holds(self, extent: Floats, peers: Bools) -> bool:
         """A sample's tolerance follows its own terms and those of the `peers`."""
-        order, radius, norm = (self.case.options[name] for name in ("order", "radius", "norm"))
+        order, radius, norm = self.case.ball.order, self.case.ball.radius, self.case.ball.norm
         offsets, matrix = self._offsets(), self.rows.inequalities
         actions = self.rule.coefficients
         terms = (actions.reshape(-1, matrix.shape[1]) @ matrix.T).reshape(offsets.shape) + offsets
@@ -165,7 +166,7 @@ class _Audit:
                 values[self.rows.sides].T * self.rows.signs, (len(points), self.rows.sides.size)
             )
 
-        steps, here = np.abs(self.points).max(axis=0) + self.case.options["radius"], at(self.points)
+        steps, here = np.abs(self.points).max(axis=0) + self.case.ball.radius, at(self.points)
         slopes = [(at(self.points + move) - here) / move.sum() for move in np.diag(steps)]
         return np.stack([here, *slopes, 0 * here, 0 * here], axis=1)
 
@@ -175,16 +176,14 @@ class _Audit:
         def by_column(array: Floats) -> Floats:
             return array.transpose(1, 0, 2).reshape(array.shape[1], -1)
 
-        level, slopes, options = terms[:, 0], by_column(terms[:, 1:-2]), self.case.options
-        if options["support"] is not None and self.rule.multipliers.size:
-            shadow = Shadow(
-                faces_of(self.case.instance, options["support"]), self.points.repeat(hints.size, 0)
-            )
+        level, slopes, options = terms[:, 0], by_column(terms[:, 1:-2]), self.case.ball
+        if options.support is not None and self.rule.multipliers.size:
+            shadow = Shadow(faces_of(self.case.instance, options.support), self.points.repeat(hints.size, 0))
             slopes, weighted_slack = shadow(slopes, by_column(self.rule.multipliers[..., hints]))
             level = level + weighted_slack.reshape(level.shape)
         split = None if self.rule.splits is None else by_column(self.rule.splits[..., hints])
         return (
             level,
-            dual_norm(options["norm"], slopes, split).reshape(level.shape) + terms[:, -2],
+            dual_norm(options.norm, slopes, split).reshape(level.shape) + terms[:, -2],
             terms[:, -1],
         )

@@ -16,6 +16,7 @@ from drodsl.base.tolerances import ROUND_OFF
 from drodsl.data.distribution import Distribution
 from drodsl.data.instance import Instance
 from drodsl.ir.evaluate import Outcomes
+from drodsl.ir.set_options import BareSupport
 from drodsl.ir.sets import Norm, Region, Support
 from drodsl.verify.branches import Branching, Differentiator
 from drodsl.verify.case import Case
@@ -73,7 +74,7 @@ _GEOMETRIES: WeakKeyDictionary[Instance, dict[Support, _Geometry]] = WeakKeyDict
 
 def _geometry(case: Case) -> _Geometry:
     """Thousands of rows may share one support."""
-    known, support = _GEOMETRIES.setdefault(case.instance, {}), case.options["support"]
+    known, support = _GEOMETRIES.setdefault(case.instance, {}), BareSupport.of(case.risk).support
     if support not in known:
         known[support] = _Geometry(faces_of(case.instance, support), case.samples.random.shape[1])
     return known[support]
@@ -136,7 +137,7 @@ def violation(case: Case, distribution: Distribution) -> float:
     """For points that come from no sample: the miss, as a share of the terms of its condition."""
     points, faults = distribution.outcomes(case.samples).random, [abs(distribution.weights.sum() - 1)]
     assert isinstance(points, np.ndarray)
-    for face in faces_of(case.instance, case.options["support"]):
+    for face in faces_of(case.instance, BareSupport.of(case.risk).support):
         offsets = np.abs(face.slack(0 * points[:1]))[:, 0]
         sizes = magnitudes(face.rates).sum(axis=1) * np.abs(points).max() + offsets
         is_linear = face.member.region in (Region.NONNEGATIVE, Region.ZERO)

@@ -15,24 +15,24 @@ def lengths(case: Case, distribution: Distribution) -> Floats:
     """Of each atom's move."""
     if distribution.moves is None:
         return np.zeros(distribution.weights.size)
-    return norm_of(case.options["norm"], distribution.moves.T)
+    return norm_of(case.ball.norm, distribution.moves.T)
 
 
 def violation(case: Case, distribution: Distribution) -> float:
-    options, samples, weights = case.options, case.samples, distribution.weights
+    options, samples, weights = case.ball, case.samples, distribution.weights
     assert distribution.sources is not None
     arrived = np.bincount(distribution.sources, weights, samples.count)
     faults = [np.abs(arrived - samples.weights).sum(), -weights.min()]
     distances = lengths(case, distribution)
     if distribution.labels is not None and samples.label is not None:
         is_flipped = distribution.labels != samples.label.codes[distribution.sources]
-        distances = distances + np.where(is_flipped, options["label_cost"], 0)
+        distances = distances + np.where(is_flipped, options.label_cost, 0)
     if distances.any():
-        order, spent = options["order"], distances.max()
+        order, spent = options.order, distances.max()
         if order < math.inf and spent < math.inf:  # the longest is divided out, so that no square overflows
             spent *= (weights @ (distances / spent) ** order) ** (1 / order)
-        faults.append(spent / options["radius"] - 1 if options["radius"] else math.inf)
-    if options["support"] is not None:
-        faces = faces_of(case.instance, options["support"])
+        faults.append(spent / options.radius - 1 if options.radius else math.inf)
+    if options.support is not None:
+        faces = faces_of(case.instance, options.support)
         faults.append(outside(faces, distribution.outcomes(samples).random, samples.random))
     return float(np.max(faults))

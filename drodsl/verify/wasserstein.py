@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from drodsl.base.arrays import Floats, dense
-from drodsl.ir.sets import Norm
 from drodsl.verify.branches import Branching
 from drodsl.verify.case import Case
 from drodsl.verify.groups import Group, Witness, groups_of, labels_in_reach, largest, least_steepness, top
@@ -21,30 +20,26 @@ from drodsl.verify.supports import box_of, faces_of
 
 
 def upper_bound(case: Case, witness: Witness | None) -> float:
-    witness, options, samples = witness or Witness(), case.options, case.samples
-    if options["radius"] == 0:
+    witness, options, samples = witness or Witness(), case.ball, case.samples
+    if options.radius == 0:
         return float(samples.weights @ case.losses())
-    faces = faces_of(case.instance, options["support"]) if witness.uses_support else []
-    price, is_unconfined = max(witness.price, 0.0), options["order"] == 1 and not faces
+    faces = faces_of(case.instance, options.support) if options.support and witness.uses_support else []
+    price, is_unconfined = max(witness.price, 0.0), options.order == 1 and not faces
     groups = groups_of(case, witness, faces, slopes_only=is_unconfined)
     if is_unconfined:
         return _unconfined(case, groups, price)
-    if options["order"] != 1:
-        return _order_two(case, groups) if options["order"] == 2 else _order_infinity(case, groups)
-    box = box_of(faces, samples.random.shape[1]) if _is_separable(options["norm"]) else None
+    if options.order != 1:
+        return _order_two(case, groups) if options.order == 2 else _order_infinity(case, groups)
+    box = box_of(faces, samples.random.shape[1]) if options.norm.is_separable else None
     return _confined(case, groups, price) if box is None else _boxed(case, groups, price, box)
-
-
-def _is_separable(norm: Norm) -> bool:
-    return norm.order == 1 and (norm.factor is None or norm.factor.ndim == 1)
 
 
 def _unconfined(case: Case, groups: list[Group], price: float) -> float:
     """The inner supremum is infinite below the steepest slope, and is at the sample from there on."""
-    norm, transport_cost = case.options["norm"], case.options["label_cost"]
+    norm, transport_cost = case.ball.norm, case.ball.label_cost
     for group in groups:
         for _, loss in group.losses(far=True):
-            slopes = loss.slope_range() if _is_separable(norm) else [slope for _, slope in loss.pieces()]
+            slopes = loss.slope_range() if norm.is_separable else [slope for _, slope in loss.pieces()]
             for slope in slopes:
                 price = max(price, float(least_steepness(group.bounds(np.zeros(1), slope)).max()))
     label, labels = case.samples.label, labels_in_reach(case)
@@ -52,11 +47,11 @@ def _unconfined(case: Case, groups: list[Group], price: float) -> float:
         worst = case.losses()
     else:
         worst = largest([case.losses(k) - transport_cost * price * (label.codes != k) for k in labels])
-    return float(case.options["radius"] * price + case.samples.weights @ worst)
+    return float(case.ball.radius * price + case.samples.weights @ worst)
 
 
 def _boxed(case: Case, groups: list[Group], price: float, box: tuple[Floats, Floats]) -> float:
-    bound = BoxBound(*box, case.options["norm"])
+    bound = BoxBound(*box, case.ball.norm)
     price = max(price, *(bound.least_price(loss) for group in groups for _, loss in group.losses(far=True)))
     worst = []
     for group in groups:
@@ -69,7 +64,7 @@ def _boxed(case: Case, groups: list[Group], price: float, box: tuple[Floats, Flo
                 ]
             )
         )
-    return float(case.options["radius"] * price + _mean(groups, worst))
+    return float(case.ball.radius * price + _mean(groups, worst))
 
 
 def _confined(case: Case, groups: list[Group], price: float) -> float:
@@ -90,7 +85,7 @@ def _confined(case: Case, groups: list[Group], price: float) -> float:
             largest([top(each, gain) - transport_cost * rate for transport_cost, each in labelled])
             for labelled in pieces
         ]
-        return float(case.options["radius"] * rate + _mean(groups, worst))
+        return float(case.ball.radius * rate + _mean(groups, worst))
 
     least = max(price, needed)
     covering = max([least, *(steepness for steepness in hinted if steepness <= 1.001 * least)])
@@ -111,7 +106,7 @@ def _order_infinity(case: Case, groups: list[Group]) -> float:
             total = total + largest([curve.weight * end for end in ends])
         return total
 
-    radius = case.options["radius"]
+    radius = case.ball.radius
     return _mean(
         groups,
         [
@@ -125,7 +120,7 @@ def _order_two(case: Case, groups: list[Group]) -> float:
     """Lengths count in radii, which leaves the price in the loss's units and the radius unsquared."""
     from scipy.optimize import minimize_scalar
 
-    radius = case.options["radius"]
+    radius = case.ball.radius
     labelled = [
         [_quadratic_bound(g, loss, radius, transport_cost / radius) for transport_cost, loss in g.losses()]
         for g in groups

@@ -102,8 +102,8 @@ def test_a_useless_witness_proves_nothing_false(support, least):
     text = f"random z[2]\nvar w[2]\nvar other\nsupport U {{ {support} }}\nminimize worst(U) (w @ z) + other"
     compiled, w = drodsl.loads(text).compile().compiled, np.array([3e-12, 4e-12])
     case = Case(compiled.instance, next(iter(compiled.duals)), {"w": w, "other": np.array(1e6)})
-    rows = sum(member.slack.dims[0] for member in case.options["support"].members)
-    assert robust.highest(case, [robust.PieceWitness(w, np.zeros(rows))]) >= least * (1 - 1e-9)
+    rows = sum(member.slack.dims[0] for member in case.risk.ambiguity.support.members)
+    assert robust.upper_bound(case, [robust.PieceWitness(w, np.zeros(rows))]) >= least * (1 - 1e-9)
 
 
 def test_a_table_lends_only_its_names():

@@ -1,41 +1,11 @@
-"""Signatures and tables for the front end's tests, written by hand."""
-
-from math import inf
+"""Models and tables for the front end's tests, written by hand."""
 
 from drodsl.base.diagnostics import Source
-from drodsl.ir.expressions import Measure
-from drodsl.ir.sets import Norm, Option, OptionKind, SetSignature
+from drodsl.compile.set_registry import Signatures
 from drodsl.ir.tables import TableFacts
 from drodsl.language.check import check
 from drodsl.language.syntax import parse
 
-RADIUS = Option(
-    "radius",
-    OptionKind.NUMBER,
-    required=True,
-    fault=lambda r: ("the radius cannot be negative", "use 0 for the samples alone") if r < 0 else None,
-)
-SUPPORT = Option("support", OptionKind.SUPPORT)
-SIGNATURES = {
-    signature.name: signature
-    for signature in (
-        SetSignature(
-            "wasserstein",
-            (
-                RADIUS,
-                Option("norm", OptionKind.NORM, default=Norm("l2", 2)),
-                Option("label_cost", OptionKind.NUMBER, default=inf),
-                SUPPORT,
-                Option("order", OptionKind.NUMBER, default=1.0),
-            ),
-            moves_values=True,
-            measures=frozenset({Measure.MEAN, Measure.CVAR, Measure.PROBABILITY}),
-        ),
-        SetSignature("kl", (RADIUS,), moves_values=False),
-        SetSignature("groups", (Option("by", OptionKind.COLUMN, required=True),), moves_values=False),
-        SetSignature("moments", (Option("mean", OptionKind.STATISTIC), SUPPORT), True, needs_samples=False),
-    )
-}
 HEAD = """data t = "t.csv"
 random x = t[except c, g]
 label y = t[c]
@@ -54,7 +24,7 @@ def facts(width=3, classes=("no", "yes"), given=(0.5, 2.0)):
 
 
 def checked(text, params=None, known=None):
-    return check(parse(Source("m.dro", text)), SIGNATURES, params or {}, known)
+    return check(parse(Source("m.dro", text)), Signatures(), params or {}, known)
 
 
 def model(body, params=None, **table):

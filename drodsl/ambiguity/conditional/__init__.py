@@ -24,13 +24,14 @@ from drodsl.base.diagnostics import error
 from drodsl.compile.context import Context
 from drodsl.compile.sample_groups import SampleGroup
 from drodsl.compile.scope import Scope
-from drodsl.compile.set_kind import EVERYTHING, RADIUS, Adversary, Dual, Form, SetKind, Variant, options_of
+from drodsl.compile.set_kind import EVERYTHING, Adversary, Dual, Form, SetKind, Variant
 from drodsl.data.distribution import Distribution
 from drodsl.data.samples import Samples
 from drodsl.ir import expressions as ex
 from drodsl.ir.prediction import Costs, coefficients_shape
 from drodsl.ir.rewrite import integrand
-from drodsl.ir.sets import Norm, Option, OptionKind, SetSignature
+from drodsl.ir.set_options import MomentMatching
+from drodsl.ir.sets import SetSignature
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
 from drodsl.verify import conditional as verify
@@ -41,13 +42,13 @@ if TYPE_CHECKING:
 
 
 def dualise(context: Context, risk: ex.Risk) -> Dual:
-    options, samples, verdict = options_of(risk), context.instance.samples(risk.table), risk.args[0]
+    options, samples, verdict = MomentMatching.of(risk), context.instance.samples(risk.table), risk.args[0]
     classes = len(samples.facts.classes)
-    width = int(coefficients_shape(classes, options["match"])[1])
+    width = int(coefficients_shape(classes, options.match)[1])
     if (terms := classes**2 * (width + classes)) > limits.RELABELLING_TERMS:
         message = f"this set's rows have {terms:,} terms; the limit is {limits.RELABELLING_TERMS:,}"
         raise error("limit", message, risk.span, help="merge classes, or match fewer features")
-    groups, potentials = context.groups(risk.table, options["label"]), Potentials(context, risk, classes)
+    groups, potentials = context.groups(risk.table, options.label), Potentials(context, risk, classes)
     if isinstance(verdict, ex.Verdict) and ex.Uses.DECISION in verdict.uses:
         assert isinstance(verdict.criterion, Costs)
         factor = abs(risk.terms[0].weight)
@@ -118,16 +119,7 @@ def _without_slivers(case: Case, distribution: Distribution) -> Iterator[Distrib
 
 
 KIND = SetKind(
-    SetSignature(
-        "conditional",
-        (
-            Option("label", OptionKind.LABEL, required=True),
-            Option("match", OptionKind.FEATURES, required=True),
-            Option("radius", OptionKind.NUMBER, default=0.0, fault=RADIUS.fault),
-            Option("norm", OptionKind.PLAIN_NORM, default=Norm("l2", 2.0)),
-        ),
-        moves_values=False,
-    ),
+    SetSignature("conditional", MomentMatching, moves_values=False),
     dualise,
     verify.upper_bound,
     verify.violation,

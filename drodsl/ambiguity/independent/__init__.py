@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from hashlib import sha256
 
 import numpy as np
@@ -16,7 +16,7 @@ from drodsl.ambiguity.independent.terms import Op, Term, Terms, below
 from drodsl.base import limits
 from drodsl.base.diagnostics import DroError, error
 from drodsl.base.phrases import figure
-from drodsl.compile.set_kind import EVERYTHING, Member, Variant, options_of, with_one_member
+from drodsl.compile.set_kind import EVERYTHING, Member, Variant, with_one_member
 from drodsl.data.components import marginals_of
 from drodsl.data.instance import Instance
 from drodsl.data.samples import Samples
@@ -24,9 +24,25 @@ from drodsl.ir import evaluate
 from drodsl.ir import expressions as ex
 from drodsl.ir.expressions import Measure, Risk, RiskTerm
 from drodsl.ir.networks import Arcs
-from drodsl.ir.sets import Option, OptionKind, SetSignature
+from drodsl.ir.set_options import Options, option
+from drodsl.ir.sets import Fault, OptionKind, SetSignature
 from drodsl.ir.structures import Combinatorial
 from drodsl.ir.tables import TableFacts
+
+
+def _whole(name: str, least: int) -> Fault:
+    def fault(value: float) -> tuple[str, str] | None:
+        if least <= value < 2**53 and not value % 1:
+            return None
+        return f"`{name}` must be a whole number from {least} up", "write `samples = 10000, seed = 0`"
+
+    return fault
+
+
+@dataclass(frozen=True)
+class Sampling(Options):
+    samples: float | None = option(OptionKind.NUMBER, None, _whole("samples", 100))
+    seed: float = option(OptionKind.NUMBER, 0, _whole("seed", 0))
 
 
 def member(instance: Instance, risk: Risk) -> Member:
@@ -124,15 +140,15 @@ class _Restater:
         is_solved = len(outcomes.columns) > 1 or any(map(_is_polytope, outcomes.open))
         most = limits.SOLVED_OUTCOMES if is_solved else limits.INDEPENDENT_OUTCOMES
         most = min(most, limits.OUTCOME_WORK // outcomes.operations)
-        options, count = options_of(self._risk), 0
+        options, count = Sampling.of(self._risk), 0
         if not outcomes.columns:
             rows, weights = np.zeros((1, 0)), np.ones(1)
         elif outcomes.count <= most:
             rows, weights = outcomes.enumerated()
-        elif count := int(options["samples"] or 0):
+        elif count := int(options.samples or 0):
             self._require_room(count, outcomes)
             # The decisions get draws of their own, so that they are judged on others.
-            rows, weights = outcomes.sampled(count, np.random.default_rng([int(options["seed"]), is_chosen]))
+            rows, weights = outcomes.sampled(count, np.random.default_rng([int(options.seed), is_chosen]))
         else:
             raise _too_hard(self._risk, outcomes.count, most)
         # Named by content, since rows that were gathered for one compilation serve the next.
@@ -183,22 +199,10 @@ def _too_hard(risk: Risk, count: int, most: int) -> DroError:
     )
 
 
-def _whole(name: str, least: int) -> Callable[[float], tuple[str, str] | None]:
-    def fault(value: float) -> tuple[str, str] | None:
-        if least <= value < 2**53 and not value % 1:
-            return None
-        return f"`{name}` must be a whole number from {least} up", "write `samples = 10000, seed = 0`"
-
-    return fault
-
-
 KIND = with_one_member(
     SetSignature(
         "independent",
-        (
-            Option("samples", OptionKind.NUMBER, fault=_whole("samples", 100)),
-            Option("seed", OptionKind.NUMBER, default=0, fault=_whole("seed", 0)),
-        ),
+        Sampling,
         moves_values=False,
         measures=frozenset({Measure.MEAN, Measure.CVAR, Measure.PROBABILITY}),
         needs_samples=False,

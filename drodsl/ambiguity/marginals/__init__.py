@@ -11,6 +11,7 @@ from drodsl.base.arrays import Floats
 from drodsl.compile.context import Context
 from drodsl.compile.set_kind import Adversary, Dual, Form, SetKind, Variant
 from drodsl.ir.expressions import Risk
+from drodsl.ir.set_options import Options
 from drodsl.ir.sets import SetSignature
 from drodsl.verify import marginals as verifier
 
@@ -44,7 +45,7 @@ def dualise(context: Context, risk: Risk) -> Dual:
 
 
 KIND = SetKind(
-    SetSignature("marginals", (), moves_values=True, needs_samples=False, needs_marginals=True),
+    SetSignature("marginals", Options, moves_values=True, needs_samples=False, needs_marginals=True),
     dualise,
     verifier.upper_bound,
     verifier.violation,

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 from drodsl.ambiguity.moments import piecewise, squares
 from drodsl.base.diagnostics import error
@@ -12,9 +11,9 @@ from drodsl.compile.pieces import loss_at_origin
 from drodsl.compile.set_kind import Dual, Form, SetKind, Variant
 from drodsl.ir.expressions import Risk, Uses
 from drodsl.ir.rewrite import nodes
-from drodsl.ir.sets import ANY, Option, OptionKind, SetSignature
+from drodsl.ir.sets import ANY, SetSignature
 from drodsl.verify import moments as verify
-from drodsl.verify.moments_options import Moments, covariance_fault, moments_of
+from drodsl.verify.moments_options import MomentOptions, Moments, moments_of
 from drodsl.verify.moments_primal import located
 
 
@@ -60,10 +59,10 @@ def _inhabited(risk: Risk, moments: Moments) -> Moments:
     raise error("set", f"{message}: no distribution with its mean meets this bound", broken.span, help=help)
 
 
-def _conventions(options: Mapping[str, Any], _: bool) -> Iterator[str]:
-    if options["mean"] is not ANY:
+def _conventions(options: MomentOptions, _: bool) -> Iterator[str]:
+    if options.mean is not ANY:
         yield "the mean is fixed. Where none is given, it is that of any samples."
-    if options["covariance"] is not ANY:
+    if options.covariance is not ANY:
         yield (
             "the covariance is bounded above, in the semidefinite order. Where no bound is given, it is the "
             "covariance of any samples, divided by their number and not by one less."
@@ -73,13 +72,7 @@ def _conventions(options: Mapping[str, Any], _: bool) -> Iterator[str]:
 KIND = SetKind(
     SetSignature(
         "moments",
-        (
-            Option("mean", OptionKind.STATISTIC),
-            Option("covariance", OptionKind.STATISTIC, fault=covariance_fault),
-            Option("support", OptionKind.SUPPORT),
-            Option("bounds", OptionKind.BOUNDS, default=()),
-            Option("centre", OptionKind.STATISTIC),
-        ),
+        MomentOptions,
         moves_values=True,
         needs_samples=False,
     ),
@@ -91,7 +84,7 @@ KIND = SetKind(
         Variant("`moments` with a support, `bounds` or `any`", Form.PIECEWISE),
     ),
     variant_of=lambda options: bool(
-        options["support"] or options["bounds"] or any(options[key] is ANY for key in ("mean", "covariance"))
+        options.support or options.bounds or options.mean is ANY or options.covariance is ANY
     ),
     conventions=_conventions,
 )

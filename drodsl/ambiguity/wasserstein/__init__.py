@@ -1,7 +1,7 @@
 """Distributions within a transport distance of the samples."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -12,10 +12,11 @@ from drodsl.ambiguity.wasserstein.simplify import simpler
 from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import error
 from drodsl.compile.context import Context
-from drodsl.compile.set_kind import RADIUS, Dual, Form, SetKind, Variant, options_of, single_member
+from drodsl.compile.set_kind import Dual, Form, SetKind, Variant, single_member
 from drodsl.ir.curvature import is_probability
 from drodsl.ir.expressions import Measure, Risk, Uses
-from drodsl.ir.sets import Norm, Option, OptionKind, SetSignature
+from drodsl.ir.set_options import TransportBall
+from drodsl.ir.sets import SetSignature
 from drodsl.verify.case import Case
 from drodsl.verify.chance import probability_bound
 from drodsl.verify.transport import violation
@@ -26,8 +27,8 @@ _PIECES_WORTH_LISTING = 16  # beyond this, the Lipschitz form is much the smalle
 
 def dualise(context: Context, risk: Risk) -> Dual:
     assert risk.ambiguity is not None
-    options = risk.ambiguity.options
-    if options["label_cost"] < math.inf and context.instance.samples(risk.table).label is None:
+    options = TransportBall.of(risk)
+    if options.label_cost < math.inf and context.instance.samples(risk.table).label is None:
         raise error(
             "option",
             f"`label_cost` prices changes of a label, but `{risk.table}` has none",
@@ -54,15 +55,15 @@ def dualise(context: Context, risk: Risk) -> Dual:
 
 
 def _is_idle(risk: Risk) -> bool:
-    options, uses = options_of(risk), risk.args[0].uses
-    can_move = Uses.RANDOM in uses or (Uses.LABEL in uses and options["label_cost"] < math.inf)
-    return options["radius"] == 0 or (is_probability(risk) and not can_move)
+    options, uses = TransportBall.of(risk), risk.args[0].uses
+    can_move = Uses.RANDOM in uses or (Uses.LABEL in uses and options.label_cost < math.inf)
+    return options.radius == 0 or (is_probability(risk) and not can_move)
 
 
 def _with_wider_tail(risk: Risk, weights: Floats) -> Risk:
     """At order inf, the CVaR of any tail that is lighter than each sample is the largest loss in reach."""
     term, *others = risk.terms
-    if others or options_of(risk)["order"] < math.inf:
+    if others or TransportBall.of(risk).order < math.inf:
         return risk
     return replace(risk, terms=(replace(term, level=min(term.level, 1 - weights[weights > 0].min() / 2)),))
 
@@ -73,32 +74,17 @@ def _upper_bound(case: Case, witness: Any) -> float:
     return float(case.samples.weights @ case.losses()) if _is_idle(case.risk) else probability_bound(case)
 
 
-def _erases_labels(options: Mapping[str, Any]) -> str | None:
-    radius, cost, order = options["radius"], options["label_cost"], options["order"]
+def _erases_labels(options: TransportBall) -> str | None:
+    radius, cost, order = options.radius, options.label_cost, options.order
     needed = cost / 2 ** (1 / order)  # half of the mass moves by label_cost
     if radius < needed:
         return None
-    rule = {1: "label_cost / 2", 2: "label_cost / sqrt(2)"}.get(order, "label_cost")
+    rule = {1.0: "label_cost / 2", 2.0: "label_cost / sqrt(2)"}.get(order, "label_cost")
     return (
         f"the radius {radius:g} is at least {rule} = {needed:g}, so the adversary can flip every label "
         f"with probability 1/2. Lower the radius below {needed:g}, or raise label_cost above "
         f"{radius * cost / needed:g}"
     )
-
-
-def _label_cost_fault(cost: float) -> tuple[str, str] | None:
-    if cost > 0:
-        return None
-    return (
-        f"`label_cost` must be positive, but it is {cost:g}",
-        "`inf`, the default, keeps the labels as they are",
-    )
-
-
-def _order_fault(order: float) -> tuple[str, str] | None:
-    if order in (1, 2, math.inf):
-        return None
-    return f"`order` must be 1, 2 or inf, but it is {order:g}", f"for that norm write `norm = lp({order:g})`"
 
 
 _ONE_SCORE = Form.LIPSCHITZ | Form.SQUARE | Form.ONE_SCORE
@@ -112,32 +98,26 @@ _VARIANTS = (
 )
 
 
-def _variant(options: Mapping[str, Any]) -> int:
-    return 2 * (1, 2, math.inf).index(options["order"]) + (options["support"] is not None)
+def _variant(options: TransportBall) -> int:
+    return 2 * (1, 2, math.inf).index(options.order) + (options.support is not None)
 
 
-def _conventions(options: Mapping[str, Any], has_label: bool) -> Iterator[str]:
+def _conventions(options: TransportBall, has_label: bool) -> Iterator[str]:
     if has_label:
-        is_fixed = options["label_cost"] == math.inf
+        is_fixed = options.label_cost == math.inf
         yield (
             "labels do not change."
             if is_fixed
             else "changing a label adds {label_cost} to the length of the move."
         )
-    mean = {1: "mean", 2: "root mean square"}.get(options["order"], "greatest")
+    mean = {1.0: "mean", 2.0: "root mean square"}.get(options.order, "greatest")
     yield f"the {mean} length of the samples' moves is at most {{radius}}."
 
 
 KIND = SetKind(
     SetSignature(
         "wasserstein",
-        (
-            RADIUS,
-            Option("norm", OptionKind.NORM, default=Norm("l2", 2)),
-            Option("label_cost", OptionKind.NUMBER, default=math.inf, fault=_label_cost_fault),
-            Option("support", OptionKind.SUPPORT),
-            Option("order", OptionKind.NUMBER, default=1.0, fault=_order_fault),
-        ),
+        TransportBall,
         moves_values=True,
         measures=frozenset({Measure.MEAN, Measure.CVAR, Measure.PROBABILITY}),
     ),

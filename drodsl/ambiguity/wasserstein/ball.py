@@ -10,15 +10,14 @@ from drodsl.base import limits
 from drodsl.base.arrays import Floats, column_ranges
 from drodsl.base.diagnostics import error
 from drodsl.compile.context import Context
-from drodsl.compile.norms import is_separable, unit_lengths
+from drodsl.compile.norms import unit_lengths
 from drodsl.compile.pieces import Loss
 from drodsl.compile.sample_groups import SampleGroup
 from drodsl.compile.scope import Scope
-from drodsl.compile.set_kind import options_of
 from drodsl.compile.supports import ConicSupport
 from drodsl.ir.expressions import Apply, Expr, Risk, Uses
 from drodsl.ir.rewrite import integrand
-from drodsl.ir.sets import Norm
+from drodsl.ir.set_options import TransportBall
 
 
 def labelled_losses(
@@ -50,15 +49,15 @@ def _require_few_families(loss: Loss, pairs: int) -> None:
 
 class Ball:
     def __init__(self, context: Context, risk: Risk) -> None:
-        options = options_of(risk)
+        options = TransportBall.of(risk)
         self.context, self.risk, self.samples = context, risk, context.instance.samples(risk.table)
-        self.radius: float = options["radius"]
-        self.norm: Norm = options["norm"]
-        self.label_cost: float = options["label_cost"]
-        self.order: float = options["order"]
+        self.radius = options.radius
+        self.norm = options.norm
+        self.label_cost = options.label_cost
+        self.order = options.order
         # `region` is where atoms must lie, and `support` is what the program knows of it: a dual that
         # cannot take a support sets it to None.
-        self.region = None if options["support"] is None else ConicSupport.lower(context, options["support"])
+        self.region = None if options.support is None else ConicSupport.lower(context, options.support)
         self.support = None if context.mode.without_supports else self.region
 
         loss = integrand(risk)
@@ -85,7 +84,7 @@ class Ball:
     def separates(self) -> bool:
         """Whether the adversary's problem splits by coordinate."""
         is_box = self.support is None or self.support.box is not None
-        return self.order == 1 and is_box and is_separable(self.norm) and not self.context.mode.generic
+        return self.order == 1 and is_box and self.norm.is_separable and not self.context.mode.generic
 
     @cached_property
     def _ranges(self) -> tuple[Floats, Floats]:

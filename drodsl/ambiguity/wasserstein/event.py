@@ -12,10 +12,10 @@ from drodsl.compile.context import Context
 from drodsl.compile.events import Margins
 from drodsl.compile.levels import FAINT
 from drodsl.compile.norms import length
-from drodsl.compile.set_kind import Form, options_of
+from drodsl.compile.set_kind import Form
 from drodsl.compile.supports import ConicSupport
 from drodsl.ir import expressions as ex
-from drodsl.ir.sets import Norm
+from drodsl.ir.set_options import TransportBall
 from drodsl.program.affine import Affine
 
 
@@ -40,14 +40,14 @@ class Event:
     """Its affine pieces; for the lowest probability, those of the opposite event."""
 
     def __init__(self, context: Context, risk: ex.Risk) -> None:
-        options, (operand,) = options_of(risk), risk.args
+        options, (operand,) = TransportBall.of(risk), risk.args
         self.context, self.risk, self.operand = context, risk, operand
-        self.radius: float = options["radius"]
-        self.norm: Norm = options["norm"]
-        self.support = None if options["support"] is None else ConicSupport.lower(context, options["support"])
-        if options["order"] != 1:
-            raise unfit(risk, f"at order {options['order']:g}")
-        self.label_cost: float = options["label_cost"]
+        self.radius = options.radius
+        self.norm = options.norm
+        self.support = None if options.support is None else ConicSupport.lower(context, options.support)
+        if options.order != 1:
+            raise unfit(risk, f"at order {options.order:g}")
+        self.label_cost = options.label_cost
         flips = self.label_cost < math.inf and ex.Uses.LABEL in operand.uses
         if flips and ex.Uses.DECISION in risk.uses:
             raise unfit(risk, "in a constraint when labels can change")

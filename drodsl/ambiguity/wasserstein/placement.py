@@ -4,7 +4,6 @@ import numpy as np
 
 from drodsl.ambiguity.wasserstein.ball import Ball
 from drodsl.base.arrays import Floats, Ints, dense
-from drodsl.compile.norms import is_separable
 from drodsl.compile.sample_groups import SampleGroup
 from drodsl.compile.supports import ConicSupport
 from drodsl.ir.sets import Region
@@ -24,7 +23,7 @@ def rooms(ball: Ball, group: SampleGroup, direction: Floats) -> Floats:
     if region is None or ball.order != 1:
         return np.ones((group.rows.size, 1))
     points = dense(group.random)
-    if region.box is not None and is_separable(ball.norm):
+    if region.box is not None and ball.norm.is_separable:
         gaps = np.where(direction > 0, region.box[1], region.box[0]) - points
         room = np.divide(gaps, direction, out=np.ones_like(gaps), where=direction != 0)
     else:

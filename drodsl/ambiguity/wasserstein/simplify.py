@@ -25,10 +25,10 @@ def simpler(case: Case, found: Distribution) -> Iterator[Distribution]:
     if found.moves is None or is_probability(case.risk):
         return
     assert found.sources is not None
-    radius, distances = case.options["radius"], lengths(case, found)
+    radius, distances = case.ball.radius, lengths(case, found)
     is_sliver = found.weights < _SLIVER * case.samples.weights[found.sources]
     escapes = is_sliver & (distances > _FAR * radius)
-    prices = unit_lengths(case.options["norm"], found.moves.shape[1])
+    prices = unit_lengths(case.ball.norm, found.moves.shape[1])
     quiet = replace(found, moves=np.where(np.abs(found.moves) * prices > _NOISE * radius, found.moves, 0))
     for dropped in (is_sliver, escapes):
         if escapes.any():
@@ -57,7 +57,7 @@ def _carried(case: Case, found: Distribution, dropped: Bools, escapes: Bools) ->
     spent = found.weights * distances * escapes
     budget, before, gains = spent.sum(), _losses(case, rest), _losses(case, found)
     gain = float(found.weights @ gains - rest.weights @ before)
-    support = case.options["support"]
+    support = case.ball.support
     faces = [] if support is None else faces_of(case.instance, support)
     for atom in np.argsort(-spent)[: min(_DIRECTIONS, int(escapes.sum()))]:
         for sign in (1, -1):

@@ -6,7 +6,7 @@ import itertools
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,6 +19,7 @@ from drodsl.data.samples import Samples
 from drodsl.ir import expressions as ex
 from drodsl.ir.model import Model
 from drodsl.ir.rewrite import optimised, worst_cases
+from drodsl.ir.set_options import TransportBall
 from drodsl.ir.sets import Norm
 from drodsl.verify.norms import norm_of
 
@@ -173,18 +174,18 @@ def _log_range(name: str, low: str, high: str, count: str | None) -> list[Entry]
 def _default_range(role: Role, model: Model, train: Mapping[str, Samples]) -> list[Entry]:
     risk = next((r for r in worst_cases(optimised(model)) if r.span == role.risk.span), role.risk)
     assert risk.ambiguity is not None
-    options = risk.ambiguity.options
+    options, ball = risk.ambiguity.options, TransportBall.find(risk.ambiguity)
     if role.option == "share":
         return [share / role.factor for share in (1.0, 0.5, 0.2, 0.1, 0.05, 0.02)]
     has_units = "norm" in options and risk.table in train  # a divergence has none
     scale, finest = _spreads(train[risk.table], options["norm"]) if has_units else (1.0, 1.0)
-    cost = options.get("label_cost", math.inf)
+    cost = ball.label_cost if ball else math.inf
     if role.option == "label_cost":
         last = _step(10 * (scale or 1.0) / role.factor)
         return [*map(_round_number, range(last - 5, last, 2)), math.inf]
     last, erases = _step((scale or min(cost, 1.0)) / role.factor), kind_of(risk.ambiguity.kind).erases_labels
     # Past the radius at which the labels are erased, every setting gives the zero model.
-    while erases({**options, "radius": _round_number(last) * role.factor}):
+    while ball and erases(replace(ball, radius=_round_number(last) * role.factor)):
         last -= 1
     # The widest column says where all is lost, and the narrowest where a radius starts to matter.
     narrower = math.log10(_round_number(last) * role.factor / finest) if finest else 0

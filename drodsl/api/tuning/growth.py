@@ -51,4 +51,4 @@ def _is_open(checked: Checking, setting: dict[str, Entry]) -> bool:
         sets = [risk.ambiguity for risk in worst_cases(optimised(checked(setting))) if risk.ambiguity]
     except DroError:
         return False
-    return not any(kind_of(each.kind).erases_labels(each.options) for each in sets)
+    return not any(kind_of(each.kind).erases_labels(each.typed) for each in sets)

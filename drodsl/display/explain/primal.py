@@ -34,6 +34,7 @@ from drodsl.ir import expressions as ex
 from drodsl.ir.model import Constraint, Model, Variable
 from drodsl.ir.prediction import Costs
 from drodsl.ir.rewrite import nodes, optimised
+from drodsl.ir.set_options import BareSupport
 from drodsl.ir.sets import Ambiguity, Support
 
 _ABBREVIATED = 14  # a longer formula that is used twice gets a name
@@ -234,7 +235,7 @@ class Primal:
             return total(terms)
         over: Node = LAW
         if is_point:
-            self.supports[ambiguity.name] = ambiguity.options["support"]
+            self.supports[ambiguity.name] = BareSupport.of(node).support
             moved = {n.name: named(n.name) for n in nodes(node.args) if isinstance(n, ex.Random)}
             over = op("joined", *moved.values()) if len(moved) != 1 else next(iter(moved.values()))
         else:

@@ -44,7 +44,7 @@ class Sets:
             if option.kind is OptionKind.NORM and (norm := ambiguity.options[option.name]):
                 length, dual = self._norm(norm), self._dual_norm(norm)
                 yield "a move by ", _MOVE, " has length ", length, ". The dual norm is ", dual, "."
-        for sentence in kind.conventions(ambiguity.options, has_label):
+        for sentence in kind.conventions(ambiguity.typed, has_label):
             parts = re.split(r"\{(\w+)\}", sentence)  # words and options' names, in turn
             yield [self._option(ambiguity, part) or 0.0 if k % 2 else part for k, part in enumerate(parts)]
 

@@ -84,7 +84,6 @@ class _Checker:
         self.variables: list[Variable] = []
         self._waiting: dict[str, str] = {}  # the table of each recourse decision
         self._predictors: dict[str, Predictor] = {}
-        self._signatures = signatures
         self.supports: list[Support] = []
         self.objective: Objective | None = None
         self.constraints: list[Constraint] = []
@@ -134,10 +133,10 @@ class _Checker:
             message = "a `predictor` beside `recourse` is not supported"
             raise error("unsupported", message, span, help="write a model for each")
         if self._predictors:
-            model = predictors.with_potentials(model, self._predictors, self._signatures)
+            model = predictors.with_potentials(model, self._predictors)
             require_whole_tables(model)
         if self._waiting:
-            return recourse.with_second_stage(model, self._waiting, self.typer.ledger, self._signatures)
+            return recourse.with_second_stage(model, self._waiting, self.typer.ledger)
         return model
 
     def _require_param(self, name: str) -> None:

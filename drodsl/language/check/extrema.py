@@ -13,7 +13,8 @@ from drodsl.ir import expressions as ex
 from drodsl.ir.curvature import is_probability
 from drodsl.ir.expressions import Expr, Measure, Risk, RiskTerm, Uses
 from drodsl.ir.rewrite import nodes
-from drodsl.ir.sets import Ambiguity, SetSignature, Support
+from drodsl.ir.set_options import every_point_of
+from drodsl.ir.sets import Ambiguity, Support
 from drodsl.ir.tables import NO_TABLE
 from drodsl.language.check import algebra
 from drodsl.language.check.measures import (
@@ -34,7 +35,6 @@ from drodsl.language.check.nodes import Nodes
 @dataclass(frozen=True, eq=False)
 class DeclaredSet:
     ambiguity: Ambiguity  # its declared norms are still functions, to be sized for a table
-    signature: SetSignature
     tables: Mapping[str, str]  # of the options that belong to one
 
 
@@ -61,9 +61,7 @@ def _over_points(n: Nodes, support: Support, direction: int, operand: Expr) -> E
     for table in sorted(n.ledger.extent(operand).tables - {support.table}):
         message = f"the support `{support.name}` is on {table_name(support.table)}, not {table_name(table)}"
         raise n.error("table", message, "use a support on the same random values")
-    ambiguity = Ambiguity(
-        support.name, "support", {"support": support}, {"support": support.span}, support.span
-    )
+    ambiguity = every_point_of(support)
 
     def build(entry: Expr) -> Expr:
         if Uses.RANDOM not in entry.uses:
@@ -85,7 +83,7 @@ def _over_distributions(n: Nodes, over: DeclaredSet, direction: int, operand: Ex
     _require_fit(n, over, [risk for _, risk in risks])
     weight, first = risks[0]
     if is_probability(first):
-        if over.signature.has_one_member and weight < 0 and first.args[0].shape:
+        if over.ambiguity.signature.has_one_member and weight < 0 and first.args[0].shape:
             # The opposite event, so that a small probability need not be taken from 1.
             certain = [n.add(*certain, n.constant(weight))]
             weight, first = -weight, complement(n, first)
@@ -97,7 +95,7 @@ def _over_distributions(n: Nodes, over: DeclaredSet, direction: int, operand: Ex
 
 
 def _require_fit(n: Nodes, over: DeclaredSet, risks: list[Risk]) -> None:
-    name, signature = over.ambiguity.name, over.signature
+    name, signature = over.ambiguity.name, over.ambiguity.signature
     table = one_table(n, {risk.table for risk in risks}, f"this use of `{name}`")
     for risk in risks:
         if (measure := risk.terms[0].measure) not in signature.measures:

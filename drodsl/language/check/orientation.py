@@ -96,7 +96,7 @@ class Orientation:
         direction: int | None = 0
         ambiguity, moves_values = None, False
         if risk.ambiguity:
-            direction = 0 if risk.ambiguity.has_one_member else risk.direction or polarity
+            direction = 0 if risk.ambiguity.signature.has_one_member else risk.direction or polarity
             ambiguity, moves_values = self._fit(risk.ambiguity, risk.table)
         args = self._arguments(
             risk, direction if _has_sides(risk) else polarity, _Context(context.place, True)
@@ -121,7 +121,7 @@ class Orientation:
 
 
 def _has_sides(risk: Risk) -> bool:
-    return risk.ambiguity is not None and not risk.ambiguity.has_one_member
+    return risk.ambiguity is not None and not risk.ambiguity.signature.has_one_member
 
 
 def _require_place(n: Nodes, risk: Risk, polarity: int | None, context: _Context) -> None:

@@ -14,7 +14,7 @@ from drodsl.ir import expressions as ex
 from drodsl.ir.model import Model, Variable
 from drodsl.ir.prediction import coefficients_shape, potentials_of
 from drodsl.ir.rewrite import nodes, optimised
-from drodsl.ir.sets import SetSignature
+from drodsl.ir.set_options import MomentMatching
 from drodsl.language.check import shapes
 from drodsl.language.check.faults import each, too_big
 from drodsl.language.check.judges import Predictor
@@ -30,15 +30,15 @@ def declare(names: Names, statement: tree.Definition) -> Predictor:
     return Predictor(statement.name.text, label, statement.span)
 
 
-def with_potentials(
-    model: Model, predictors: Mapping[str, Predictor], signatures: Mapping[str, SetSignature]
-) -> Model:
+def with_potentials(model: Model, predictors: Mapping[str, Predictor]) -> Model:
     games: dict[str, ex.Risk] = {}
     each(lambda risk: _claim(risk, games), _judged(optimised(model)))
-    each(lambda risk: _require_fixed_inputs(risk, signatures), _judged([*model.reports.values()]))
+    each(lambda risk: _require_fixed_inputs(risk), _judged([*model.reports.values()]))
     variables = each(lambda predictor: _variable(predictor, games), predictors.values())
     potentials = {
-        v.name: potentials_of(ex.Decision(shape=v.shape, span=v.span, name=v.name), _match(games[v.name]))
+        v.name: potentials_of(
+            ex.Decision(shape=v.shape, span=v.span, name=v.name), MomentMatching.of(games[v.name]).match
+        )
         for v in variables
     }
 
@@ -72,17 +72,11 @@ def _judged(roots: list[ex.Expr]) -> list[ex.Risk]:
     return [node for node in nodes(roots) if isinstance(node, ex.Risk) and _verdicts(node)]
 
 
-def _match(game: ex.Risk) -> ex.Expr:
-    assert game.ambiguity is not None
-    features: ex.Expr = game.ambiguity.options["match"]
-    return features
-
-
 def _claim(risk: ex.Risk, games: dict[str, ex.Risk]) -> None:
     verdict, term = _verdicts(risk)[0], risk.terms[0]
     name, usage = verdict.predictor, f"E[{verdict.span.text}]"
     is_first = games.setdefault(name, risk) is risk
-    if risk.ambiguity is None or risk.ambiguity.kind != "conditional":
+    if risk.ambiguity is None or not MomentMatching.find(risk.ambiguity):
         help = f"write `worst(Q) {usage}` with `ambiguity Q = conditional(...)`; a `report` can use others"
         raise error(
             "predictor", f"`{name}` is trained only against a `conditional` set", risk.span, help=help
@@ -103,9 +97,9 @@ def _claim(risk: ex.Risk, games: dict[str, ex.Risk]) -> None:
         raise error("direction", message, risk.span, help=f"{help}, with `worst({risk.ambiguity.name})`")
 
 
-def _require_fixed_inputs(risk: ex.Risk, signatures: Mapping[str, SetSignature]) -> None:
+def _require_fixed_inputs(risk: ex.Risk) -> None:
     over = risk.ambiguity
-    if over is not None and (over.kind == "support" or signatures[over.kind].moves_values):
+    if over is not None and over.signature.moves_values:
         message = f"`{over.name}` moves the random values, and a prediction's loss is not convex in them"
         help = "use a plain `E[...]`, a `conditional` set, or one that reweights the samples, such as `kl`"
         raise error("predictor", message, risk.span, help=help)
@@ -118,7 +112,7 @@ def _variable(predictor: Predictor, games: Mapping[str, ex.Risk]) -> Variable:
             f"add `minimize worst(Q) E[zero_one({name}, {predictor.label.name})]`, with a `conditional` set"
         )
         raise error("predictor", f"nothing trains the predictor `{name}`", span, help=help)
-    shape = coefficients_shape(games[name].args[0].args[1].shape[0], _match(games[name]))
+    shape = coefficients_shape(games[name].args[0].args[1].shape[0], MomentMatching.of(games[name]).match)
     if (entries := shapes.size(shape) or 0) > limits.DECLARED_ENTRIES:
         raise too_big(f"`{name}`", entries, "weights", limits.DECLARED_ENTRIES, span, "match fewer features")
     return Variable(name, shape, span)

@@ -8,7 +8,7 @@ from drodsl.ir import expressions as ex
 from drodsl.ir.curvature import is_probability
 from drodsl.ir.model import Model, SecondStage, Variable
 from drodsl.ir.rewrite import nodes, optimised
-from drodsl.ir.sets import SetSignature
+from drodsl.ir.set_options import TransportBall
 from drodsl.ir.stages import holders
 from drodsl.ir.tables import NO_TABLE
 from drodsl.language.check import convexity
@@ -57,9 +57,7 @@ def is_for_each_outcome(violation: ex.Expr) -> bool:
     return ex.Uses.RANDOM in violation.uses and violation in holders([violation], within_measures=False)
 
 
-def with_second_stage(
-    model: Model, waiting: Mapping[str, str], ledger: Ledger, signatures: Mapping[str, SetSignature]
-) -> Model:
+def with_second_stage(model: Model, waiting: Mapping[str, str], ledger: Ledger) -> Model:
     """Sets apart the decisions `waiting`, each given with its table, and the constraints that hold them."""
     later = tuple(variable for variable in model.variables if variable.name in waiting)
     constraints = tuple(c for c in model.constraints if is_for_each_outcome(c.violation))
@@ -90,7 +88,8 @@ def with_second_stage(
     each(lambda violation: _require_one_outcome(violation, table, ledger), violations)
     _require_one_measure(risks, later[0])
     ambiguity = risks[0].ambiguity
-    if ambiguity and signatures[ambiguity.kind].moves_values and ambiguity.options.get("radius", 1):
+    ball = TransportBall.find(ambiguity)
+    if ambiguity and ambiguity.signature.moves_values and (not ball or ball.radius):
         reason = f"`{ambiguity.name}` moves the random values, and so"
         each(lambda variable: _require_continuous(variable, ambiguity.name), later)
         for constraint in constraints:

@@ -75,15 +75,13 @@ class Sets:
             arguments, value.span, evaluate
         )
         values = {name: given.get(name, option.default) for name, option in options.items()}
-        ambiguity = Ambiguity(
-            statement.name.text, kind.text, values, spans, statement.span, signature.has_one_member
-        )
+        ambiguity = Ambiguity(statement.name.text, kind.text, values, spans, statement.span, signature)
         if signature.needs_marginals and any(
             d.keyword.text == "recourse" for d in self._typer.names.declarations
         ):
             help = "write the second stage's cost with `max`, as in `E[max(sum(c) - x, 0)]`"
             raise error("recourse", f"`{kind.text}` takes no `recourse` decisions", kind.span, help=help)
-        return DeclaredSet(ambiguity, signature, tables)
+        return DeclaredSet(ambiguity, tables)
 
     def _signature(self, kind: tree.Name) -> SetSignature:
         if kind.text == "support":
@@ -91,7 +89,7 @@ class Sets:
             raise error("set", "`support` is not a kind of ambiguity set", kind.span, help=help)
         if kind.text in self._signatures:
             return self._signatures[kind.text]
-        kinds = [name for name in self._signatures if name != "support"]  # this scans the installed packages
+        kinds = list(self._signatures)  # this scans the installed packages
         help = suggest(kind.text, kinds, "kinds")
         raise error("set", f"unknown kind of set `{kind.text}`", kind.span, help=help)
 
@@ -162,6 +160,5 @@ class Sets:
                     for number, length in enumerate(value.shape):
                         if length == self._tables.width(table):
                             self._typer.ledger.join(outcome_of(table), axis_of(value, number))
-            moves_values = ambiguity.kind == "support" or self._signatures[ambiguity.kind].moves_values
-            self._fitted[key] = Fitted(replace(ambiguity, options=options), moves_values)
+            self._fitted[key] = Fitted(replace(ambiguity, options=options), ambiguity.signature.moves_values)
         return self._fitted[key]

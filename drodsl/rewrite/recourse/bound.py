@@ -20,6 +20,7 @@ from drodsl.compile.set_registry import kind_of
 from drodsl.data.instance import Instance
 from drodsl.ir import build
 from drodsl.ir import expressions as ex
+from drodsl.ir.set_options import BareSupport
 from drodsl.program.solver import Status
 from drodsl.rewrite.constants import Constants
 from drodsl.rewrite.recourse import finite_supports
@@ -120,7 +121,7 @@ def _without_samples(case: Case, candidate: Candidate) -> FiniteSupport | None:
                 members.append(found.distribution)
     if not members:
         return None
-    if ambiguity.kind != "support":
+    if not BareSupport.find(ambiguity):
         points = dense(members[0].outcomes(case.samples).random)
         return FiniteSupport(points[None], has_samples=False, shares=members[0].weights)
     points = np.unique(np.vstack([dense(each.outcomes(case.samples).random) for each in members]), axis=0)

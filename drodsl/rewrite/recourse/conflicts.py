@@ -10,6 +10,7 @@ from drodsl.data.instance import Instance
 from drodsl.ir import build
 from drodsl.ir import expressions as ex
 from drodsl.ir.model import Model, Objective
+from drodsl.ir.set_options import TransportBall
 from drodsl.ir.stages import holders
 from drodsl.program.solver import Status
 from drodsl.rewrite.recourse import bound
@@ -34,7 +35,8 @@ def explain(restated: Restated, request: Request, claimant: str) -> tuple[str, b
         ),
     )
     # What fails at the samples fails for certain, and is the easiest to see.
-    has_samples = ambiguity is None or restated.form is Form.COPIES or ambiguity.kind == "wasserstein"
+    ball = TransportBall.find(ambiguity)
+    has_samples = ambiguity is None or restated.form is Form.COPIES or ball is not None
     at_samples = has_samples and _feasible(restated, True, joined, request).status is Status.INFEASIBLE
     if not at_samples and _feasible(restated, False, joined, request).status is not Status.INFEASIBLE:
         return None
@@ -48,7 +50,7 @@ def explain(restated: Restated, request: Request, claimant: str) -> tuple[str, b
     if at_samples or ambiguity is None:
         return f"some sample has no feasible recourse: {verdict} at every sample; {UNMET}", True
     where = f"at every outcome that `{ambiguity.name}` can reach"
-    is_unlimited = ambiguity.options.get("support") is None and ambiguity.options.get("order") != np.inf
+    is_unlimited = ambiguity.support is None and not (ball and ball.order == np.inf)
     advice = f"without a `support` that is every value, so give it one, or {UNMET}" if is_unlimited else UNMET
     if restated.form.is_exact:
         return f"some outcome has no feasible recourse: {verdict} {where}; {advice}", True

@@ -14,12 +14,12 @@ import numpy as np
 from drodsl.base import limits
 from drodsl.base.arrays import Bools, Floats, dense
 from drodsl.compile.norms import unit_lengths
-from drodsl.compile.set_kind import options_of
 from drodsl.data.instance import Instance
 from drodsl.ir import build
 from drodsl.ir import expressions as ex
 from drodsl.ir.evaluate import Evaluator, Outcomes
 from drodsl.ir.rewrite import integrand, nodes
+from drodsl.ir.set_options import BareSupport, TransportBall
 from drodsl.rewrite.recourse import finite_supports
 from drodsl.rewrite.recourse.choices import Chooser, cost_atom
 from drodsl.verify.finite_supports import FiniteSupport
@@ -30,12 +30,12 @@ from drodsl.verify.supports import box_of, faces_of
 def corners(instance: Instance, risk: ex.Risk, chooser: Chooser) -> FiniteSupport | None:
     """None if there are too many. The least price is inf if some far outcome has no recourse."""
     assert risk.ambiguity is not None
-    options, samples = options_of(risk), instance.samples(risk.table)
-    width, support = samples.random.shape[1], options.get("support")
+    ball, samples = TransportBall.find(risk.ambiguity), instance.samples(risk.table)
+    width, support = samples.random.shape[1], risk.ambiguity.support
     box = box_of(faces_of(instance, support) if support else [], width)
     if box is None:
         return None
-    if risk.ambiguity.kind == "support":
+    if BareSupport.find(risk.ambiguity):
         sides = [side[None] for side in box]
         points = _grid(sides, np.ones((2, width), dtype=bool), limits.RECOURSE_CORNERS)
         return (
@@ -43,15 +43,15 @@ def corners(instance: Instance, risk: ex.Risk, chooser: Chooser) -> FiniteSuppor
             if points is not None and np.isfinite(box).all()
             else None
         )
-    if risk.ambiguity.kind != "wasserstein":
+    if ball is None:
         return None
-    norm, order = options["norm"], options["order"]
-    flips = options["label_cost"] < math.inf and ex.Uses.LABEL in integrand(risk).uses
+    norm, order = ball.norm, ball.order
+    flips = ball.label_cost < math.inf and ex.Uses.LABEL in integrand(risk).uses
     if flips or (norm.factor is not None and norm.factor.ndim == 2):
         return None
     own, most = dense(samples.random), limits.RECOURSE_SAMPLE_CORNERS
     prices, is_l1 = unit_lengths(norm, width), norm.order == 1 or width == 1
-    reach = options["radius"] / prices
+    reach = ball.radius / prices
     if order == math.inf and (norm.order == math.inf or width == 1):
         sides = [np.maximum(own - reach, box[0]), np.minimum(own + reach, box[1])]
         points = _grid(sides, np.ones((2, width), dtype=bool), most)

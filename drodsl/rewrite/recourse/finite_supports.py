@@ -19,12 +19,13 @@ from drodsl.compile.context import Context
 from drodsl.compile.norms import length
 from drodsl.compile.sample_groups import SampleGroup
 from drodsl.compile.scope import Scope
-from drodsl.compile.set_kind import Adversary, Dual, SetKind, options_of
+from drodsl.compile.set_kind import Adversary, Dual, SetKind
 from drodsl.compile.set_registry import kind_of
 from drodsl.data.distribution import Distribution
 from drodsl.data.samples import Samples
 from drodsl.ir import expressions as ex
 from drodsl.ir.rewrite import integrand
+from drodsl.ir.set_options import BARE_SUPPORT, TransportBall
 from drodsl.program.affine import Affine
 from drodsl.program.program import Role
 from drodsl.verify.case import Case
@@ -39,20 +40,19 @@ _ESCAPING = 1e-6  # of a sample's mass, sent along the ray in place of ever less
 
 def restricted(risk: ex.Risk, finite: FiniteSupport) -> ex.Risk:
     assert risk.ambiguity is not None
-    options = {**risk.ambiguity.options, "menu": finite, "kind": risk.ambiguity.kind}
-    return replace(risk, ambiguity=replace(risk.ambiguity, kind=__name__, options=options))
+    return replace(risk, ambiguity=replace(risk.ambiguity, kind=__name__, restriction=finite))
 
 
 def in_ball(risk: ex.Risk, samples: Samples, points: Floats) -> FiniteSupport:
     """Of a Wasserstein ball. Below order inf, each sample's first point must be itself."""
-    options = options_of(risk)
-    if options["order"] == math.inf:
+    options = TransportBall.of(risk)
+    if options.order == math.inf:
         return FiniteSupport(points)
     moves = (points - dense(samples.random)[:, None]).reshape(-1, points.shape[2])
-    distances = length(options["norm"], moves).reshape(points.shape[:2])
-    if options["order"] == 1:
-        return FiniteSupport(points, transport_costs=distances, budget=options["radius"])
-    return FiniteSupport(points, transport_costs=(distances / options["radius"]) ** 2, budget=1.0)
+    distances = length(options.norm, moves).reshape(points.shape[:2])
+    if options.order == 1:
+        return FiniteSupport(points, transport_costs=distances, budget=options.radius)
+    return FiniteSupport(points, transport_costs=(distances / options.radius) ** 2, budget=1.0)
 
 
 class _At(Scope):
@@ -67,11 +67,12 @@ class _At(Scope):
 
 
 def dualise(context: Context, risk: ex.Risk) -> Dual:
-    options, loss, samples = options_of(risk), integrand(risk), context.instance.samples(risk.table)
-    finite: FiniteSupport = options["menu"]
+    assert risk.ambiguity is not None
+    loss, samples = integrand(risk), context.instance.samples(risk.table)
+    finite: FiniteSupport = risk.ambiguity.restriction
     price = Affine.constant(0)
     if finite.transport_costs is not None:
-        role = Role.PRICE if options["order"] == 1 else Role.AUXILIARY
+        role = Role.PRICE if TransportBall.of(risk).order == 1 else Role.AUXILIARY
         price = context.place("", role=role).variables("radius_price", 1)
         context.builder.bound("radius_price_sign", price - finite.least_price)
     parts, families = [finite.budget * price], []
@@ -103,7 +104,8 @@ def dualise(context: Context, risk: ex.Risk) -> Dual:
     def radius_price(point: Point) -> float | None:
         if finite.transport_costs is None:
             return None
-        return max(float(point(price)[0]), 0.0) * (1 if options["order"] == 1 else 2 / options["radius"])
+        ball = TransportBall.of(risk)
+        return max(float(point(price)[0]), 0.0) * (1 if ball.order == 1 else 2 / ball.radius)
 
     return Dual(Affine.total(parts), adversary, radius_price=radius_price)
 
@@ -137,7 +139,8 @@ def _distribution(finite: FiniteSupport, samples: Samples, masses: Floats | None
 
 
 def _violation(case: Case, distribution: Distribution) -> float:
-    return kind_of(case.options["kind"]).violation(case, distribution)
+    assert case.risk.ambiguity is not None
+    return kind_of(case.risk.ambiguity.signature.name).violation(case, distribution)
 
 
-KIND = SetKind(kind_of("support").signature, dualise, upper_bound, _violation)
+KIND = SetKind(BARE_SUPPORT, dualise, upper_bound, _violation)

@@ -9,21 +9,21 @@ import numpy as np
 from drodsl.base import limits
 from drodsl.base.arrays import Floats, Ints
 from drodsl.compile.context import Context, Mode
-from drodsl.compile.norms import is_separable
 from drodsl.compile.pieces import Loss
 from drodsl.compile.scope import Scope
-from drodsl.compile.set_registry import kind_of
 from drodsl.compile.supports import ConicSupport
 from drodsl.data.instance import Instance
 from drodsl.ir import build
 from drodsl.ir import expressions as ex
 from drodsl.ir.model import Constraint, Model, Variable
 from drodsl.ir.rewrite import integrand
+from drodsl.ir.set_options import BareSupport, TransportBall, every_point_of
 from drodsl.ir.sets import Ambiguity, Support
 from drodsl.program.affine import Affine
 from drodsl.rewrite.recourse.elimination import Part
 from drodsl.rewrite.recourse.stage import Stage
 from drodsl.solve.risk_values import InfiniteWorstCaseError, RiskValues
+from drodsl.verify import robust
 from drodsl.verify.case import Case
 
 _ROUND_OFF = 1e-6  # of a row's size; the support itself is widened by up to this to hold the samples
@@ -57,18 +57,18 @@ def _combined(stage: Stage, blocks: Sequence[tuple[Ints, Floats]]) -> ex.Expr:
 def are_few(instance: Instance, risk: ex.Risk, generic: bool) -> bool:
     """Counted as the set will see them: over a box, maxima of separate values are not multiplied out."""
     assert risk.ambiguity is not None
-    options, loss = risk.ambiguity.options, integrand(risk)
+    ball, loss = TransportBall.find(risk.ambiguity), integrand(risk)
     context = Context(instance, Mode(), lambda _, inner: Affine.constant(np.zeros(inner.dims)))
     for v in instance.model.variables:
         context.decisions[v.name] = context.builder.variables(v.name, v.dims)
-    support = options.get("support") and ConicSupport.lower(context, options["support"])
-    is_box, is_bare = not support or support.box is not None, risk.ambiguity.kind == "support"
-    is_l1 = options.get("order") == 1 and is_separable(options["norm"]) and not generic
+    support = risk.ambiguity.support and ConicSupport.lower(context, risk.ambiguity.support)
+    is_box, is_bare = not support or support.box is not None, BareSupport.find(risk.ambiguity)
+    is_l1 = ball and ball.order == 1 and ball.norm.is_separable and not generic
     scope = Scope(context, context.groups(risk.table, loss)[0], moves=True)
     whole = Loss(scope, scope.lower(loss), risk.span)
     separates = is_box and (is_bare or is_l1)
     count = max((part.piece_count() for part in (whole.parts() if separates else [whole])), default=1)
-    is_confined = support and not separates and risk.ambiguity.kind == "wasserstein"
+    is_confined = support and not separates and ball
     return count <= (limits.RECOURSE_CONFINED_PIECES if is_confined else limits.RECOURSE_PIECES)
 
 
@@ -76,14 +76,14 @@ def at_worst_point(operand: ex.Expr, stage: Stage, ambiguity: Ambiguity) -> ex.E
     """Over the set's support, or over all values if it has none."""
     if ex.Uses.RANDOM not in operand.uses:
         return operand
-    support = ambiguity.options.get("support") or Support(ambiguity.name, stage.table, (), ambiguity.span)
+    support = ambiguity.support or Support(ambiguity.name, stage.table, (), ambiguity.span)
     return ex.Risk(
         shape=(),
         span=operand.span,
         args=(operand,),
         terms=(ex.RiskTerm(1.0, ex.Measure.POINT),),
         table=stage.table,
-        ambiguity=Ambiguity(support.name, "support", {"support": support}, {}, support.span),
+        ambiguity=every_point_of(support),
         direction=1,
     )
 
@@ -99,10 +99,10 @@ def with_feasibility(
         for ray in part.rays:
             owners = tuple(np.unique(stage.owners[part.rows[ray != 0]]).tolist())
             partition.setdefault(owners, []).append((part.rows, ray[None]))
-    model = instance.model
+    model, ball = instance.model, TransportBall.find(ambiguity)
     for owners, rays in partition.items():
         worst = build.largest(build.total(_combined(stage, rays)))
-        if worst.uses & ex.Uses.SAMPLE and ambiguity.options.get("order") == math.inf:
+        if worst.uses & ex.Uses.SAMPLE and ball and ball.order == math.inf:
             threshold = Variable(next(build.free_names(model, "threshold")), (), stage.span, hidden=True)
             model = replace(model, variables=(*model.variables, threshold))
             violation = _within_reach(worst, instance, stage, ambiguity, threshold)
@@ -148,7 +148,7 @@ def _holds(instance: Instance, violation: ex.Expr, tolerance: float) -> bool:
     if (
         isinstance(violation, ex.Risk)
         and violation.terms[0].measure is ex.Measure.POINT
-        and kind_of("support").upper_bound(Case(instance, violation, {}), None) <= tolerance
+        and robust.upper_bound(Case(instance, violation, {}), None) <= tolerance
     ):
         return True  # over a box this needs no solver
     try:

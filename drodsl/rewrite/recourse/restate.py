@@ -12,13 +12,13 @@ import numpy as np
 
 from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import DroError, error
-from drodsl.compile.set_registry import kind_of
 from drodsl.data.distribution import outcomes_of
 from drodsl.data.instance import Instance
 from drodsl.ir import build
 from drodsl.ir import expressions as ex
 from drodsl.ir.evaluate import Evaluator
 from drodsl.ir.model import Constraint, Model
+from drodsl.ir.set_options import TransportBall
 from drodsl.ir.sizes import ordinary
 from drodsl.rewrite.recourse import finite_supports, pieces, rules
 from drodsl.rewrite.recourse.choices import FORGIVEN, Chooser, cost_atom
@@ -74,11 +74,11 @@ def restate(source: Instance, generic: bool = False) -> Restated:
     chooser = Chooser(stage, _sizes(source, stage))
     chooser.require_bounded()
     first = next(iter(measures))
-    ambiguity = first.ambiguity
+    ambiguity, ball = first.ambiguity, TransportBall.find(first.ambiguity)
     moves = (
         ambiguity is not None
-        and kind_of(ambiguity.kind).signature.moves_values
-        and ambiguity.options.get("radius") != 0
+        and ambiguity.signature.moves_values
+        and not (ball and ball.radius == 0)
         and ex.Uses.RANDOM in stage.offset.uses
     )
     if not moves and ex.Uses.DECISION not in stage.offset.uses:
@@ -107,7 +107,7 @@ def restate(source: Instance, generic: bool = False) -> Restated:
             )
         never = Constraint("recourse_exists", False, build.constant(1, stage.span), False, stage.span)
         return restated(Form.CORNERS, replace(model, objective=None, constraints=(never,)))
-    if ambiguity.kind == "wasserstein":
+    if ball:
         lifted = {risk: rules.lifted(each, stage) for risk, each in true.items()}
         return restated(Form.LIFTED_RULES, build.replaced(model, lifted))
     model, cost = with_one_rule(replace(source, model=model), stage, first)

@@ -30,11 +30,12 @@ from drodsl.compile.norms import length, unit_lengths
 from drodsl.compile.pieces import Loss
 from drodsl.compile.sample_groups import SampleGroup
 from drodsl.compile.scope import FIRST_KINK, Scope
-from drodsl.compile.set_kind import Dual, SetKind, options_of
+from drodsl.compile.set_kind import Dual, SetKind
 from drodsl.compile.set_registry import kind_of
 from drodsl.compile.supports import ConicSupport
 from drodsl.ir import expressions as ex
 from drodsl.ir.rewrite import integrand
+from drodsl.ir.set_options import TransportBall
 from drodsl.ir.sets import Region
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
@@ -53,15 +54,15 @@ _FAINT = 1e-6  # of a row's largest multiplier: a smaller one tells of no point
 def lifted(risk: ex.Risk, stage: Stage) -> ex.Risk:
     """The same risk, which the compiler now bounds by rules."""
     assert risk.ambiguity is not None
-    options = risk.ambiguity.options
-    if options["label_cost"] < math.inf and any(ex.Uses.LABEL in arg.uses for arg in risk.args):
+    options = TransportBall.of(risk)
+    if options.label_cost < math.inf and any(ex.Uses.LABEL in arg.uses for arg in risk.args):
         message = "affine rules cannot depend on a changed label, and this second stage needs them"
         raise error("recourse", message, risk.span, help="leave `label_cost` out")
     is_used = (abs(stage.matrix).T @ ~stage.is_bound > 0) | (stage.cost != 0)
     is_used[0] |= not is_used.any()  # no array may be empty
     kept = np.flatnonzero(~stage.is_bound | (abs(stage.matrix) @ is_used > 0))
     rows = verify.Rows(stage.matrix[:, is_used], stage.is_equality, stage.cost[is_used], kept)
-    return replace(risk, ambiguity=replace(risk.ambiguity, kind=__name__, options={**options, "stage": rows}))
+    return replace(risk, ambiguity=replace(risk.ambiguity, kind=__name__, restriction=rows))
 
 
 @dataclass(frozen=True)
@@ -71,12 +72,12 @@ class RulesDual(Dual):
 
 
 def dualise(context: Context, risk: ex.Risk) -> Dual:
-    options, loss = options_of(risk), integrand(risk)
-    order, radius, samples = options["order"], options["radius"], context.instance.samples(risk.table)
+    options, loss = TransportBall.of(risk), integrand(risk)
+    order, radius, samples = options.order, options.radius, context.instance.samples(risk.table)
     width = samples.random.shape[1]
     support = ConicSupport(width, Affine.constant([]), ())
-    if options["support"] is not None:
-        support = ConicSupport.lower(context, options["support"])
+    if options.support is not None:
+        support = ConicSupport.lower(context, options.support)
     price = Affine.constant(0)
     if order < math.inf:
         role = Role.PRICE if order == 1 else Role.AUXILIARY
@@ -122,10 +123,11 @@ class _Rules:
         support: ConicSupport,
         price: Affine,
     ) -> None:
-        options, width = options_of(risk), group.width
-        stage: verify.Rows = options["stage"]
-        self.group, self.support, self.order = group, support, options["order"]
-        self.radius, self.norm = options["radius"], options["norm"]
+        options, width = TransportBall.of(risk), group.width
+        assert risk.ambiguity is not None
+        stage: verify.Rows = risk.ambiguity.restriction
+        self.group, self.support, self.order = group, support, options.order
+        self.radius, self.norm = options.radius, options.norm
         group.reach = self.radius / unit_lengths(self.norm, width)
         if support.box is not None:
             group.reach = np.minimum(group.reach, support.box[1] - support.box[0])

@@ -12,6 +12,7 @@ from drodsl.ir.curvature import is_affine
 from drodsl.ir.evaluate import Evaluator, Outcomes
 from drodsl.ir.model import Model, Variable
 from drodsl.ir.rewrite import nodes
+from drodsl.ir.set_options import TransportBall
 from drodsl.ir.sets import Ambiguity, Membership
 from drodsl.ui.crosscheck.classifier import Classifier, Fence
 from drodsl.ui.crosscheck.margin import NoClosedForm, margin_loss
@@ -19,7 +20,6 @@ from drodsl.ui.crosscheck.probes import STEP, coefficients
 
 _MOST_CELLS = 100_000_000  # of the samples as a dense array
 _MOST_DECISIONS = 5000
-_OPTIONS = {"radius", "norm", "label_cost", "support", "order"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,20 +124,20 @@ def _constraints(model: Model, variables: list[Variable]) -> tuple[Floats, Float
 
 
 def _in_ball(classifier: Classifier, ambiguity: Ambiguity, instance: Instance) -> Classifier:
-    options = ambiguity.options
-    if ambiguity.kind != "wasserstein" or set(options) != _OPTIONS or options["order"] != 1:
+    options = TransportBall.find(ambiguity)
+    if type(options) is not TransportBall or options.order != 1:
         raise NoClosedForm("the set is not a Wasserstein ball of order 1")
-    if options["radius"] == 0:
+    if options.radius == 0:
         return classifier
-    members = options["support"].members if options["support"] else ()
+    members = options.support.members if options.support else ()
     if members and classifier.loss == "logistic":
         raise NoClosedForm("logistic regression has none with a support")
     return replace(
         classifier,
-        radius=options["radius"],
-        label_cost=options["label_cost"],
-        order=options["norm"].order,
-        metric=options["norm"].factor,
+        radius=options.radius,
+        label_cost=options.label_cost,
+        order=options.norm.order,
+        metric=options.norm.factor,
         support=tuple(_fence(member, classifier.features, instance) for member in members),
     )
 

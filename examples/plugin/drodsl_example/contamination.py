@@ -3,17 +3,31 @@
 sup E[loss] = (1 - share) mean loss_i + share max_i loss_i
 """
 
+from dataclasses import dataclass
+
 from drodsl.ambiguity import reweighting
 from drodsl.base.arrays import Floats
 from drodsl.compile.context import Context
-from drodsl.compile.set_kind import Dual, options_of
+from drodsl.compile.set_kind import Dual
 from drodsl.ir.expressions import Risk
-from drodsl.ir.sets import Option, OptionKind
+from drodsl.ir.set_options import Options, option
+from drodsl.ir.sets import OptionKind
 from drodsl.verify.case import Case
 
 
+def _fault(share: float) -> tuple[str, str] | None:
+    return (
+        None if 0 < share < 1 else ("`share` must lie between 0 and 1", "0.1 distrusts a tenth of the data")
+    )
+
+
+@dataclass(frozen=True)
+class Contamination(Options):
+    share: float = option(OptionKind.NUMBER, fault=_fault)
+
+
 def dualise(context: Context, risk: Risk) -> Dual:
-    share, weighing = options_of(risk)["share"], reweighting.Reweighting(context, risk)
+    share, weighing = Contamination.of(risk).share, reweighting.Reweighting(context, risk)
     value = share * weighing.top()
     for group in weighing.losses:
         level = context.place("level", group).variables("level", 1)
@@ -23,19 +37,12 @@ def dualise(context: Context, risk: Risk) -> Dual:
 
 
 def upper_bound(case: Case, losses: Floats, weights: Floats) -> float:
-    share = case.options["share"]
+    share = Contamination.of(case.risk).share
     return float((1 - share) * weights @ losses + share * losses.max())
 
 
 def overshoot(case: Case, q: Floats, p: Floats) -> float:
-    return float(((1 - case.options["share"]) * p - q).max())
+    return float(((1 - Contamination.of(case.risk).share) * p - q).max())
 
 
-def _fault(share: float) -> tuple[str, str] | None:
-    return (
-        None if 0 < share < 1 else ("`share` must lie between 0 and 1", "0.1 distrusts a tenth of the data")
-    )
-
-
-_SHARE = Option("share", OptionKind.NUMBER, required=True, fault=_fault)
-KIND = reweighting.kind("contamination", _SHARE, dualise, upper_bound, overshoot)
+KIND = reweighting.kind("contamination", Contamination, dualise, upper_bound, overshoot)

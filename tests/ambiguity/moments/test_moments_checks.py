@@ -133,5 +133,5 @@ def test_excess_tells_members_from_others(options, outside):
 def test_a_wrong_factor_proves_nothing():
     case = case_of(UNIT)
     moments = moments_of(case.instance, case.risk)
-    assert KIND.highest(case, moments) == pytest.approx(1, rel=1e-7)  # half the mass at -1 and half at 1
-    assert KIND.highest(case, replace(moments, factor=0.9 * moments.factor)) == np.inf
+    assert KIND.upper_bound(case, moments) == pytest.approx(1, rel=1e-7)  # half the mass at -1 and half at 1
+    assert KIND.upper_bound(case, replace(moments, factor=0.9 * moments.factor)) == np.inf

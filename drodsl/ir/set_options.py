@@ -1,0 +1,101 @@
+"""The typed options of a set. Each kind declares its own as a frozen dataclass of `option` fields.
+
+The classes here are those that code outside the set reads too. It asks for a class, never for a set's name.
+"""
+
+import math
+from dataclasses import MISSING, dataclass, field
+from typing import Any, Self
+
+from drodsl.ir.expressions import Expr, Measure, Risk
+from drodsl.ir.sets import Ambiguity, Fault, Norm, OptionKind, SetSignature, Support
+
+
+def option(kind: OptionKind, default: Any = MISSING, fault: Fault | None = None) -> Any:
+    """A field that a model sets by its name. One with no default is required."""
+    return field(default=default, metadata={"kind": kind} | ({"fault": fault} if fault else {}))
+
+
+@dataclass(frozen=True)
+class Options:
+    """The base of each kind's options. Positional arguments take the order of the fields."""
+
+    @classmethod
+    def find(cls, ambiguity: Ambiguity | None) -> Self | None:
+        """The set's options, if they are of this class."""
+        return ambiguity.typed if ambiguity and isinstance(ambiguity.typed, cls) else None
+
+    @classmethod
+    def of(cls, risk: Risk) -> Self:
+        """The options of the risk's set, which must be of this class."""
+        found = cls.find(risk.ambiguity)
+        assert found is not None
+        return found
+
+
+def _radius_fault(radius: float) -> tuple[str, str] | None:
+    if 0 <= radius < math.inf:
+        return None
+    return (
+        f"the radius must be finite and not negative, but it is {radius:g}",
+        "a radius of 0 trusts the samples",
+    )
+
+
+def _label_cost_fault(cost: float) -> tuple[str, str] | None:
+    if cost > 0:
+        return None
+    return (
+        f"`label_cost` must be positive, but it is {cost:g}",
+        "`inf`, the default, keeps the labels as they are",
+    )
+
+
+def _order_fault(order: float) -> tuple[str, str] | None:
+    if order in (1, 2, math.inf):
+        return None
+    return f"`order` must be 1, 2 or inf, but it is {order:g}", f"for that norm write `norm = lp({order:g})`"
+
+
+@dataclass(frozen=True)
+class Ball(Options):
+    """A set of the distributions within some distance of the samples' own."""
+
+    radius: float = option(OptionKind.NUMBER, fault=_radius_fault)
+
+
+@dataclass(frozen=True)
+class TransportBall(Ball):
+    """A ball whose distance is the cost of moving the samples and of changing their labels."""
+
+    norm: Norm = option(OptionKind.NORM, Norm("l2", 2))
+    label_cost: float = option(OptionKind.NUMBER, math.inf, _label_cost_fault)
+    support: Support | None = option(OptionKind.SUPPORT, None)
+    order: float = option(OptionKind.NUMBER, 1.0, _order_fault)
+
+
+@dataclass(frozen=True)
+class MomentMatching(Options):
+    """A set of relabellings that nearly keep each class's moments. Predictors are trained against these."""
+
+    label: Expr = option(OptionKind.LABEL)
+    match: Expr = option(OptionKind.FEATURES)
+    radius: float = option(OptionKind.NUMBER, 0.0, _radius_fault)
+    norm: Norm = option(OptionKind.PLAIN_NORM, Norm("l2", 2.0))
+
+
+@dataclass(frozen=True)
+class BareSupport(Options):
+    """Every point of a support, as in `worst(X) (...)`."""
+
+    support: Support = option(OptionKind.SUPPORT)
+
+
+BARE_SUPPORT = SetSignature(
+    "support", BareSupport, moves_values=True, measures=frozenset({Measure.POINT}), needs_samples=False
+)
+
+
+def every_point_of(support: Support) -> Ambiguity:
+    values, spans = {"support": support}, {"support": support.span}
+    return Ambiguity(support.name, BARE_SUPPORT.name, values, spans, support.span, BARE_SUPPORT)
