@@ -74,7 +74,7 @@ def compiled(kind, size, goal, frame):
 @pytest.mark.parametrize("solver", ["clarabel", "highs", "block"])
 @pytest.mark.parametrize(("number", "kind", "size"), [(k, *each) for k, each in enumerate(SETS)])
 def test_optimum_and_worst_case(number, kind, size, solver):
-    frame, (text, loss) = table(number), list(LOSSES.items())[(number + len(solver)) % 3]
+    frame, (text, loss) = table(number), list(LOSSES.items())[(number + 2) % len(LOSSES)]
     x, p, groups = frame["x"].to_numpy(), (frame["p"] / frame["p"].sum()).to_numpy(), frame["g"].to_numpy()
     result = compiled(kind, size, f"minimize worst(P) E[{text}]", frame).solve(solver)
     assert result.status == "optimal", result.messages

@@ -99,7 +99,11 @@ def test_an_adaptive_cluster_of_threads_starts_from_nothing_and_leaves_no_trace(
 
 
 def test_an_address_without_a_scheduler(monkeypatch):
-    monkeypatch.setattr(workers, "_CONNECT_SECONDS", 0.2)
+    class Impatient(Client):
+        def __init__(self, address, **how):
+            super().__init__(address, **how | {"timeout": 0.2})
+
+    monkeypatch.setattr("distributed.Client", Impatient)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))  # ours, and not listening
         with pytest.raises(drodsl.DroError, match="cannot reach a Dask scheduler"):

@@ -1,3 +1,5 @@
+from itertools import islice
+
 import numpy as np
 import pytest
 
@@ -51,7 +53,8 @@ def test_accuracy_is_the_mean_of_the_zero_one_games():
 def test_the_vertex_search_agrees_with_the_central_path(name, monkeypatch):
     potentials, labels = batch(20, 1, 3)
     expected = play(name, potentials, labels)
-    monkeypatch.setattr(interior, "_STEPS", 2)
+    rough = interior.path  # stopped far from the solution, as when it stalls
+    monkeypatch.setattr("drodsl.metrics.game.path", lambda *given: islice(rough(*given[:2], np.inf), 1))
     found = play(name, potentials, labels)
     assert max(found.gap, expected.gap) < 1e-8
     assert found.value == pytest.approx(expected.value, abs=1e-8)

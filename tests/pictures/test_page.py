@@ -56,9 +56,8 @@ def written(*arguments, code=0):
     return Page(Path("page.html").read_text(encoding="utf-8"))
 
 
-def test_a_page_holds_the_answer_and_users_text_stays_text(folder, monkeypatch):
+def test_a_page_holds_the_answer_and_users_text_stays_text(folder):
     """The classes lie at -1 and 1, so w = 1 and the objective is the radius."""
-    monkeypatch.setattr("drodsl.api.tuning.grid._DECADES", 1)  # fewer radii
     page = written("svm.dro", "--set", "eps=0.25", "--picture-time", "inf")
     assert page.tags <= {*MARKUP.split(), "figure", "figcaption", "img"}
     assert page.attributes <= {

@@ -1,5 +1,7 @@
 """A model stated in other units, or from another origin, has a value that follows from the plain one's."""
 
+from functools import partial
+
 import numpy as np
 import pyomo.environ as pyo
 import pytest
@@ -65,76 +67,83 @@ maximize worst(P) E[3 * sum(min({unit} * q, d)) - {unit} * sum(q)]"""
 
 
 def cases():
-    """name, the awkward model, the plain one, and the ratio of their values."""
+    """name, the solver, the awkward model, the plain one, and the ratio of their values."""
     mixed, pull = [1e-8, 1, 1e8], "\nsubject to {{ w[0] >= {} }}"
-    for loss, kind in ((HINGE, "hinge"), (LOGISTIC, "logistic")):
-        for unit in (1e-10, 1e10, mixed):
-            yield f"{kind} in {unit}", classifier(loss, unit=unit), classifier(loss), 1
-        yield f"{kind} offset", classifier(loss, offset=1.7e9), classifier(loss), 1
-        yield f"{kind} milliseconds", classifier(loss, unit=1e3, offset=1.7e12), classifier(loss), 1
-        yield f"{kind} tiny radius", classifier(loss, radius=1e-12), classifier(loss, radius=0), 1
-        yield (
-            f"{kind} huge radius",
-            classifier(loss, radius=1e9, cost=1e12),
-            classifier(loss, radius=9, cost=99),
-            1,
-        )
-        yield f"{kind} huge label cost", classifier(loss, cost=1e12), classifier(loss, cost=np.inf), 1
-    yield "tiny label cost", classifier(radius=1e-11, cost=1e-10), classifier(radius=1e-8, cost=1e-7), 1
-    for norm in ("l1", "l2"):
+    for loss, kind, tiny, huge, other in (
+        (HINGE, "hinge", "clarabel", "highs", "block"),
+        (LOGISTIC, "logistic", "block", "clarabel", "highs"),
+    ):
+        plain = classifier(loss)
+        for unit, solver in ((1e-10, tiny), (1e10, huge), (mixed, other)):
+            yield f"{kind} in {unit}", solver, classifier(loss, unit=unit), plain, 1
+        yield f"{kind} offset", tiny, classifier(loss, offset=1.7e9), plain, 1
+        yield f"{kind} milliseconds", huge, classifier(loss, unit=1e3, offset=1.7e12), plain, 1
+        yield f"{kind} tiny radius", other, classifier(loss, radius=1e-12), classifier(loss, radius=0), 1
+        wide_ball = classifier(loss, radius=9, cost=99)
+        yield f"{kind} huge radius", tiny, classifier(loss, radius=1e9, cost=1e12), wide_ball, 1
+        yield f"{kind} huge label cost", huge, classifier(loss, cost=1e12), classifier(loss, cost=np.inf), 1
+    cheap_labels = classifier(radius=1e-8, cost=1e-7)
+    yield "tiny label cost", "highs", classifier(radius=1e-11, cost=1e-10), cheap_labels, 1
+    for norm, tiny, huge, other in (
+        ("l1", "block", "clarabel", "highs"),
+        ("l2", "highs", "block", "clarabel"),
+    ):
         boxed = {"norm": norm, "box": 2.5, "radius": 1.5, "cost": 9}
         plain = classifier(**boxed, extra=pull.format(2))
-        for unit in (1e-10, 1e10, mixed):
-            yield (
-                f"{norm} box in {unit}",
-                classifier(**boxed, unit=unit, extra=pull.format(2 / np.min(unit))),
-                plain,
-                1,
-            )
-        yield f"{norm} box offset", classifier(**boxed, offset=1.7e9, extra=pull.format(2)), plain, 1
-        yield f"{norm} far box", classifier(norm=norm, box=1e9), classifier(norm=norm), 1
-    yield "constant column", classifier(x=np.c_[X, np.full(30, 1e9)]), classifier(), 1
-    yield "zero column", classifier(x=np.c_[X, np.zeros(30)]), classifier(), 1
-    yield "duplicate columns", classifier(x=np.tile(X, 4), radius=0.2, cost=2), classifier(), 1
+        for unit, solver in ((1e-10, tiny), (1e10, huge), (mixed, other)):
+            awkward = classifier(**boxed, unit=unit, extra=pull.format(2 / np.min(unit)))
+            yield f"{norm} box in {unit}", solver, awkward, plain, 1
+        yield f"{norm} box offset", tiny, classifier(**boxed, offset=1.7e9, extra=pull.format(2)), plain, 1
+        yield f"{norm} far box", huge, classifier(norm=norm, box=1e9), classifier(norm=norm), 1
+    yield "constant column", "clarabel", classifier(x=np.c_[X, np.full(30, 1e9)]), classifier(), 1
+    yield "zero column", "highs", classifier(x=np.c_[X, np.zeros(30)]), classifier(), 1
+    yield "duplicate columns", "block", classifier(x=np.tile(X, 4), radius=0.2, cost=2), classifier(), 1
     wide = two_classes(8, 40)[0]
-    yield "wide", classifier(x=wide, unit=1e-9), classifier(x=wide), 1
-    for name, bounds in {
-        "loose bounds": "-1e9 <= w <= 1e9; abs(b) <= 1e9",
-        "loose norm": "l2(w) <= 1e9",
-        "tiny floor on a sum": "sum(w) >= 1e-12",
-    }.items():
-        yield name, classifier(extra=f"\nsubject to {{ {bounds} }}"), classifier(), 1
-    for extra in ("+ 0.1 * {} * l1(w)", "+ 0.1 * sum(({} * w)^2)", "\nsubject to {{ {} * l2(w) <= 0.2 }}"):
-        for unit in (1e-9, 1e9):
-            yield (
-                f"{extra.strip()} in {unit}",
-                classifier(unit=unit, extra=extra.format(unit)),
-                classifier(extra=extra.format(1)),
-                1,
-            )
-    yield "tiny floor", classifier(extra=pull.format(1e-12)), classifier(extra=pull.format(0)), 1
-    yield "tiny penalty", classifier(extra="+ 1e-12 * l1(w)"), classifier(), 1
-    yield "huge penalty", classifier(extra="+ 1e9 * l1(w)"), classifier(extra="+ 9 * l1(w)"), 1
-    for loss, order, power in ((ABSOLUTE, 1, 1), (ABSOLUTE, 2, 1), (ABSOLUTE, "inf", 1), (SQUARED, 2, 2)):
-        name, plain = f"{loss[:3]} order {order}", regression(loss, order)
-        yield f"{name} huge target", regression(loss, order, unit=1e-3, target=1e10), plain, 1e10**power
-        yield f"{name} tiny target", regression(loss, order, unit=1e3, target=1e-10), plain, 1e-10**power
-        yield f"{name} offsets", regression(loss, order, offset=1.7e9, level=1.7e9), plain, 1
-        yield f"{name} milliseconds", regression(loss, order, target=1024, level=1.7e12), plain, 1024**power
-        yield (
-            f"{name} tiny radius",
-            regression(loss, order, radius=1e-10),
-            regression(loss, order, radius=0),
-            1,
-        )
-    yield "close fit", regression(SQUARED, radius=0, t=T + 1e4 * X[:, 0]), regression(SQUARED, radius=0), 1
-    for unit, budget in ((1e-10, 1), (1e10, 1), (1, 1e10), (1, 1e-10), (1e-8, 1e8)):
-        yield f"portfolio {unit} {budget}", portfolio(unit, budget), portfolio(), unit * budget
-    yield "portfolio loose", portfolio(cap=1e9, floor=-1e9), portfolio(), 1
-    yield "portfolio tiny floor", portfolio(extra="w >= 1e-10"), portfolio(), 1
-    yield "portfolio huge radius", portfolio(radius=1e9), portfolio(radius=99), 1
+    yield "wide", "clarabel", classifier(x=wide, unit=1e-9), classifier(x=wide), 1
+    for name, solver, bounds in (
+        ("loose bounds", "highs", "-1e9 <= w <= 1e9; abs(b) <= 1e9"),
+        ("loose norm", "block", "l2(w) <= 1e9"),
+        ("tiny floor on a sum", "clarabel", "sum(w) >= 1e-12"),
+    ):
+        yield name, solver, classifier(extra=f"\nsubject to {{ {bounds} }}"), classifier(), 1
+    for extra, tiny, huge in (
+        ("+ 0.1 * {} * l1(w)", "highs", "block"),
+        ("+ 0.1 * sum(({} * w)^2)", "clarabel", "highs"),
+        ("\nsubject to {{ {} * l2(w) <= 0.2 }}", "block", "clarabel"),
+    ):
+        for unit, solver in ((1e-9, tiny), (1e9, huge)):
+            awkward = classifier(unit=unit, extra=extra.format(unit))
+            yield f"{extra.strip()} in {unit}", solver, awkward, classifier(extra=extra.format(1)), 1
+    yield "tiny floor", "highs", classifier(extra=pull.format(1e-12)), classifier(extra=pull.format(0)), 1
+    yield "tiny penalty", "block", classifier(extra="+ 1e-12 * l1(w)"), classifier(), 1
+    yield "huge penalty", "clarabel", classifier(extra="+ 1e9 * l1(w)"), classifier(extra="+ 9 * l1(w)"), 1
+    for loss, order, power, huge, tiny, other in (
+        (ABSOLUTE, 1, 1, "highs", "block", "clarabel"),
+        (ABSOLUTE, 2, 1, "clarabel", "highs", "block"),
+        (ABSOLUTE, "inf", 1, "block", "clarabel", "highs"),
+        (SQUARED, 2, 2, "highs", "block", "clarabel"),
+    ):
+        name, model = f"{loss[:3]} order {order}", partial(regression, loss, order)
+        yield f"{name} huge target", huge, model(unit=1e-3, target=1e10), model(), 1e10**power
+        yield f"{name} tiny target", tiny, model(unit=1e3, target=1e-10), model(), 1e-10**power
+        yield f"{name} offsets", other, model(offset=1.7e9, level=1.7e9), model(), 1
+        yield f"{name} milliseconds", huge, model(target=1024, level=1.7e12), model(), 1024**power
+        yield f"{name} tiny radius", tiny, model(radius=1e-10), model(radius=0), 1
+    close = regression(SQUARED, radius=0, t=T + 1e4 * X[:, 0])
+    yield "close fit", "clarabel", close, regression(SQUARED, radius=0), 1
+    for unit, budget, solver in (
+        (1e-10, 1, "highs"),
+        (1e10, 1, "block"),
+        (1, 1e10, "clarabel"),
+        (1, 1e-10, "highs"),
+        (1e-8, 1e8, "block"),
+    ):
+        yield f"portfolio {unit} {budget}", solver, portfolio(unit, budget), portfolio(), unit * budget
+    yield "portfolio loose", "clarabel", portfolio(cap=1e9, floor=-1e9), portfolio(), 1
+    yield "portfolio tiny floor", "highs", portfolio(extra="w >= 1e-10"), portfolio(), 1
+    yield "portfolio huge radius", "block", portfolio(radius=1e9), portfolio(radius=99), 1
     for unit in (1e-9, 1e9):
-        yield f"integers in {unit}", integers(unit), integers(), unit
+        yield f"integers in {unit}", "highs", integers(unit), integers(), unit
 
 
 CASES = {name: rest for name, *rest in cases()}
@@ -142,13 +151,13 @@ CASES = {name: rest for name, *rest in cases()}
 
 @pytest.mark.parametrize("name", CASES)
 def test_an_awkward_model_has_the_plain_value(name):
-    """The solvers take turns, and HiGHS also gets each linear program with no help from drodsl."""
-    awkward, plain, ratio = CASES[name]
+    """HiGHS also gets each linear program with no help from drodsl."""
+    solver, awkward, plain, ratio = CASES[name]
     expected, problem = ratio * optimum(*plain).objective, compiled(*awkward)
     if problem.program.kind.endswith("linear program"):
         pyo.SolverFactory("highs").solve(problem.pyomo)
         assert pyo.value(problem.pyomo.objective_value) == pytest.approx(expected, rel=1e-5, abs=0)
-    result = problem.solve("highs" if problem.program.has_integers else SOLVERS[list(CASES).index(name) % 3])
+    result = problem.solve(solver)
     assert result.status == "optimal", result.messages
     assert result.objective == pytest.approx(expected, rel=3e-6, abs=0)
     assert result.worst_cases["objective"].atoms.weight.sum() == pytest.approx(1)

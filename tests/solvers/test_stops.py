@@ -3,6 +3,7 @@
 import itertools
 import signal
 import subprocess
+import sys
 from dataclasses import replace
 from functools import cache
 from types import SimpleNamespace
@@ -21,8 +22,8 @@ from drodsl.program.cones import Cone
 from drodsl.program.flat import flatten
 from drodsl.program.products import Point
 from drodsl.program.solver import Settings, Status
-from drodsl_solvers import clarabel, clarabel_run
-from drodsl_solvers.pyomo import ModelSolver, refine
+from drodsl_solvers import clarabel
+from drodsl_solvers.pyomo import ModelSolver
 from drodsl_solvers.pyomo.highs import HighsEngine
 from drodsl_solvers.pyomo.problem import Answer
 from solvers.cases import CASES, classifier, start
@@ -230,7 +231,7 @@ def test_a_convex_solve_without_a_limit_is_given_one(monkeypatch):
 
     monkeypatch.setattr(HighsEngine, "solve", circling)
     assert registry.find("highs").solve(classifier(10, 2), Settings()).status is Status.FAILED
-    assert given == [pytest.approx(refine._PATIENCE, rel=0.2)]
+    assert given == [pytest.approx(20, rel=0.2)]  # the seconds that the manual promises
 
 
 def test_cuts_that_make_no_headway_end(monkeypatch):
@@ -242,18 +243,27 @@ def test_cuts_that_make_no_headway_end(monkeypatch):
 
     monkeypatch.setattr(HighsEngine, "solve", ignoring_cuts)
     assert "stalled" in registry.find("highs").solve(classifier(10, 2), Settings()).message
-    assert len(answers) == refine._IDLE_ROUNDS + 2
+    assert 30 < len(answers) <= 32  # the manual promises an end after 30 idle rounds
 
 
 def test_a_large_program_with_a_time_limit_runs_in_a_process_that_can_be_stopped(monkeypatch):
     children, popen = [], subprocess.Popen
-    monkeypatch.setattr(subprocess, "Popen", lambda *a, **k: children.append(popen(*a, **k)) or children[-1])
-    monkeypatch.setattr(clarabel, "_LARGE", 0)
-    case, solve = CASES["semidefinite"](), registry.find("clarabel").solve
-    assert solve(case.program, Settings()).status is Status.OPTIMAL and not children
-    assert solve(case.program, Settings(time_limit=500)).bound == pytest.approx(case.optimum)
-    monkeypatch.setattr(clarabel_run, "_GRACE", 0)
-    assert solve(case.program, Settings(time_limit=0)).status is Status.LIMIT
+
+    def launch(command, **how):
+        """The second child never answers, like one whose iteration takes minutes."""
+        stuck = [sys.executable, "-c", "import time; time.sleep(600)"]
+        children.append(popen(stuck if children else command, **how))
+        return children[-1]
+
+    builder, x = start(100_000)  # the manual's threshold, in nonzeros
+    builder.constrain("floor", x - 1)
+    small, large = CASES["semidefinite"](), builder.build(x.sum())
+    solve = registry.find("clarabel").solve
+    monkeypatch.setattr(subprocess, "Popen", launch)
+    assert solve(small.program, Settings(time_limit=500)).bound == pytest.approx(small.optimum)
+    assert solve(large, Settings()).status is Status.OPTIMAL and not children
+    assert solve(large, Settings(time_limit=500)).bound == pytest.approx(100_000)
+    assert solve(large, Settings(time_limit=0)).status is Status.LIMIT
     assert [child.returncode for child in children] == [0, -signal.SIGKILL]
 
 

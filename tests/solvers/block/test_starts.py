@@ -88,7 +88,7 @@ def test_tuning_gives_the_same_scores_however_the_work_is_shared(tmp_path, monke
     pd.testing.assert_frame_equal(resumed, serial, check_exact=True)
     assert counts == list(range(2, 9))
     monkeypatch.setattr(workers, "_is_long", lambda *_: True)  # the processes start within the first run
-    monkeypatch.setattr("drodsl.api.tuning.schedule._LONGEST_RUN", 2)
+    monkeypatch.setattr("drodsl.api.tuning.search.run_length", lambda *_: 2)
     try:
         pd.testing.assert_frame_equal(scores(), scores(jobs=1), check_exact=True)
     finally:
