@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from drodsl import metrics
 from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import error
-from drodsl.metrics import reading
-from drodsl.metrics.game import play
-from drodsl.metrics.tables import Metric
+from drodsl.ir.metrics.game import play
+from drodsl.ir.metrics.tables import Metric
 
 try:
     import torch
@@ -27,7 +27,7 @@ class MetricLoss(torch.nn.Module):
 
     def __init__(self, metric: str | Metric) -> None:
         super().__init__()
-        self.metric = reading.metric(metric)
+        self.metric = metrics.metric(metric)
 
     def extra_repr(self) -> str:
         return repr(self.metric.name)

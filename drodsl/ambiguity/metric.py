@@ -29,8 +29,8 @@ from drodsl.compile.context import Context, Place
 from drodsl.compile.set_kind import Adversary, Dual, SetKind
 from drodsl.data.distribution import Distribution
 from drodsl.ir import expressions as ex
+from drodsl.ir.metrics.strategies import Strategy
 from drodsl.ir.set_options import MomentMatching
-from drodsl.metrics.strategies import Strategy
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
 from drodsl.verify import conditional as moments

@@ -24,11 +24,11 @@ from drodsl.data.samples import Samples
 from drodsl.estimators.rows import checked_weights, merged, unmerged
 from drodsl.ir import expressions as ex
 from drodsl.ir.atoms import SOFTPLUS
+from drodsl.ir.metrics.criterion import Scored
+from drodsl.ir.prediction import Classifier, Regressor, rule_of
 from drodsl.ir.rewrite import nodes, optimised
 from drodsl.ir.tables import TableSpec
 from drodsl.learn.fit import Fit
-from drodsl.learn.rule import Classifier, Regressor, rule_of
-from drodsl.metrics.criterion import Scored
 
 
 class EstimatorError(DroError, ValueError):

@@ -1,13 +1,17 @@
 """The nonlinear functions. An atom is one record: its typing rule, its value and its epigraph."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
-from typing import Protocol
+from functools import cache
+from typing import Any, Protocol, SupportsIndex
 
 import numpy as np
 
 from drodsl.base.arrays import Floats
+from drodsl.base.entry_points import entry_points, loaded
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
 
@@ -29,6 +33,8 @@ class Trend(Enum):
 
 @dataclass(frozen=True, eq=False)
 class Atom:
+    """There is one object for each built-in or installed atom, and it is pickled by its name."""
+
     name: str
     value: Callable[[Floats, float], Floats]  # of the argument and the parameter
     trend: Trend
@@ -43,6 +49,13 @@ class Atom:
     reduces: bool = False
     # The slope and the intercept of the tangent at u, which may be infinite.
     tangent: Callable[[Floats, float], tuple[Floats, Floats]] | None = None
+    entry_point: str = ""  # its name in models, if it comes from another package
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        if self.entry_point:
+            return plugged_in, (self.entry_point,)
+        name = self.name.upper()  # the name of a global tells `pickle` and `copy` to keep the object
+        return name if globals().get(name) is self else super().__reduce_ex__(protocol)
 
 
 def _abs_epigraph(graph: Graph, t: Affine, u: Affine, _: float) -> None:
@@ -55,7 +68,7 @@ def _softplus_epigraph(graph: Graph, t: Affine, u: Affine, _: float) -> None:
 
 def _softplus_tangent(u: Floats, _: float) -> tuple[Floats, Floats]:
     slope = (1 + np.tanh(u / 2)) / 2
-    shares = np.maximum([slope, 1 - slope], 1e-300)
+    shares = np.maximum([slope, 1 - slope], np.finfo(float).tiny)
     return slope, -(np.stack([slope, 1 - slope]) * np.log(shares)).sum(axis=0)
 
 
@@ -174,3 +187,10 @@ NORM = Atom("norm", _norm, Trend.WITH_SIZE, 1, norm_epigraph, is_nonnegative=Tru
 
 # A model can call these by name, with one argument. language.check.functions builds its own from the others.
 NAMED = (ABS, SQRT, EXP, LOG)
+
+
+@cache
+def plugged_in(name: str) -> Atom | None:
+    """The atom that another package has installed under that name."""
+    point = entry_points("drodsl.atoms").get(name)
+    return None if point is None else replace(loaded(point, "function"), entry_point=name)

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, TypeAlias, cast
 from drodsl.base.arrays import Floats, Ints
 from drodsl.base.diagnostics import Span
 from drodsl.base.provenance import Provenance, traced
+from drodsl.ir.atoms import Atom
+from drodsl.ir.criteria import Criterion
 
 if TYPE_CHECKING:
-    from drodsl.ir.atoms import Atom
-    from drodsl.ir.prediction import Criterion
     from drodsl.ir.sets import Ambiguity
 
 # A model checked without its data has dimensions such as "len(x)".

@@ -21,6 +21,7 @@ class Variable:
     upper: Floats | None = None
     integer: bool = False
     hidden: bool = False  # a CVaR's threshold, under a name that no declaration has
+    is_var: bool = False  # declared with `var`, and not made by a rewrite
     provenance: tuple[Provenance, Provenance] = ((), ())  # of the two bounds
 
     @property

@@ -1,7 +1,7 @@
 """Walks over expressions, and the rewritings that keep their meaning."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import numpy as np
 
@@ -93,3 +93,28 @@ def integrand(risk: ex.Risk) -> ex.Expr:
             operand = indicator(operand, term)
         parts.append(times(term.weight * (risk.direction or 1), operand))
     return total(*parts)
+
+
+def same(a: ex.Expr, b: ex.Expr) -> bool:
+    """Whether both are the same operations on the same values, wherever they were written."""
+    seen: set[tuple[ex.Expr, ex.Expr]] = set()
+    pending = [(a, b)]
+    while pending:
+        a, b = pending.pop()
+        if a is not b and (a, b) not in seen:
+            if not _same_operation(a, b):
+                return False
+            seen.add((a, b))
+            pending += zip(a.args, b.args, strict=True)
+    return True
+
+
+def _same_operation(a: ex.Expr, b: ex.Expr) -> bool:
+    if type(a) is not type(b) or a.shape != b.shape or len(a.args) != len(b.args) or isinstance(a, ex.Risk):
+        return False
+    own = (
+        field.name
+        for field in fields(a)
+        if field.name not in ("shape", "span", "args", "bounds", "provenance")
+    )
+    return all(np.array_equal(getattr(a, name), getattr(b, name)) for name in own)

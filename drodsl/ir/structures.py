@@ -45,15 +45,15 @@ class Structure(ABC):
 
     @cached_property
     def atom(self) -> Atom:
-        def value(u: Floats, _: float) -> Floats:
-            return self.value(u.reshape(len(u), -1)).reshape(u.shape[1:])
-
-        def epigraph(graph: Graph, t: Affine, u: Affine, _: float) -> None:
-            self.epigraph(graph, t, u)
-
         return Combinatorial(
-            self.name, value, Trend.RISING, self.sign, epigraph, reduces=True, structure=self
+            self.name, self._value, Trend.RISING, self.sign, self._epigraph, reduces=True, structure=self
         )
+
+    def _value(self, u: Floats, _: float) -> Floats:
+        return self.value(u.reshape(len(u), -1)).reshape(u.shape[1:])
+
+    def _epigraph(self, graph: Graph, t: Affine, u: Affine, _: float) -> None:
+        self.epigraph(graph, t, u)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -68,4 +68,8 @@ def without_round_off(rows: Affine, size: float) -> Affine:
 
 def awaiting_data(kind: type[Structure]) -> Atom:
     """Enough of the atom to check a model's curvature."""
-    return Atom(kind.name, lambda u, _: np.full(u.shape[1:], np.nan), Trend.RISING, kind.sign, reduces=True)
+    return Atom(kind.name, _unknown, Trend.RISING, kind.sign, reduces=True)
+
+
+def _unknown(u: Floats, _: float) -> Floats:
+    return np.full(u.shape[1:], np.nan)

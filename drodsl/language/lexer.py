@@ -48,7 +48,7 @@ class DroLexer(Lexer):
 
 def _words(text: str) -> Iterator[tuple[int, int, Any]]:
     from drodsl.base.diagnostics import DroError, Source
-    from drodsl.language.check.scope import PREDEFINED
+    from drodsl.language.check.predefined import PREDEFINED
     from drodsl.language.syntax.roles import Role, parameters, statements
 
     try:

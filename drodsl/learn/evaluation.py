@@ -15,9 +15,9 @@ from drodsl.data.instance import Instance
 from drodsl.ir import expressions as ex
 from drodsl.ir.evaluate import Evaluator
 from drodsl.ir.model import Model
+from drodsl.ir.prediction import Classifier, Regressor, Rule
 from drodsl.ir.rewrite import nodes, optimised, worst_cases
 from drodsl.learn import scores
-from drodsl.learn.rule import Classifier, Regressor, Rule
 from drodsl.verify.case import Case
 from drodsl.verify.decisions import Checker
 

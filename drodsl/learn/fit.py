@@ -18,11 +18,11 @@ from drodsl.data.samples import Samples
 from drodsl.ir import expressions as ex
 from drodsl.ir.evaluate import Evaluator
 from drodsl.ir.model import Model
+from drodsl.ir.prediction import Classifier, Regressor, Rule, rule_of
 from drodsl.ir.rewrite import optimised
 from drodsl.language.check import check
 from drodsl.language.syntax import Tree
 from drodsl.learn.evaluation import Evaluation, evaluate, measures
-from drodsl.learn.rule import Classifier, Regressor, Rule, rule_of
 from drodsl.learn.schema import Schema, used_entries
 from drodsl.learn.statistics import statistics_of, with_statistics
 from drodsl.learn.stored import StoredFit

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from drodsl.api.problem import Problem
-from drodsl.learn.rule import rule_of
+from drodsl.ir.prediction import rule_of
 from drodsl.pictures import canvas
 from drodsl.pictures.canvas import FAINT, INK, marker, name, unfit
 from drodsl.pictures.plane import Dashes, columns_of, goes_by_sign, score_of, trace, values_of

@@ -14,8 +14,8 @@ from drodsl.base.diagnostics import suggest
 from drodsl.data.samples import Samples
 from drodsl.ir.evaluate import Evaluator, Outcomes
 from drodsl.ir.expressions import Expr
+from drodsl.ir.prediction import Classifier, Regressor, Rule
 from drodsl.learn.fit import Fit
-from drodsl.learn.rule import Classifier, Regressor, Rule
 from drodsl.pictures.canvas import name, unfit
 
 Dashes: TypeAlias = Literal["-", "--", ":"]
@@ -55,7 +55,7 @@ def evaluated(fit: Fit, node: Expr, samples: Samples) -> Callable[[Floats], Floa
 
 def goes_by_sign(rule: Rule | None) -> bool:
     """Whether it picks one of two classes by a score's sign. A predictor that plays a game need not."""
-    return isinstance(rule, Classifier) and rule.score.dims in ((), (2,)) and rule.choose is Classifier.choose
+    return isinstance(rule, Classifier) and rule.score.dims in ((), (2,)) and rule.criterion is None
 
 
 def score_of(fit: Fit, samples: Samples) -> Callable[[Floats], Floats] | None:

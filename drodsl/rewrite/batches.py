@@ -13,10 +13,10 @@ from drodsl.base.diagnostics import DroError, error, suggest
 from drodsl.data.distribution import outcomes_of
 from drodsl.data.instance import Instance
 from drodsl.ir import expressions as ex
+from drodsl.ir.metrics.training import Penalty, Schedule, for_batch, train
 from drodsl.ir.model import Objective
 from drodsl.ir.rewrite import with_values
 from drodsl.ir.set_options import MomentMatching
-from drodsl.metrics.training import Penalty, Schedule, for_batch, train
 from drodsl.program.solver import Status
 from drodsl.rewrite.step import Rewrite, Run
 from drodsl.solve.answer import Answer, WorstCases, games

@@ -13,10 +13,10 @@ from drodsl.base.arrays import Floats, Value
 from drodsl.compile.assemble import Compiled
 from drodsl.data.instance import Instance
 from drodsl.ir.expressions import Expr, Risk
+from drodsl.ir.metrics.criterion import Scored
 from drodsl.ir.model import Model
 from drodsl.ir.rewrite import optimised, worst_cases
 from drodsl.language.syntax import Tree
-from drodsl.metrics.criterion import Scored
 from drodsl.program.program import Size
 from drodsl.program.solver import Status
 from drodsl.solve.open_supports import notes_on_open_supports

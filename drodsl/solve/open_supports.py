@@ -147,7 +147,7 @@ class _Space:
                 -np.inf if each.lower is None else each.lower,
                 np.inf if each.upper is None else each.upper,
                 (decisions or {}).get(each.name, 0.0),
-                each.span.text.startswith("var"),  # and not a coefficient of a rule for the recourse
+                each.is_var,  # and not a coefficient of a rule for the recourse
             )
             columns.append(np.column_stack([np.broadcast_to(fact, each.dims).ravel() for fact in facts]))
         table = np.vstack(columns)

@@ -19,7 +19,7 @@ from drodsl.ir.rewrite import indicator, integrand
 from drodsl.ir.set_options import TransportBall
 
 if TYPE_CHECKING:
-    from drodsl.metrics.criterion import Scored
+    from drodsl.ir.metrics.criterion import Scored
 
 _CELLS_AT_ONCE = 2**20
 

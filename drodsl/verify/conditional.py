@@ -5,7 +5,7 @@ import numpy as np
 from drodsl.base.arrays import Floats, Matrix
 from drodsl.data.distribution import Distribution, outcomes_of
 from drodsl.ir import expressions as ex
-from drodsl.ir.prediction import Costs
+from drodsl.ir.criteria import Costs
 from drodsl.ir.set_options import MomentMatching
 from drodsl.ir.sets import Norm
 from drodsl.verify.case import Case

@@ -4,8 +4,8 @@ import numpy as np
 
 from drodsl.base.arrays import Floats
 from drodsl.data.distribution import outcomes_of
+from drodsl.ir.metrics.game import play
 from drodsl.ir.set_options import MomentMatching
-from drodsl.metrics.game import play
 from drodsl.verify.case import Case, criterion_of
 from drodsl.verify.conditional import dual_size, features
 

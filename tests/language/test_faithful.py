@@ -6,7 +6,6 @@ import pytest
 
 import drodsl
 from drodsl.ir.atoms import Atom, Trend
-from drodsl.language.check import functions
 
 TABLE = 'data t = "t.csv"\n'
 
@@ -55,9 +54,7 @@ def test_many_columns_named_by_numbers():
 
 def test_a_concave_atom_can_be_defined_below_zero(monkeypatch):
     atom = Atom("utility", lambda u, _: 1 - np.exp(-u), Trend.RISING, curvature=-1)
-    monkeypatch.setattr(
-        "drodsl.language.check.scope.plugged_in", lambda _: functions.of_atom(atom.name, atom)
-    )
+    monkeypatch.setattr("drodsl.language.check.scope.plugged_in", lambda _: atom)
     result = solved(TABLE + "random a = t[a]\nreport r = E[abs(utility(a))]", a=[-1, -1])
     assert result.reports["r"] == pytest.approx(np.e - 1)
 

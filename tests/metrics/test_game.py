@@ -5,7 +5,8 @@ import pytest
 
 from drodsl import DroError
 from drodsl.base import limits
-from drodsl.metrics import interior, metric, play
+from drodsl.ir.metrics import interior
+from drodsl.metrics import metric, play
 from metric_games import BY_HAND, game, payoffs
 
 
@@ -54,7 +55,7 @@ def test_the_vertex_search_agrees_with_the_central_path(name, monkeypatch):
     potentials, labels = batch(20, 1, 3)
     expected = play(name, potentials, labels)
     rough = interior.path  # stopped far from the solution, as when it stalls
-    monkeypatch.setattr("drodsl.metrics.game.path", lambda *given: islice(rough(*given[:2], np.inf), 1))
+    monkeypatch.setattr("drodsl.ir.metrics.game.path", lambda *given: islice(rough(*given[:2], np.inf), 1))
     found = play(name, potentials, labels)
     assert max(found.gap, expected.gap) < 1e-8
     assert found.value == pytest.approx(expected.value, abs=1e-8)

@@ -8,8 +8,8 @@ from scipy.sparse import csr_array
 import drodsl
 from drodsl import DroError
 from drodsl.base import limits
+from drodsl.ir.metrics.training import Penalty, Schedule, train
 from drodsl.metrics import metric
-from drodsl.metrics.training import Penalty, Schedule, train
 from drodsl.ui.cli import main
 from metric_games import payoffs, worst_metric
 

@@ -19,7 +19,7 @@ from drodsl.ambiguity.conditional.moments import Relabelling
 from drodsl.base.arrays import Floats
 from drodsl.compile.context import Context
 from drodsl.compile.sample_groups import SampleGroup
-from drodsl.ir.prediction import Costs
+from drodsl.ir.criteria import Costs
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
 

@@ -27,13 +27,13 @@ from drodsl.base.diagnostics import error, suggest
 from drodsl.data.samples import Samples
 from drodsl.ir import expressions as ex
 from drodsl.ir.model import Model
+from drodsl.ir.prediction import Classifier, Regressor, rule_of
 from drodsl.ir.rewrite import optimised, worst_cases
 from drodsl.language.check.params import is_labelled
 from drodsl.language.syntax import Tree
 from drodsl.language.syntax import tree as syntax
 from drodsl.learn import scores
 from drodsl.learn.evaluation import measures
-from drodsl.learn.rule import Classifier, Regressor, rule_of
 from drodsl.program import registry
 from drodsl.solve.alignment import in_order_of, settled
 

@@ -31,8 +31,8 @@ from drodsl.display.explain.tree import (
     transposed,
 )
 from drodsl.ir import expressions as ex
+from drodsl.ir.criteria import Costs
 from drodsl.ir.model import Constraint, Model, Variable
-from drodsl.ir.prediction import Costs
 from drodsl.ir.rewrite import nodes, optimised
 from drodsl.ir.set_options import BareSupport
 from drodsl.ir.sets import Ambiguity, Support

@@ -1,7 +1,5 @@
 """Products, quotients and powers, with the convex forms that hide in them."""
 
-from dataclasses import fields
-
 import numpy as np
 
 from drodsl.base import limits
@@ -11,36 +9,12 @@ from drodsl.ir import expressions as ex
 from drodsl.ir.axes import axis_of
 from drodsl.ir.expressions import Constant, Expr
 from drodsl.ir.ranges import sign_of, value_range
+from drodsl.ir.rewrite import same
 from drodsl.language.check import shapes
 from drodsl.language.check.faults import quote, too_big
 from drodsl.language.check.nodes import Nodes, is_finite, number_of
 
 _ROUND_OFF = 1e-12  # of an eigenvalue of a matrix with a unit diagonal, for each of its rows
-
-
-def same(a: Expr, b: Expr) -> bool:
-    """Whether both were written alike."""
-    seen: set[tuple[Expr, Expr]] = set()
-    pending = [(a, b)]
-    while pending:
-        a, b = pending.pop()
-        if a is not b and (a, b) not in seen:
-            if not _same_operation(a, b):
-                return False
-            seen.add((a, b))
-            pending += zip(a.args, b.args, strict=True)
-    return True
-
-
-def _same_operation(a: Expr, b: Expr) -> bool:
-    if type(a) is not type(b) or a.shape != b.shape or len(a.args) != len(b.args) or isinstance(a, ex.Risk):
-        return False
-    own = (
-        field.name
-        for field in fields(a)
-        if field.name not in ("shape", "span", "args", "bounds", "provenance")
-    )
-    return all(np.array_equal(getattr(a, name), getattr(b, name)) for name in own)
 
 
 def split_factor(node: Expr) -> tuple[Constant, Expr] | None:

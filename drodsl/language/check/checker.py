@@ -32,6 +32,7 @@ from drodsl.language.check.named_losses import named_loss
 from drodsl.language.check.nodes import constant_of
 from drodsl.language.check.orientation import Orientation, Place
 from drodsl.language.check.params import as_param, override
+from drodsl.language.check.predefined import PREDEFINED
 from drodsl.language.check.scope import Names, twice
 from drodsl.language.check.sets import Sets, norm_function
 from drodsl.language.check.tables import Tables
@@ -76,7 +77,9 @@ class _Checker:
         is_fitted: bool,
     ) -> None:
         self.tree, self.overrides, self._is_fitted = model, overrides, is_fitted
-        self.names = Names([each for each in model.statements if isinstance(each, tree.Declaration)])
+        self.names = Names(
+            [each for each in model.statements if isinstance(each, tree.Declaration)], PREDEFINED
+        )
         self.typer = Typer(self.names)
         self.tables = Tables(self.names, self.typer.ledger, facts)
         self.sets = Sets(self.typer, self.tables, signatures)

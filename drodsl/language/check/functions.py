@@ -2,10 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from math import inf
 
-from drodsl.base.entry_points import entry_points, loaded
 from drodsl.ir import atoms
 from drodsl.ir.expressions import Expr
 from drodsl.ir.ranges import value_range
@@ -115,13 +114,6 @@ LP = Builtin("lp", ("p",), _bare_lp)
 
 def of_atom(name: str, atom: atoms.Atom) -> Builtin:
     return Builtin(name, ("u",), lambda n, u: n.apply(atom, u))
-
-
-@cache
-def plugged_in(name: str) -> Builtin | None:
-    """An atom from another package."""
-    point = entry_points("drodsl.atoms").get(name)
-    return None if point is None else of_atom(name, loaded(point, "function"))
 
 
 BUILTINS = {

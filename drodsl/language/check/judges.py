@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from drodsl.base.diagnostics import Span
 from drodsl.ir import expressions as ex
-from drodsl.ir.prediction import Criterion
+from drodsl.ir.criteria import Criterion
 from drodsl.language.check.indexing import class_count, one_hot
 from drodsl.language.check.nodes import Classes, Nodes
 
@@ -25,6 +25,7 @@ class Judge:
     # For a label's classes. It may give None while those, or anything else that it needs, await the data.
     criterion: Callable[[Nodes, Classes], Criterion | None]
     parameters = ("guess", "y")
+    noun = "a function"
 
 
 def verdict(n: Nodes, judge: Judge, predictor: Predictor, label: ex.Expr) -> ex.Expr:

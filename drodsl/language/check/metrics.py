@@ -5,30 +5,28 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import partial
 from math import nan
-from typing import TYPE_CHECKING
 
 from drodsl.base.diagnostics import error, suggest
 from drodsl.ir import expressions as ex
+from drodsl.ir.criteria import Costs
+from drodsl.ir.metrics.criterion import Scored
+from drodsl.ir.metrics.formula import COUNTS
 from drodsl.ir.model import Model
-from drodsl.ir.prediction import Costs
 from drodsl.ir.rewrite import nodes, optimised
+from drodsl.language import metrics as reading
 from drodsl.language.check.faults import each
 from drodsl.language.check.functions import Builtin
 from drodsl.language.check.judges import Judge
 from drodsl.language.check.nodes import Classes, Nodes
+from drodsl.language.check.scope import Names, Scope
+from drodsl.language.metrics import Definition
 from drodsl.language.syntax import tree
-from drodsl.metrics import reading
-from drodsl.metrics.criterion import Scored
-from drodsl.metrics.formula import COUNTS
-from drodsl.metrics.reading import Definition
-
-if TYPE_CHECKING:
-    from drodsl.language.check.scope import Names, Scope
 
 
 @dataclass(frozen=True, eq=False)
 class MetricJudge(Judge):
     definition: Definition
+    noun = "a metric"
 
     @staticmethod
     def of(definition: Definition, positive: tree.Node | None = None) -> MetricJudge:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,15 +11,13 @@ from drodsl.base import limits
 from drodsl.base.arrays import Ints
 from drodsl.base.diagnostics import Span, error, suggest
 from drodsl.ir.axes import Listed, axis_of
-from drodsl.ir.prediction import Costs
+from drodsl.ir.criteria import Costs
 from drodsl.language.check import shapes
 from drodsl.language.check.arguments import Parameters
+from drodsl.language.check.expressions import Typer
 from drodsl.language.check.judges import Judge
 from drodsl.language.check.nodes import Classes, Nodes, constant_of, require_finite
 from drodsl.language.syntax import tree
-
-if TYPE_CHECKING:
-    from drodsl.language.check.expressions import Typer
 
 _KINDS = "use `zero_one`, `ordinal`, `costs(matrix)` or `taxonomy(...)`, or a function like `loss f(z) = ...`"
 _ABSTAIN = "abstain"

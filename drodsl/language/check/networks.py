@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import unicodedata
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,17 +17,14 @@ from drodsl.language.check import algebra, shapes
 from drodsl.language.check.arguments import Parameters
 from drodsl.language.check.functions import Builtin
 from drodsl.language.check.nodes import Nodes, number_of
-from drodsl.language.check.scope import Scope
+from drodsl.language.check.scope import Scope, Typing
 from drodsl.language.check.tables import Table
 from drodsl.language.syntax import tree
-
-if TYPE_CHECKING:
-    from drodsl.language.check.expressions import Typer
 
 _NODES_NAMED = 20
 
 
-def call(typer: Typer, function: Builtin, written: tree.Call, scope: Scope) -> ex.Expr:
+def call(typer: Typing, function: Builtin, written: tree.Call, scope: Scope) -> ex.Expr:
     n, keys = typer.at(written.span), function.parameters
     given = Parameters(function.name, keys, keys).nodes(written)
     named = given["network"]
@@ -64,7 +60,7 @@ def call(typer: Typer, function: Builtin, written: tree.Call, scope: Scope) -> e
     )
 
 
-def _node(typer: Typer, node: tree.Node, scope: Scope, network: Network | None) -> int:
+def _node(typer: Typing, node: tree.Node, scope: Scope, network: Network | None) -> int:
     declared = {*scope.parameters, *(each.name.text for each in typer.names.declarations)}
     if isinstance(node, tree.String) or (isinstance(node, tree.Name) and node.text not in declared):
         name = unicodedata.normalize("NFC", node.text.strip())

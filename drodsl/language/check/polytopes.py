@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
@@ -20,11 +19,8 @@ from drodsl.language.check import shapes
 from drodsl.language.check.comparisons import difference, relations
 from drodsl.language.check.faults import each, too_big
 from drodsl.language.check.nodes import Nodes, awaits_data, length_of
-from drodsl.language.check.scope import Scope
+from drodsl.language.check.scope import Scope, Typing
 from drodsl.language.syntax import tree
-
-if TYPE_CHECKING:
-    from drodsl.language.check.expressions import Typer
 
 _COLUMNS_AT_ONCE = 256
 
@@ -43,7 +39,7 @@ def _holds(root: ex.Expr, point: ex.Decision) -> bool:
     return any(isinstance(node, ex.Decision) and node.name == point.name for node in nodes([root]))
 
 
-def declare(typer: Typer, statement: tree.Polytope) -> DeclaredPolytope:
+def declare(typer: Typing, statement: tree.Polytope) -> DeclaredPolytope:
     scope, size, name = typer.names.scope, statement.length, statement.point.text
     length = length_of(typer.value(size, scope), size.span)
     if isinstance(length, int) and length > (most := limits.POLYTOPE_COORDINATES):
@@ -57,7 +53,7 @@ def declare(typer: Typer, statement: tree.Polytope) -> DeclaredPolytope:
             raise n.error(
                 "polytope", "an item of a polytope must be a comparison", f"write `A @ {name} <= b`"
             )
-        sides = typer.values(body.operands, Scope(scope.horizon, {name: point}))
+        sides = each(lambda side: typer.value(side, Scope(scope.horizon, {name: point})), body.operands)
         leaves = [node for node in nodes(sides) if node.uses and not node.args]
         if not all(map(is_affine, sides)) or not all(_holds(leaf, point) for leaf in leaves):
             help = f"use only constants and `{name}`, as in `A @ {name} <= b`"
@@ -115,7 +111,7 @@ def _scales(node: ex.Expr, part: ex.Expr) -> bool:
     return isinstance(node, ex.Multiply) and shapes.same(part.shape, node.shape)
 
 
-def extreme(typer: Typer, sign: int, call: tree.Call, scope: Scope) -> ex.Expr:
+def extreme(typer: Typing, sign: int, call: tree.Call, scope: Scope) -> ex.Expr:
     n, (*bodies, member) = typer.at(call.span), (argument.value for argument in call.arguments)
     assert isinstance(member, tree.Membership)
     if len(bodies) != 1 or not isinstance(member.element, tree.Name):

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from math import inf
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from drodsl.base.diagnostics import DroError, Span, error, suggest
+from drodsl.ir.atoms import plugged_in
 from drodsl.ir.expressions import Expr, Measure
-from drodsl.language.check.functions import BUILTINS, plugged_in
-from drodsl.language.check.metrics import BUILT_IN as METRICS
-from drodsl.language.check.named_losses import BUILT_IN as NAMED_LOSSES
+from drodsl.language.check.functions import of_atom
+from drodsl.language.check.judges import Judge
+from drodsl.language.check.nodes import Ledger, Nodes
 from drodsl.language.syntax import tree
 
-MEASURES = {measure.value: measure for measure in (Measure.MEAN, Measure.CVAR, Measure.PROBABILITY)}
-PREDEFINED: dict[str, object] = {**BUILTINS, **NAMED_LOSSES, **METRICS, **MEASURES, "inf": inf}
 KINDS = {
     "param": "a param",
     "data": "a table",
@@ -65,6 +63,7 @@ class _Entry(NamedTuple):
 @dataclass
 class Names:
     declarations: list[tree.Declaration]  # all of the model's, to tell a name used too early
+    predefined: Mapping[str, object]
     _entries: dict[str, _Entry] = field(default_factory=dict)
     _missing: set[str] = field(default_factory=set)  # each is reported once
 
@@ -89,12 +88,12 @@ class Names:
             if entry.meaning is _FAILED:
                 raise DroError
             return entry.meaning
-        if name.text in PREDEFINED:
-            return PREDEFINED[name.text]
+        if name.text in self.predefined:
+            return self.predefined[name.text]
         if name.text in self._missing:
             raise DroError
-        if len(self._missing) < _LOOK_UPS and (function := plugged_in(name.text)):
-            return function
+        if len(self._missing) < _LOOK_UPS and (atom := plugged_in(name.text)):
+            return of_atom(name.text, atom)
         self._missing.add(name.text)
         raise self._unknown(name, scope, nearby)
 
@@ -104,7 +103,7 @@ class Names:
         later = next((each for each in self.declarations if each.name.text == name.text), None)
         if later is None:
             own = [*list(self._entries)[: scope.horizon][-2000:], *scope.parameters, *nearby]
-            guesses = [suggest(name.text, known) for known in (own, PREDEFINED)]
+            guesses = [suggest(name.text, known) for known in (own, self.predefined)]
             help = next(
                 (guess for guess in guesses if guess.startswith("did you mean")),
                 "declare it above this line, with `param`, `var`, `random` or `let`",
@@ -125,13 +124,24 @@ class Names:
             kind = "a parameter"
         elif entry is not None and entry.position < scope.horizon:
             kind = KINDS[entry.declaration.keyword.text]
-        elif name.text in METRICS:
-            kind = "a metric"
-        elif name.text in MEASURES:
+        elif isinstance(meaning := self.predefined.get(name.text), Judge):
+            kind = meaning.noun
+        elif isinstance(meaning, Measure):
             kind = "a measure"
         else:
             kind = "a number" if name.text == "inf" else "a function"
         return error("type", f"`{name.text}` is {kind}, not {wanted}", name.span, help=help)
+
+
+class Typing(Protocol):
+    """What the built-in functions that read their own arguments need of the `Typer` that calls them."""
+
+    names: Names
+    ledger: Ledger
+
+    def at(self, span: Span) -> Nodes: ...
+
+    def value(self, node: tree.Node, scope: Scope) -> Expr: ...
 
 
 def twice(name: tree.Word, first: Span) -> DroError:

@@ -64,7 +64,14 @@ def variable(typer: Typer, statement: tree.Shaped, entries_before: int) -> tuple
     extent = (nan if low_is_open else float(lows.min()), nan if high_is_open else float(highs.max()))
     is_integer = "integer" in bounds or "binary" in bounds
     declared = Variable(
-        name, shape, statement.span, lower, upper, is_integer, provenance=(provenance[0], provenance[1])
+        name,
+        shape,
+        statement.span,
+        lower,
+        upper,
+        is_integer,
+        is_var=statement.keyword.text == "var",
+        provenance=(provenance[0], provenance[1]),
     )
     return declared, Decision(shape=shape, span=statement.span, name=name, bounds=extent)
 

@@ -7,16 +7,17 @@ from enum import Enum, auto
 
 from drodsl.base.diagnostics import DroError, Source, Span
 from drodsl.compile.set_registry import Signatures
+from drodsl.ir.metrics.formula import COUNTS
 from drodsl.ir.sets import OptionKind, SetSignature
 from drodsl.language.check.named_losses import CALLED
-from drodsl.language.check.scope import KINDS, PREDEFINED
+from drodsl.language.check.predefined import PREDEFINED
+from drodsl.language.check.scope import KINDS
 from drodsl.language.check.supports import CONES
 from drodsl.language.syntax import roles
 from drodsl.language.syntax.hints import FORMS
 from drodsl.language.syntax.parser import scanner
 from drodsl.language.syntax.roles import Line, Role
 from drodsl.language.syntax.words import DIRECTIONS, SELECTIONS, STATEMENTS
-from drodsl.metrics.formula import COUNTS
 from drodsl.ui.editor.document import Document
 from drodsl.ui.editor.hover import about_option, built_in_form, set_form, set_of
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from drodsl.base.diagnostics import Diagnostic, DroError, Source, Span
 from drodsl.compile.set_registry import Signatures
 from drodsl.language.check import check
-from drodsl.language.check.scope import PREDEFINED
+from drodsl.language.check.predefined import PREDEFINED
 from drodsl.language.syntax import roles
 from drodsl.language.syntax.parser import parse_what_parses
 from drodsl.language.syntax.roles import Line, Placed, Role

@@ -11,7 +11,8 @@ from drodsl.ir.ranges import sign_of
 from drodsl.ir.rewrite import nodes
 from drodsl.ir.sets import Option, SetSignature
 from drodsl.language.check import shapes
-from drodsl.language.check.scope import KINDS, PREDEFINED
+from drodsl.language.check.predefined import PREDEFINED
+from drodsl.language.check.scope import KINDS
 from drodsl.language.syntax import tree
 from drodsl.language.syntax.roles import Line, Placed, Role, parameters
 from drodsl.ui.editor.document import Document

@@ -6,7 +6,7 @@ from scipy.optimize import linprog
 
 from drodsl.ambiguity.conditional.game import corners
 from drodsl.ir import equilibria
-from drodsl.ir.prediction import Costs
+from drodsl.ir.criteria import Costs
 
 
 def potentials(classes):

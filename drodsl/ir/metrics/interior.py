@@ -19,8 +19,8 @@ from scipy.linalg import block_diag
 from scipy.linalg.lapack import dgetrf, dgetrs
 
 from drodsl.base.arrays import Floats
-from drodsl.metrics.strategies import Strategy
-from drodsl.metrics.tables import Tables
+from drodsl.ir.metrics.strategies import Strategy
+from drodsl.ir.metrics.tables import Tables
 
 _STEPS = 80
 # These alter Newton's matrix and never the residuals, so they do not move the solution.

@@ -10,8 +10,8 @@ from itertools import islice
 import numpy as np
 
 from drodsl.base.arrays import Bools, Floats, Ints, Matrix, column_ranges, dense
-from drodsl.metrics.game import Equilibrium, play
-from drodsl.metrics.tables import Metric
+from drodsl.ir.metrics.game import Equilibrium, play
+from drodsl.ir.metrics.tables import Metric
 
 _ROUGH = 1e-3  # of a game's gap: far below the noise between batches
 _RATE = 0.25  # of the metric's range: the first step's length

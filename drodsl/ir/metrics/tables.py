@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from drodsl.base.arrays import Bools, Floats, Ints
 from drodsl.base.diagnostics import error
-from drodsl.metrics.formula import Formula
+from drodsl.ir.metrics.formula import Formula
 
 _ROUND_OFF = 1e-13
 

@@ -16,7 +16,7 @@ from typing import NamedTuple, TypeAlias
 
 from drodsl.base import limits
 from drodsl.base.diagnostics import DroError, error
-from drodsl.metrics.formula import COUNTS, Formula
+from drodsl.ir.metrics.formula import COUNTS, Formula
 
 # A monomial lists its symbols in order, with repeats. Symbol 0 is TP.
 Polynomial: TypeAlias = dict[tuple[int, ...], Fraction]

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from drodsl.base.arrays import Bools, Floats, Ints
-from drodsl.metrics.strategies import Strategy, best_metric
-from drodsl.metrics.tables import Metric
+from drodsl.ir.metrics.strategies import Strategy, best_metric
+from drodsl.ir.metrics.tables import Metric
 
 
 @dataclass(frozen=True, eq=False)

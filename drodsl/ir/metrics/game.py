@@ -17,12 +17,13 @@ from drodsl.base import limits
 from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import error
 from drodsl.base.threads import blas_threads
-from drodsl.metrics import reading
-from drodsl.metrics.interior import path
-from drodsl.metrics.strategies import Strategy, best_metric, worst_payoffs
-from drodsl.metrics.tables import Metric, Tables, binary, vector
+from drodsl.ir.metrics.interior import path
+from drodsl.ir.metrics.strategies import Strategy, best_metric, worst_payoffs
+from drodsl.ir.metrics.tables import Metric, Tables, binary, vector
 
 _ACCEPTED = 1e-7  # where round-off stops short of the tolerance
+
+TOLERANCE = 1e-9  # the gap that a game aims at, as a share of the metric's range
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +38,7 @@ class Equilibrium:
 
 
 def play(
-    metric: str | Metric, potentials: ArrayLike, labels: ArrayLike, tolerance: float = 1e-9
+    metric: Metric, potentials: ArrayLike, labels: ArrayLike, tolerance: float = TOLERANCE
 ) -> Equilibrium:
     """`labels` holds 0 and 1. `tolerance` is the gap to reach, as a share of the metric's range."""
     given, actual = vector(potentials, "potentials"), binary(labels, "labels")
@@ -48,7 +49,7 @@ def play(
         raise error("limit", message, help="split the batch, and average the losses")
     if not (isinstance(tolerance, Real) and 0 < tolerance < 1):
         raise error("argument", f"the tolerance must lie between 0 and 1, not {tolerance!r}")
-    tables = reading.metric(metric).tables(given.size)
+    tables = metric.tables(given.size)
     unit = tables.unit
     # A potential beyond the metric's range settles its label, whatever the predictor does.
     held = given.clip(-2 * unit, 2 * unit)
@@ -78,7 +79,7 @@ def _candidates(tables: Tables, potentials: Floats, gap: float) -> Iterator[tupl
         yield pair
         is_open = pair[0].mass > 1e-4 / tables.size
 
-    from drodsl.metrics.vertex import restricted  # scipy.optimize is slow to load
+    from drodsl.ir.metrics.vertex import restricted  # scipy.optimize is slow to load
 
     while vertex := restricted(tables, potentials, np.flatnonzero(is_open)):
         yield vertex

@@ -10,10 +10,10 @@ from importlib.resources import files
 
 from drodsl.base import limits
 from drodsl.base.diagnostics import DroError, Source, Span, error, suggest
+from drodsl.ir.metrics.formula import COUNTS, UNARY, VARIADIC, Formula
+from drodsl.ir.metrics.linearity import require_linear
+from drodsl.ir.metrics.tables import Metric
 from drodsl.language.syntax import parse, parse_expression, tree
-from drodsl.metrics.formula import COUNTS, UNARY, VARIADIC, Formula
-from drodsl.metrics.linearity import require_linear
-from drodsl.metrics.tables import Metric
 
 TOP = "top"
 
@@ -36,7 +36,7 @@ def definition(
 
 @cache
 def built_in() -> Mapping[str, Definition]:
-    text = (files(__package__) / "builtins.dro").read_text(encoding="utf-8")
+    text = (files(__package__) / "metrics.dro").read_text(encoding="utf-8")
     found: dict[str, Definition] = {}
     for statement in parse(Source("<built-in metrics>", text)).statements:
         assert isinstance(statement, tree.Function)

@@ -13,8 +13,8 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 from drodsl.base.arrays import Floats, Ints
-from drodsl.metrics.strategies import Strategy
-from drodsl.metrics.tables import Tables
+from drodsl.ir.metrics.strategies import Strategy
+from drodsl.ir.metrics.tables import Tables
 
 _FEASIBILITY, _PIVOTS_PER_ROW = 1e-10, 30
 

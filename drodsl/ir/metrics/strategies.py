@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from drodsl.base.arrays import Bools, Floats, Ints
-from drodsl.metrics.tables import Tables
+from drodsl.ir.metrics.tables import Tables
 
 
 @dataclass(frozen=True, eq=False)
