@@ -89,9 +89,8 @@ def _faults(sketch, result):
             yield f"{name}: at most {restored(upper):.9g}, but the optimum is {optimum:.9g}"
     if None not in (certificate.lower, certificate.upper, certificate.gap):
         spread, size = certificate.upper - certificate.lower, abs(result.objective)
-        if spread > 1e-6 * size:  # near 0 the gap is relative to the terms, which are of the order of 1 here
-            size = max(size, 10 * abs(sketch.factor))
-        if spread > 1.001 * certificate.gap * size:
+        is_near_zero = result.status == "optimal" and spread > 1e-6 * size  # there the gap is absolute
+        if not np.isclose(spread, certificate.gap * (1 if is_near_zero else size), rtol=1e-9, atol=0):
             yield f"a gap of {certificate.gap:.3g} between {certificate.lower!r} and {certificate.upper!r}"
     if result.status == "optimal":
         if len(result.worst_cases) < sketch.text.count("worst(") and "independent" not in sketch.family:

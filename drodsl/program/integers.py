@@ -7,12 +7,13 @@ import numpy as np
 from scipy import sparse
 
 from drodsl.base.arrays import Floats
-from drodsl.base.tolerances import ROUND_OFF, SOLVER_NOISE
+from drodsl.base.tolerances import CLEAR_OF_ROUND_OFF, ROUND_OFF, SOLVER_NOISE
 from drodsl.program.affine import Affine
 from drodsl.program.centring import centre
 from drodsl.program.cones import Cone
 from drodsl.program.flat import flatten
 from drodsl.program.program import Program, Rows
+from drodsl.program.ranges import highest, slot_ranges
 from drodsl.program.scales import estimate, objective_scale
 from drodsl.program.template import Template
 
@@ -71,3 +72,37 @@ def with_integers_at(program: Program, values: Sequence[Floats]) -> Program:
         rows.append(Rows("fixed", entries - whole, Cone.ZERO, block=family.block))
     variables = tuple(replace(family, integer=False) for family in program.variables)
     return Program(tuple(blocks), variables, tuple(rows), program.objective)
+
+
+def with_least_big_m(program: Program, cost: float) -> Program | None:
+    """With each binary's coefficient in a shared inequality cut to what the rest of the row can need.
+
+    The points that cost no more than `cost` stay the same. None if no coefficient is cut by half.
+    """
+    is_per_sample = program.slot_blocks >= 0
+    lower, upper = slot_ranges([*program.rows, Rows("no_dearer", cost - program.objective)], is_per_sample)
+    is_binary = np.repeat(
+        [False, *(v.integer for v in program.variables)], [1, *(v.size for v in program.variables)]
+    )
+    is_binary &= (lower > -1) & (upper < 2) & ~is_per_sample
+    lower[is_binary], upper[is_binary] = 0, 1
+    rows = list(program.rows)
+    for k, family in enumerate(rows):
+        terms = family.terms
+        if family.block is not None or family.cone is not Cone.NONNEGATIVE or family.is_bound:
+            continue
+        # Where its binary switches it off, a row is slack by at least this much.
+        sizes = np.abs(terms.value) * is_binary[terms.slot]
+        spare = sizes - highest(-terms, lower, upper)[terms.row]
+        is_cut = (spare > sizes / 2) & (spare < sizes) & (sizes > 0)
+        is_cut &= np.bincount(terms.row, is_cut, terms.size)[terms.row] == 1
+        if is_cut.any():
+            cut = replace(terms, value=np.sign(terms.value) * (spare - CLEAR_OF_ROUND_OFF * sizes)).where(
+                is_cut
+            )
+            # A negative coefficient switches the row off at 0, where the constant then gives the slack.
+            rows[k] = replace(
+                family, terms=terms - cut + replace(cut, slot=0 * cut.slot).where(cut.value < 0)
+            )
+    is_same = all(new is old for new, old in zip(rows, program.rows, strict=True))
+    return None if is_same else replace(program, rows=tuple(rows))

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
-from drodsl.program.program import Program
+from drodsl.program.products import Point
 from drodsl.program.solver import Settings, Solution, Solver
 
 if TYPE_CHECKING:
@@ -19,5 +19,8 @@ class PyomoSolver(Solver, Protocol):
         Raises DroError for an addition that the solver cannot take.
         """
 
-    def program_of(self, written: "Written") -> Program | None:
-        """The model as it stands, with its objective scaled likewise. None if a change is not linear."""
+    def point_of(self, written: "Written") -> Point | None:
+        """The model's values as a point of the program that it now states. None if a change is not linear.
+
+        That program's objective is scaled as `bound` is.
+        """

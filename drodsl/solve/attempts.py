@@ -11,16 +11,19 @@ import numpy as np
 from drodsl.base.diagnostics import error
 from drodsl.base.tolerances import GAP
 from drodsl.compile.assemble import Compiled, assemble
+from drodsl.program.products import Point
 from drodsl.program.pyomo_solver import PyomoSolver
 from drodsl.program.solver import Solution, Solver, Status, uses_start
 from drodsl.solve.candidate import Candidate
 from drodsl.solve.chances import tightened
 from drodsl.solve.claims import screened
 from drodsl.solve.edited import judge_edited
-from drodsl.solve.evidence import Evidence
+from drodsl.solve.evidence import Evidence, closest, is_sharp
 from drodsl.solve.outcome import Outcome
+from drodsl.solve.proofs import proofs
 from drodsl.solve.request import Request
-from drodsl.solve.verdicts import judge, verdict
+from drodsl.solve.searches import judge_search
+from drodsl.solve.verdicts import borrow_bound, unusable, verdict, with_proof
 
 if TYPE_CHECKING:
     from drodsl.program.pyomo import Written
@@ -69,25 +72,47 @@ def _once(
     written: Written | None,
     evidence: Evidence,
 ) -> Outcome:
-    program, settings = compiled.program, request.settings(number, compiled.scaled.objective_floor)
-    if request.start is not None and uses_start(solver, program):
-        settings = replace(settings, start=compiled.scaled.guess(request.start))
+    program = compiled.program
     if isinstance(solver, PyomoSolver):
         from drodsl.program.pyomo import write
 
-        claim = screened(program, partial(solver.solve_written, written or write(compiled.scaled), settings))
+        run = partial(solver.solve_written, written or write(compiled.scaled))
     else:
-        claim = screened(program, partial(solver.solve, program, settings))
+        run = partial(solver.solve, program)
+    settings = request.settings(number, compiled.scaled.objective_floor)  # with the time that is left now
+    if request.start is not None and uses_start(solver, program):
+        settings = replace(settings, start=compiled.scaled.guess(request.start))
+    claim = screened(program, partial(run, settings))
     has_no_optimum = claim.status in (Status.INFEASIBLE, Status.UNBOUNDED)
     if claim.values is None and not has_no_optimum:
         status = Status.LIMIT if claim.status is Status.LIMIT else Status.FAILED
         return Outcome(status, solver.name, (claim.message or "it returned no point",))
     if isinstance(solver, PyomoSolver) and written is not None and written.edits() is not None:
         claim = Solution(claim.status) if has_no_optimum else claim
-        return judge_edited(compiled, claim, solver.name, request, written, solver.program_of(written))
+        return judge_edited(compiled, claim, solver, request, written, evidence)
     if has_no_optimum:
         return Outcome(claim.status, solver.name)
-    return judge(Candidate(compiled, claim), solver.name, request, evidence)
+    return _judge(Candidate(compiled, claim), solver.name, request, evidence)
+
+
+def _judge(candidate: Candidate, solver: str, request: Request, evidence: Evidence) -> Outcome:
+    candidate = evidence.admit(candidate)
+    if candidate.fault:
+        return unusable(candidate, solver, candidate.fault)
+    program, claim = candidate.compiled.program, candidate.claim
+    if not program.objective.slot.any():  # every feasible point is optimal
+        return verdict(candidate, solver, candidate.claimed, True)
+    if program.has_integers:
+        if claim.status is Status.OPTIMAL and not is_sharp(candidate, candidate.claimed):
+            candidate = closest(candidate, candidate.claimed)
+        return judge_search(
+            candidate, solver, request, evidence, Point(program, candidate.claim.values or ())
+        )
+    is_stopped = claim.status in (Status.LIMIT, Status.FEASIBLE)
+    evidence.raise_bound(candidate, proofs(program, claim, not (is_stopped and request.is_late)))
+    if claim.multipliers is None and not is_stopped:
+        borrow_bound(candidate, request, evidence)
+    return with_proof(candidate, solver, evidence)
 
 
 def _refine_tangents(

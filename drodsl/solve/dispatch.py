@@ -7,9 +7,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from drodsl.base.diagnostics import DroError
 from drodsl.compile.assemble import Compiled, assemble
-from drodsl.program.conditioning import recondition, without_far_bounds
+from drodsl.program.conditioning import condition, recondition, without_far_bounds
+from drodsl.program.integers import resolves_integers, with_least_big_m
+from drodsl.program.program import Program
 from drodsl.program.pyomo_solver import PyomoSolver
 from drodsl.program.solver import Solver, Status
 from drodsl.solve import choice, rays
@@ -19,6 +23,7 @@ from drodsl.solve.evidence import Evidence, is_sharp
 from drodsl.solve.no_optimum import no_optimum, unattained
 from drodsl.solve.outcome import Outcome
 from drodsl.solve.request import Request
+from drodsl.solve.searches import without_a_bound
 from drodsl.solve.verdicts import borrow_bound, limited_by_round_off, with_proof
 
 if TYPE_CHECKING:
@@ -56,7 +61,7 @@ def solve(
         raise refused
     point = next(iter(search.evidence.points), None)
     failure = Outcome(Status.FAILED, first.solver, tuple(failures), candidate=point)
-    return limited_by_round_off([failure, *search.failures]) or failure
+    return limited_by_round_off([failure, *search.failures]) or without_a_bound(search.failures) or failure
 
 
 def _solvers(compiled: Compiled, request: Request, is_edited: bool) -> Iterable[Solver]:
@@ -106,6 +111,11 @@ class _Search:
                 yield _rescaled(best), number % settings
 
         yield self.compiled, 0
+        if self.compiled.program.has_integers and self.evidence.points:
+            known = min(point.upper for point in self.evidence.points)
+            cut = with_least_big_m(self.compiled.scaled.original, known + abs(known))
+            if cut is not None:
+                yield self.compiled.rescaled(condition(cut)), 0
         if (near := without_far_bounds(self.compiled.scaled)) is not None:
             self._examined.append(relaxed := replace(self.compiled, scaled=near))  # its rays prove nothing
             yield relaxed, 0
@@ -123,7 +133,7 @@ class _Search:
                 return proved
             # Only a search can show that no whole numbers fit.
             is_credible = compiled is self.compiled and not (self.is_feasible or self.evidence.points)
-            if outcome.status is Status.INFEASIBLE and compiled.program.has_integers and is_credible:
+            if outcome.status is Status.INFEASIBLE and is_credible and _is_searchable(compiled.program):
                 return outcome
             reason = f"it called the model {outcome.status}, but no certificate shows that"
             return Outcome(Status.FAILED, solver.name, (reason,))
@@ -176,6 +186,13 @@ class _Search:
                 break
             outcome = again
         return outcome
+
+
+def _is_searchable(program: Program) -> bool:
+    origin = [np.zeros(program.array_shape(family)) for family in program.variables]
+    return program.has_integers and resolves_integers(
+        replace(program, objective=0 * program.objective), origin
+    )
 
 
 def _rescaled(candidate: Candidate) -> Compiled:

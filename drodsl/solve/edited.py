@@ -10,13 +10,17 @@ from typing import TYPE_CHECKING
 from drodsl.base.diagnostics import error
 from drodsl.base.tolerances import GAP
 from drodsl.compile.assemble import Compiled
+from drodsl.program.products import Point
 from drodsl.program.program import Program
+from drodsl.program.pyomo_solver import PyomoSolver
 from drodsl.program.solver import Solution, Status
 from drodsl.solve import rays
 from drodsl.solve.candidate import Candidate
+from drodsl.solve.evidence import Evidence
 from drodsl.solve.outcome import Outcome
 from drodsl.solve.proofs import bundled_proofs, is_infeasible
 from drodsl.solve.request import Request
+from drodsl.solve.searches import judge_search
 from drodsl.solve.verdicts import unusable, verdict
 
 if TYPE_CHECKING:
@@ -52,53 +56,47 @@ def admits(written: Written | None, edits: Edits | None, outcome: Outcome) -> bo
 def judge_edited(
     compiled: Compiled,
     claim: Solution,
-    solver: str,
+    solver: PyomoSolver,
     request: Request,
     written: Written,
-    changed: Program | None,
+    evidence: Evidence,
 ) -> Outcome:
-    """`changed` is the model as it stands, unless some change is not linear."""
-    edits = written.edits()
+    edits, name = written.edits(), solver.name
     assert edits is not None
     if claim.values is None:
-        return _without_optimum(claim.status, solver, request, edits, changed)
+        changed = solver.point_of(written)
+        return _without_optimum(claim.status, name, request, edits, changed.program if changed else None)
+
+    def fault(candidate: Candidate) -> str | None:
+        written.load(candidate.claim.values or ())
+        if not candidate.fault and (violation := written.edit_violation()) > GAP:
+            return f"its answer breaks a change to the Pyomo model by {violation:.3g} of its terms"
+        return candidate.fault
+
     given = Candidate(compiled, claim, edits.removed_origins, edits.relaxed_decisions)
-    candidate = next((each for each in chain([given], given.variants()) if not each.fault), given)
-    if candidate.fault:
-        return unusable(candidate, solver, candidate.fault)
-    written.load(candidate.claim.values or ())
-    if (violation := written.edit_violation()) > GAP:
-        return unusable(
-            candidate, solver, f"its answer breaks a change to the Pyomo model by {violation:.3g}"
-        )
+    if (
+        candidate := next((each for each in chain([given], given.variants()) if not fault(each)), None)
+    ) is None:
+        return unusable(given, name, fault(given) or "")
     if edits.objective_changed:
         if (value := written.objective_value()) is None:
-            return unusable(
-                candidate, solver, claim.message or "the new objective has no value at its answer"
-            )
-        candidate.upper = written.current_sense() * value
-    outcome = _bounded(candidate, solver, request, changed, edits.has_integers)
-    return replace(outcome.after(_OWN_OBJECTIVE), is_recomputed=False) if edits.objective_changed else outcome
-
-
-def _bounded(
-    candidate: Candidate, solver: str, request: Request, changed: Program | None, has_integers: bool
-) -> Outcome:
-    claim, scaled, lower = candidate.claim, candidate.compiled.scaled, -math.inf
-    if has_integers:
-        if claim.bound is not None and math.isfinite(claim.bound):
-            lower = claim.bound / scaled.objective_factor
-        elif claim.status is Status.OPTIMAL:
-            lower = candidate.upper
-        return verdict(candidate, solver, lower, False)
-    if changed is None and claim.status is Status.OPTIMAL:
-        return replace(verdict(candidate, solver, lower, False, Status.FEASIBLE), messages=(_NO_PROOF,))
-    if changed is not None and claim.status not in (Status.LIMIT, Status.FEASIBLE):
-        for proof in bundled_proofs(changed, request, scaled.objective_floor):
-            lower = max(lower, proof.value / scaled.objective_factor)
-            if candidate.distance(candidate.upper, lower) <= GAP:
-                break
-    return verdict(candidate, solver, lower, True)
+            return unusable(candidate, name, claim.message or "the new objective has no value at its answer")
+        candidate.upper = candidate.claimed = written.current_sense() * value
+    evidence.points.append(candidate)
+    changed = solver.point_of(written)
+    if edits.has_integers:
+        point = changed or Point(compiled.program, candidate.claim.values or ())
+        outcome = judge_search(candidate, name, request, evidence, point, changed is not None)
+    elif changed is None and claim.status is Status.OPTIMAL:
+        outcome = replace(verdict(candidate, name, -math.inf, False, Status.FEASIBLE), messages=(_NO_PROOF,))
+    else:
+        if changed is not None and claim.status not in (Status.LIMIT, Status.FEASIBLE):
+            floor = compiled.scaled.objective_floor
+            evidence.raise_bound(candidate, bundled_proofs(changed.program, request, floor))
+        outcome = verdict(candidate, name, evidence.lower, True)
+    if not edits.objective_changed or outcome.decisions is None:
+        return outcome
+    return replace(outcome.after(_OWN_OBJECTIVE), is_recomputed=False)
 
 
 def _without_optimum(

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from drodsl.base.arrays import Floats
+from drodsl.base.tolerances import GAP
 from drodsl.program.solver import Status
 from drodsl.solve.candidate import Candidate
 
@@ -27,6 +28,7 @@ class Outcome:
     candidate: Candidate | None = None
     is_zero_model: bool = False
     is_recomputed: bool = True  # whether `upper` was
+    is_unresolved: bool = False  # a search over integers found the candidate, but at too coarse a scale
 
     @staticmethod
     def at(
@@ -41,7 +43,12 @@ class Outcome:
     ) -> Outcome:
         """A bound that exceeds `upper` within the tolerance is reported as far below it, so the gap shows."""
         known = min(lower, 2 * upper - lower) if lower > -math.inf else None
-        gap = None if known is None else candidate.distance(upper, known)
+        gap = None
+        if known is not None:
+            width = upper - known
+            gap = width / abs(upper) if upper else math.inf if width else 0.0
+            if gap > GAP and candidate.distance(upper, known) <= GAP:
+                gap = width  # near zero, where only the floor closes it
         return Outcome(
             status,
             solver,

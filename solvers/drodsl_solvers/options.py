@@ -9,6 +9,12 @@ from drodsl.base.diagnostics import DroError, error, suggest
 STOPPED_SHORT = "the solver stopped at the gap or tolerance that its options allow"
 _SWITCHES = {"true": True, "on": True, "1": True, "false": False, "off": False, "0": False}
 
+_ABSOLUTE_GAP = re.compile(r"abs_?(mip)?(gap|stop)|gapabs|^allow", re.IGNORECASE)
+# Each prunes by the objective's value, and the solver then reports a bound that is not true.
+_CUTOFF = re.compile(
+    r"cutoff|^inc|objdiff|objective_?(bound|target|stop)|best(obj|bd)stop|limits/(primal|dual)", re.IGNORECASE
+)
+
 
 def unknown_option(solver: str, name: str, known: Iterable[str]) -> DroError:
     return error("solver-option", f"{solver} has no option `{name}`", help=suggest(name, known, "options"))
@@ -48,3 +54,16 @@ def loosens(options: Mapping[str, object], ours: Mapping[str, object]) -> bool:
             if is_tolerance and float(str(value)) > float(str(own.get(name.casefold(), 0))):
                 return True
     return False
+
+
+def for_scaled_objective(solver: str, options: Mapping[str, object], factor: float) -> dict[str, object]:
+    """With absolute gaps converted, for a solver that sees the objective times `factor`."""
+    result = dict(options)
+    for name, value in options.items():
+        if _CUTOFF.search(str(name)):
+            message = f"{solver} cannot be given `{name}`, since it sees a scaled and shifted objective"
+            raise error("solver-option", message, help="use an absolute gap, or a constraint in the model")
+        if _ABSOLUTE_GAP.search(str(name)):
+            with suppress(ValueError):  # the solver refuses it
+                result[name] = float(str(value)) * factor
+    return result

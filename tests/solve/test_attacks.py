@@ -141,7 +141,7 @@ def assert_true(result, truth):
         return
     assert result.status in ("optimal", "feasible"), result.messages
     slack, ends = 1.1e-6 * abs(truth), result.certificate
-    assert ends.lower - slack <= truth <= ends.upper + slack
+    assert (ends.lower is None or ends.lower - slack <= truth) and truth <= ends.upper + slack
     if result.status == "optimal":
         assert result.objective == pytest.approx(truth, rel=2e-6, abs=0)
         assert ends.gap == pytest.approx((ends.upper - ends.lower) / abs(ends.upper))

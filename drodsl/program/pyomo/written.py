@@ -10,8 +10,9 @@ from pyomo.core.expr import identify_variables
 from pyomo.repn import generate_standard_repn
 
 from drodsl.base.arrays import Floats
+from drodsl.base.tolerances import ROUND_OFF
 from drodsl.program.pyomo.edits import Changes, Edits, Snapshot, summarise
-from drodsl.program.pyomo.layout import Layout, column_scales
+from drodsl.program.pyomo.layout import Layout
 from drodsl.program.scaled import Scaled
 
 
@@ -73,27 +74,22 @@ class Written:
         return _value(changes.objectives[0] if changes.objective_changed else self.layout.objective_value)
 
     def edit_violation(self) -> float:
-        """The largest relative violation of what the user added or changed, at the model's values."""
-        changes, unit = self.changes(), self._units()
-        violations = [0.0]
-        violations += [_constraint_violation(constraint, unit) for constraint in changes.constraints]
+        """The largest violation of what the user added or changed, as a share of its own terms."""
+        changes, written = self.changes(), set(map(id, [*self.layout.columns, *self.layout.linked]))
+        violations = [0.0, *map(_constraint_violation, changes.constraints)]
         for variable in (*changes.added_variables, *changes.bounded, *changes.fixed):
             number = self._refused.get(id(variable), variable.value) if variable.fixed else variable.value
             if number is not None:
-                violations += _variable_violations(variable, number, unit.get(id(variable), 1.0))
-            elif id(variable) in unit:
+                violations += _variable_violations(variable, number)
+            elif id(variable) in written:
                 violations.append(math.inf)
         for ordered in changes.ordered_sets:
             members = [variable for variable, _ in sorted(ordered.get_items(), key=lambda item: item[1])]
-            sizes = np.array([abs(v.value or 0) / unit.get(id(v), 1.0) for v in members])
-            violations.append(sizes.sum() - np.convolve(sizes, np.ones(ordered.level)).max())
+            sizes = np.array([abs(v.value or 0) for v in members])
+            violations.append(
+                (sizes.sum() - np.convolve(sizes, np.ones(ordered.level)).max()) / (sizes.sum() or 1)
+            )
         return float(np.nan_to_num(violations, nan=math.inf, posinf=math.inf).max())
-
-    def _units(self) -> dict[int, float]:
-        """The expected size of each written variable, by its id."""
-        layout, scales = self.layout, column_scales(self.scaled)
-        scales = np.r_[scales, scales[layout.twins.columns] * np.abs(layout.twins.factors)]
-        return dict(zip(map(id, [*layout.columns, *layout.linked]), scales.tolist(), strict=True))
 
 
 def _value(expression: Any) -> float | None:
@@ -107,7 +103,7 @@ def _value(expression: Any) -> float | None:
     return None if number is None or isinstance(number, complex) else float(number)
 
 
-def _constraint_violation(constraint: Any, unit: dict[int, float]) -> float:
+def _constraint_violation(constraint: Any) -> float:
     lower, body, upper = constraint.to_bounded_expression(evaluate_bounds=True)
     number = _value(body)
     if number is None or math.isnan(number):
@@ -116,24 +112,22 @@ def _constraint_violation(constraint: Any, unit: dict[int, float]) -> float:
     if excess <= 0:
         return 0.0
     form = generate_standard_repn(body, quadratic=True)
-
-    def size(variable: Any) -> float:
-        return float(max(abs(variable.value), unit.get(id(variable), 1.0)))
-
     quadratic = zip(form.quadratic_coefs, form.quadratic_vars, strict=True)
-    terms = [abs(c) * size(v) for c, v in zip(form.linear_coefs, form.linear_vars, strict=True)]
-    terms += [abs(c) * size(u) * size(v) for c, (u, v) in quadratic]
-    return float(excess / max(*terms, abs(number), excess, float(form.nonlinear_expr is not None)))
+    terms = [abs(c * v.value) for c, v in zip(form.linear_coefs, form.linear_vars, strict=True)]
+    terms += [abs(c * u.value * v.value) for c, (u, v) in quadratic]
+    size = max(sum(terms), abs(number), excess, float(form.nonlinear_expr is not None))
+    is_whole = all(variable.is_integer() for variable in identify_variables(body))
+    if is_whole and excess > min(ROUND_OFF * size, 0.5):  # no solver's error excuses it
+        return 1.0
+    return float(excess / size)
 
 
-def _variable_violations(variable: Any, number: float, unit: float) -> Iterator[float]:
-    size = max(abs(number), unit)
-    lower, upper = variable.bounds
-    if lower is not None:
-        yield (lower - number) / size
-    if upper is not None:
-        yield (number - upper) / size
-    if variable.fixed:
-        yield math.inf if variable.value is None else abs(number - variable.value) / size
+def _variable_violations(variable: Any, number: float) -> Iterator[float]:
+    lower, upper = (variable.value,) * 2 if variable.fixed else (None, None)
+    if variable.fixed and variable.value is None:
+        yield math.inf
+    for side, bound in zip((1, -1, 1, -1), (*variable.bounds, lower, upper), strict=True):
+        if bound is not None and bound != number:
+            yield side * (bound - number) / max(abs(bound), abs(number))
     if variable.is_integer():
         yield abs(number - float(np.round(number)))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from drodsl.base.diagnostics import error
 from drodsl.program.cones import Cone
+from drodsl.program.products import Point
 from drodsl.program.program import Program
 from drodsl.program.scaled import Scaled
 from drodsl.program.solver import Capabilities, Settings, Solution, Status
@@ -45,10 +46,10 @@ class ModelSolver:
     def solve_written(self, written: "Written", settings: Settings) -> Solution:
         return self._dispatch(written, settings, Watch(settings))
 
-    def program_of(self, written: "Written") -> Program | None:
-        from drodsl_solvers.pyomo.changed import changed_program
+    def point_of(self, written: "Written") -> Point | None:
+        from drodsl_solvers.pyomo.changed import changed_point
 
-        return changed_program(written)
+        return changed_point(written)
 
     def _dispatch(self, written: "Written", settings: Settings, watch: Watch) -> Solution:
         from drodsl_solvers.pyomo.dispatch import dispatch

@@ -1,5 +1,6 @@
 """A Pyomo model with linear changes as a Program again, so that drodsl can prove bounds on it."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,14 @@ from scipy import sparse
 from drodsl.base.arrays import Floats
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
+from drodsl.program.products import Point
 from drodsl.program.program import Program, Role, Rows, Variables
 from drodsl.program.pyomo import Written
 from drodsl_solvers.pyomo.reading import Reading
 
 
-def changed_program(written: Written) -> Program | None:
-    """Integer variables count as continuous. None if some change is not linear."""
+def changed_point(written: Written) -> Point | None:
+    """None if some change is not linear."""
     reading = Reading(written, written.changes())
     problem = reading.problem
     if problem.extras.any:
@@ -34,7 +36,16 @@ def changed_program(written: Written) -> Program | None:
         ),
     ]
     cost = _less(sparse.csr_array(columns.cost[None]), np.array([-problem.constant])) * (1 / reading.weight)
-    return Program((), (Variables("column", (width,), 1, role=Role.DECISION),), tuple(rows), cost)
+    # The continuous columns become one family of variables, and the integer ones a second.
+    order, count = np.argsort(columns.integer, kind="stable"), int((~columns.integer).sum())
+    slots = Affine.of_slots(np.r_[0, 1 + np.argsort(order)])
+    variables = (
+        Variables("continuous", (count,), 1, role=Role.DECISION),
+        Variables("whole", (width - count,), 1 + count, role=Role.DECISION, integer=count < width),
+    )
+    rows = [replace(family, terms=family.terms.substituted(slots)) for family in rows]
+    program = Program((), variables, tuple(rows), cost.substituted(slots))
+    return Point(program, np.split(reading.point()[order], [count]))
 
 
 def _less(matrix: Any, levels: Floats) -> Affine:

@@ -1,5 +1,7 @@
 """From a written model to a Solution: read it, refuse what the solver cannot take, refine, and load."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from drodsl.base.diagnostics import error
@@ -7,6 +9,7 @@ from drodsl.program.cones import Cone
 from drodsl.program.pyomo import Written
 from drodsl.program.pyomo.expressions import collector_paused
 from drodsl.program.solver import Settings, Solution, Status
+from drodsl_solvers.options import for_scaled_objective
 from drodsl_solvers.pyomo.highs import HighsEngine
 from drodsl_solvers.pyomo.mirror import MirrorEngine
 from drodsl_solvers.pyomo.problem import Answer, Engine, Problem
@@ -31,6 +34,8 @@ def dispatch(
         reading = Reading(written, changes)
     problem, native = reading.problem, profile.native[settings.attempt % len(profile.native)]
     _refuse_additions(name, profile, problem)
+    factor = written.scaled.objective_factor * reading.weight
+    settings = replace(settings, options=for_scaled_objective(name, settings.options, factor))
 
     def refine(native: frozenset[Cone]) -> Answer:
         engine: Engine = (

@@ -79,7 +79,9 @@ class Reading:
 
     def load(self, point: Floats) -> tuple[Floats, ...]:
         """Puts a point into the model, and returns it as values of the program."""
-        numbers = self._substitution @ point[: len(self._variables)] + self._shift
+        columns = self.problem.columns
+        within = np.clip(point[: len(self._variables)], columns.lower, columns.upper)
+        numbers = self._substitution @ within + self._shift
         values = self._written.layout.flat.values(numbers)
         self._written.load(values)
         others = np.r_[self._linked, self._first_added : numbers.size]
@@ -87,6 +89,12 @@ class Reading:
             if not self._variables[k].fixed:
                 self._variables[k].set_value(number, skip_validation=True)
         return values
+
+    def point(self) -> Floats:
+        """The model's values as columns of `problem`, with 0 where there is none."""
+        scales = self._substitution.diagonal()
+        numbers = np.array([variable.value or 0.0 for variable in self._variables])
+        return np.asarray(np.divide(numbers, scales, np.zeros_like(numbers), where=scales != 0))
 
     def multipliers(self, duals: Floats) -> tuple[Floats, ...]:
         """The dual of the row that defines a cone's entry is the sum of its cuts' duals, each times
