@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -38,6 +39,13 @@ class Compiled:
     uses_tangents: bool
     gathered: Gathered
     relaxations: Relaxations
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The duals hold functions, so a pickle leaves them out and they are derived again from the model."""
+        return {name: value for name, value in vars(self).items() if name != "duals"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, duals=assemble(state["instance"], state["mode"], state["gathered"]).duals)
 
     @property
     def program(self) -> Program:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -39,6 +40,9 @@ class Candidate:
     waived_bounds: Collection[str] = ()
     multipliers: Sequence[Floats] | None = None  # of the unscaled program, once they have proved a bound
     moved: Mapping[str, Floats] | None = None  # decisions to check in place of the claim's
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "checker"}
 
     @cached_property
     def point(self) -> Point:

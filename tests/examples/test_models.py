@@ -3,6 +3,8 @@
 `# Optimum: V` gives the objective, and `# Report NAME: V` a report, to the digits shown.
 """
 
+import copy
+import pickle
 import re
 from decimal import Decimal
 
@@ -27,12 +29,21 @@ def test_a_model_has_a_title_and_gives_its_stated_answer(path, tmp_path):
     optima = re.findall(rf"^# Optimum: {NUMBER}", text, re.MULTILINE)
     reports = re.findall(rf"^# Report (\w+): {NUMBER}", text, re.MULTILINE)
     assert optima or reports, "state the answer as `# Optimum: V` or `# Report NAME: V`"
-    result = drodsl.load(path).compile().solve()
+    model = drodsl.load(path)
+    problem = model.compile()
+    result = problem.solve()
     assert result.status == ("optimal" if result.exact else "feasible"), result.messages
     assert [result.objective] * len(optima) == [stated(figure) for figure in optima]
     assert {name: result[name] for name, _ in reports} == {name: stated(figure) for name, figure in reports}
     result.save(tmp_path / "fit.json")
     assert drodsl.load_fit(tmp_path / "fit.json").objective == result.objective
+
+    # The copies are made before any worst case is found, so they must find their own.
+    model, problem, twin = copy.deepcopy(pickle.loads(pickle.dumps((model, problem, result))))
+    assert (model.source.text, problem.size, twin.to_dict()) == (text, result.size, result.to_dict())
+    assert twin.fit.objective == result.objective
+    for name in result.worst_cases if result.solver != "mini-batches" else ():
+        assert twin.worst_cases[name].atoms.equals(result.worst_cases[name].atoms)
 
 
 @pytest.mark.parametrize("name", ["svm_box", "svm_cone"])

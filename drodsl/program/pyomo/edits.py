@@ -52,6 +52,12 @@ class Snapshot:
         self._variables = {id(v): (v, v.bounds, v.domain) for v in _active(model, pyo.Var)}
         self._objective = layout.objective.expr, layout.objective.sense
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """In a copy the components have other ids."""
+        vars(self).update(state)
+        self._constraints = {id(entry[0]): entry for entry in self._constraints.values()}
+        self._variables = {id(entry[0]): entry for entry in self._variables.values()}
+
     def changes(self) -> Changes:
         model, objective = self._model, self._layout.objective
         intact, constraints = set(), []

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
 import highspy
 import numpy as np
@@ -166,17 +165,28 @@ class _Program:
 
 
 def cost_atom(chooser: Chooser) -> Atom:
-    """Q. Its epigraph is one copy of the second stage, and its value is found by solving that afresh."""
-    stage = chooser.stage
+    """The second stage's cost as a function of its offsets."""
+    cost = _Cost(chooser)
+    return Atom(COST, cost.value, Trend.RISING, 1, cost.epigraph, reduces=True)
 
-    @lru_cache(maxsize=2)  # a certificate asks for the same outcomes several times
-    def costs(packed: bytes) -> Floats:
-        offsets = np.frombuffer(packed).reshape(stage.owners.size, -1)
-        return chooser.widened(offsets)(offsets).costs
 
-    def epigraph(graph: Graph, above: Affine, offset: Affine, _: float) -> None:
+class _Cost:
+    def __init__(self, chooser: Chooser) -> None:
+        self._chooser = chooser
+        self._recent: dict[bytes, Floats] = {}  # a certificate asks for the same outcomes several times
+
+    def value(self, offsets: Floats, _: float) -> Floats:
+        """Solves the second stage afresh."""
+        if (costs := self._recent.get(key := offsets.tobytes())) is None:
+            offsets = offsets.reshape(self._chooser.stage.owners.size, -1)
+            costs = self._chooser.widened(offsets)(offsets).costs
+            self._recent = {**dict([*self._recent.items()][-1:]), key: costs}
+        return costs
+
+    def epigraph(self, graph: Graph, above: Affine, offset: Affine, _: float) -> None:
+        """Adds one copy of the second stage."""
         assert isinstance(graph, Place)
-        builder, block = graph.builder, graph.block
+        stage, builder, block = self._chooser.stage, graph.builder, graph.block
         actions = Affine.stack(
             [builder.variables(v.name, v.dims, block, integer=v.integer) for v in stage.variables]
         )
@@ -189,5 +199,3 @@ def cost_atom(chooser: Chooser) -> Atom:
                 cone = Cone.ZERO if condition.is_equality else Cone.NONNEGATIVE
                 builder.constrain(condition.name, rows, cone, block=block)
         graph.constrain(above - (actions * stage.cost).sum())
-
-    return Atom(COST, lambda h, _: costs(h.tobytes()), Trend.RISING, 1, epigraph, reduces=True)
