@@ -10,7 +10,8 @@ import numpy as np
 from drodsl.base.arrays import Value
 from drodsl.base.phrases import counted, number
 from drodsl.data.instance import Instance
-from drodsl.display.labels import AxisLabels, Labels, decision_labels, entry_index
+from drodsl.ir.labels import decision_labels, entry_index
+from drodsl.ir.model import AxisLabels, Labels
 from drodsl.program.program import Size
 from drodsl.rewrite.driver import Driver
 from drodsl.solve.answer import Answer
@@ -56,7 +57,7 @@ def solution_facts(result: Answer, worst: WorstCase | None = None) -> tuple[Fact
 
 
 def value_tables(result: Answer) -> list[Table]:
-    labels = decision_labels(result.origin[1]) if result.origin else {}
+    labels = decision_labels(result.origin[1].model) if result.origin else {}
     of_reports = {name: axes for name, axes in labels.items() if name in result.reports}
     intervals = [
         row for name, ends in result.intervals.items() for row in _entries(name, of_reports.get(name), *ends)

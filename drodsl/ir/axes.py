@@ -1,7 +1,7 @@
 """Which axes of a model are paired entry by entry, and so must list the same things in the same order."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -25,7 +25,7 @@ def axis_of(node: ex.Expr, number: int) -> Axis:
 
 
 def outcome_of(table: str) -> Axis:
-    """Of all the random values of a table, joined in order of declaration."""
+    """The axis of all the random values of a table, joined in order of declaration."""
     return ("outcome", table), 0
 
 
@@ -34,7 +34,7 @@ def classes_of(table: str) -> Axis:
 
 
 def components_of(random: str) -> Axis:
-    """Of a random value that is declared with `~`."""
+    """The axis of a random value that is declared with `~`."""
     return ("components", random), 0
 
 
@@ -71,34 +71,57 @@ class Pairings:
 
     def pair(self, one: ex.Expr, other: ex.Expr) -> None:
         """As broadcasting does, from the last axis."""
-        for back in range(1, 1 + min(len(one.shape), len(other.shape))):
-            if one.shape[-back] == other.shape[-back]:
-                self.join(axis_of(one, len(one.shape) - back), axis_of(other, len(other.shape) - back))
+        for own, others in _trailing(one, other):
+            self.join(axis_of(one, own), axis_of(other, others))
 
     def add(self, node: ex.Expr) -> None:
-        match node:
-            case ex.MatMul(args=(left, right)):
-                self.join(axis_of(left, len(left.shape) - 1), axis_of(right, 0))
-                if len(left.shape) == 2:
-                    self.join(axis_of(node, 0), axis_of(left, 0))
-                if len(right.shape) == 2:
-                    self.join(axis_of(node, len(node.shape) - 1), axis_of(right, 1))
-            case ex.Take(args=(base,), index=np.ndarray() as index):
-                for number, (origin, positions) in moving_axes(base.dims, index).items():
-                    if np.array_equal(positions, np.arange(base.dims[origin])):
-                        self.join(axis_of(node, number), axis_of(base, origin))
-                    else:
-                        self.parts.append((axis_of(node, number), axis_of(base, origin), positions))
-            case ex.Stack(shape=(_,)):
-                self.lists.append(node)
-            case ex.Verdict(args=(potentials, label)):
-                self.pair(potentials, label)
-            case ex.Add() | ex.Multiply() | ex.Stack() | ex.Sum() | ex.Extreme() | ex.Apply() | ex.Risk():
-                for arg in node.args:
-                    self.pair(node, arg)
+        if isinstance(node, ex.Stack) and len(node.shape) == 1:
+            self.lists.append(node)
+        for link in links(node):
+            one, other = axis_of(link.one, link.number), axis_of(link.other, link.other_number)
+            if link.positions is None:
+                self.join(one, other)
+            else:
+                self.parts.append((one, other, link.positions))
 
 
-def moving_axes(dims: tuple[int, ...], index: Ints) -> dict[int, tuple[int, Ints]]:
+class Link(NamedTuple):
+    """An axis of one expression that goes with an axis of another, entry by entry."""
+
+    one: ex.Expr
+    number: int
+    other: ex.Expr
+    other_number: int
+    positions: Ints | None = None  # those of the other axis, unless it is all of them in order
+
+
+def links(node: ex.Expr) -> Iterator[Link]:
+    """The axes that the node's operation lines up: its own with its arguments', or two arguments'."""
+    match node:
+        case ex.MatMul(args=(left, right)):
+            yield Link(left, len(left.shape) - 1, right, 0)
+            if len(left.shape) == 2:
+                yield Link(node, 0, left, 0)
+            if len(right.shape) == 2:
+                yield Link(node, len(node.shape) - 1, right, 1)
+        case ex.Take(args=(base,), index=np.ndarray() as index):
+            for number, (origin, positions) in _moving_axes(base.dims, index).items():
+                is_whole = np.array_equal(positions, np.arange(base.dims[origin]))
+                yield Link(node, number, base, origin, None if is_whole else positions)
+        case ex.Verdict(args=(potentials, label)):
+            yield Link(potentials, 0, label, 0)
+        case ex.Add() | ex.Multiply() | ex.Stack() | ex.Sum() | ex.Extreme() | ex.Apply() | ex.Risk():
+            for arg in node.args:
+                yield from (Link(node, own, arg, others) for own, others in _trailing(node, arg))
+
+
+def _trailing(one: ex.Expr, other: ex.Expr) -> Iterator[tuple[int, int]]:
+    for back in range(min(len(one.shape), len(other.shape)), 0, -1):
+        if one.shape[-back] == other.shape[-back]:
+            yield len(one.shape) - back, len(other.shape) - back
+
+
+def _moving_axes(dims: tuple[int, ...], index: Ints) -> dict[int, tuple[int, Ints]]:
     """For each axis of a Take that moves with one axis of its argument alone: that, and the positions."""
     found: dict[int, tuple[int, Ints]] = {}
     if not dims or not index.size:

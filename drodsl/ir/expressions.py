@@ -3,52 +3,23 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from enum import Enum, Flag, auto
 from functools import cached_property, reduce
 from math import inf
 from operator import or_
-from typing import TYPE_CHECKING, TypeAlias, cast
+from typing import TypeAlias
 
 from drodsl.base.arrays import Floats, Ints
-from drodsl.base.diagnostics import Span
 from drodsl.base.provenance import Provenance, traced
 from drodsl.ir.atoms import Atom
 from drodsl.ir.criteria import Criterion
-
-if TYPE_CHECKING:
-    from drodsl.ir.sets import Ambiguity
-
-# A model checked without its data has dimensions such as "len(x)".
-Shape: TypeAlias = tuple[int | str, ...]
+from drodsl.ir.node import Expr as Expr
+from drodsl.ir.node import Measure as Measure
+from drodsl.ir.node import Shape as Shape
+from drodsl.ir.node import Uses as Uses
+from drodsl.ir.sets import Ambiguity
 
 # The least and the greatest value. An end is nan while it awaits the data.
 Interval: TypeAlias = tuple[float, float]
-
-
-class Uses(Flag):
-    NOTHING = 0
-    DECISION = auto()
-    RANDOM = auto()
-    GIVEN = auto()
-    LABEL = auto()
-    RISK = auto()
-    SAMPLE = RANDOM | GIVEN | LABEL
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Expr:
-    shape: Shape
-    span: Span
-    args: tuple[Expr, ...] = ()
-
-    @property
-    def dims(self) -> tuple[int, ...]:
-        """The shape, in a model checked with its data."""
-        return cast("tuple[int, ...]", self.shape)
-
-    @cached_property
-    def uses(self) -> Uses:
-        return reduce(or_, (arg.uses for arg in self.args), Uses.NOTHING)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -103,7 +74,7 @@ class Given(Expr):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Label(Expr):
-    """Of shape (): -1 or +1 for two classes. Of shape (classes,): 1 at the class and 0 elsewhere."""
+    """A sample's class: -1 or +1 with the shape (), or one-hot with the shape (classes,)."""
 
     name: str
     table: str
@@ -139,7 +110,7 @@ class Stack(Expr):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Sum(Expr):
-    """Of one argument, along axis 0."""
+    """The sum of one argument along axis 0."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -168,13 +139,6 @@ class Verdict(Expr):
 
     predictor: str  # the decision that holds the potentials' coefficients
     criterion: Criterion | None  # None only while the data is unknown
-
-
-class Measure(Enum):
-    MEAN = "E"
-    CVAR = "CVaR"
-    POINT = "point"  # the expression itself, under a bare support
-    PROBABILITY = "Prob"  # that the operand is positive, or not negative; of a vector, in some entry
 
 
 @dataclass(frozen=True, eq=False)

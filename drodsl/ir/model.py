@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import Source, Span
@@ -10,6 +11,9 @@ from drodsl.ir.expressions import Expr, Shape
 from drodsl.ir.marginals import Declared
 from drodsl.ir.sets import Support
 from drodsl.ir.tables import TableSpec
+
+AxisLabels: TypeAlias = tuple[str, ...] | None  # a name for each position along an axis, if it has names
+Labels: TypeAlias = Mapping[str, tuple[AxisLabels, ...]]  # for each axis of each named value
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,3 +77,5 @@ class Model:
     second_stage: SecondStage | None = None  # not among `variables` and `constraints`
     marginals: Mapping[str, Declared] = field(default_factory=dict)  # those that await no data
     lets: Mapping[str, Expr] = field(default_factory=dict)  # as typed: their measures have no direction
+    # As declared: columns, classes and components. A single column has one label, though it has no axis.
+    labels: Labels = field(default_factory=dict)

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import Span
 from drodsl.base.provenance import Provenance
-from drodsl.ir.expressions import Expr, Measure
+from drodsl.ir.node import Expr, Measure
 
 
 @dataclass(frozen=True, eq=False)

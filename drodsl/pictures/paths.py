@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 
 from drodsl.api.problem import Problem
 from drodsl.base.diagnostics import DroError, suggest
-from drodsl.data.instance import Instance
-from drodsl.display.labels import AxisLabels, decision_labels, entry_index
+from drodsl.ir.labels import decision_labels, entry_index
+from drodsl.ir.model import AxisLabels
 from drodsl.pictures import canvas
 from drodsl.pictures.canvas import COLOURS, FAINT, INK, marker, name, unfit
 from drodsl.pictures.sweep import Solve, Sweep
@@ -58,7 +58,7 @@ def decisions(
     canvas.spaced(axes, sizes)
     order = np.argsort(-np.nan_to_num(np.abs(paths)).sum(axis=0), kind="stable")
     named, others, key = np.sort(order[: len(COLOURS)]), order[len(COLOURS) : _ENTRIES], canvas.Key()
-    labels = decision_labels(Instance(sweep.model, sweep.tables))[variable]
+    labels = decision_labels(sweep.model)[variable]
     for k, entry in enumerate(named):
         (line,) = axes.plot(sizes, paths[:, entry], ".-", color=canvas.colour(k), zorder=3)
         key.append((line, _entry_name(variable, labels, np.unravel_index(entry, shape))))

@@ -20,9 +20,9 @@ from drodsl.compile.context import Context, Mode
 from drodsl.compile.pieces import loss_at_origin
 from drodsl.compile.scope import Scope
 from drodsl.data.instance import Instance
-from drodsl.display.labels import decision_labels, entry_index
 from drodsl.ir import expressions as ex
 from drodsl.ir.curvature import is_affine
+from drodsl.ir.labels import decision_labels, entry_index
 from drodsl.ir.rewrite import optimised, worst_cases
 from drodsl.ir.set_options import BareSupport
 from drodsl.ir.sets import Region, Support
@@ -228,7 +228,7 @@ class _Space:
         return ends[0], ends[1]
 
     def _names(self, slots: Ints) -> str:
-        labels, names = decision_labels(self._instance), []
+        labels, names = decision_labels(self._instance.model), []
         for each in self._variables:
             own = slots - self._context.decisions[each.name].slot[0]
             for k in own[(own >= 0) & (own < np.prod(each.dims))][:5]:

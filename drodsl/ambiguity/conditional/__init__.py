@@ -28,7 +28,8 @@ from drodsl.compile.set_kind import EVERYTHING, Adversary, Dual, Form, SetKind, 
 from drodsl.data.distribution import Distribution
 from drodsl.data.samples import Samples
 from drodsl.ir import expressions as ex
-from drodsl.ir.prediction import Costs, coefficients_shape
+from drodsl.ir.criteria import Costs
+from drodsl.ir.prediction import coefficients_shape
 from drodsl.ir.rewrite import integrand
 from drodsl.ir.set_options import MomentMatching
 from drodsl.ir.sets import SetSignature

@@ -130,6 +130,7 @@ class _Checker:
             self.reports,
             marginals={name: known for name, known in self.typer.ledger.marginals.items() if known},
             lets=self.lets,
+            labels=self.tables.labels,
         )
         if self._predictors and self._waiting:
             span = next(iter(self._predictors.values())).span

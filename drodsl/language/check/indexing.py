@@ -75,8 +75,9 @@ def index(n: Nodes, base: Expr, subscripts: list[Subscript]) -> Expr:
     n.spend(n.require_room(shape))
     if len(known) == 1:
         return n.take(base, known[0])
-    rows = known[0] * base.dims[1]
-    return n.take(base, np.asarray(rows + known[1] if is_paired else np.add.outer(rows, known[1])))
+    grids = known if is_paired else np.ix_(*map(np.ravel, known))
+    flat = np.ravel_multi_index(grids, base.dims)
+    return n.take(base, np.reshape(flat, [int(length) for length in shape]))
 
 
 def _axis(subscript: Subscript, length: int | str) -> _Axis:

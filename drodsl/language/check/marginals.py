@@ -39,6 +39,7 @@ def declare(typer: Typer, tables: Tables, statement: tree.Definition) -> Expr:
     typer.ledger.join(components_of(name), axis_of(random, 0))
     is_named = table is not None and bool(given.keys() & _KEYS)
     if marginals and is_named:
+        tables.labels[name] = (marginals.names,)
         tables.unsampled[-len(marginals.names) :] = [f"{name}[{own}]" for own in marginals.names]
     typer.ledger.marginals[name] = Declared(random.start, marginals, is_named) if marginals else None
     return random

@@ -35,4 +35,4 @@ def describe(shape: Shape) -> str:
         return "a single number"
     if len(shape) == 1:
         return f"a vector of length {shape[0]}"
-    return f"a {' x '.join(map(str, shape))} matrix"
+    return f"a {' x '.join(map(str, shape))} {'matrix' if len(shape) == 2 else 'array'}"

@@ -9,6 +9,7 @@ import numpy as np
 from drodsl.base import limits
 from drodsl.base.diagnostics import error
 from drodsl.ir import expressions as ex
+from drodsl.ir.model import AxisLabels
 from drodsl.ir.tables import NO_TABLE, Column, Listing, Selection, TableFacts, TableSpec
 from drodsl.language.check import shapes
 from drodsl.language.check.faults import too_big
@@ -67,6 +68,7 @@ class Tables:
     def __init__(self, names: Names, ledger: Ledger, facts: Mapping[str, TableFacts]) -> None:
         self.declared: dict[str, Table] = {}
         self.unsampled: list[str] = []
+        self.labels: dict[str, tuple[AxisLabels, ...]] = {}
         self._names, self._ledger, self._facts = names, ledger, facts
         self._widths: dict[tuple[str, str], int | str] = {}
 
@@ -118,6 +120,8 @@ class Tables:
         facts = table.facts
         if keyword == "weight":
             return earlier[0]
+        if facts:
+            self.labels[name] = (facts.classes if keyword == "label" else facts.columns[name],)
         if keyword == "label":
             self._ledger.classes[table.name] = Classes(
                 statement.columns[0].text, facts.classes if facts else None

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import drodsl
-from drodsl.display.labels import decision_labels
+from drodsl.ir.labels import decision_labels
 
 TABLE = pd.DataFrame(
     {
@@ -38,7 +38,7 @@ ABC = ("a", "b", "c")
 )
 def test_labels(text, expected):
     result = drodsl.loads(HEAD + text).compile(TABLE).solve()
-    assert list(decision_labels(result.origin[1])["w"]) == expected
+    assert list(decision_labels(result.origin[1].model)["w"]) == expected
 
 
 def test_column_names_stay_text(run, folder):

@@ -1,0 +1,47 @@
+"""What every expression has. Sets hold expressions and risks hold sets, so this lies below both."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum, Flag, auto
+from functools import cached_property, reduce
+from operator import or_
+from typing import TypeAlias, cast
+
+from drodsl.base.diagnostics import Span
+
+# A model checked without its data has dimensions such as "len(x)".
+Shape: TypeAlias = tuple[int | str, ...]
+
+
+class Uses(Flag):
+    NOTHING = 0
+    DECISION = auto()
+    RANDOM = auto()
+    GIVEN = auto()
+    LABEL = auto()
+    RISK = auto()
+    SAMPLE = RANDOM | GIVEN | LABEL
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Expr:
+    shape: Shape
+    span: Span
+    args: tuple[Expr, ...] = ()
+
+    @property
+    def dims(self) -> tuple[int, ...]:
+        """The shape, in a model checked with its data."""
+        return cast("tuple[int, ...]", self.shape)
+
+    @cached_property
+    def uses(self) -> Uses:
+        return reduce(or_, (arg.uses for arg in self.args), Uses.NOTHING)
+
+
+class Measure(Enum):
+    MEAN = "E"
+    CVAR = "CVaR"
+    POINT = "point"  # the expression itself, under a bare support
+    PROBABILITY = "Prob"  # that the operand is positive, or not negative; of a vector, in some entry
