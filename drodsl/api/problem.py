@@ -16,6 +16,8 @@ from drodsl.compile.context import Gathered
 from drodsl.compile.set_registry import Signatures
 from drodsl.data.instance import Instance
 from drodsl.data.samples import Samples
+from drodsl.ir.model import Model
+from drodsl.ir.refill import refilled
 from drodsl.language.check import check
 from drodsl.language.syntax import Tree
 from drodsl.program import registry
@@ -41,12 +43,13 @@ class Problem(Driver):
         generic: bool = False,
         gathered: Gathered | None = None,
         start: Point | None = None,
+        checked: Model | None = None,
     ) -> None:
+        """`checked` is the model with these tables and params, if that is known already."""
         self.tree, self._start = tree, start
-        ordered, self._params = settled(tree, tables, params)
-        super().__init__(
-            _instance(tree, ordered, self._params), generic, gathered if ordered is tables else None
-        )
+        ordered, self._params = (tables, dict(params)) if checked else settled(tree, tables, params)
+        instance = Instance(checked, tables) if checked else _instance(tree, ordered, self._params)
+        super().__init__(instance, generic, gathered if ordered is tables else None)
         self._written: Written | None = None
         self._last: Outcome | None = None
 
@@ -99,6 +102,7 @@ class Problem(Driver):
     def with_params(self, params: Mapping[str, object]) -> Problem:
         """The same model and samples with these parameters changed. Nothing is parsed or read again.
 
+        A param that serves only as an option of sets, such as a radius, needs no new check either.
         If this problem has been solved, a solver that can will start from its answer.
         """
         if self._edits() is not None:
@@ -135,8 +139,12 @@ class Problem(Driver):
     def _changed(self, params: Mapping[str, object]) -> Problem:
         last = self._last
         start = last.candidate.point if last and last.candidate and last.decisions else None
-        params = self._params | {k: in_order_of(value, self._params.get(k)) for k, value in params.items()}
-        return Problem(self.tree, self.instance.tables, params, self._generic, self._gathered, start)
+        changes = {
+            k: v for k, v in params.items() if not (isinstance(v, Real | str) and v is self._params.get(k))
+        }
+        checked = refilled(self.instance.model, changes)
+        params = self._params | {k: in_order_of(value, self._params.get(k)) for k, value in changes.items()}
+        return Problem(self.tree, self.instance.tables, params, self._generic, self._gathered, start, checked)
 
     def _subject(self) -> Subject:
         from drodsl.display.explain import Subject

@@ -1,6 +1,6 @@
 """A checked model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -9,7 +9,7 @@ from drodsl.base.diagnostics import Source, Span
 from drodsl.base.provenance import Provenance
 from drodsl.ir.expressions import Expr, Shape
 from drodsl.ir.marginals import Declared
-from drodsl.ir.sets import Support
+from drodsl.ir.sets import Ambiguity, Support
 from drodsl.ir.tables import TableSpec
 
 AxisLabels: TypeAlias = tuple[str, ...] | None  # a name for each position along an axis, if it has names
@@ -79,3 +79,5 @@ class Model:
     lets: Mapping[str, Expr] = field(default_factory=dict)  # as typed: their measures have no direction
     # As declared: columns, classes and components. A single column has one label, though it has no axis.
     labels: Labels = field(default_factory=dict)
+    # The params that serve only as options of sets, each with those sets and options.
+    option_params: Mapping[str, Sequence[tuple[Ambiguity, str]]] = field(default_factory=dict)

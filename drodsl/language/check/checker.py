@@ -131,6 +131,8 @@ class _Checker:
             marginals={name: known for name, known in self.typer.ledger.marginals.items() if known},
             lets=self.lets,
             labels=self.tables.labels,
+            # What a second stage may hold depends on whether the radius is 0.
+            option_params={} if self._waiting else self.sets.option_params(self.params),
         )
         if self._predictors and self._waiting:
             span = next(iter(self._predictors.values())).span

@@ -64,6 +64,7 @@ class _Entry(NamedTuple):
 class Names:
     declarations: list[tree.Declaration]  # all of the model's, to tell a name used too early
     predefined: Mapping[str, object]
+    mentions: dict[str, set[tree.Name]] = field(default_factory=dict)  # of each declared name
     _entries: dict[str, _Entry] = field(default_factory=dict)
     _missing: set[str] = field(default_factory=set)  # each is reported once
 
@@ -87,6 +88,7 @@ class Names:
         if entry is not None and entry.position < scope.horizon:
             if entry.meaning is _FAILED:
                 raise DroError
+            self.mentions.setdefault(name.text, set()).add(name)
             return entry.meaning
         if name.text in self.predefined:
             return self.predefined[name.text]

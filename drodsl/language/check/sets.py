@@ -1,9 +1,9 @@
 """Ambiguity sets: their options, and their norms once the table is known."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from drodsl.base.diagnostics import Span, error, suggest
+from drodsl.base.diagnostics import error, suggest
 from drodsl.ir.axes import axis_of, outcome_of
 from drodsl.ir.expressions import Constant, Expr, Uses
 from drodsl.ir.sets import Ambiguity, Norm, Option, OptionKind, SetSignature, Support
@@ -54,6 +54,7 @@ class Sets:
     def __init__(self, typer: Typer, tables: Tables, signatures: Mapping[str, SetSignature]) -> None:
         self._typer, self._tables, self._signatures = typer, tables, signatures
         self._fitted: dict[tuple[str, str], Fitted] = {}
+        self._named_numbers: dict[tree.Node, tuple[Ambiguity, str]] = {}  # as in `radius = eps`
 
     def declare(self, statement: tree.Definition) -> DeclaredSet:
         value = statement.value
@@ -63,11 +64,11 @@ class Sets:
             raise error("set", "an ambiguity set is a kind with its options", value.span, help=help)
         signature = self._signature(kind)
         options = {option.name: option for option in signature.options}
-        spans: dict[str, Span] = {}
+        written: dict[str, tree.Node] = {}
         tables: dict[str, str] = {}
 
         def evaluate(name: str, node: tree.Node) -> object:
-            spans[name] = node.span
+            written[name] = node
             return self._option(options[name], tree.ungrouped(node), tables)
 
         required = [option.name for option in signature.options if option.required]
@@ -75,13 +76,26 @@ class Sets:
             arguments, value.span, evaluate
         )
         values = {name: given.get(name, option.default) for name, option in options.items()}
+        spans = {name: node.span for name, node in written.items()}
         ambiguity = Ambiguity(statement.name.text, kind.text, values, spans, statement.span, signature)
+        for name, node in written.items():
+            if options[name].kind is OptionKind.NUMBER and isinstance(node, tree.Name):
+                self._named_numbers[node] = ambiguity, name
         if signature.needs_marginals and any(
             d.keyword.text == "recourse" for d in self._typer.names.declarations
         ):
             help = "write the second stage's cost with `max`, as in `E[max(sum(c) - x, 0)]`"
             raise error("recourse", f"`{kind.text}` takes no `recourse` decisions", kind.span, help=help)
         return DeclaredSet(ambiguity, tables)
+
+    def option_params(self, params: Iterable[str]) -> dict[str, list[tuple[Ambiguity, str]]]:
+        """Those of the params whose every mention is the whole value of a set's option."""
+        mentions = self._typer.names.mentions
+        return {
+            name: [self._named_numbers[node] for node in mentions[name]]
+            for name in params
+            if name in mentions and mentions[name] <= self._named_numbers.keys()
+        }
 
     def _signature(self, kind: tree.Name) -> SetSignature:
         if kind.text == "support":
