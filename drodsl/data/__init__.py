@@ -1,1 +1,1 @@
-"""Tables to samples."""
+"""Reads tables from files and Python objects, and turns the columns that a model selects into `Samples`."""

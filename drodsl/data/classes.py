@@ -1,4 +1,4 @@
-"""Columns as sorted classes."""
+"""Converts a column to sorted classes."""
 
 import math
 import re
@@ -28,7 +28,7 @@ def to_classes(table: Table, position: int, findings: Findings, *, is_label: boo
         return None
     codes, distinct = spellings
     if is_label and len(distinct) > 10 * limits.LABEL_CLASSES:
-        _refuse_measurement(table, position, len(distinct), findings)
+        _refuse_continuous(table, position, len(distinct), findings)
         return None
     counts = np.bincount(codes)
     first_rows = np.empty(len(distinct), dtype=np.intp)
@@ -51,8 +51,8 @@ def to_classes(table: Table, position: int, findings: Findings, *, is_label: boo
         entry.count += int(counts[spelling])
         entry.first_row = min(entry.first_row, row)
     ordered = sorted(found.values(), key=lambda entry: (isinstance(entry.key, str), entry.key))
-    if is_label and _is_measurement(ordered, table.count):
-        _refuse_measurement(table, position, len(ordered), findings)
+    if is_label and _looks_continuous(ordered, table.count):
+        _refuse_continuous(table, position, len(ordered), findings)
         return None
     check_strays(table, position, ordered, findings)
     if not complete:
@@ -98,7 +98,7 @@ def to_known_classes(table: Table, position: int, names: tuple[object, ...], fin
 
 
 def _spellings(table: Table, position: int, findings: Findings) -> tuple[Ints, list[object]] | None:
-    """For each row its place among the distinct cells, and those."""
+    """Each row's index among the column's distinct cells, and the list of those cells."""
     try:
         codes, distinct = pd.factorize(table.column(position), use_na_sentinel=False)
     except TypeError:
@@ -108,7 +108,7 @@ def _spellings(table: Table, position: int, findings: Findings) -> tuple[Ints, l
 
 
 def _identify(cell: object, *, from_file: bool) -> tuple[Key | None, object]:
-    """A cell's class, or None if it is missing, and that class's name."""
+    """The key of a cell's class (None for a missing value), and the name to show for that class."""
     if is_blank(cell):
         return None, cell
     if isinstance(cell, np.generic) and cell.dtype.kind in "biufU":
@@ -130,7 +130,7 @@ def _identify(cell: object, *, from_file: bool) -> tuple[Key | None, object]:
     return key, key if from_file and not styled else text
 
 
-def _is_measurement(classes: list[Tally], rows: int) -> bool:
+def _looks_continuous(classes: list[Tally], rows: int) -> bool:
     count = len(classes)
     numbers = [entry.key for entry in classes if not isinstance(entry.key, str)]
     if any(number % 1 for number in numbers) and (count > 12 or count > max(2, rows / 2)):
@@ -138,7 +138,7 @@ def _is_measurement(classes: list[Tally], rows: int) -> bool:
     return count > limits.LABEL_CLASSES or count > max(20, rows / (4 if numbers else 2))
 
 
-def _refuse_measurement(table: Table, position: int, count: int, findings: Findings) -> None:
+def _refuse_continuous(table: Table, position: int, count: int, findings: Findings) -> None:
     findings.fail(
         "too-many-classes",
         f"{table.place(position)}: {count:,} different values in {table.count:,} rows "

@@ -16,9 +16,9 @@ from drodsl.base.arrays import Ints
 from drodsl.base.diagnostics import Diagnostic, DroError, error
 from drodsl.base.files import unprotect
 from drodsl.base.phrases import counted
-from drodsl.data.header import Row, find_header, first_rows, name_columns, require_names, usual
+from drodsl.data.header import Row, find_header, first_rows, most_common, name_columns, require_names
 from drodsl.data.spelling import decimal_marks, read_number
-from drodsl.data.table import PANDAS_VERSION, Table, fold
+from drodsl.data.table import PANDAS_VERSION, Table, empty_file, fold
 
 _SEPARATORS = "\t;,|"
 _DECLARED_SEPARATOR = re.compile(rb'"?sep=([,;|:~^\t ])"?[,;\t ]*(?=\n|$)', re.IGNORECASE)
@@ -34,11 +34,11 @@ class _Body(NamedTuple):
     content: bytes
     start: int
     lines: Ints
-    width: int | None = None  # if set, a row of padding comes first
+    width: int | None = None  # if set, the first row is padding that fixes this number of columns
 
 
 def head_rows(origin: str, content: bytes) -> tuple[bytes, str, list[Row]]:
-    """The plain content, its separator, and its first rows."""
+    """The content as UTF-8 without any `sep=` line, its separator, and its first rows."""
     content = _as_utf8_lines(origin, content)
     if declared := _DECLARED_SEPARATOR.match(content):
         separator, content = declared[1].decode(), content[declared.end() :]
@@ -48,10 +48,10 @@ def head_rows(origin: str, content: bytes) -> tuple[bytes, str, list[Row]]:
 
 
 def read_delimited(origin: str, content: bytes, named: frozenset[str], classes: frozenset[str]) -> Table:
-    """`named` are the folded names that the model uses. Those in `classes` keep their spelling."""
+    """`named` holds the model's column names after `fold`. The columns in `classes` are read as text."""
     content, separator, head = head_rows(origin, content)
     if not head:
-        raise error("no-rows", f"{origin} is empty", help="it needs a header, then one row for each sample")
+        raise empty_file(origin)
     start = find_header(head)
     header, below = head[start], head[start + 1 :]
     require_names(origin, head, start, named)
@@ -63,25 +63,25 @@ def read_delimited(origin: str, content: bytes, named: frozenset[str], classes: 
 
     marks = decimal_marks([read_number(cell) for row in below for cell in row.cells[:_SAMPLED_COLUMNS]])
     decimal = next(iter(marks)) if len(marks) == 1 else None
-    spelt = [position for position, name in enumerate(header.cells) if fold(unprotect(name)) in classes]
+    as_text = [position for position, name in enumerate(header.cells) if fold(unprotect(name)) in classes]
     parser_mark = "," if decimal == "," != separator else "."
     body, cells = _assume_regular(content, header), None
     if len(body.lines) * len(below[0].cells) <= len(content):  # or else some rows are short
         with suppress(pd.errors.ParserError, pd.errors.EmptyDataError):
-            cells = _parse(body, separator, parser_mark, spelt)
+            cells = _parse(body, separator, parser_mark, as_text)
     if cells is None or not _is_regular(cells, header, len(body.lines)):
         body = _make_regular(origin, content, separator, header)
-        cells = _parse(body, separator, parser_mark, spelt)
+        cells = _parse(body, separator, parser_mark, as_text)
     if parser_mark != decimal and (separator != "," or marks):
-        # The parser's mark is unproven, so each column with fractions must show its own.
+        # The decimal mark is uncertain, so each column with fractions is read as text and judged alone.
         doubtful = [position for position, dtype in enumerate(cells.dtypes) if dtype.kind in "fO"]
-        if set(doubtful) - set(spelt):
-            cells = _parse(body, separator, parser_mark, spelt + doubtful)
+        if set(doubtful) - set(as_text):
+            cells = _parse(body, separator, parser_mark, as_text + doubtful)
     return name_columns(origin, head[:start], header, cells, body.lines, decimal)
 
 
 def _require_one_column(origin: str, header: Row, lines: Iterable[str]) -> None:
-    """`1 200` under two words is one number with a space in it, or two numbers."""
+    """Refuses rows like `1 200` under a header of two words: each could be one number or two."""
     rows = filter(str.strip, islice(lines, header.last_line - 1, None))
     title = next(rows).strip()
     width = len(title.split(" "))
@@ -118,7 +118,7 @@ def _lines(content: bytes) -> Iterator[str]:
 
 
 def _rows(origin: str, lines: Iterable[str], separator: str) -> Iterator[Row]:
-    """The rows that hold something."""
+    """The rows that are not empty."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     line = 1
     try:
@@ -135,7 +135,7 @@ def _rows(origin: str, lines: Iterable[str], separator: str) -> Iterator[Row]:
 
 
 def _choose_separator(origin: str, content: bytes) -> str:
-    """The one that gives a header of words over the largest share of numbers."""
+    """The separator that gives a header of words above the largest share of numeric cells."""
     scores = {}
     for separator in _SEPARATORS:
         with suppress(DroError):
@@ -146,7 +146,7 @@ def _choose_separator(origin: str, content: bytes) -> str:
             header = rows[start]
             cells = [cell for row in rows[start + 1 :][:8] for cell in row.cells[:_SAMPLED_COLUMNS]]
             numeric = sum(1 for cell in cells if read_number(cell)) / max(1, len(cells))
-            splits = len(header.cells) > 1 and usual([len(row.cells) for row in rows[start:]]) > 1
+            splits = len(header.cells) > 1 and most_common([len(row.cells) for row in rows[start:]]) > 1
             if splits:
                 scores[separator] = (start == 0 or not header.has_number, True, numeric, header.filled)
             elif not any(other in header.cells[0] for other in _SEPARATORS):
@@ -178,7 +178,7 @@ def _parse(body: _Body, separator: str, decimal: str, as_text: Sequence[int]) ->
 
 
 def _assume_regular(content: bytes, header: Row) -> _Body:
-    """The body if each line under the header is one row."""
+    """The body, on the assumption that each line under the header is one row."""
     start = 0
     for _ in range(header.last_line):
         start = content.index(b"\n", start) + 1
@@ -199,7 +199,7 @@ def _is_regular(cells: pd.DataFrame, header: Row, lines: int) -> bool:
 
 
 def _make_regular(origin: str, content: bytes, separator: str, header: Row) -> _Body:
-    """The nonempty rows under the header, each checked against it."""
+    """The nonempty rows under the header, each checked to have as many cells as the header."""
     physical = list(_lines(content))
     kept, lines, ragged = [], [], []
     least = width = header.extent

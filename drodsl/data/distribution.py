@@ -1,4 +1,4 @@
-"""A discrete distribution, told by where each sample's mass goes."""
+"""A discrete distribution, described by where each sample's mass goes."""
 
 from dataclasses import dataclass
 
@@ -22,11 +22,11 @@ class Distribution:
     sources: Ints | None
     moves: Floats | None = None
     labels: Ints | None = None
-    is_limit: bool = False  # a sliver of mass lies far away, and only a smaller one farther would do better
+    is_limit: bool = False  # the supremum is only approached, by moving ever less mass ever farther
     draws: Ints | None = None  # where all samples are relabelled together: which relabelling holds each atom
 
     def relabellings(self) -> tuple[Ints, Floats]:
-        """The labels of each draw, as a row, and its chance."""
+        """The labels of each draw, as a row, and its probability."""
         assert self.draws is not None and self.sources is not None and self.labels is not None
         labels = np.zeros((self.draws.max() + 1, self.sources.max() + 1), dtype=np.intp)
         labels[self.draws, self.sources] = self.labels

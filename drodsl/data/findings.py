@@ -1,4 +1,4 @@
-"""What one reading of a table has to tell the user."""
+"""Collects the errors and notes that arise while one table is read."""
 
 from drodsl.base.diagnostics import Diagnostic, DroError, Span
 from drodsl.base.phrases import printable

@@ -1,4 +1,4 @@
-"""Reading a file by its kind."""
+"""Reads a file with the reader that its ending calls for."""
 
 import io
 import os

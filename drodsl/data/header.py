@@ -16,8 +16,9 @@ from drodsl.base.phrases import counted, shown
 from drodsl.data.spelling import read_number
 from drodsl.data.table import Table, fold, header_name
 
-HEAD_ROWS = 60  # the rows that settle a file's layout
+HEAD_ROWS = 60  # the number of rows from which a file's layout is inferred
 _COMMENT_ROWS = 1000  # the most that may come before those
+_SUM_PRECISION = 1e-6  # a total is often saved with fewer digits than a float has
 _SUMMARY = re.compile(r"(?:grand |sub)?(?:totals?|sum|summe|gesamt|mean|average):?")
 
 
@@ -32,7 +33,7 @@ class Row(NamedTuple):
 
     @property
     def extent(self) -> int:
-        """The cells up to the last that holds something."""
+        """The number of cells, not counting empty ones at the end."""
         extent = len(self.cells)
         while extent and not self.cells[extent - 1].strip():
             extent -= 1
@@ -48,14 +49,14 @@ class Row(NamedTuple):
 
 
 def first_rows(rows: Iterator[Row]) -> list[Row]:
-    """The comments at the top, and enough rows after them to settle the layout."""
+    """The comments at the top, and enough rows after them to infer the layout."""
     comments: list[Row] = []
     while (row := next(rows, None)) and row.is_comment and len(comments) < _COMMENT_ROWS:
         comments.append(row)
     return [*comments, row, *islice(rows, HEAD_ROWS - 1)] if row else comments
 
 
-def usual(counts: Sequence[int]) -> int:
+def most_common(counts: Sequence[int]) -> int:
     """The most frequent count; of several, the largest."""
     return max((times, count) for count, times in Counter(counts).items())[1]
 
@@ -75,8 +76,8 @@ def find_header(rows: Sequence[Row]) -> int:
 
 
 def _below_titles(rows: Sequence[Row]) -> int:
-    """A title is narrower than the table."""
-    width = usual([row.filled for row in rows])
+    """The position of the first row below any titles, which have fewer cells than the table's rows."""
+    width = most_common([row.filled for row in rows])
     full = next(position for position, row in enumerate(rows) if row.filled >= width)
     if width == 1:
         if rows[0].filled > 1 and not any(row.filled == 1 and not row.has_number for row in rows[1:2]):
@@ -156,7 +157,7 @@ def name_columns(
 def _notes(
     origin: str, titles: Sequence[Row], header: Row, cells: pd.DataFrame, lines: Ints
 ) -> Iterator[str]:
-    """On what was skipped, and on rows that may not be meant as samples."""
+    """Notes on what was skipped, and on rows that may not be meant as samples."""
     if titles:
         first = shown(" ".join(" ".join(titles[0].cells).split()))
         rest = f" and {counted(len(titles) - 1, 'more line')}" * (len(titles) > 1)
@@ -180,7 +181,7 @@ def _ends_with_sums(cells: pd.DataFrame) -> bool:
     found = False
     with np.errstate(all="ignore"):
         for values in columns:
-            if not np.isclose(values[:-1].sum(), values[-1], rtol=1e-6, atol=0):
+            if not np.isclose(values[:-1].sum(), values[-1], rtol=_SUM_PRECISION, atol=0):
                 return False
             found |= bool(np.count_nonzero(values) > 2)
     return found

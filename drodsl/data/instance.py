@@ -20,7 +20,7 @@ class Instance:
     allowances: Mapping[Membership, Floats] = field(default_factory=dict)
 
     def samples(self, table: str) -> Samples:
-        """For the random values that have no samples, one row at the origin."""
+        """A table's samples. Random values that are declared without a table get one row of zeros."""
         if table != NO_TABLE:
             return self.tables[table]
         names = self.model.unsampled

@@ -19,13 +19,13 @@ from drodsl.data.table import Table, fold, tidy
 from drodsl.ir.marginals import Marginals, Network, coin_flips, improper
 from drodsl.ir.tables import Components, Listing, TableFacts, TableSpec
 
-_Names = tuple[Ints, tuple[str, ...]]  # for each row and column a code, and what the codes stand for
+_Names = tuple[Ints, tuple[str, ...]]  # a code for each cell, and the name of each code
 
 _FAULTS = 25
 
 
 def load_components(spec: TableSpec, listing: Listing, source: object) -> Samples:
-    """The table holds no samples, so all that is read is among the facts."""
+    """A long table has no samples, so the result carries the components in its `facts`."""
     table, findings = open_source(spec, source).shared, Findings()
     found = {column.name: find(spec, table, column, findings) for column in spec.categories + listing.numbers}
     findings.raise_errors()
@@ -83,7 +83,7 @@ def load_components(spec: TableSpec, listing: Listing, source: object) -> Sample
 
 
 def _owners(listing: Listing, count: int, by: _Names | None, ends: _Names | None) -> tuple[Ints, list[str]]:
-    """The component of each row, and the names. Arcs told apart by their ends get theirs later."""
+    """Each row's component, and the components' names. Arcs without `by` are named later."""
     if by is not None:
         return by[0][:, 0], list(by[1])
     if listing.value is None:
@@ -95,7 +95,7 @@ def _owners(listing: Listing, count: int, by: _Names | None, ends: _Names | None
 
 
 def _note_loose_ends(table: Table, network: Network, findings: Findings) -> None:
-    """A misspelt node leaves a valid network, but one with a start or an end too many."""
+    """Notes extra sources, sinks and dead ends, which are the only sign of a misspelt node."""
     tails, heads = network.tails, network.heads
     if network.is_directed:
         kinds = {"no arc enters": np.setdiff1d(tails, heads), "no arc leaves": np.setdiff1d(heads, tails)}

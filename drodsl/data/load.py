@@ -13,14 +13,14 @@ from drodsl.data.findings import Findings
 from drodsl.data.listing import load_components
 from drodsl.data.numbers import to_numbers
 from drodsl.data.samples import Classes, Samples
-from drodsl.data.selection import find, leave_out, matches, refuse_bookkeeping, select, selections
+from drodsl.data.selection import find, leave_out, matches, refuse_non_features, select, selections
 from drodsl.data.sources import Sources, open_source
 from drodsl.data.table import Table, as_written
 from drodsl.ir.tables import Selection, TableFacts, TableSpec
 
 
 @dataclass(frozen=True)
-class _Taken:
+class _Selected:
     selection: Selection
     table: Table
     positions: list[int]
@@ -38,13 +38,13 @@ def load_samples(spec: TableSpec, source: object) -> Samples:
     table, findings = sources.shared, Findings()
     for note in table.notes:
         findings.note(note)
-    taken = {selection.name: _take(spec, sources, selection, findings) for selection in selections(spec)}
-    _separate_roles(spec, taken, findings)
+    chosen = {selection.name: _selected(spec, sources, selection, findings) for selection in selections(spec)}
+    _separate_roles(spec, chosen, findings)
 
-    random = [_numbers(spec, taken[selection.name], findings) for selection in spec.random]
-    given = [dense(_numbers(spec, taken[selection.name], findings)) for selection in spec.given]
-    label = _label(taken[spec.label.name], findings) if spec.label else None
-    weights = _weights(spec, taken[spec.weight.name], findings) if spec.weight else None
+    random = [_numbers(spec, chosen[selection.name], findings) for selection in spec.random]
+    given = [dense(_numbers(spec, chosen[selection.name], findings)) for selection in spec.given]
+    label = _label(chosen[spec.label.name], findings) if spec.label else None
+    weights = _weights(spec, chosen[spec.weight.name], findings) if spec.weight else None
     categories = {}
     for column in spec.categories:
         holder = next((own for own in (table, *sources.own.values()) if matches(own, column.name)), table)
@@ -53,7 +53,7 @@ def load_samples(spec: TableSpec, source: object) -> Samples:
             categories[column.name] = classes
     findings.raise_errors()
 
-    columns = {selection.name: taken[selection.name].names for selection in (*spec.random, *spec.given)}
+    columns = {selection.name: chosen[selection.name].names for selection in (*spec.random, *spec.given)}
     ranges = {
         selection.name: (float(values.min()), float(values.max()))
         for selection, values in zip(spec.given, given, strict=True)
@@ -73,22 +73,22 @@ def load_samples(spec: TableSpec, source: object) -> Samples:
     )
 
 
-def _take(spec: TableSpec, sources: Sources, selection: Selection, findings: Findings) -> _Taken:
+def _selected(spec: TableSpec, sources: Sources, selection: Selection, findings: Findings) -> _Selected:
     table = sources.own.get(selection.name, sources.shared)
     if selection.excepting and selection.name in sources.own:
         # An entry of its own need not hold the columns that it leaves out.
         present = [column for column in selection.columns if not table.bare and matches(table, column.name)]
         selection = replace(selection, columns=tuple(present))
-    return _Taken(selection, table, select(spec, table, selection, findings))
+    return _Selected(selection, table, select(spec, table, selection, findings))
 
 
-def _separate_roles(spec: TableSpec, taken: dict[str, _Taken], findings: Findings) -> None:
-    """A label or weight is no feature, and the adversary cannot move two copies of one column apart."""
-    if len(taken) == 1 and all(part.selection.excepting for part in taken.values()):
+def _separate_roles(spec: TableSpec, chosen: dict[str, _Selected], findings: Findings) -> None:
+    """Refuses a column with two roles. The adversary would move two copies of a column separately."""
+    if len(chosen) == 1 and all(part.selection.excepting for part in chosen.values()):
         return  # nothing can clash, and there may be millions of columns
     owners: dict[tuple[Table, int], Selection] = {}
     for selection in (*filter(None, (spec.label, spec.weight)), *spec.random, *spec.given):
-        part = taken[selection.name]
+        part = chosen[selection.name]
         clashes = set()
         for position in part.positions:
             other = owners.get((part.table, position))
@@ -107,17 +107,17 @@ def _separate_roles(spec: TableSpec, taken: dict[str, _Taken], findings: Finding
                 )
                 clashes.add(position)
         if clashes:
-            taken[selection.name] = replace(part, positions=[p for p in part.positions if p not in clashes])
+            chosen[selection.name] = replace(part, positions=[p for p in part.positions if p not in clashes])
 
 
-def _numbers(spec: TableSpec, part: _Taken, findings: Findings) -> Matrix:
+def _numbers(spec: TableSpec, part: _Selected, findings: Findings) -> Matrix:
     values = to_numbers(part.table, part.positions, findings, leave_out(spec, part.selection))
     if part.selection.excepting and not part.table.bare and not findings.full:
-        refuse_bookkeeping(spec, part.table, part.selection, part.positions, values, findings)
+        refuse_non_features(spec, part.table, part.selection, part.positions, values, findings)
     return values
 
 
-def _is_one_column(part: _Taken, findings: Findings) -> bool:
+def _is_one_column(part: _Selected, findings: Findings) -> bool:
     if len(part.positions) > 1:
         findings.fail(
             "one-column",
@@ -127,13 +127,13 @@ def _is_one_column(part: _Taken, findings: Findings) -> bool:
     return len(part.positions) == 1
 
 
-def _label(part: _Taken, findings: Findings) -> Classes | None:
+def _label(part: _Selected, findings: Findings) -> Classes | None:
     if not _is_one_column(part, findings):
         return None
     return to_classes(part.table, part.positions[0], findings, is_label=True)
 
 
-def _weights(spec: TableSpec, part: _Taken, findings: Findings) -> Floats | None:
+def _weights(spec: TableSpec, part: _Selected, findings: Findings) -> Floats | None:
     if not _is_one_column(part, findings):
         return None
     return row_weights(dense(_numbers(spec, part, findings))[:, 0], part.table, part.positions[0], findings)

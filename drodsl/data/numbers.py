@@ -1,4 +1,4 @@
-"""Columns as finite numbers."""
+"""Converts columns to finite numbers, and reports the cells that are not."""
 
 import datetime
 import math
@@ -54,7 +54,7 @@ def to_numbers(table: Table, positions: Sequence[int], findings: Findings, leave
 
 
 def _real_block(table: Table, positions: Sequence[int]) -> "Matrix | None":
-    """All the columns at once, if their types are real."""
+    """The columns as one matrix, or None unless they all have a real numeric type."""
     adjacent = len(positions) > 0 and list(positions) == list(range(positions[0], positions[-1] + 1))
     index: Any = slice(positions[0], positions[-1] + 1) if adjacent else list(positions)
     if isinstance(table.cells, pd.DataFrame):

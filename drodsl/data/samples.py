@@ -1,4 +1,4 @@
-"""What a model asks of a table, and what it gets."""
+"""A table's samples, as the numbers and classes that the compiler uses."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ class Samples:
     weights: Floats  # nonnegative, and they add up to 1
     lines: Ints | None  # each row's line in its file, from 1
     facts: TableFacts
-    notes: tuple[str, ...] = ()  # what the user must be told of how the table was read
+    notes: tuple[str, ...] = ()  # messages for the user on how the table was read
 
     @property
     def count(self) -> int:

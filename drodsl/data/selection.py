@@ -74,7 +74,7 @@ def _refuse_duplicates(table: Table, found: Sequence[int], findings: Findings) -
 
 
 def select(spec: TableSpec, table: Table, selection: Selection, findings: Findings) -> list[int]:
-    """The selected positions. With a misspelt exception, nobody knows which those are."""
+    """The positions of the selected columns, or none if a name after `except` is unknown."""
     if not selection.excepting:
         found = [find(spec, table, column, findings) for column in selection.columns]
         return [position for position in found if position is not None]
@@ -104,7 +104,7 @@ def leave_out(spec: TableSpec, selection: Selection) -> str:
     return f"to leave it out, write {spec.name}[except {names}]"
 
 
-def refuse_bookkeeping(
+def refuse_non_features(
     spec: TableSpec,
     table: Table,
     selection: Selection,
@@ -112,7 +112,7 @@ def refuse_bookkeeping(
     values: Matrix,
     findings: Findings,
 ) -> None:
-    """Row numbers, identifiers and dates written as numbers are features only when the model names them."""
+    """Refuses row numbers, identifiers and numeric dates that a selection picks up without naming them."""
     first, last = dense(values[[0, -1]])
     with np.errstate(all="ignore"):
         counts = (last - first == table.count - 1) & ((first == 0) | (first == 1))
@@ -148,7 +148,7 @@ def refuse_bookkeeping(
 
 
 def _are_dates(column: Floats) -> bool:
-    """Whether whole numbers read as 20240131 does."""
+    """Whether these integers are all dates of the form 20240131."""
     year, month, day = column // 10000, column // 100 % 100, column % 100
     valid = (year >= 1900) & (year <= 2100) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)
     return len(column) > 2 and bool(valid.all())

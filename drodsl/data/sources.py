@@ -1,4 +1,4 @@
-"""From whatever the user passed to the tables that serve each declaration."""
+"""Turns what the user passed as data into the table that each declaration reads."""
 
 import os
 from collections.abc import Mapping
@@ -20,11 +20,11 @@ from drodsl.ir.tables import Selection, TableSpec
 @dataclass(frozen=True)
 class Sources:
     shared: Table
-    own: Mapping[str, Table] = field(default_factory=dict)  # of the declarations passed by name
+    own: Mapping[str, Table] = field(default_factory=dict)  # for declarations that a dict gives by name
 
 
 def open_source(spec: TableSpec, source: object) -> Sources:
-    """Tables with one row or more."""
+    """Opens a path, a mapping or an object in memory, and refuses a table without rows."""
     sources = _open(spec, source)
     if sources.shared.count == 0:
         advice = "give each value a row" if spec.listing else "a table needs one row for each sample"

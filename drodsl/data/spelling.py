@@ -1,4 +1,4 @@
-"""Numbers and dates as people write them."""
+"""Parses numbers and recognises dates in their common regional formats."""
 
 import re
 from typing import NamedTuple
@@ -41,7 +41,7 @@ def read_number(text: str) -> Reading | None:
 
 
 def decimal_marks(readings: list[Reading | None]) -> set[str]:
-    """The decimal marks that these numbers prove."""
+    """The decimal marks used by those of these numbers that are unambiguous."""
     return {reading.mark for reading in readings if reading and reading.mark and not reading.ambiguous}
 
 

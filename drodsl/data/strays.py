@@ -1,4 +1,4 @@
-"""Classes that look like slips: another class misspelt, a missing value, or the header again."""
+"""Finds classes that look like data errors: a misspelt class, a missing value, or a repeated header."""
 
 import re
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from drodsl.data.table import Table, fold
 
 _MISSING_IF_RARE = {"na", "none", "-", "--", "."}
 _SYNONYMS = ({"yes", "y", "true", "t", 1}, {"no", "n", "false", "f", 0})
-_RARE = 0.2  # of the class that it resembles
+_RARE = 0.2  # a class is rare at this share of the count of the class that it is compared with
 _COMPARED_CLASSES = 100
 
 Key = int | float | str
@@ -27,49 +27,49 @@ class Tally:
 
 
 def check_strays(table: Table, position: int, classes: list[Tally], findings: Findings) -> None:
-    """Refuse what looks like a slip, and point out what only may be one."""
+    """Reports an error for a class that is probably a mistake, and a note for one that only might be."""
     if len(classes) < 3:
         return
     by_count = sorted(classes, key=lambda entry: -entry.count)
-    doubts = []
+    notes = []
     for index, entry in enumerate(by_count[1:], 1):
         if findings.full:
             return
         commoner = by_count[:index] if len(classes) <= _COMPARED_CLASSES else by_count[:2]
-        twin = next((other for other in commoner if _resembles(entry.key, other.key, classes)), None)
+        similar = next((other for other in commoner if _resembles(entry.key, other.key, classes)), None)
         rare = index > 1 and entry.count <= _RARE * by_count[1].count
         where = f"{table.place(position, entry.first_row)}: the class {shown(entry.name)}"
         where += f" ({counted(entry.count, 'row')})"
-        if twin and _is_slip(entry, twin, len(classes)):
-            problem = f"looks like another spelling of {shown(twin.name)}"
+        if similar and _is_misspelling(entry, similar, len(classes)):
+            problem = f"looks like another spelling of {shown(similar.name)}"
         elif rare and entry.key in _MISSING_IF_RARE:
             problem = "looks like a missing value"
-        elif rare and index == 2 and _is_odd_kind(entry, commoner):
+        elif rare and index == 2 and _differs_in_type(entry, commoner):
             problem = f"does not fit among {shown(commoner[0].name)} and {shown(commoner[1].name)}"
         elif rare and entry.key == fold(table.names[position]):
             problem = "repeats the header"
         else:
-            if twin:
-                doubts.append(f"{where} resembles {shown(twin.name)}, and was kept apart from it")
+            if similar:
+                notes.append(f"{where} resembles {shown(similar.name)}, and was kept apart from it")
             elif rare or (index > 1 and entry.count == 1):
-                doubts.append(f"{where} is rare, and was kept as a class of its own")
+                notes.append(f"{where} is rare, and was kept as a class of its own")
             continue
         findings.fail(
             "stray-class",
             f"{where} {problem}",
             help="correct it; if it is a class of its own, give it a name that is clearly one",
         )
-    for doubt in doubts[:5]:
-        findings.note(doubt)
+    for note in notes[:5]:
+        findings.note(note)
 
 
-def _is_slip(entry: Tally, twin: Tally, classes: int) -> bool:
+def _is_misspelling(entry: Tally, similar: Tally, classes: int) -> bool:
     """Among many classes, similar names such as Austria and Australia are to be expected."""
-    rare = entry.count <= _RARE * twin.count and (classes <= 5 or entry.count <= 3)
-    return rare or _same_word(entry.key, twin.key)
+    rare = entry.count <= _RARE * similar.count and (classes <= 5 or entry.count <= 3)
+    return rare or _same_word(entry.key, similar.key)
 
 
-def _is_odd_kind(entry: Tally, others: list[Tally]) -> bool:
+def _differs_in_type(entry: Tally, others: list[Tally]) -> bool:
     return all(isinstance(other.key, str) != isinstance(entry.key, str) for other in others)
 
 

@@ -1,4 +1,4 @@
-"""A table as read, before any column is asked to hold numbers or classes."""
+"""A table as read, before any column is converted to numbers or classes."""
 
 import re
 import unicodedata
@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 
 from drodsl.base import limits
 from drodsl.base.arrays import Ints
-from drodsl.base.diagnostics import error
+from drodsl.base.diagnostics import DroError, error
 from drodsl.base.phrases import shown
 
 PANDAS_VERSION = tuple(map(int, pd.__version__.split(".")[:2]))
@@ -21,11 +21,12 @@ _UNNAMED = re.compile(r"unnamed: \d+|\.\.\.\d+|__index_level_\d+__", re.IGNORECA
 
 
 def tidy(text: str) -> str:
+    """The text without surrounding spaces and invisible characters."""
     return text.strip() if text.isascii() else text.translate(_INVISIBLE).strip()
 
 
 def fold(text: str) -> str:
-    """What is left of a header or a label when case and spacing do not count."""
+    """The key by which headers and labels are compared, which ignores case and spacing."""
     return " ".join(unicodedata.normalize("NFKC", tidy(text)).casefold().split())
 
 
@@ -40,6 +41,10 @@ def is_unnamed(name: str) -> bool:
 def as_written(name: str) -> str:
     """A column's name as a model must write it."""
     return name if name.isidentifier() else f'"{name}"'
+
+
+def empty_file(origin: str) -> DroError:
+    return error("no-rows", f"{origin} is empty", help="it needs a header, then one row for each sample")
 
 
 def require_size(origin: str, size: int) -> None:
@@ -58,7 +63,7 @@ class Table:
     cells: "pd.DataFrame | np.ndarray[Any, Any] | csr_array[Any, tuple[int, int]]"  # by position
     lines: Ints | None = None
     decimal: str | None = None  # the decimal mark that the file's numbers show, if they agree
-    bare: bool = False  # an array, whose names are positions
+    bare: bool = False  # it came as an array, so its column names are only positions
     notes: tuple[str, ...] = ()
 
     @property
@@ -67,7 +72,7 @@ class Table:
 
     @cached_property
     def positions(self) -> dict[str, list[int]]:
-        """The columns under each folded name."""
+        """The positions of the columns, keyed by `fold` of their names."""
         found: dict[str, list[int]] = {}
         for position, name in enumerate(self.names):
             found.setdefault(fold(name), []).append(position)

@@ -3,7 +3,10 @@
 import io
 import warnings
 import zipfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,13 +15,13 @@ import pandas as pd
 from drodsl.base import limits
 from drodsl.base.diagnostics import DroError, error
 from drodsl.data.header import Row, find_header, first_rows, name_columns, require_names
-from drodsl.data.table import Table, fold, require_size
+from drodsl.data.table import Table, empty_file, fold, require_size
 
 
 def read_workbook(origin: str, content: bytes, named: frozenset[str]) -> Table:
     sheets, with_blanks = _read_sheets(origin, content)
     if not sheets:
-        raise error("no-rows", f"{origin} is empty", help="it needs a header, then one row for each sample")
+        raise empty_file(origin)
     heads = {
         title: first_rows(Row(line, list(map(str, cells)), line) for line, cells in rows.items())
         for title, rows in sheets.items()
@@ -38,24 +41,31 @@ def read_workbook(origin: str, content: bytes, named: frozenset[str]) -> Table:
     return name_columns(origin, head[:start], head[start], cells, np.array(lines, dtype=np.intp), None)
 
 
-def _read_sheets(origin: str, content: bytes) -> tuple[dict[str, dict[int, list[Any]]], set[str]]:
-    """The nonempty rows of each visible sheet by their number, and the sheets that have blank cells.
-
-    A formula gives its saved value.
-    """
+@contextmanager
+def visible_sheets(file: Path | io.BytesIO, calculated: bool = True) -> Iterator[list[Any]]:
+    """Opens the sheets for reading. A formula gives its saved value if `calculated`, and else its text."""
     import openpyxl
 
+    with (
+        warnings.catch_warnings(action="ignore"),  # they concern styles and other parts that hold no data
+        closing(openpyxl.load_workbook(file, read_only=True, data_only=calculated)) as book,
+    ):
+        sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+        for sheet in sheets:
+            sheet.reset_dimensions()  # some programs record too small a range
+        yield sheets
+
+
+def _read_sheets(origin: str, content: bytes) -> tuple[dict[str, dict[int, list[Any]]], set[str]]:
+    """The nonempty rows of each visible sheet by their number, and the sheets that have blank cells."""
     sheets: dict[str, dict[int, list[Any]]] = {}
     with_blanks = set()
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             size = sum(member.file_size for member in archive.infolist())
         require_size(f"{origin}, unpacked,", size)
-        with warnings.catch_warnings(action="ignore"):  # of styles and other parts that hold no data
-            book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-            for sheet in book.worksheets:
-                if sheet.sheet_state != "visible":
-                    continue
+        with visible_sheets(io.BytesIO(content)) as visible:
+            for sheet in visible:
                 rows, has_blanks = _sheet_rows(origin, sheet)
                 if rows:
                     sheets[sheet.title] = rows
@@ -73,7 +83,6 @@ def _read_sheets(origin: str, content: bytes) -> tuple[dict[str, dict[int, list[
 
 
 def _sheet_rows(origin: str, sheet: Any) -> tuple[dict[int, list[Any]], bool]:
-    sheet.reset_dimensions()  # some programs record too small a range
     rows, width, has_blanks = {}, 0, False
     for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
         has_blanks |= None in values
@@ -93,21 +102,14 @@ def _sheet_rows(origin: str, sheet: Any) -> tuple[dict[int, list[Any]], bool]:
 
 def _require_saved_values(origin: str, content: bytes, title: str, rows: dict[int, list[Any]]) -> None:
     """A formula that was never calculated reads as empty, so a row or column of them would vanish."""
-    import openpyxl
-
     used = {column for row in rows.values() for column, cell in enumerate(row, 1) if cell != ""}
-    with warnings.catch_warnings(action="ignore"):
-        written, saved = (
-            openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=calculated)[title]
-            for calculated in (False, True)
-        )
-        written.reset_dimensions()
+    with visible_sheets(io.BytesIO(content), False) as raw, visible_sheets(io.BytesIO(content)) as values:
+        written, saved = (next(sheet for sheet in book if sheet.title == title) for book in (raw, values))
         lost = {
             cell.coordinate
             for cell in chain.from_iterable(written.iter_rows())
             if cell.data_type == "f" and not (cell.row in rows and cell.column in used)
         }
-        saved.reset_dimensions()
         for cell in chain.from_iterable(saved.iter_rows() if lost else ()):
             # A formula that gave empty text has the type of text.
             if cell.data_type == "n" and getattr(cell, "coordinate", None) in lost:

@@ -1,4 +1,4 @@
-"""The worst case, as what it does to the samples."""
+"""Draws how the worst-case distribution moves, relabels and reweights the samples."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,14 +15,22 @@ from drodsl.base.diagnostics import suggest
 from drodsl.data.samples import Samples
 from drodsl.pictures import canvas
 from drodsl.pictures.atoms import free_atoms
-from drodsl.pictures.canvas import ALERT, FAINT, INK, Key, marker, unfit
+from drodsl.pictures.canvas import ALERT, FAINT, INK, Legend, marker, refusal
 from drodsl.pictures.frame import frame
-from drodsl.pictures.plane import Plane, busiest_plane, columns_of, model_plane, named_plane, trace, values_of
+from drodsl.pictures.plane import (
+    Plane,
+    columns_of,
+    draw_boundary,
+    model_plane,
+    most_changed_plane,
+    named_plane,
+    values_of,
+)
 from drodsl.solve.worst_case import WorstCase
 
-_ROWS, _ATOMS = 250, 2000  # drawn: of the changed and of the unchanged samples, and of their atoms
+_ROWS, _ATOMS = 250, 2000  # limits on what is drawn: changed or unchanged samples, and atoms
 _AREA, _LARGEST_AREA = 22.0, 400.0  # in square points: of a sample of average weight, and of any
-_UNSEEN = 1e-3  # a move below this share of the view, or a change below this share of a weight
+_INVISIBLE = 1e-3  # a move below this share of the view, or a change below this share of a weight
 _ARROW: dict[str, Any] = {"width": 0.0025, "headwidth": 5, "headlength": 7, "headaxislength": 6, "zorder": 2}
 
 
@@ -46,7 +54,7 @@ def worst_case(
     found = _chosen(result, name)
     samples = found.samples
     if samples is None or not columns_of(samples):
-        raise unfit("the worst case has no numeric column to draw")
+        raise refusal("the worst case has no numeric column to draw")
     if found.atoms["source"].isna().all():
         return free_atoms(found.atoms, samples, columns, axes)
     drawn = _selection(found.atoms, samples)
@@ -65,7 +73,7 @@ def worst_case(
     before = samples.weights[drawn.rows]
     unit = min(_AREA * np.count_nonzero(samples.weights), _LARGEST_AREA / max(*before, *drawn.masses))
     key = canvas.scatter(axes, samples, drawn.rows, points, unit * drawn.masses)
-    if (is_reweighted := np.abs(drawn.masses - before) > _UNSEEN * before).any():
+    if (is_reweighted := np.abs(drawn.masses - before) > _INVISIBLE * before).any():
         (x, y), areas = points[is_reweighted].T, unit * before[is_reweighted]
         axes.scatter(x, y, areas, facecolors="none", edgecolors=FAINT, linewidths=0.6, zorder=3)
         key.append((marker("o", color=FAINT, fillstyle="none"), "weight before"))
@@ -76,23 +84,25 @@ def worst_case(
         (x, y), widths = ends[drawn.is_flipped].T, (0.3 + 1.2 * shares[drawn.is_flipped]).tolist()
         axes.scatter(x, y, 4 * _AREA, facecolors="none", edgecolors=ALERT, linewidths=widths, zorder=5)
         key.append((marker("o", color=ALERT, fillstyle="none", markersize=9), "label flipped"))
-    if plane.level is not None and (line := trace(axes, plane.level, INK, "-", 1.2)):
+    if plane.level is not None and (line := draw_boundary(axes, plane.level, INK, "-", 1.2)):
         key.append((line, plane.level_name))
     return canvas.finish(axes, plane.labels, key, [*notes, *beyond])
 
 
 def _chosen(result: Result, name: str | None) -> WorstCase:
     if result.certificate is None:
-        raise unfit(f"there is no worst case to draw, since the status is `{result.status}`")
+        raise refusal(f"there is no worst case to draw, since the status is `{result.status}`")
     if not result.worst_cases:
-        raise unfit("there is no worst case to draw, since the model uses no ambiguity set")
+        raise refusal("there is no worst case to draw, since the model uses no ambiguity set")
     if name is not None and name not in result.worst_cases:
-        raise unfit(f"there is no worst case `{name}`", suggest(str(name), result.worst_cases, "worst cases"))
+        raise refusal(
+            f"there is no worst case `{name}`", suggest(str(name), result.worst_cases, "worst cases")
+        )
     return result.worst_cases[next(iter(result.worst_cases)) if name is None else name]
 
 
 def _selection(atoms: pd.DataFrame, samples: Samples) -> _Drawn:
-    """Of a big table, changed and unchanged rows are chosen apart, so that a few changes still show."""
+    """Changed and unchanged rows are subsampled separately, so that a few changes still show."""
     weights, sources = atoms["weight"].to_numpy(float), atoms["source"].to_numpy(np.intp)
     stop = atoms.shape[1] - (samples.label is not None)
     values = atoms.iloc[:, stop - len(columns_of(samples)) : stop].to_numpy(float)
@@ -113,10 +123,10 @@ def _selection(atoms: pd.DataFrame, samples: Samples) -> _Drawn:
     masses = np.bincount(sources, weights, samples.count).astype(float)
     rows = np.flatnonzero(samples.weights + masses)
     if rows.size > 2 * _ROWS:
-        is_changed = masses > (1 + _UNSEEN) * samples.weights
+        is_changed = masses > (1 + _INVISIBLE) * samples.weights
         is_changed[sources[is_flipped | is_moved]] = True
         groups = {"that move, flip or gain": rows[is_changed[rows]], "that do not": rows[~is_changed[rows]]}
-        parts = {kind: canvas.some(group, _ROWS) for kind, group in groups.items()}
+        parts = {kind: canvas.subsample(group, _ROWS) for kind, group in groups.items()}
         changed, others = (
             f"{parts[k].size:,} of the {group.size:,} samples {k}" for k, group in groups.items()
         )
@@ -142,18 +152,18 @@ def _plane(result: Result, samples: Samples, seen: Floats, drawn: _Drawn) -> Pla
         shift = np.average(drawn.values, axis=0, weights=drawn.weights) - seen.mean(axis=0)
         varies = np.ptp(seen, axis=0) > 0
         change = np.where(varies, np.abs(shift) / np.where(varies, seen.std(axis=0), 1), -1)
-        if change.max() < _UNSEEN:  # only labels change
-            return busiest_plane(samples, seen.std(axis=0), seen, "varies")
-    return busiest_plane(samples, change, seen)
+        if change.max() < _INVISIBLE:  # only labels change
+            return most_changed_plane(samples, seen.std(axis=0), seen, "varies")
+    return most_changed_plane(samples, change, seen)
 
 
-def _arrows(axes: Axes, starts: Floats, moves: Floats, shares: Floats, is_far: Bools) -> Key:
-    """One that carries only part of its sample is paler. One that leaves the view stops at its edge."""
-    (low, high), key = np.transpose([axes.get_xlim(), axes.get_ylim()]), Key()
+def _arrows(axes: Axes, starts: Floats, moves: Floats, shares: Floats, is_far: Bools) -> Legend:
+    """Draws the moves. An arrow is paler if it moves only part of a sample, and stops at the view's edge."""
+    (low, high), key = np.transpose([axes.get_xlim(), axes.get_ylim()]), Legend()
     with np.errstate(all="ignore"):
         room = np.where(moves != 0, (np.where(moves > 0, high, low) - starts) / moves, np.inf).min(axis=1)
     moves = moves * np.minimum(room, 1)[:, None]
-    is_seen = (np.abs(moves) > _UNSEEN * (high - low)).any(axis=1)
+    is_seen = (np.abs(moves) > _INVISIBLE * (high - low)).any(axis=1)
     kinds = (
         (is_seen & ~is_far, "#444444", "moved"),
         (is_seen & is_far, canvas.colour(6), "moved out of view"),

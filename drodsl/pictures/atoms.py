@@ -11,7 +11,7 @@ from drodsl.data.samples import Samples
 from drodsl.pictures import canvas
 from drodsl.pictures.canvas import ALERT, marker, name
 from drodsl.pictures.frame import frame
-from drodsl.pictures.plane import busiest_plane, named_plane, values_of
+from drodsl.pictures.plane import most_changed_plane, named_plane, values_of
 
 _ROWS, _ATOMS, _BARS = 500, 2000, 20
 _LEAST_AREA, _LARGEST_AREA = 8, 200  # in square points
@@ -29,13 +29,13 @@ def free_atoms(table: DataFrame, samples: Samples, columns: Sequence[str] | None
     if columns is None and weights.size == 1 and not has_rows:
         return _bars(canvas.prepared(axes), samples.random_columns, values[0])
 
-    rows = canvas.some(np.flatnonzero(samples.weights * has_rows), _ROWS)
+    rows = canvas.subsample(np.flatnonzero(samples.weights * has_rows), _ROWS)
     seen = values_of(samples, rows)[:, :width]
     if has_rows and samples.count > _ROWS:
         notes.append(f"Shown: {rows.size:,} of the {samples.count:,} samples, at random.")
     if columns is None:
         centre = seen.mean(axis=0) if has_rows else np.average(values, axis=0, weights=weights)
-        plane = busiest_plane(samples, weights @ np.abs(values - centre), seen)
+        plane = most_changed_plane(samples, weights @ np.abs(values - centre), seen)
     else:
         plane = named_plane(samples, columns, width)
     axes, points, ends = canvas.prepared(axes), plane.place(seen), plane.place(values)

@@ -15,7 +15,7 @@ from drodsl.base.diagnostics import DroError, error
 from drodsl.base.phrases import printable
 from drodsl.data.samples import Samples
 
-Key: TypeAlias = list[tuple[Artist, str]]  # the entries of a legend
+Legend: TypeAlias = list[tuple[Artist, str]]  # the entries of a legend
 
 # Okabe and Ito's colours, which readers with a colour deficiency can tell apart, and a violet.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#5d3a9b", "#8c8c00")
@@ -25,7 +25,7 @@ _SHAPES = "os^vP"
 _NAME_LENGTH, _NOTE_WIDTH, _HANDLE_WIDTH = 32, 76, 7  # in characters
 
 
-def unfit(message: str, help: str = "") -> DroError:
+def refusal(message: str, help: str = "") -> DroError:
     return error("picture", message, help=help)
 
 
@@ -41,18 +41,18 @@ def colour(number: int) -> str:
 
 
 def name(given: object) -> str:
-    """On one line, and short enough to leave room for the picture."""
+    """A name on one line, shortened so that it leaves room for the picture."""
     text, half = printable(given), _NAME_LENGTH // 2
     return text if len(text) <= _NAME_LENGTH else f"{text[: half - 1]}…{text[-half:]}"
 
 
 def marker(shape: str, **style: Any) -> Line2D:
-    """For a legend alone."""
+    """A marker to show in the legend, which is not drawn on the axes."""
     return Line2D([], [], **{"marker": shape, "linestyle": "", "color": INK, **style})
 
 
-def finish(axes: Axes, labels: Sequence[str], key: Key, notes: Iterable[str] = ()) -> Axes:
-    """The legend and the notes go underneath, where they hide no data."""
+def finish(axes: Axes, labels: Sequence[str], key: Legend, notes: Iterable[str] = ()) -> Axes:
+    """Labels the axes, and puts the legend and the notes underneath, where they hide no data."""
     axes.set_xlabel(labels[0], **VERBATIM)
     axes.set_ylabel(labels[1], **VERBATIM)
     note = "\n".join(textwrap.fill(line, _NOTE_WIDTH) for line in notes if line)
@@ -76,8 +76,8 @@ def finish(axes: Axes, labels: Sequence[str], key: Key, notes: Iterable[str] = (
     return axes
 
 
-def spaced(axes: Axes, values: Floats) -> None:
-    """A logarithmic x axis if the values span a decade, with a place for 0 at its left end."""
+def scale_x(axes: Axes, values: Floats) -> None:
+    """Makes the x axis logarithmic if the values span a decade, with a place for 0 at its left end."""
     positive = values[values > 0]
     if positive.size < 2 or values.min() < 0 or positive.max() < 10 * positive.min():
         return
@@ -90,14 +90,20 @@ def spaced(axes: Axes, values: Floats) -> None:
     axes.xaxis.set_minor_formatter("")
 
 
-def some(rows: Ints, most: int) -> Ints:
-    """All of them, or a random choice that is the same every time."""
+def mark_on_x_axis(axes: Axes, places: Floats, shape: str, colour: str) -> None:
+    """Marks x values that have no y value, such as radii whose solve failed."""
+    edge = axes.get_xaxis_transform()
+    axes.plot(places, np.zeros(places.size), shape, color=colour, transform=edge, clip_on=False, zorder=5)
+
+
+def subsample(rows: Ints, most: int) -> Ints:
+    """At most this many of the rows, chosen at random with a fixed seed."""
     return rows if rows.size <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
 
 
-def scatter(axes: Axes, samples: Samples, rows: Ints, points: Floats, areas: Floats | float) -> Key:
-    """The samples, with a colour and a shape for each class."""
-    label, sizes, key = samples.label, np.broadcast_to(areas, rows.shape), Key()
+def scatter(axes: Axes, samples: Samples, rows: Ints, points: Floats, areas: Floats | float) -> Legend:
+    """Draws the samples, with a colour and a shape for each class."""
+    label, sizes, key = samples.label, np.broadcast_to(areas, rows.shape), Legend()
     codes = np.zeros(rows.size, dtype=np.intp) if label is None else label.codes[rows]
     for code in np.unique(codes):
         shape, is_own = _SHAPES[code % len(_SHAPES)], codes == code

@@ -1,4 +1,4 @@
-"""The view of a worst case. A sliver of mass that lies far away must not squash the samples."""
+"""The axis limits for a worst case. A tiny mass that lies far away must not squash the samples."""
 
 import numpy as np
 from matplotlib.axes import Axes

@@ -10,14 +10,14 @@ from matplotlib.axes import Axes
 from drodsl.api.problem import Problem
 from drodsl.ir.prediction import rule_of
 from drodsl.pictures import canvas
-from drodsl.pictures.canvas import FAINT, INK, marker, name, unfit
-from drodsl.pictures.plane import Dashes, columns_of, goes_by_sign, score_of, trace, values_of
+from drodsl.pictures.canvas import FAINT, INK, marker, name, refusal
+from drodsl.pictures.plane import Dashes, columns_of, draw_boundary, predicts_by_sign, score_of, values_of
 from drodsl.pictures.sweep import Solve, Sweep
 
 _Line: TypeAlias = tuple[str, dict[str, float], tuple[str, Dashes, float]]  # a label, params and a style
 
 _ROWS = 1000
-_FLIPPABLE = (0.25, 0.1, 0.05)  # by default, the shares of the labels that the radius can pay for
+_FLIPPABLE = (0.25, 0.1, 0.05)  # by default, the shares of the labels that the radius can flip
 
 
 def boundaries(
@@ -27,21 +27,21 @@ def boundaries(
     solve: Solve = Problem.solve,
     axes: Axes | None = None,
 ) -> Axes:
-    """Beside the regularised model, whose labels cannot change, and the plain one, whose radius is 0."""
+    """Draws a line for each label cost, one with fixed labels (regularised) and one at radius 0 (plain)."""
     instance = problem.compiled.instance
     rule = rule_of(instance.model)
-    samples = instance.tables[rule.table] if rule and goes_by_sign(rule) else None
+    samples = instance.tables[rule.table] if rule and predicts_by_sign(rule) else None
     if samples is None or samples.label is None or len(samples.label.names) != 2:
-        raise unfit("a separating line needs a classifier of two classes that predicts by a score's sign")
+        raise refusal("a separating line needs a classifier of two classes that predicts by a score's sign")
     if len(columns := columns_of(samples)) != 2:
         message = f"a separating line needs two features, and the model has {len(columns):,}"
-        raise unfit(message, "`worst_case` draws any number of them, against the score")
+        raise refusal(message, "`worst_case` draws any number of them, against the score")
     sweep = Sweep(problem)
     lines = _settings(sweep, label_costs)
     results = [solve(problem.with_params(params)) for _, params, _ in lines]
 
     axes = canvas.prepared(axes)
-    rows = canvas.some(np.flatnonzero(samples.weights), _ROWS)
+    rows = canvas.subsample(np.flatnonzero(samples.weights), _ROWS)
     key = canvas.scatter(axes, samples, rows, values_of(samples, rows), 22)
     axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
     for (label, _, style), result in zip(lines, results, strict=True):
@@ -51,7 +51,7 @@ def boundaries(
             key.append((marker(""), f"{label}: zero model"))
         else:
             score = score_of(result.fit, samples)
-            line = score and trace(axes, score, *style)
+            line = score and draw_boundary(axes, score, *style)
             key.append((line, label) if line else (marker(""), f"{label}: out of view"))
     notes = [f"Shown: {rows.size:,} of the {samples.count:,} samples, at random."] * (samples.count > _ROWS)
     return canvas.finish(axes, [name(column) for column in columns], key, notes)
@@ -61,7 +61,7 @@ def _settings(sweep: Sweep, given: Iterable[float] | str | None) -> list[_Line]:
     radius, cost = sweep.radius, sweep.label_cost
     lines: list[_Line] = []
     if cost is None and given is not None:
-        raise unfit("no param is a set's label cost", "write `param kappa = 1` and `label_cost = kappa`")
+        raise refusal("no param is a set's label cost", "write `param kappa = 1` and `label_cost = kappa`")
     if cost is None:
         lines.append((f"{name(radius)} = {sweep.own(radius):g}", {}, (canvas.colour(2), "-", 2.0)))
     else:

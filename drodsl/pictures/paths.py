@@ -10,10 +10,10 @@ from drodsl.base.diagnostics import DroError, suggest
 from drodsl.ir.labels import decision_labels, entry_index
 from drodsl.ir.model import AxisLabels
 from drodsl.pictures import canvas
-from drodsl.pictures.canvas import COLOURS, FAINT, INK, marker, name, unfit
+from drodsl.pictures.canvas import COLOURS, FAINT, INK, marker, name, refusal
 from drodsl.pictures.sweep import Solve, Sweep
 
-_ENTRIES = 200  # drawn at all; as many are named as there are colours
+_ENTRIES = 200  # the most that are drawn; the legend names one for each colour
 
 
 def decisions(
@@ -24,15 +24,15 @@ def decisions(
     solve: Solve = Problem.solve,
     axes: Axes | None = None,
 ) -> Axes:
-    """A curve for each entry of one decision: by default, of the one with most entries."""
+    """Plots each entry of one decision against the radius. The default decision is the largest."""
     sweep = Sweep(problem)
     shapes = {v.name: v.dims for v in sweep.model.variables if not v.hidden}
     if not shapes:
-        raise unfit("the model has no decisions to draw")
+        raise refusal("the model has no decisions to draw")
     if variable is None:
         variable = max(shapes, key=lambda each: int(np.prod(shapes[each])))
     if variable not in shapes:
-        raise unfit(f"there is no decision `{variable}`", suggest(str(variable), shapes, "decisions"))
+        raise refusal(f"there is no decision `{variable}`", suggest(str(variable), shapes, "decisions"))
     own, shape = sweep.own(sweep.radius), shapes[variable]
     values = sweep.values(sweep.radius, radii)
     sizes = np.unique([*values, own] if radii is None else values)
@@ -52,12 +52,12 @@ def decisions(
         if result.status.is_solved:
             row[:] = np.ravel(result[variable])
     if "solved" not in statuses:
-        raise unfit(f"there are no decisions to draw, since no `{sweep.radius}` was solved")
+        raise refusal(f"there are no decisions to draw, since no `{sweep.radius}` was solved")
 
     axes = canvas.prepared(axes)
-    canvas.spaced(axes, sizes)
+    canvas.scale_x(axes, sizes)
     order = np.argsort(-np.nan_to_num(np.abs(paths)).sum(axis=0), kind="stable")
-    named, others, key = np.sort(order[: len(COLOURS)]), order[len(COLOURS) : _ENTRIES], canvas.Key()
+    named, others, key = np.sort(order[: len(COLOURS)]), order[len(COLOURS) : _ENTRIES], canvas.Legend()
     labels = decision_labels(sweep.model)[variable]
     for k, entry in enumerate(named):
         (line,) = axes.plot(sizes, paths[:, entry], ".-", color=canvas.colour(k), zorder=3)
@@ -71,8 +71,7 @@ def decisions(
     if sizes[0] <= own <= sizes[-1]:
         key.append((axes.axvline(own, color=FAINT, linestyle=":"), f"{name(sweep.radius)} = {own:g}"))
     for status, sign in zip(sorted(set(statuses) - {"solved"}), "x+1234", strict=False):
-        places, edge = sizes[np.array(statuses) == status], axes.get_xaxis_transform()
-        axes.plot(places, np.zeros(places.size), sign, color=INK, transform=edge, clip_on=False, zorder=5)
+        canvas.mark_on_x_axis(axes, sizes[np.array(statuses) == status], sign, INK)
         key.append((marker(sign), status))
     axes.grid(alpha=0.25)
     return canvas.finish(axes, (name(sweep.radius), name(variable)), key)

@@ -1,4 +1,4 @@
-"""Two coordinates for each row of a table, chosen so that what the adversary does is in view."""
+"""Projections of a table's rows onto two coordinates, chosen to show what the adversary changes."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from drodsl.ir.evaluate import Evaluator, Outcomes
 from drodsl.ir.expressions import Expr
 from drodsl.ir.prediction import Classifier, Regressor, Rule
 from drodsl.learn.fit import Fit
-from drodsl.pictures.canvas import name, unfit
+from drodsl.pictures.canvas import name, refusal
 
 Dashes: TypeAlias = Literal["-", "--", ":"]
 
@@ -27,7 +27,7 @@ _GRID = 60  # points along each side, between which a boundary is interpolated
 class Plane:
     labels: tuple[str, str]
     place: Callable[[Floats], Floats]  # from rows of values to rows of two coordinates
-    # Of the points of the plane: zero on the model's own line.
+    # A function of the plane's points that is zero on the model's decision boundary or fitted line.
     level: Callable[[Floats], Floats] | None = None
     level_name: str = "boundary"
     note: str = ""
@@ -53,20 +53,20 @@ def evaluated(fit: Fit, node: Expr, samples: Samples) -> Callable[[Floats], Floa
     return at
 
 
-def goes_by_sign(rule: Rule | None) -> bool:
-    """Whether it picks one of two classes by a score's sign. A predictor that plays a game need not."""
+def predicts_by_sign(rule: Rule | None) -> bool:
+    """Whether the rule picks one of two classes by a score's sign. An adversarial predictor need not."""
     return isinstance(rule, Classifier) and rule.score.dims in ((), (2,)) and rule.criterion is None
 
 
 def score_of(fit: Fit, samples: Samples) -> Callable[[Floats], Floats] | None:
-    """Of a classifier of two classes: positive for the second."""
-    if not isinstance(fit.rule, Classifier) or not goes_by_sign(fit.rule):
+    """The score of a two-class classifier, positive for the second class. None for any other model."""
+    if not isinstance(fit.rule, Classifier) or not predicts_by_sign(fit.rule):
         return None
     scores = evaluated(fit, fit.rule.score, samples)
     return (lambda values: np.diff(scores(values), axis=0)[0]) if fit.rule.score.dims else scores
 
 
-def trace(
+def draw_boundary(
     axes: Axes, level: Callable[[Floats], Floats], colour: str, style: Dashes, width: float
 ) -> Artist | None:
     """Draws where the level is zero, and gives a handle for the legend. None if that is not in view."""
@@ -79,19 +79,19 @@ def trace(
 
 
 def named_plane(samples: Samples, wanted: Sequence[str], known: int) -> Plane:
-    """Of the first `known` columns."""
+    """The plane of two columns that the user names, from among the first `known`."""
     columns = columns_of(samples)[:known]
     if isinstance(wanted, str) or len(wanted) != 2:
-        raise unfit("`columns` must name two columns")
+        raise refusal("`columns` must name two columns")
     for each in wanted:
         if each not in columns:
-            raise unfit(f"the worst case has no column `{each}`", suggest(str(each), columns, "columns"))
+            raise refusal(f"the worst case has no column `{each}`", suggest(str(each), columns, "columns"))
     pair = [columns.index(each) for each in wanted]
     return Plane((name(wanted[0]), name(wanted[1])), lambda values: values[:, pair])
 
 
 def model_plane(fit: Fit, samples: Samples, seen: Floats) -> Plane | None:
-    """For a regression or a classifier of two classes, whose loss depends on one direction only."""
+    """A plane along the score of a regression or a two-class classifier, which is all that its loss sees."""
     columns = columns_of(samples)
     if isinstance(fit.rule, Regressor):
         predicted, target = (evaluated(fit, node, samples) for node in (fit.rule.score, fit.rule.target))
@@ -119,8 +119,8 @@ def model_plane(fit: Fit, samples: Samples, seen: Floats) -> Plane | None:
     )
 
 
-def busiest_plane(samples: Samples, change: Floats, seen: Floats, verb: str = "changes") -> Plane:
-    """The two columns whose `change` is greatest. A single column is set against its distribution."""
+def most_changed_plane(samples: Samples, change: Floats, seen: Floats, verb: str = "changes") -> Plane:
+    """The two columns whose `change` is greatest. A single column is drawn against its empirical CDF."""
     columns = columns_of(samples)[: change.size]
     if len(columns) == 1:
         ordered = np.sort(seen[:, 0])

@@ -9,7 +9,7 @@ from drodsl.api.problem import Problem, instance_of
 from drodsl.api.result import Result
 from drodsl.api.tuning.grid import roles_of, values_of
 from drodsl.ir.model import Model
-from drodsl.pictures.canvas import unfit
+from drodsl.pictures.canvas import refusal
 
 Solve: TypeAlias = Callable[[Problem], Result]
 
@@ -23,7 +23,7 @@ class Sweep:
         radius = next((name for name, role in self.roles.items() if role.trusting is not None), None)
         if radius is None:
             message = "no param is a set's radius, so there is nothing to vary"
-            raise unfit(message, "write `param eps = 0.1` and `radius = eps`")
+            raise refusal(message, "write `param eps = 0.1` and `radius = eps`")
         self.radius = radius
         self.label_cost = next((k for k, role in self.roles.items() if role.option == "label_cost"), None)
 
@@ -34,6 +34,6 @@ class Sweep:
         return float(np.asarray(self.model.params[name]))
 
     def values(self, name: str, given: Iterable[float] | str | None) -> list[float]:
-        """In order. They are written as for a tuning grid, and with none given they are its default."""
+        """The sorted values of a param. They are given as for a tuning grid, and have the same default."""
         values = values_of({name: given}, self._checked, self.roles, self.tables)[name]
         return sorted(float(np.asarray(value)) for value in values)

@@ -9,25 +9,25 @@ from drodsl.api.tuning.ranking import Standing, Tuning
 from drodsl.base.diagnostics import suggest
 from drodsl.base.phrases import number
 from drodsl.pictures import canvas
-from drodsl.pictures.canvas import FAINT, INK, marker, name, unfit
+from drodsl.pictures.canvas import FAINT, INK, marker, name, refusal
 
-_CURVES, _BANDS, _TICKS = 6, 3, 12  # past the second, only the best curve has its band
+_CURVES, _BANDS, _TICKS = 6, 3, 12  # with more curves than _BANDS, only the best has a band
 
 
 def scores(tuning: Tuning, param: str | None = None, *, axes: Axes | None = None) -> Axes:
-    """The mean over the splits, give or take one standard deviation. Other params get a curve each."""
+    """Plots the mean score and its standard deviation, with a curve for each setting of the other params."""
     tried = [each for each in tuning.standings if each.in_grid]
     varied = [key for key in tuning.columns if len({each.params[key] for each in tried}) > 1]
     if param is None:
         param = tuning.radius if tuning.radius in varied else next(iter([*varied, *tuning.columns]))
     if param not in tuning.columns:
-        raise unfit(f"`{param}` was not tuned", suggest(str(param), tuning.columns, "tuned params"))
+        raise refusal(f"`{param}` was not tuned", suggest(str(param), tuning.columns, "tuned params"))
     axes = canvas.prepared(axes)
     places = _places(axes, sorted({each.params[param] for each in tried}))
     curves = _curves(tuning, tried, [key for key in varied if key != param])
     drawn = list(curves)[:_CURVES]
 
-    key, has_band = canvas.Key(), False
+    key, has_band = canvas.Legend(), False
     for k, label in enumerate(sorted(drawn, key=lambda label: curves[label][0].setting)):
         standings, colour = sorted(curves[label], key=lambda each: each.params[param]), canvas.colour(k)
         x, mean, std = np.array([[places[each.params[param]], each.mean, each.std] for each in standings]).T
@@ -41,11 +41,8 @@ def scores(tuning: Tuning, param: str | None = None, *, axes: Axes | None = None
         axes.plot(
             x[marks == "zero"], mean[marks == "zero"], "s", color=colour, fillstyle="none", markersize=7
         )
-        failed, edge = x[marks == "failed"], axes.get_xaxis_transform()
-        if failed.size:
-            axes.plot(
-                failed, np.zeros(failed.size), "x", color=colour, transform=edge, clip_on=False, zorder=5
-            )
+        if "failed" in marks:
+            canvas.mark_on_x_axis(axes, x[marks == "failed"], "x", colour)
 
     if has_band:
         key.append((Patch(color=FAINT, alpha=0.3, linewidth=0), "± 1 standard deviation"))
@@ -69,10 +66,10 @@ def scores(tuning: Tuning, param: str | None = None, *, axes: Axes | None = None
 
 
 def _places(axes: Axes, values: list[Entry]) -> dict[Entry, float]:
-    """Along the x axis. Vectors and infinities have no place on a scale, so then the steps are equal."""
+    """The x position of each value. If some are vectors or infinite, the values are spaced evenly."""
     numbers = [value for value in values if not isinstance(value, tuple) and np.isfinite(value)]
     if len(numbers) == len(values):
-        canvas.spaced(axes, np.array(numbers))
+        canvas.scale_x(axes, np.array(numbers))
         return dict(zip(values, numbers, strict=True))
     ticks = range(len(values) - 1, -1, -1 - len(values) // _TICKS)
     axes.set_xticks(ticks, [name(number(values[k])) for k in ticks])
@@ -80,7 +77,7 @@ def _places(axes: Axes, values: list[Entry]) -> dict[Entry, float]:
 
 
 def _curves(tuning: Tuning, tried: list[Standing], others: list[str]) -> dict[str, list[Standing]]:
-    """By the values of the other params: the winner's curve first, then the rest by their best score."""
+    """Groups the settings by the other params. The winner's curve is first, then the rest by score."""
     curves: dict[str, list[Standing]] = {}
     sign = -1 if tuning.higher_is_better else 1
 

@@ -44,10 +44,10 @@ img { width: 100% }
 
 @dataclass
 class _Solves:
-    """The further solves that pictures need, within one allowance of time."""
+    """Runs the further solves that pictures need, within one shared time limit."""
 
     seconds: float
-    durations: list[float]  # of those so far
+    durations: list[float]  # of the solves so far
     solver: str | None
     options: Mapping[str, object] | None
     started: float = field(default_factory=time.monotonic)
@@ -129,7 +129,7 @@ def _side_by_side(blocks: list[str]) -> str:
 def _pictures(
     model: Model, problem: Problem, result: Result, data: object, solves: _Solves
 ) -> Iterator[tuple[str, Callable[[], tuple[Axes, str]]]]:
-    """Each one's title, and how to draw and describe it. The cheapest come first."""
+    """Each picture's title, and a function that draws and describes it. The cheapest come first."""
 
     def worst(name: str) -> tuple[Axes, str]:
         found = result.worst_cases[name]

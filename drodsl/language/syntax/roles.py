@@ -1,4 +1,4 @@
-"""What each word is, told from its neighbours alone, so that the text need not parse."""
+"""The role of each token, inferred from its neighbours alone, so that the text need not parse."""
 
 from __future__ import annotations
 
@@ -94,7 +94,7 @@ def _role(line: Line, placed: Placed, following: str, tables: set[str]) -> Role:
 
 
 def ends_operand(placed: Placed) -> bool:
-    """If so, only a sign or a keyword can follow."""
+    """Whether the token ends an operand, so that only an operator or a keyword can follow."""
     is_name = placed.role not in (Role.KEYWORD, Role.OTHER)
     return is_name or placed.word.type in ("NUMBER", "ROW") or placed.text in CLOSERS.values()
 
@@ -105,7 +105,7 @@ def is_table(line: Line, at: int, tables: set[str]) -> bool:
 
 
 def declarations(lines: list[Line]) -> dict[str, Line]:
-    """The first statement to declare each name. A report's name is none that a model can use."""
+    """The first statement to declare each name. Reports are left out, since a model cannot use them."""
     found: dict[str, Line] = {}
     for line in lines:
         if len(line) > 1 and line[1].role is Role.DECLARED and line[0].text != "report":

@@ -1,4 +1,4 @@
-"""What `tune` and `evaluate` show to people."""
+"""The text output of `tune` and `evaluate`."""
 
 import math
 import os
@@ -18,7 +18,7 @@ _MARKS = {"zero": "zero model", "failed": "failed", "": ""}
 
 
 def cache_folder() -> Path | None:
-    """For the checkpoints of unfinished runs. Without one, a run cannot resume but still works."""
+    """The folder for checkpoints, or None if it cannot be written. A run then works but cannot resume."""
     try:
         folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "drodsl")
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -40,15 +40,15 @@ class Inputs:
 
 
 @dataclass(frozen=True)
-class Dispatch:
+class SolverOptions:
     """`--solver`, `--time-limit` and `--option`."""
 
-    solver: str | None
+    name: str | None
     time_limit: float | None
     options: Mapping[str, str]
 
     def solve(self, problem: Problem, progress: Callable[[str], None] | None = None) -> Result:
-        return problem.solve(self.solver, time_limit=self.time_limit, options=self.options, progress=progress)
+        return problem.solve(self.name, time_limit=self.time_limit, options=self.options, progress=progress)
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def _seconds(_: click.Context, __: click.Parameter, value: float | None) -> floa
     return value
 
 
-FILE = click.Path(path_type=Path, readable=False)  # whoever opens it says what is wrong with it
+FILE = click.Path(path_type=Path, readable=False)  # the code that opens the file reports any error
 
 model_argument = click.argument("path", metavar="MODEL", type=FILE)
 set_option = pairs("--set", "params", "NAME=VALUE", "Override a param.")
@@ -131,8 +131,8 @@ def with_fit(callback: Callback) -> Callback:
     return opening
 
 
-def with_dispatch(callback: Callback) -> Callback:
-    """Gives the command `dispatch`."""
+def with_solver_options(callback: Callback) -> Callback:
+    """Gives the command `solver`."""
 
     @click.option("--solver", metavar="NAME", help="Solve with this solver; see `drodsl solvers`.")
     @click.option(
@@ -145,7 +145,7 @@ def with_dispatch(callback: Callback) -> Callback:
             from drodsl.program import registry
 
             registry.find(solver)  # a misspelt name is reported before any data is read
-        return callback(dispatch=Dispatch(solver, time_limit, options), **rest)
+        return callback(solver=SolverOptions(solver, time_limit, options), **rest)
 
     return choosing
 
@@ -157,9 +157,9 @@ def with_recourse(callback: Callback) -> Callback:
     @click.option("--actions", type=FILE, metavar="FILE.csv", help="Write that recourse to a file.")
     @wraps(callback)
     def asking(recourse: Path | None, actions: Path | None, **rest: Any) -> Any:
-        from drodsl.ui.cli.recourse import Asked
+        from drodsl.ui.cli.recourse import RecourseFiles
 
-        return callback(recourse=Asked(recourse, actions), **rest)
+        return callback(recourse=RecourseFiles(recourse, actions), **rest)
 
     return asking
 

@@ -10,12 +10,12 @@ from drodsl.program.files import is_program, paths_of
 
 
 def program_paths(output: Path | None) -> list[Path]:
-    """The files that `-o` writes the program to. With none, it writes JSON."""
+    """The files that `-o` writes the program to. The list is empty if `-o` is to write JSON."""
     return paths_of(output) if output and is_program(output) else []
 
 
 def require_pictures(path: Path | None = None) -> None:
-    """That they can be drawn, and saved under this name."""
+    """Checks that matplotlib is installed, and that the path ends in a picture format."""
     require_extra("matplotlib", "plot", "pictures need matplotlib")
     if path is not None:
         from drodsl.pictures.files import format_of

@@ -1,4 +1,4 @@
-"""The terminal while the compiler and the solvers work."""
+"""Shows progress on the terminal while the compiler and the solvers work."""
 
 import ctypes
 import os
@@ -17,13 +17,13 @@ _REFRESH = 0.2
 
 @contextmanager
 def working(first: str) -> Iterator[Callable[[str], None]]:
-    """Yields a function that takes the latest news. Whatever solvers print goes to standard error."""
-    news = [first]
+    """Yields a function that sets the status line. Whatever solvers print goes to standard error."""
+    latest = [first]
 
     def tell(line: str) -> None:
-        news[0] = line
+        latest[0] = line
 
-    with _output_diverted(), _status_line(lambda: news[0]):
+    with _output_diverted(), _status_line(lambda: latest[0]):
         yield tell
 
 

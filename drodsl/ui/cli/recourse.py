@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from drodsl.base.diagnostics import error
 from drodsl.base.files import write_csv
 from drodsl.base.phrases import number
+from drodsl.base.tolerances import SOLVER_NOISE
 from drodsl.ui.cli.text import columns
 
 if TYPE_CHECKING:
@@ -18,15 +19,14 @@ if TYPE_CHECKING:
     from drodsl.ir.model import Model
 
 _LINES_SHOWN = 60
-_NOISE = 1e-7  # of the largest action, or of 1 if that is less
 
 
 @dataclass(frozen=True)
-class Asked:
+class RecourseFiles:
     outcomes: Path | None = None
     actions: Path | None = None
 
-    def require_fit(self, model: Model) -> None:
+    def check(self, model: Model) -> None:
         if self.actions and not self.outcomes:
             raise error("usage", "--actions has nothing to write", help="name outcomes with --recourse FILE")
         if self.outcomes and model.second_stage is None:
@@ -35,7 +35,7 @@ class Asked:
             raise error("file", f"cannot read {self.outcomes}: there is no such file")
 
     def answer(self, result: Result, fields: dict[str, Any]) -> list[str]:
-        """Writes the actions, or else adds them to the fields and returns them as lines for people."""
+        """Writes the actions, or else adds them to the fields and returns them as lines of text."""
         if self.outcomes is None:
             return []
         if result.actions is None:
@@ -51,7 +51,7 @@ class Asked:
 
 def _shown(actions: DataFrame) -> list[str]:
     values = actions.to_numpy()
-    outcomes, entries = (abs(values) > _NOISE * min(abs(values).max(), 1)).nonzero()
+    outcomes, entries = (abs(values) > SOLVER_NOISE * min(abs(values).max(), 1)).nonzero()
     if not outcomes.size:
         return ["", "the recourse is 0 at every outcome"]
     shown = zip(outcomes[:_LINES_SHOWN], entries[:_LINES_SHOWN], strict=True)

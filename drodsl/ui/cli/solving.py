@@ -1,4 +1,4 @@
-"""What `solve` and `compile --solver` both do."""
+"""Solves a model and writes the answer, for `solve` and `compile --solver`."""
 
 from dataclasses import replace
 from math import isfinite
@@ -9,27 +9,28 @@ from drodsl.api.problem import Problem
 from drodsl.api.result import Result
 from drodsl.base import files
 from drodsl.base.diagnostics import DroError, error
+from drodsl.display.noise import without_noise
+from drodsl.display.tables import solution_facts, value_tables
 from drodsl.ir.rewrite import optimised, worst_cases
 from drodsl.solve.worst_case import WorstCase
-from drodsl.ui.cli import summary
 from drodsl.ui.cli.exits import Exit
-from drodsl.ui.cli.options import Dispatch, Inputs
+from drodsl.ui.cli.options import Inputs, SolverOptions
 from drodsl.ui.cli.outputs import check_outputs, program_paths
 from drodsl.ui.cli.progress import working
-from drodsl.ui.cli.recourse import Asked
-from drodsl.ui.cli.text import as_json, say
+from drodsl.ui.cli.recourse import RecourseFiles
+from drodsl.ui.cli.text import as_json, columns, notes, paragraphs, save_json, say
 
-_CHEAP_CELLS = 200_000  # of data, up to which the worst case is summed up unasked
+_CHEAP_CELLS = 200_000  # for data up to this size, the worst case is summarised by default
 
 
 def solve_and_show(
     inputs: Inputs,
-    dispatch: Dispatch,
+    solver: SolverOptions,
     generic: bool,
     wants_json: bool,
     output: Path | None,
     worst_case: Path | None,
-    recourse: Asked,
+    recourse: RecourseFiles,
     save: Path | None = None,
 ) -> Exit:
     exported = program_paths(output)
@@ -38,7 +39,7 @@ def solve_and_show(
         [*inputs.files, *filter(None, [recourse.outcomes])],
     )
     model = inputs.model.ir
-    recourse.require_fit(model)
+    recourse.check(model)
     if worst_case and not worst_cases([*optimised(model), *model.reports.values()]):
         message = "--worst-case has nothing to write: the model uses no ambiguity set with several members"
         raise error("usage", message, help="put `worst(P)` before an `E` or a `CVaR`")
@@ -48,13 +49,13 @@ def solve_and_show(
         if exported:
             problem.write(exported[0])
         tell("solving")
-        result = dispatch.solve(problem, tell)
-        if worst_case or (not wants_json and dispatch.time_limit is None and _is_cheap(problem, result)):
+        result = solver.solve(problem, tell)
+        if worst_case or (not wants_json and solver.time_limit is None and _is_cheap(problem, result)):
             tell("finding the worst case")
             try:
                 found = next(iter(result.worst_cases.values()), None)
-            except DroError as unsettled:
-                fault = unsettled
+            except DroError as failure:
+                fault = failure
 
     fields = result.to_dict()
     if worst_case:
@@ -79,17 +80,23 @@ def solve_and_show(
                 result.save(save)
             actions = recourse.answer(result, fields)
         finally:
-            if output and not exported:
-                files.write_atomically(output, as_json(fields) + "\n")
+            save_json(fields, None if exported else output)
         if worst_case and found and worst_case not in kept:
             files.write_csv(found.atoms, worst_case)
     finally:
         if wants_json:
             say(as_json(fields))
         else:
-            say(*summary.solution(problem, result, found, fields["messages"]), *actions)
+            say(*_as_text(problem, result, found, fields["messages"]), *actions)
     is_complete = result.status.is_solved and (found or not worst_case)
     return Exit.SOLVED if is_complete else Exit.NOT_SOLVED
+
+
+def _as_text(problem: Problem, result: Result, worst: WorstCase | None, messages: list[str]) -> list[str]:
+    head, foot = solution_facts(result, worst)
+    facts = columns(head + foot)  # aligned together, though the values stand between them
+    values = [columns(rows, right=[1, 2]) for rows in value_tables(without_noise(problem, result))]
+    return paragraphs(facts[: len(head)], *values, facts[len(head) :], notes(messages))
 
 
 def _is_cheap(problem: Problem, result: Result) -> bool:

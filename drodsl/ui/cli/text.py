@@ -1,13 +1,15 @@
-"""Writing for people and for programs. Users' text is never read as markup or as a terminal's escapes."""
+"""The commands' output, as text or JSON. Users' text is never interpreted as terminal escapes."""
 
 import io
 import json
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 
 import click
 
 from drodsl.base.diagnostics import error
+from drodsl.base.files import write_atomically
 from drodsl.base.phrases import printable
 
 
@@ -31,7 +33,7 @@ def notes(messages: Iterable[str]) -> list[str]:
 
 
 def paragraphs(*parts: list[str]) -> list[str]:
-    """With an empty line between those that have any lines."""
+    """Joins the parts that are not empty, with a blank line between them."""
     return [line for lines in parts if lines for line in ("", *lines)][1:]
 
 
@@ -39,8 +41,18 @@ def as_json(fields: Mapping[str, object]) -> str:
     return json.dumps(fields, allow_nan=False)
 
 
+def show(fields: Mapping[str, object], lines: Iterable[str], wants_json: bool) -> None:
+    """Prints a command's result, as one JSON object or as lines of text."""
+    say(*[as_json(fields)] if wants_json else lines)
+
+
+def save_json(fields: Mapping[str, object], path: Path | None) -> None:
+    if path:
+        write_atomically(path, as_json(fields) + "\n")
+
+
 def say_csv(text: str) -> None:
-    """As it is into a file or a pipe, in UTF-8 whatever the code page. A terminal gets no escapes."""
+    """Prints CSV: unchanged and in UTF-8 to a file or a pipe, and without escapes to a terminal."""
     if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
         sys.stdout.reconfigure(encoding="utf-8")
     lines = text.removesuffix("\n").split("\n")
@@ -48,7 +60,7 @@ def say_csv(text: str) -> None:
 
 
 def say(*lines: str) -> None:
-    """To standard output. What its encoding lacks is shown by its code."""
+    """Prints to standard output. A character that its encoding lacks is shown as an escape code."""
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     try:
         click.echo("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding))

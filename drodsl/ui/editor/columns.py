@@ -1,7 +1,5 @@
 """The names of a table's columns, from the start of its file alone."""
 
-import warnings
-from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
@@ -10,12 +8,13 @@ from drodsl.data.delimited import head_rows
 from drodsl.data.formats import PARQUET_SUFFIXES, WORKBOOK_SUFFIXES
 from drodsl.data.header import HEAD_ROWS, Row, find_header
 from drodsl.data.table import tidy
+from drodsl.data.workbook import visible_sheets
 
 _HEAD_BYTES = 2**20
 
 
 def column_names(path: Path) -> list[str]:
-    """Empty if the file cannot be read: compiling the model says why."""
+    """The list is empty if the file cannot be read. Compiling the model reports the reason."""
     try:
         names = _names(path) if path.is_file() else []  # opening a pipe would wait
     except Exception:  # a damaged file can fail in any layer of a library
@@ -41,15 +40,9 @@ def _text_head(path: Path) -> list[Row]:
 
 
 def _sheet_heads(path: Path) -> list[list[Row]]:
-    import openpyxl
-
     heads = []
-    with (
-        warnings.catch_warnings(action="ignore"),
-        closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book,
-    ):
-        for sheet in (sheet for sheet in book.worksheets if sheet.sheet_state == "visible"):
-            sheet.reset_dimensions()
+    with visible_sheets(path) as sheets:
+        for sheet in sheets:
             rows = (
                 ["" if cell is None else str(cell) for cell in row]
                 for row in sheet.iter_rows(values_only=True)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import Enum
 
 from drodsl.base.diagnostics import DroError, Source, Span
 from drodsl.compile.set_registry import Signatures
@@ -26,12 +26,14 @@ _DECLARED_BY = {OptionKind.SUPPORT: "support", OptionKind.LABEL: "label", Option
 
 
 class Kind(Enum):
-    KEYWORD = auto()
-    NAME = auto()
-    FUNCTION = auto()
-    SET = auto()
-    OPTION = auto()
-    COLUMN = auto()
+    """The values are the protocol's names for the icons."""
+
+    KEYWORD = "Keyword"
+    NAME = "Variable"
+    FUNCTION = "Function"
+    SET = "Class"
+    OPTION = "Property"
+    COLUMN = "Field"
 
 
 @dataclass(frozen=True)

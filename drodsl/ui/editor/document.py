@@ -26,7 +26,7 @@ class Document:
             tree, self.diagnostics = parse_what_parses(self.source)
             check(tree, Signatures(), meanings=self.meanings)
         except DroError as failure:
-            # Beside a syntax error, the others may only be of what the broken statement would declare.
+            # Beside a syntax error, other errors may only follow from the broken statement.
             self.diagnostics = self.diagnostics or failure.diagnostics
 
     @cached_property
@@ -36,7 +36,7 @@ class Document:
         return []
 
     def at(self, offset: int, prefers_operators: bool = False) -> tuple[Line, Placed] | None:
-        """The word at the cursor. A name that ends there comes before the sign that starts there."""
+        """The word at the cursor. A name that ends there comes before the operator that starts there."""
         touched = [
             (line, placed)
             for line in self.lines
@@ -48,7 +48,7 @@ class Document:
         return next(iter([*operators * prefers_operators, *names, *touched]), None)
 
     def declaration(self, line: Line, placed: Placed) -> Line | None:
-        """The statement that declares a name. A built-in is itself until a statement above shadows it."""
+        """The statement that declares a name. A built-in has none unless one above shadows it."""
         if placed.role is Role.DECLARED:
             return line
         if placed.role is not Role.USE or placed.text in roles.parameters(line):

@@ -1,4 +1,4 @@
-"""What to say of the word under the cursor."""
+"""The hover text for the word under the cursor."""
 
 from dataclasses import dataclass
 
@@ -59,7 +59,7 @@ def hover(document: Document, offset: int) -> Hover | None:
 
 
 def _innermost(document: Document, placed: Placed, line: Line) -> tuple[tree.Node, ex.Expr] | None:
-    """The typed expression that the word is or heads, or else, for a sign, the smallest around it."""
+    """The smallest checked expression that starts at this name, or that contains this operator."""
     start, stop = placed.word.span.start, placed.word.span.stop
     if placed.role is Role.DECLARED and len(line) > 3 and (line[0].text == "report" or parameters(line)):
         body = next((k + 1 for k, each in enumerate(line[:-1]) if each.text == "=" and not each.brackets), 1)
@@ -80,18 +80,18 @@ def describe(value: ex.Expr) -> list[str]:
         return [*facts, f"Constant: {value.value:.12g}" if is_number else "Constant"]
     for role, what in _ROLES.items():
         if role in value.uses:
-            facts.append(_sentence(_bend(value, role, what)))
+            facts.append(_sentence(_curvature_text(value, role, what)))
     return facts if len(facts) > 1 else [*facts, "Depends on the data alone"]
 
 
-def _bend(value: ex.Expr, role: ex.Uses, what: str) -> str:
-    """`curvature` takes whatever is still open to be in order, which must not be stated as a fact."""
+def _curvature_text(value: ex.Expr, role: ex.Uses, what: str) -> str:
+    """`curvature` assumes the best of signs and directions that are still unknown, so say so here."""
     parts, found = [node for node in nodes([value]) if role in node.uses], curvature(value, role)
     if any(is_probability(node) or isinstance(node, ex.Verdict) for node in parts):
         return f"depends on {what}"
     if found is Curvature.NEITHER:
         return f"not provably convex or concave in {what}"
-    if any(_awaits_data(node, role) for node in parts):
+    if any(_depends_on_data_signs(node, role) for node in parts):
         return f"its curvature in {what} depends on the signs in the data"
     is_open = any(isinstance(node, ex.Risk) and node.ambiguity and not node.direction for node in parts)
     if is_open and found is Curvature.AFFINE:
@@ -102,7 +102,7 @@ def _bend(value: ex.Expr, role: ex.Uses, what: str) -> str:
     return f"{found.value} in {what}"
 
 
-def _awaits_data(node: ex.Expr, role: ex.Uses) -> bool:
+def _depends_on_data_signs(node: ex.Expr, role: ex.Uses) -> bool:
     if isinstance(node, ex.Apply) and node.atom is atoms.ABS and sign_of(node.args[0]) is None:
         return True
     pairs = zip(node.args, slopes(node), strict=True)

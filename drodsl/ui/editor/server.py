@@ -1,4 +1,4 @@
-"""The language server: between the protocol's positions and messages, and ours."""
+"""The language server: it translates between the protocol's positions and messages and drodsl's."""
 
 import re
 from importlib.metadata import version
@@ -9,18 +9,9 @@ from pygls.lsp.server import LanguageServer
 from pygls.uris import to_fs_path
 
 from drodsl.base.diagnostics import Diagnostic, Span
-from drodsl.ui.editor.completion import Kind, complete
+from drodsl.ui.editor.completion import complete
 from drodsl.ui.editor.document import Document
 from drodsl.ui.editor.hover import Hover, hover
-
-_ICONS = {
-    Kind.KEYWORD: types.CompletionItemKind.Keyword,
-    Kind.NAME: types.CompletionItemKind.Variable,
-    Kind.FUNCTION: types.CompletionItemKind.Function,
-    Kind.SET: types.CompletionItemKind.Class,
-    Kind.OPTION: types.CompletionItemKind.Property,
-    Kind.COLUMN: types.CompletionItemKind.Field,
-}
 
 
 class Server(LanguageServer):
@@ -69,12 +60,8 @@ server = Server()
 
 
 @server.feature(types.TEXT_DOCUMENT_DID_OPEN)
-def _opened(params: types.DidOpenTextDocumentParams) -> None:
-    server.refresh(params.text_document.uri)
-
-
 @server.feature(types.TEXT_DOCUMENT_DID_CHANGE)
-def _changed(params: types.DidChangeTextDocumentParams) -> None:
+def _changed(params: types.DidOpenTextDocumentParams | types.DidChangeTextDocumentParams) -> None:
     server.refresh(params.text_document.uri)
 
 
@@ -125,7 +112,7 @@ def _completion(params: types.CompletionParams) -> list[types.CompletionItem]:
     return [
         types.CompletionItem(
             choice.label,
-            kind=_ICONS[choice.kind],
+            kind=types.CompletionItemKind[choice.kind.value],
             detail=choice.detail or None,
             filter_text=choice.insertion if is_quoted else None,
             text_edit=types.TextEdit(place, choice.insertion or choice.label),

@@ -53,7 +53,7 @@ def _run(line: str, cell: str, namespace: dict[str, Any]) -> object:
 
 
 def _options(parts: list[str], namespace: dict[str, Any]) -> tuple[dict[str, dict[str, Any]], dict[str, str]]:
-    """The values under each repeatable flag, and the text after each flag."""
+    """The NAME=VALUE pairs of each repeatable flag, and the text that follows each flag."""
     pairs: dict[str, dict[str, Any]] = {flag: {} for flag in _PAIRS}
     given: dict[str, str] = {}
     for part in parts:

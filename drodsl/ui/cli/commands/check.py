@@ -4,7 +4,7 @@ import click
 
 from drodsl.base.phrases import printable
 from drodsl.ui.cli import options
-from drodsl.ui.cli.text import as_json, say
+from drodsl.ui.cli.text import show
 
 
 @click.command("check")
@@ -20,4 +20,4 @@ def command(path: Path, params: dict[str, str], wants_json: bool) -> None:
     model = load(path)
     if params:
         check(model.tree, Signatures(), params)
-    say(as_json({"model": str(path), "ok": True}) if wants_json else f"{printable(path)}: ok")
+    show({"model": str(path), "ok": True}, [f"{printable(path)}: ok"], wants_json)

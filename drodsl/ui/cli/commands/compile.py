@@ -4,18 +4,17 @@ from pathlib import Path
 import click
 
 from drodsl.base.diagnostics import error
-from drodsl.base.files import write_atomically
 from drodsl.ui.cli import options
 from drodsl.ui.cli.exits import Exit
 from drodsl.ui.cli.outputs import check_outputs, program_paths
 from drodsl.ui.cli.progress import working
-from drodsl.ui.cli.recourse import Asked
-from drodsl.ui.cli.text import as_json, say
+from drodsl.ui.cli.recourse import RecourseFiles
+from drodsl.ui.cli.text import columns, notes, paragraphs, save_json, show
 
 
 @click.command("compile")
 @options.with_inputs
-@options.with_dispatch
+@options.with_solver_options
 @options.generic_option
 @options.json_option
 @options.program_option
@@ -23,25 +22,24 @@ from drodsl.ui.cli.text import as_json, say
 @options.with_recourse
 def command(
     inputs: options.Inputs,
-    dispatch: options.Dispatch,
+    solver: options.SolverOptions,
     generic: bool,
     wants_json: bool,
     output: Path | None,
     worst_case: Path | None,
-    recourse: Asked,
+    recourse: RecourseFiles,
 ) -> int:
     """Compile a model and describe it; with --solver, solve it.
 
     Without --solver this prints the program's class, its size and the reductions used.
     With -o FILE.lp, .mps, .nl or .cbf it writes the program for another solver.
     """
-    from drodsl.display.tables import data_notes
-    from drodsl.ui.cli import summary
+    from drodsl.display.tables import data_notes, program_facts
     from drodsl.ui.cli.solving import solve_and_show
 
-    if dispatch.solver is not None:
-        return solve_and_show(inputs, dispatch, generic, wants_json, output, worst_case, recourse)
-    given = {"--worst-case": worst_case, "--time-limit": dispatch.time_limit, "--option": dispatch.options}
+    if solver.name is not None:
+        return solve_and_show(inputs, solver, generic, wants_json, output, worst_case, recourse)
+    given = {"--worst-case": worst_case, "--time-limit": solver.time_limit, "--option": solver.options}
     given |= {"--recourse": recourse.outcomes, "--actions": recourse.actions}
     for flag in filter(given.get, given):
         raise error("usage", f"{flag} needs a solve", help="add --solver NAME, or use `drodsl solve`")
@@ -58,7 +56,6 @@ def command(
         "exact": problem.exact,
         "messages": data_notes(problem),
     }
-    if output and not exported:
-        write_atomically(output, as_json(fields) + "\n")
-    say(*[as_json(fields)] if wants_json else summary.program(problem))
+    save_json(fields, None if exported else output)
+    show(fields, paragraphs(columns(program_facts(problem)), notes(data_notes(problem))), wants_json)
     return Exit.SOLVED

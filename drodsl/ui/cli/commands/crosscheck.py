@@ -6,7 +6,7 @@ from drodsl.base.phrases import number
 from drodsl.ui.cli import options
 from drodsl.ui.cli.exits import Exit
 from drodsl.ui.cli.progress import working
-from drodsl.ui.cli.text import as_json, columns, notes, say
+from drodsl.ui.cli.text import columns, notes, show
 
 _VERDICTS = {
     "agree": "the answers agree",
@@ -17,9 +17,9 @@ _VERDICTS = {
 
 @click.command("crosscheck")
 @options.with_inputs
-@options.with_dispatch
+@options.with_solver_options
 @options.json_option
-def command(inputs: options.Inputs, dispatch: options.Dispatch, wants_json: bool) -> int:
+def command(inputs: options.Inputs, solver: options.SolverOptions, wants_json: bool) -> int:
     """Solve a model in independent ways, and compare.
 
     The ways are the generic program, the reduced one and, for an SVM or logistic regression, a closed
@@ -30,7 +30,7 @@ def command(inputs: options.Inputs, dispatch: options.Dispatch, wants_json: bool
     with working("compiling") as tell:
         generic, reduced = inputs.compile(generic=True), inputs.compile()
         tell("solving")
-        found = compare(generic, reduced, lambda problem: dispatch.solve(problem, tell), dispatch.time_limit)
+        found = compare(generic, reduced, lambda problem: solver.solve(problem, tell), solver.time_limit)
     rows = [("program", "status", "objective", "variables", "solver", "time")]
     for run in found.runs:
         method = run.method if run.variables is not None else f"{run.method}: {found.closed_form}"
@@ -40,5 +40,5 @@ def command(inputs: options.Inputs, dispatch: options.Dispatch, wants_json: bool
     spread = "" if found.difference is None else f" (relative difference {found.difference:.1g})"
     lines = [*columns(rows, right=[3, 5]), "", _VERDICTS[found.verdict] + spread]
     lines += notes(found.messages)
-    say(*[as_json(asdict(found))] if wants_json else lines)
+    show(asdict(found), lines, wants_json)
     return Exit.SOLVED if found.verdict == "agree" else Exit.NOT_SOLVED

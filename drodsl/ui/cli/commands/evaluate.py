@@ -2,18 +2,16 @@ from pathlib import Path
 
 import click
 
-from drodsl.base.files import write_atomically
 from drodsl.ui.cli import options
-from drodsl.ui.cli.exits import Exit
 from drodsl.ui.cli.outputs import check_outputs
-from drodsl.ui.cli.text import as_json, say
+from drodsl.ui.cli.text import save_json, show
 
 
 @click.command("evaluate")
 @options.with_fit
 @options.json_option
 @options.output_option
-def command(given: options.NewData, wants_json: bool, output: Path | None) -> int:
+def command(given: options.NewData, wants_json: bool, output: Path | None) -> None:
     """Test a saved fit on new rows, against its training objective.
 
     FIT comes from `drodsl solve MODEL --save FIT`.
@@ -22,7 +20,5 @@ def command(given: options.NewData, wants_json: bool, output: Path | None) -> in
 
     check_outputs([output], given.files)
     found = given.fit.evaluate(given.data)
-    if output:
-        write_atomically(output, as_json(found.to_dict()) + "\n")
-    say(*[as_json(found.to_dict())] if wants_json else evaluation_table(found))
-    return Exit.SOLVED
+    save_json(found.to_dict(), output)
+    show(found.to_dict(), evaluation_table(found), wants_json)

@@ -8,7 +8,7 @@ from drodsl.base.files import write_atomically
 from drodsl.base.phrases import counted, printable
 from drodsl.base.resources import bundled
 from drodsl.ui.cli import options
-from drodsl.ui.cli.text import as_json, columns, say
+from drodsl.ui.cli.text import columns, show
 
 
 @click.command("examples")
@@ -23,7 +23,7 @@ def command(folder: Path | None, wants_json: bool) -> None:
     if folder is None:
         titles = {model.name: _title(model) for model in sorted(home.glob("*.dro"))}
         lines = [*columns(list(titles.items())), "", "`drodsl examples DIR` copies them with their data."]
-        say(*[as_json({"examples": titles})] if wants_json else lines)
+        show({"examples": titles}, lines, wants_json)
         return
     copied, kept = [], []
     for original in sorted(path for path in home.rglob("*") if path.suffix in (".dro", ".csv", ".md")):
@@ -39,7 +39,7 @@ def command(folder: Path | None, wants_json: bool) -> None:
             raise error("cannot-write", f"cannot write {copy}: {failure.strerror}") from None
     lines = [f"copied {counted(len(copied), 'file')} to {folder}"]
     lines += [f"kept {path}, which differs from the bundled file" for path in kept]
-    say(*[as_json({"copied": copied, "kept": kept})] if wants_json else map(printable, lines))
+    show({"copied": copied, "kept": kept}, map(printable, lines), wants_json)
 
 
 def _title(model: Path) -> str:

@@ -4,7 +4,6 @@ import click
 
 from drodsl.base.files import write_atomically
 from drodsl.ui.cli import options
-from drodsl.ui.cli.exits import Exit
 from drodsl.ui.cli.outputs import check_outputs
 from drodsl.ui.cli.progress import working
 from drodsl.ui.cli.text import say
@@ -21,7 +20,7 @@ _BY_SUFFIX = {".md": "markdown", ".tex": "latex"}
     help="By default text, unless FILE ends in .md or .tex.",
 )
 @click.option("-o", "--output", type=options.FILE, metavar="FILE", help="Write to this file instead.")
-def command(inputs: options.Inputs, generic: bool, format: str | None, output: Path | None) -> int:
+def command(inputs: options.Inputs, generic: bool, format: str | None, output: Path | None) -> None:
     """Show a model and its program as mathematics.
 
     This prints the model, its conventions, the reductions used, and the program that is solved.
@@ -34,4 +33,3 @@ def command(inputs: options.Inputs, generic: bool, format: str | None, output: P
         write_atomically(output, text)
     else:
         say(text.removesuffix("\n"))
-    return Exit.SOLVED

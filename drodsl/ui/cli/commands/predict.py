@@ -4,7 +4,6 @@ import click
 
 from drodsl.base import files
 from drodsl.ui.cli import options
-from drodsl.ui.cli.exits import Exit
 from drodsl.ui.cli.outputs import check_outputs
 from drodsl.ui.cli.text import as_json, notes, say, say_csv
 
@@ -13,7 +12,7 @@ from drodsl.ui.cli.text import as_json, notes, say, say_csv
 @options.with_fit
 @options.json_option
 @click.option("-o", "--output", type=options.FILE, metavar="FILE.csv", help="Write to this file instead.")
-def command(given: options.NewData, wants_json: bool, output: Path | None) -> int:
+def command(given: options.NewData, wants_json: bool, output: Path | None) -> None:
     """Predict for each row of new data, as CSV.
 
     FIT comes from `drodsl solve MODEL --save FIT`. Columns are matched by name.
@@ -27,9 +26,8 @@ def command(given: options.NewData, wants_json: bool, output: Path | None) -> in
         files.write_csv(rows, output)
     if wants_json:
         say(as_json({"columns": plain(rows.to_dict("list")), "messages": messages}))
-        return Exit.SOLVED
+        return
     for note in notes(messages):
         click.echo(note, err=True)
     if not output:
         say_csv(files.as_csv(rows))
-    return Exit.SOLVED

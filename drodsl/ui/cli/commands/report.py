@@ -12,7 +12,7 @@ from drodsl.ui.cli.text import columns, say
 
 @click.command("report")
 @options.with_inputs
-@options.with_dispatch
+@options.with_solver_options
 @click.option("-o", "--output", type=options.FILE, metavar="FILE.html", required=True, help="The page.")
 @click.option(
     "--picture-time",
@@ -22,7 +22,7 @@ from drodsl.ui.cli.text import columns, say
     metavar="SECONDS",
     help="The time allowed for the further solves that some pictures need.",
 )
-def command(inputs: options.Inputs, dispatch: options.Dispatch, output: Path, picture_time: float) -> int:
+def command(inputs: options.Inputs, solver: options.SolverOptions, output: Path, picture_time: float) -> int:
     """Write one HTML page with a model, its answer and pictures."""
     check_outputs([output], inputs.files)
     require_pictures()
@@ -31,7 +31,7 @@ def command(inputs: options.Inputs, dispatch: options.Dispatch, output: Path, pi
     with working("compiling") as tell:
         problem = inputs.compile()
         tell("solving")
-        result = dispatch.solve(problem, tell)
+        result = solver.solve(problem, tell)
         tell("drawing")
         text = page(
             inputs.model,
@@ -39,8 +39,8 @@ def command(inputs: options.Inputs, dispatch: options.Dispatch, output: Path, pi
             result,
             data=inputs.data,
             picture_time=picture_time,
-            solver=dispatch.solver,
-            options=dispatch.options,
+            solver=solver.name,
+            options=solver.options,
         )
     write_atomically(output, text)
     say(*columns([("status", result.status), ("page", output)]))

@@ -7,7 +7,7 @@ from drodsl.ui.cli import options
 
 @click.command("solve")
 @options.with_inputs
-@options.with_dispatch
+@options.with_solver_options
 @options.generic_option
 @options.json_option
 @options.program_option

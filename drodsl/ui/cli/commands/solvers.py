@@ -1,7 +1,7 @@
 import click
 
 from drodsl.ui.cli import options
-from drodsl.ui.cli.text import as_json, columns, say
+from drodsl.ui.cli.text import columns, show
 
 
 @click.command("solvers")
@@ -31,4 +31,4 @@ def command(wants_json: bool) -> None:
         if advice:
             rows.append(("", "", "", "", f"({advice})"))
     others = "Other solvers that Pyomo can run work by name, such as --solver gurobi."
-    say(*[as_json({"solvers": listed})] if wants_json else [*columns(rows), "", others])
+    show({"solvers": listed}, [*columns(rows), "", others], wants_json)

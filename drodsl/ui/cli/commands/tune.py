@@ -8,7 +8,7 @@ from drodsl.ui.cli import options
 from drodsl.ui.cli.exits import Exit
 from drodsl.ui.cli.outputs import check_outputs, require_pictures
 from drodsl.ui.cli.progress import working
-from drodsl.ui.cli.text import as_json, say
+from drodsl.ui.cli.text import save_json, show
 
 
 @click.command("tune")
@@ -31,7 +31,7 @@ from drodsl.ui.cli.text import as_json, say
     metavar="SHARE",
     help="Pick the smallest radius whose promise holds on this share of the splits.",
 )
-@options.with_dispatch
+@options.with_solver_options
 @click.option("--jobs", type=int, metavar="N", help="Local processes; by default all cores, for long runs.")
 @click.option("--cluster", metavar="ADDRESS", help="Run on the Dask cluster with this scheduler.")
 @click.option("--checkpoint", type=options.FILE, metavar="DIR", help="Keep finished solves in this folder.")
@@ -44,7 +44,7 @@ from drodsl.ui.cli.text import as_json, say
 @options.output_option
 def command(
     inputs: options.Inputs,
-    dispatch: options.Dispatch,
+    solver: options.SolverOptions,
     grid: dict[str, str],
     checkpoint: Path | None,
     scores: Path | None,
@@ -68,7 +68,9 @@ def command(
             grid,
             inputs.data,
             inputs.params,
-            **vars(dispatch),
+            solver=solver.name,
+            time_limit=solver.time_limit,
+            options=solver.options,
             **how,
             checkpoint=checkpoint or learning.cache_folder(),
             progress=lambda done, total: tell(learning.bar(done, total)),
@@ -78,8 +80,7 @@ def command(
     if save and not is_solved:
         fields["messages"].append(f"{save} was not written, since there is no solved winner")
     try:
-        if output:
-            files.write_atomically(output, as_json(fields) + "\n")
+        save_json(fields, output)
         if scores:
             files.write_csv(tuning.scores, scores)
         if save and result is not None and is_solved:
@@ -89,7 +90,7 @@ def command(
 
             pictures.save(pictures.scores(tuning), plot)
     finally:  # a full disk must not cost the answer
-        say(*[as_json(fields)] if wants_json else learning.tuning_table(tuning, fields["messages"]))
+        show(fields, learning.tuning_table(tuning, fields["messages"]), wants_json)
     if checkpoint is None and tuning.checkpoint:
         tuning.checkpoint.unlink(missing_ok=True)
     return Exit.SOLVED if is_solved else Exit.NOT_SOLVED
