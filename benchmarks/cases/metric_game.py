@@ -11,8 +11,8 @@ from sklearn.datasets import load_digits
 
 from benchmarks.harness import Bench
 from benchmarks.rows import Measure, Row, require
-from drodsl.metrics import metric, play
 from drodsl.ir.metrics.training import Penalty, Schedule, batches, train
+from drodsl.metrics import metric, play
 
 PEERS = {"f1": common_metrics.f1_score, "kappa": common_metrics.kappa, "mcc": common_metrics.mcc}
 

@@ -25,13 +25,14 @@ from drodsl.ambiguity.conditional.moments import Potentials
 from drodsl.base import limits
 from drodsl.base.arrays import Floats, Ints
 from drodsl.base.diagnostics import error
-from drodsl.compile.context import Context, Place
+from drodsl.compile.context import Context
 from drodsl.compile.set_kind import Adversary, Dual, SetKind
 from drodsl.data.distribution import Distribution
 from drodsl.ir import expressions as ex
 from drodsl.ir.metrics.strategies import Strategy
 from drodsl.ir.set_options import MomentMatching
 from drodsl.program.affine import Affine
+from drodsl.program.builder import Place
 from drodsl.program.cones import Cone
 from drodsl.verify import conditional as moments
 from drodsl.verify import metric as verify

@@ -97,9 +97,9 @@ class _Part:
         self._balances: list[int | None] = []
         levels = []
         for piece, slope in zip(pieces, slopes, strict=True):
-            g = support.multipliers(place) if support.slack.size else Affine.constant([])
+            g, rest, _ = support.dual(place, slope)
             self.multipliers.append((slope, g))
-            balance = (support.pull(g) - slope).take(self.coordinates)
+            balance = -rest.take(self.coordinates)
             self._balances.append(place.constrain(balance, Cone.ZERO) if balance.size else None)
             at_centre = piece.where(piece.feature == 0) + (slope * centre).sum()
             levels.append(at_centre + (g * offset).sum())

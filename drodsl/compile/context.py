@@ -15,7 +15,7 @@ from drodsl.data.instance import Instance
 from drodsl.data.samples import Samples
 from drodsl.ir.expressions import Expr, Risk, Uses
 from drodsl.program.affine import Affine
-from drodsl.program.builder import Builder
+from drodsl.program.builder import Builder, Place
 from drodsl.program.cones import Cone
 from drodsl.program.program import Role
 
@@ -43,29 +43,6 @@ class Relaxations:
     has_rounded_weights: bool = False
     needs_clearance: bool = False
     has_big_m: bool = False  # some rows hold only within the bounds and constraints as they were compiled
-
-
-@dataclass(frozen=True)
-class Place:
-    """Adds variables and rows to one block, or to the shared part: a Graph for the atoms."""
-
-    builder: Builder
-    block: int | None
-    name: str
-    role: Role = Role.AUXILIARY
-
-    def variables(self, name: str, size: int) -> Affine:
-        return self.builder.variables(name, size if size > 1 else (), self.block, self.role)
-
-    def nonnegative(self, name: str, size: int = 1) -> Affine:
-        variables = self.variables(name, size)
-        self.builder.bound(f"{name}_sign", variables, self.block)
-        return variables
-
-    def constrain(
-        self, terms: Affine, cone: Cone = Cone.NONNEGATIVE, dimension: int = 1, exponent: float = 0.0
-    ) -> int:
-        return self.builder.constrain(self.name, terms, cone, dimension, self.block, exponent=exponent)
 
 
 @dataclass(eq=False)

@@ -9,11 +9,11 @@ import numpy as np
 
 from drodsl.base.arrays import Floats, Ints
 from drodsl.base.provenance import raised
-from drodsl.compile.context import Place
 from drodsl.compile.scope import FIRST_KINK
 from drodsl.ir.atoms import NORM, norm_epigraph
 from drodsl.ir.sets import Norm
 from drodsl.program.affine import Affine
+from drodsl.program.builder import Place
 from drodsl.program.cones import Cone
 
 
@@ -40,20 +40,26 @@ class SlopeBound:
 
     place: Place
     slope: Affine
-    split: Affine | None = None  # the variables h, where A' has no inverse
+    split: Affine | None = None  # the variables h, unless A' is inverted instead
     _traces: list[tuple[int, Affine]] = field(default_factory=list)
 
     def impose(self, norm: Norm, limit: Affine, coordinates: Ints) -> SlopeBound:
-        """The slope must be zero outside `coordinates`."""
+        """The slope must be zero outside `coordinates`. With several limits, it has a column for each."""
         marks = Affine.of_slots(FIRST_KINK + np.arange(self.slope.size))
+        index = np.arange(marks.size).reshape(-1, limit.size)
         if norm.factor is None or norm.factor.ndim == 1:
-            weights = Affine.constant(1 / unit_lengths(norm, marks.size), raised(norm.provenance, -1))
-            image = replace(weights, slot=FIRST_KINK + weights.row).take(coordinates)
-        elif norm.factor.shape[0] == norm.factor.shape[1]:
+            weights = Affine.constant(1 / unit_lengths(norm, len(index)), raised(norm.provenance, -1))
+            weights = weights.take(np.arange(marks.size) // limit.size)
+            image = replace(weights, slot=FIRST_KINK + weights.row).take(index[coordinates])
+        elif norm.factor.shape[0] == norm.factor.shape[1] and limit.size == 1:
             image = marks.premultiplied(np.linalg.inv(norm.factor.T).astype(float))
         else:
-            image = self.split = self.place.variables("slope_split", len(norm.factor))
-            self.constrain(image.premultiplied(norm.factor.T) - marks, Cone.ZERO)
+            image = self.split = self.place.variables("slope_split", len(norm.factor) * limit.size)
+            rows, columns = np.nonzero(norm.factor)
+            terms = image.take(rows[:, None] * limit.size + index[0]) * norm.factor[rows, columns].repeat(
+                limit.size
+            )
+            self.constrain(terms.scatter(index[columns].ravel(), marks.size) - marks, Cone.ZERO)
         norm_epigraph(self, limit, image, norm.dual_order)
         return self
 

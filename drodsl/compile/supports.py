@@ -4,20 +4,30 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from drodsl.base.arrays import Bools, Floats, Ints
 from drodsl.base.tolerances import EPSILON
-from drodsl.compile.context import Context, Place
+from drodsl.compile.context import Context
 from drodsl.compile.scope import Scope
 from drodsl.ir.atoms import NORM, norm_epigraph
 from drodsl.ir.sets import Norm, Region, Support
 from drodsl.program.affine import Affine
+from drodsl.program.builder import Place
 from drodsl.program.cones import Cone
 
 _BISECTIONS = 50
 _FAR = 1e12  # steps; room beyond this counts as unlimited
+
+
+class SupportDual(NamedTuple):
+    """Weak duality: in the support, a . (x - x_i) <= (a - C'g) . (x - x_i) + g . (d - C x_i)."""
+
+    multipliers: Affine  # g
+    rest: Affine  # a - C'g
+    weighted_slack: Affine  # g . (d - C x_i) at a sample, where an equation has no slack
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,27 +87,30 @@ class ConicSupport:
             tighten.at(side, terms.feature[keep | fixed] - 1, ends[keep | fixed])
         return lower, upper
 
-    def multipliers(self, place: Place) -> Affine:
-        """New variables g in the dual cone of K."""
-        g = place.variables("support_multiplier", self.slack.size)
-        place = replace(place, name="support_dual_cone")
+    def dual(self, place: Place, slopes: Affine, count: int = 1) -> SupportDual:
+        """Adds a g in the dual cone of K for each of `count` slopes, the columns of a flattened matrix."""
+        if not self.slack.size:
+            return SupportDual(Affine.constant([]), slopes, Affine.constant(0))
+        g = place.variables("support_multiplier", self.slack.size * count)
+        place, index = replace(place, name="support_dual_cone"), np.arange(g.size).reshape(-1, count)
         if (signed := self.rows_in(Region.NONNEGATIVE)).size:
-            place.builder.bound("support_multiplier_sign", g.take(signed), place.block)
+            in_dual_cone(
+                replace(place, name="support_multiplier_sign"), g.take(index[signed]), Cone.NONNEGATIVE
+            )
         for region, rows, order in self.factors:
             if region is Region.BALL:
-                norm_epigraph(place, g.take(rows[:1]), g.take(rows[1:]), Norm("", order).dual_order)
+                norm_epigraph(
+                    place, g.take(index[rows[0]]), g.take(index[rows[1:]]), Norm("", order).dual_order
+                )
             elif region is Region.EXPONENTIAL:
-                in_dual_exponential(place, g.take(rows))
-        return g
-
-    def pull(self, g: Affine) -> Affine:
-        """C' g."""
-        return (g.take(self.rates.row) * -self.rates.value).scatter(self.rates.feature - 1, self.width)
-
-    def weighted_slack(self, g: Affine) -> Affine:
-        """g . (d - C x) at a sample, where an equation has no slack."""
-        terms = self.slack.where(~np.isin(self.slack.row, self.rows_in(Region.ZERO)))
-        return replace(terms, slot=g.slot[terms.row]).sum()
+                in_dual_cone(place, g.take(index[rows].T), Cone.EXPONENTIAL)
+        terms = self.slack.take(np.arange(g.size) // count)  # one copy of each row for each column
+        terms = replace(terms, slot=g.slot[terms.row])
+        rates, column = terms.where(terms.feature > 0), terms.row % count
+        rows = (rates.feature - 1) * count + rates.row % count
+        rest = slopes + replace(rates, size=slopes.size, row=rows, feature=0 * rates.feature)
+        has_slack = ~np.isin(terms.row // count, self.rows_in(Region.ZERO))
+        return SupportDual(g, rest, replace(terms, size=count, row=column).where(has_slack).merged())
 
     def normals(self, rows: Ints) -> Floats:
         """Those rows of -C."""
@@ -140,10 +153,19 @@ class ConicSupport:
         return room
 
 
-def in_dual_exponential(place: Place, triples: Affine) -> None:
-    """(u, v, w) is in the dual of the exponential cone when (u - v, -u, w) is in the cone."""
-    u, v, w = (triples.take(np.arange(k, triples.size, 3)) for k in range(3))
-    place.constrain(Affine.interleave([u - v, -u, w]), Cone.EXPONENTIAL, 3)
+def in_dual_cone(place: Place, g: Affine, cone: Cone, dimension: int = 1, exponent: float = 0.0) -> None:
+    """Keeps g in the dual of a product of cones of that dimension."""
+    if cone is Cone.NONNEGATIVE:
+        place.builder.bound(place.name, g, place.block)
+    elif cone is Cone.SECOND_ORDER:
+        place.constrain(g, cone, dimension)
+    elif cone is Cone.EXPONENTIAL:  # (u, v, w) is in the dual when (u - v, -u, w) is in the cone
+        u, v, w = (g.take(np.arange(k, g.size, 3)) for k in range(3))
+        place.constrain(Affine.interleave([u - v, -u, w]), cone, 3)
+    elif cone is not Cone.ZERO:
+        e = exponent or 0.5  # a rotated cone is the power cone of exponent 1/2
+        factors = np.r_[1 / e, 1 / (1 - e), np.ones(dimension - 2)]
+        place.constrain(g * np.tile(factors, g.size // dimension), cone, dimension, exponent)
 
 
 def _curved_room(region: Region, order: float, start: Floats, rate: Floats) -> Floats:

@@ -38,6 +38,10 @@ class Region(Enum):
     BALL = "ball"  # (t, u): |u| <= t. `soc` is the ball of order 2; one of order inf becomes NONNEGATIVE.
     EXPONENTIAL = "exp"  # (a, b, c): b exp(a / b) <= c
 
+    @property
+    def is_linear(self) -> bool:
+        return self in (Region.NONNEGATIVE, Region.ZERO)
+
 
 @dataclass(frozen=True, eq=False)
 class Membership:

@@ -1,7 +1,7 @@
 """Collects variables and rows into a Program."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -76,3 +76,26 @@ class Builder:
     def build(self, objective: Affine) -> Program:
         blocks = tuple(finish() for finish in self._blocks)
         return Program(blocks, tuple(self._variables), tuple(self._rows), objective.merged())
+
+
+@dataclass(frozen=True)
+class Place:
+    """Adds variables and rows to one block, or to the shared part: a Graph for the atoms."""
+
+    builder: Builder
+    block: int | None
+    name: str
+    role: Role = Role.AUXILIARY
+
+    def variables(self, name: str, size: int) -> Affine:
+        return self.builder.variables(name, size if size > 1 else (), self.block, self.role)
+
+    def nonnegative(self, name: str, size: int = 1) -> Affine:
+        variables = self.variables(name, size)
+        self.builder.bound(f"{name}_sign", variables, self.block)
+        return variables
+
+    def constrain(
+        self, terms: Affine, cone: Cone = Cone.NONNEGATIVE, dimension: int = 1, exponent: float = 0.0
+    ) -> int:
+        return self.builder.constrain(self.name, terms, cone, dimension, self.block, exponent=exponent)

@@ -6,17 +6,15 @@ import numpy as np
 
 from drodsl.base.arrays import Floats, dense
 from drodsl.base.diagnostics import Diagnostic, DroError, error
-from drodsl.compile.context import Place
 from drodsl.compile.set_registry import kind_of
 from drodsl.data.instance import Instance
 from drodsl.data.samples import Samples
-from drodsl.ir.atoms import norm_epigraph
+from drodsl.ir.regions import require_membership
 from drodsl.ir.rewrite import optimised, worst_cases
 from drodsl.ir.sets import Membership, Region, Support
 from drodsl.program.affine import Affine
-from drodsl.program.builder import Builder
+from drodsl.program.builder import Builder, Place
 from drodsl.program.conditioning import condition
-from drodsl.program.cones import Cone
 from drodsl.program.program import Role
 from drodsl.solve.proofs import is_infeasible
 from drodsl.solve.request import Request
@@ -61,7 +59,7 @@ def admit_samples(instance: Instance) -> Instance:
 def _outside(support: Support, face: Face, samples: Samples, miss: Floats) -> Diagnostic:
     rows = np.flatnonzero(miss.any(axis=0))
     entry = int(np.argmax(miss[:, rows[0]]))
-    is_linear = face.member.region in (Region.NONNEGATIVE, Region.ZERO)
+    is_linear = face.member.region.is_linear
     columns = np.flatnonzero(face.gradient[entry] if is_linear else face.gradient.any(axis=0))
     point = dense(samples.random[rows[:1]])[0]
     cells = [f"`{samples.random_columns[k]}` is {point[k]:.12g}" for k in columns[:_COLUMNS_NAMED]]
@@ -82,11 +80,6 @@ def _is_empty(faces: list[Face]) -> bool:
     point = place.variables("point", faces[0].width)
     for face in faces:
         slack = point.premultiplied(face.gradient) + face.slack(np.zeros((1, face.width)))
-        if face.member.region is Region.BALL:
-            norm_epigraph(place, slack.take([0]), slack.take(np.arange(1, slack.size)), face.member.order)
-        elif face.member.region is Region.EXPONENTIAL:
-            place.constrain(slack, Cone.EXPONENTIAL, 3)
-        else:
-            place.constrain(slack, Cone.ZERO if face.member.region is Region.ZERO else Cone.NONNEGATIVE)
+        require_membership(place, face.member, slack)
     program = condition(place.builder.build(Affine.constant(0))).program
     return is_infeasible(program, Request())

@@ -100,7 +100,7 @@ def misses(member: Membership, points: Floats, weights: Floats | None, step: Flo
         change = np.nan_to_num(np.abs(face.slack(middle + np.diag(step)) - here), posinf=0).sum(axis=1)
         slack = np.abs(face.slack(points))
         size = change[:, None] + _SHARE * (slack if weights is None else (slack @ weights)[:, None])
-        if member.region not in (Region.NONNEGATIVE, Region.ZERO):
+        if not member.region.is_linear:
             size = size.max(axis=0)
         miss = (face if weights is None else _MeanFace(member, allowance, width, weights)).miss(points)
         shares: Floats = np.where(miss == 0, 0, miss / size).max(axis=0)

@@ -7,8 +7,7 @@ mean, the support and the bounds are convex in (p, y), and so is sum y y' / p <=
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain
 from typing import cast
 
@@ -18,12 +17,11 @@ from drodsl.base.arrays import Floats, Ints
 from drodsl.base.clock import seconds_for_a_check
 from drodsl.base.tolerances import OFFSET_RATIO
 from drodsl.ir import expressions as ex
-from drodsl.ir.atoms import norm_epigraph
 from drodsl.ir.evaluate import Evaluator, Outcomes
+from drodsl.ir.regions import require_membership
 from drodsl.ir.rewrite import nodes
-from drodsl.ir.sets import Membership, Region
 from drodsl.program.affine import Affine
-from drodsl.program.builder import Builder
+from drodsl.program.builder import Builder, Place
 from drodsl.program.cones import Cone
 from drodsl.program.duality import prove
 from drodsl.program.products import Point
@@ -34,21 +32,6 @@ from drodsl.program.standard import IN_THE_MEAN, Standard, standardise
 from drodsl.verify.moments_options import Moments
 
 _CLOSED = 1e-9  # of the steepest piece's spread: a gap that is not worth another attempt
-_CONES = {Region.NONNEGATIVE: Cone.NONNEGATIVE, Region.ZERO: Cone.ZERO}
-
-
-@dataclass(frozen=True)
-class _Graph:
-    builder: Builder
-    name: str
-
-    def variables(self, name: str, size: int) -> Affine:
-        return self.builder.variables(name, size)
-
-    def constrain(
-        self, terms: Affine, cone: Cone = Cone.NONNEGATIVE, dimension: int = 1, exponent: float = 0.0
-    ) -> int:
-        return self.builder.constrain(self.name, terms, cone, dimension, exponent=exponent)
 
 
 class _Linear(Evaluator):
@@ -75,7 +58,7 @@ class _Linear(Evaluator):
 def conditions(moments: Moments) -> Standard:
     """The support and the bounds as cones."""
     builder, width = Builder(), moments.centre.size
-    each = _Graph(builder, "each_atom")
+    each = Place(builder, None, "each_atom")
     each.variables("point", width)
     curved = [n for n in nodes(b.slack for b in moments.bounds) if isinstance(n, ex.Apply | ex.Extreme)]
     values = {node: each.variables("curved", math.prod(node.dims)) for node in curved}
@@ -87,20 +70,10 @@ def conditions(moments: Moments) -> Standard:
         else:
             assert node.atom.epigraph is not None
             node.atom.epigraph(each, node.atom.curvature * value, argument, node.parameter)
-    _require(each, moments.support, linear)
-    _require(_Graph(builder, IN_THE_MEAN), moments.bounds, linear)
+    for place, members in ((each, moments.support), (Place(builder, None, IN_THE_MEAN), moments.bounds)):
+        for member in members:
+            require_membership(place, member, linear.form(member.slack))
     return standardise(builder.build(Affine.constant(0)), moments.centre, moments.factor, moments.spread)
-
-
-def _require(graph: _Graph, members: Sequence[Membership], linear: _Linear) -> None:
-    for member in members:
-        slack = linear.form(member.slack)
-        if member.region is Region.BALL:
-            norm_epigraph(graph, slack.take([0]), slack.take(np.arange(1, slack.size)), member.order)
-        elif member.region is Region.EXPONENTIAL:
-            graph.constrain(slack, Cone.EXPONENTIAL, 3)
-        else:
-            graph.constrain(slack, _CONES[member.region])
 
 
 def _atoms(moments: Moments, standard: Standard, count: int) -> tuple[Builder, Affine, Affine]:

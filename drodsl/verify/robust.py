@@ -140,7 +140,7 @@ def violation(case: Case, distribution: Distribution) -> float:
     for face in faces_of(case.instance, BareSupport.of(case.risk).support):
         offsets = np.abs(face.slack(0 * points[:1]))[:, 0]
         sizes = magnitudes(face.rates).sum(axis=1) * np.abs(points).max() + offsets
-        is_linear = face.member.region in (Region.NONNEGATIVE, Region.ZERO)
+        is_linear = face.member.region.is_linear
         faults.append(
             (face.miss(points).max(axis=1) / np.maximum(sizes if is_linear else sizes.max(), 1e-300)).max()
         )

@@ -12,6 +12,7 @@ from drodsl.data.instance import Instance
 from drodsl.ir.evaluate import Evaluator, Outcomes
 from drodsl.ir.sets import Membership, Norm, Region, Support
 from drodsl.ir.sizes import ordinary_ranges
+from drodsl.program.cones import Cone
 from drodsl.verify.branches import Differentiator
 
 _DENSE_CELLS = 2**20
@@ -55,7 +56,7 @@ class Face:
     def miss(self, points: Matrix) -> Floats:
         """What each entry of each point's slack lacks to be in the cone."""
         slack = self.slack(points)
-        if self.member.region in (Region.NONNEGATIVE, Region.ZERO):
+        if self.member.region.is_linear:
             return np.abs(slack) if self.member.region is Region.ZERO else np.maximum(-slack, 0)
         miss = np.zeros(slack.shape)
         if self.member.region is Region.BALL:
@@ -73,21 +74,17 @@ class Face:
         size = np.maximum(np.abs(low), np.abs(high))
         by_column = 1e-6 * np.where(high > low, high - low, size) + 1e-15 * size
         by_entry = np.asarray(magnitudes(self.rates) @ by_column)
-        is_linear = self.member.region in (Region.NONNEGATIVE, Region.ZERO)
+        is_linear = self.member.region.is_linear
         return by_entry if is_linear else np.full(by_entry.size, by_entry.sum())
 
     def admissible(self, g: Floats) -> Floats:
         """A nearby point of the dual cone, for each column."""
-        if self.member.region in (Region.NONNEGATIVE, Region.ZERO):
-            return g if self.member.region is Region.ZERO else np.maximum(g, 0)
-        g = g.copy()
-        if self.member.region is Region.BALL:
-            g[0] = np.maximum(g[0], np.linalg.norm(g[1:], Norm("", self.member.order).dual_order, axis=0))
-        else:  # (u, v, w) with u <= 0 and -u exp(v / u) <= e w
-            g[0], g[2] = np.minimum(g[0], 0), np.maximum(g[2], np.maximum(-g[0], 0) * 1e-30)
-            ratio = np.divide(-g[0], g[2], out=np.ones_like(g[0]), where=g[0] < 0)
-            g[1] = np.maximum(g[1], -g[0] * (np.log(np.maximum(ratio, 1e-300)) - 1))
-        return g
+        from drodsl.program.geometry import geometry  # it loads SciPy, which checking a model does without
+
+        if (region := self.member.region) is Region.BALL:
+            least = np.linalg.norm(g[1:], Norm("", self.member.order).dual_order, axis=0)
+            return np.vstack([np.maximum(g[0], least), g[1:]])
+        return geometry(Cone[region.name], 0.0, True).inside(g.T).T
 
 
 def faces_of(instance: Instance, support: Support) -> list[Face]:
@@ -99,7 +96,7 @@ def box_of(faces: list[Face], width: int) -> tuple[Floats, Floats] | None:
     lower, upper = np.full(width, -np.inf), np.full(width, np.inf)
     for face in faces:
         entry, coordinate = face.rates.nonzero()
-        if face.member.region not in (Region.NONNEGATIVE, Region.ZERO) or len(set(entry)) < entry.size:
+        if not face.member.region.is_linear or len(set(entry)) < entry.size:
             return None
         rate, is_fixed = np.asarray(face.rates @ np.ones(width))[entry], face.member.region is Region.ZERO
         end = -face.slack(np.zeros((1, width)))[entry, 0] / rate
@@ -133,6 +130,6 @@ def outside(faces: list[Face], points: Matrix, samples: Matrix) -> float:
     for face in faces:
         if (miss := face.miss(points)).any():
             digits = 1e-15 * np.asarray(magnitudes(face.rates) @ np.abs(dense(points)).T)  # of a far point
-            digits = digits if face.member.region in (Region.NONNEGATIVE, Region.ZERO) else digits.sum(axis=0)
+            digits = digits if face.member.region.is_linear else digits.sum(axis=0)
             worst = np.max(miss / (face.round_off(samples)[:, None] + digits + 1e-300), initial=worst)
     return 1e-6 * float(worst)

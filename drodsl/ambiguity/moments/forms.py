@@ -9,8 +9,9 @@ import numpy as np
 from drodsl.base.arrays import Floats
 from drodsl.base.provenance import traced
 from drodsl.base.tolerances import OFFSET_RATIO
-from drodsl.compile.context import Context, Place
+from drodsl.compile.context import Context
 from drodsl.program.affine import Affine
+from drodsl.program.builder import Place
 from drodsl.program.cones import Cone
 from drodsl.program.program import Block
 

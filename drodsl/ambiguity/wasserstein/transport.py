@@ -20,8 +20,10 @@ import numpy as np
 from drodsl.ambiguity.wasserstein.ball import Ball
 from drodsl.compile.norms import SlopeBound
 from drodsl.compile.pieces import Loss
+from drodsl.compile.radius_price import RadiusPrice
 from drodsl.compile.sample_groups import SampleGroup
 from drodsl.compile.supports import ConicSupport
+from drodsl.ir.set_options import TransportBall
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
 from drodsl.program.program import Role
@@ -65,11 +67,8 @@ class Transport:
         self.routes: list[Route] = []
         self._movers: dict[object, Mover] = {}
         self._steepest: dict[object, float] = {}  # the scale of each mover's own slope
-        role = Role.PRICE if ball.order == 1 else Role.AUXILIARY
-        self.price = Affine.constant(0)
-        if ball.order < math.inf:
-            self.price = self.context.place("", role=role).nonnegative("radius_price")
-        self.budget = self.price * (ball.radius if ball.order == 1 else 1)
+        price = RadiusPrice(ball.context, TransportBall.of(ball.risk))
+        self.price, self.budget, self.radius_price = price.variable, price.cost, price.derivative
 
     def route(self, slopes: Sequence[tuple[Loss, Affine]]) -> list[Route]:
         """Prices all the slopes, and a slope that recurs only once."""
@@ -131,8 +130,7 @@ class Transport:
             notes["no support"] = "one norm row for each distinct slope serves all samples"
         gain, multipliers = Affine.constant(0), None
         if support is not None and support.slack.size:
-            multipliers = support.multipliers(place)
-            slope, gain = slope - support.pull(multipliers), support.weighted_slack(multipliers)
+            multipliers, slope, gain = support.dual(place, slope)
         limit = self.price if ball.order == 1 else place.variables("slope_norm", 1)
         bound = SlopeBound(place, slope).impose(ball.norm, limit, coordinates)
         if ball.order == 2 and not self.slopes_only:
@@ -157,8 +155,3 @@ class Transport:
             h = None if split is None else np.atleast_2d(point(split * route.factor, own))
             pieces.append(PieceWitness(route.group.label, np.atleast_2d(slope), g, h))
         return Witness(float(point(self.price)[0]), self.ball.support is not None, tuple(pieces))
-
-    def radius_price(self, point: Point) -> float | None:
-        if self.ball.order == math.inf:
-            return None
-        return max(float(point(self.price)[0]), 0.0) * (1 if self.ball.order == 1 else 2 / self.ball.radius)

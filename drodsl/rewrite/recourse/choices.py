@@ -10,10 +10,10 @@ from scipy import sparse
 
 from drodsl.base.arrays import Bools, Floats
 from drodsl.base.diagnostics import error
-from drodsl.compile.context import Place
 from drodsl.ir.atoms import Atom, Graph, Trend
 from drodsl.ir.sizes import ordinary
 from drodsl.program.affine import Affine
+from drodsl.program.builder import Place
 from drodsl.program.cones import Cone
 from drodsl.rewrite.recourse.stage import Sparse, Stage, applied
 from drodsl.verify.recourse import COST

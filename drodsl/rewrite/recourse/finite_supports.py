@@ -17,6 +17,7 @@ import numpy as np
 from drodsl.base.arrays import Floats, dense
 from drodsl.compile.context import Context
 from drodsl.compile.norms import length
+from drodsl.compile.radius_price import RadiusPrice
 from drodsl.compile.sample_groups import SampleGroup
 from drodsl.compile.scope import Scope
 from drodsl.compile.set_kind import Adversary, Dual, SetKind
@@ -27,7 +28,6 @@ from drodsl.ir import expressions as ex
 from drodsl.ir.rewrite import integrand
 from drodsl.ir.set_options import BARE_SUPPORT, TransportBall
 from drodsl.program.affine import Affine
-from drodsl.program.program import Role
 from drodsl.verify.case import Case
 from drodsl.verify.finite_supports import FiniteSupport, upper_bound
 
@@ -70,12 +70,10 @@ def dualise(context: Context, risk: ex.Risk) -> Dual:
     assert risk.ambiguity is not None
     loss, samples = integrand(risk), context.instance.samples(risk.table)
     finite: FiniteSupport = risk.ambiguity.restriction
-    price = Affine.constant(0)
+    price = None
     if finite.transport_costs is not None:
-        role = Role.PRICE if TransportBall.of(risk).order == 1 else Role.AUXILIARY
-        price = context.place("", role=role).variables("radius_price", 1)
-        context.builder.bound("radius_price_sign", price - finite.least_price)
-    parts, families = [finite.budget * price], []
+        price = RadiusPrice(context, TransportBall.of(risk), finite.least_price)
+    parts, families = [price.cost if price else Affine.constant(0)], []
     for group in context.groups(risk.table, loss) if finite.has_samples else [context.origin(risk.table)]:
         points = finite.points[group.rows].transpose(1, 0, 2)
         values = Affine.stack([_At(context, group, each).lower(loss) for each in points])
@@ -83,10 +81,10 @@ def dualise(context: Context, risk: ex.Risk) -> Dual:
             return Dual(
                 (values * finite.shares).sum(), lambda *_: Adversary(_distribution(finite, samples, None))
             )
-        if finite.transport_costs is not None:
+        if price and finite.transport_costs is not None:
             transport_costs = group.fixed(finite.transport_costs[group.rows].T)
             values -= Scope(context, group).product(
-                transport_costs, price.take(np.zeros(transport_costs.size))
+                transport_costs, price.variable.take(np.zeros(transport_costs.size))
             )
         place = context.place("point_bound", group if finite.has_samples else None)
         worst = place.variables("sample_loss", 1)
@@ -101,13 +99,7 @@ def dualise(context: Context, risk: ex.Risk) -> Dual:
                 return None
         return Adversary(_distribution(finite, samples, masses))
 
-    def radius_price(point: Point) -> float | None:
-        if finite.transport_costs is None:
-            return None
-        ball = TransportBall.of(risk)
-        return max(float(point(price)[0]), 0.0) * (1 if ball.order == 1 else 2 / ball.radius)
-
-    return Dual(Affine.total(parts), adversary, radius_price=radius_price)
+    return Dual(Affine.total(parts), adversary, radius_price=price.derivative if price else lambda _: None)
 
 
 def _distribution(finite: FiniteSupport, samples: Samples, masses: Floats | None) -> Distribution:

@@ -25,9 +25,10 @@ from scipy import sparse
 
 from drodsl.base.arrays import Floats, Ints, dense
 from drodsl.base.diagnostics import error
-from drodsl.compile.context import Context, Place
-from drodsl.compile.norms import length, unit_lengths
+from drodsl.compile.context import Context
+from drodsl.compile.norms import SlopeBound, length, unit_lengths
 from drodsl.compile.pieces import Loss
+from drodsl.compile.radius_price import RadiusPrice
 from drodsl.compile.sample_groups import SampleGroup
 from drodsl.compile.scope import FIRST_KINK, Scope
 from drodsl.compile.set_kind import Dual, SetKind
@@ -38,9 +39,9 @@ from drodsl.ir.rewrite import integrand
 from drodsl.ir.set_options import TransportBall
 from drodsl.ir.sets import Region
 from drodsl.program.affine import Affine
+from drodsl.program.builder import Place
 from drodsl.program.cones import Cone
 from drodsl.program.program import Role
-from drodsl.rewrite.recourse.move_bound import MoveBound
 from drodsl.rewrite.recourse.stage import Stage, applied
 from drodsl.verify import recourse as verify
 
@@ -73,16 +74,15 @@ class RulesDual(Dual):
 
 def dualise(context: Context, risk: ex.Risk) -> Dual:
     options, loss = TransportBall.of(risk), integrand(risk)
-    order, radius, samples = options.order, options.radius, context.instance.samples(risk.table)
+    samples = context.instance.samples(risk.table)
     width = samples.random.shape[1]
     support = ConicSupport(width, Affine.constant([]), ())
     if options.support is not None:
         support = ConicSupport.lower(context, options.support)
-    price = Affine.constant(0)
-    if order < math.inf:
-        role = Role.PRICE if order == 1 else Role.AUXILIARY
-        price = context.place("", role=role).nonnegative("radius_price")
-    parts = [_Rules(context, risk, loss, s, support, price) for s in context.groups(risk.table, loss)]
+    price = RadiusPrice(context, options)
+    parts = [
+        _Rules(context, risk, loss, s, support, price.variable) for s in context.groups(risk.table, loss)
+    ]
 
     def binding_moves(multipliers: Sequence[Floats]) -> Floats:
         found = [part.binding_moves(multipliers) for part in parts]
@@ -91,17 +91,14 @@ def dualise(context: Context, risk: ex.Risk) -> Dual:
             moves[part.group.rows, : each.shape[1]] = each
         return moves
 
-    def radius_price(point: Point) -> float | None:
-        return (
-            None if order == math.inf else max(float(point(price)[0]), 0) * (1 if order == 1 else 2 / radius)
-        )
-
     means = [context.mean(part.worst, part.group) for part in parts]
     return RulesDual(
-        Affine.total([price * (radius if order == 1 else 1), *means]),
+        Affine.total([price.cost, *means]),
         lambda *_: None,
-        lambda point: verify.Witness(float(point(price)[0]), tuple(part.witness(point) for part in parts)),
-        radius_price,
+        lambda point: verify.Witness(
+            float(point(price.variable)[0]), tuple(part.witness(point) for part in parts)
+        ),
+        price.derivative,
         binding_moves=binding_moves,
     )
 
@@ -169,13 +166,13 @@ class _Rules:
             rows = self._columns(part, matched)
             if (used := np.unique(rows.row)).size:
                 replace(place, name="rule_equation").constrain(rows.take(used), Cone.ZERO)
-        self.move_bound, self.family = self._at_every_move(
+        self.multipliers, self.slope_bound, self.family = self._at_every_move(
             place, rates, *(self._columns(part, self.open) for part in parts)
         )
 
     def _at_every_move(
         self, place: Place, rates: Place, level: Affine, slopes: Affine, linear: Affine, square: Affine
-    ) -> tuple[MoveBound, int]:
+    ) -> tuple[Affine, SlopeBound, int]:
         """Imposes the open rows by the rule at the top of this file, with a, b and c as the last three."""
         limit = -linear
         if self.order != 1:
@@ -186,8 +183,9 @@ class _Rules:
                 curve = replace(place, name="transport_gain_bound")
                 curve.constrain(Affine.interleave([-4 * square, gain, spent]), Cone.ROTATED, 3)
             level += gain
-        move_bound = MoveBound(rates, self.support, self.norm, slopes, limit)
-        return move_bound, place.constrain(-level - move_bound.value)
+        g, rest, weighted_slack = self.support.dual(rates, slopes, limit.size)
+        bound = SlopeBound(rates, rest).impose(self.norm, limit, np.arange(self.group.width))
+        return g, bound, place.constrain(-level - weighted_slack)
 
     def _columns(self, matrix: Affine, chosen: Ints) -> Affine:
         return matrix.take(np.arange(matrix.size).reshape(-1, self.count)[:, chosen])
@@ -203,20 +201,22 @@ class _Rules:
             whole[:, :, self.open] = values.reshape(*whole.shape[:2], self.open.size)
             return whole
 
-        multipliers, split = self.move_bound.hints(point)
+        split = self.slope_bound.split
         pieces = np.concatenate([columns(part, self.count) for part in (self.levels, self.slopes)], axis=1)
         return verify.Rule(
             self.group.rows,
             np.concatenate([columns(part, self.rule[0].size) for part in self.rule], axis=1),
-            spread(multipliers),
-            None if split is None else spread(split),
+            spread(point(self.multipliers, block)),
+            None if split is None else spread(point(split, block)),
             pieces[..., self.is_piece],
         )
 
     def binding_moves(self, multipliers: Sequence[Floats]) -> Floats:
         """A row's multiplier is a mass, and that of its slope is the mass times a move."""
         masses, width = multipliers[self.family], self.group.width
-        sums = self.move_bound.displacement(multipliers).reshape(-1, width, self.open.size).transpose(0, 2, 1)
+        sums = (
+            self.slope_bound.displacement(multipliers).reshape(-1, width, self.open.size).transpose(0, 2, 1)
+        )
         counts = masses > _FAINT * np.maximum(masses.max(axis=0), _FAINT * masses.max())
         moves = np.divide(sums, masses[..., None], out=np.zeros(sums.shape), where=counts[..., None])
         moves = moves.reshape(-1, width)
