@@ -54,13 +54,25 @@ class Reference:
 
     def solve(self):
         self._problem = cp.Problem(cp.Minimize(self.objective), self.rows)
-        value = self._least(self._problem)
+        value = self._value = self._least(self._problem)
         if value == -np.inf:  # a ray proves nothing without a feasible point
             is_feasible = self._least(cp.Problem(cp.Minimize(0), self.rows)) == 0
             value = -np.inf if is_feasible else np.inf
         if np.isfinite(value):
             return Truth("optimal", value)
         return Truth("infeasible" if value > 0 else "unbounded", value)
+
+    def require_steady(self, tolerance):
+        """A value that moves as the accuracy rises refutes nothing."""
+        self.leeway.value = 0.0
+        for is_held, least, most in self._pins.values():
+            is_held.value, least.value, most.value = (np.full(is_held.size, v) for v in (0, -1, 1))
+        try:
+            finer = self._least(self._problem, ACCURACY / 10)
+        except Unsure:
+            return
+        if abs(finer - self._value) > tolerance / 10:
+            raise Unsure
 
     def value_of(self, decisions, claim):
         """The best value next to these decisions, or inf if they break a constraint.

@@ -38,7 +38,7 @@ def judge(seed, show=lambda _: None):
         show(f"drodsl, on {sketch.solver or 'the automatic choice'}: {result.to_dict()}")
         kind, reason = compare(sketch, result)
     except Unsure:
-        kind, reason = "unsure", "the reference could not value the decisions"
+        kind, reason = "unsure", "the reference is not accurate enough to judge"
     except Exception as error:
         show(traceback.format_exc())
         kind, reason = "false", f"{type(error).__name__}: {str(error).splitlines()[0]}"
@@ -78,6 +78,8 @@ def _faults(sketch, result):
         return value / sketch.factor + sketch.shift
 
     value, certificate = restored(result.objective), result.certificate
+    if result.status == "optimal" and abs(value - optimum) > tolerance:
+        sketch.reference.require_steady(tolerance)
     if value < optimum - tolerance or (result.status == "optimal" and value > optimum + tolerance):
         yield f"{result.status} at {value:.9g}, but the optimum is {optimum:.9g}"
     # Under an approximation, the certificate speaks of the approximation.

@@ -9,10 +9,10 @@ from drodsl.ambiguity.wasserstein import chance, curved, piecewise, probability
 from drodsl.ambiguity.wasserstein.ball import Ball
 from drodsl.ambiguity.wasserstein.event import Event
 from drodsl.ambiguity.wasserstein.simplify import simpler
-from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import error
 from drodsl.compile.context import Context
 from drodsl.compile.set_kind import Dual, Form, SetKind, Variant, single_member
+from drodsl.data.samples import Samples
 from drodsl.ir.curvature import is_probability
 from drodsl.ir.expressions import Measure, Risk, Uses
 from drodsl.ir.set_options import TransportBall
@@ -40,7 +40,7 @@ def dualise(context: Context, risk: Risk) -> Dual:
     if is_probability(risk):
         event = Event(context, risk)
         return chance.dual(event) if Uses.DECISION in risk.uses else probability.dual(event)
-    ball = Ball(context, _with_wider_tail(risk, context.instance.samples(risk.table).weights))
+    ball = Ball(context, *_with_wider_tail(risk, context.instance.samples(risk.table)))
     if not ball.smooth_atoms:
         is_large = max(loss.piece_count() for loss in ball.losses) > _PIECES_WORTH_LISTING
         is_unconfined = ball.order == 1 and ball.support is None
@@ -60,17 +60,25 @@ def _is_idle(risk: Risk) -> bool:
     return options.radius == 0 or (is_probability(risk) and not can_move)
 
 
-def _with_wider_tail(risk: Risk, weights: Floats) -> Risk:
-    """At order inf, the CVaR of any tail that is lighter than each sample is the largest loss in reach."""
+def _with_wider_tail(risk: Risk, samples: Samples) -> tuple[Risk, Samples]:
+    """At order inf, the CVaR of any tail that is lighter than each sample is the largest loss in reach.
+
+    A level of 1 asks for that loss outright. It does not depend on the weights, so they are made equal.
+    """
     term, *others = risk.terms
     if others or TransportBall.of(risk).order < math.inf:
-        return risk
-    return replace(risk, terms=(replace(term, level=min(term.level, 1 - weights[weights > 0].min() / 2)),))
+        return risk, samples
+    if term.level == 1:
+        samples = replace(samples, weights=(samples.weights > 0) / (samples.weights > 0).sum())
+    level = min(term.level, 1 - samples.weights[samples.weights > 0].min() / 2)
+    return replace(risk, terms=(replace(term, level=level),)), samples
 
 
 def _upper_bound(case: Case, witness: Any) -> float:
     if not is_probability(case.risk):
-        return upper_bound(replace(case, risk=_with_wider_tail(case.risk, case.samples.weights)), witness)
+        risk, samples = _with_wider_tail(case.risk, case.samples)
+        instance = replace(case.instance, tables={**case.instance.tables, risk.table: samples})
+        return upper_bound(Case(instance, risk, case.decisions), witness)
     return float(case.samples.weights @ case.losses()) if _is_idle(case.risk) else probability_bound(case)
 
 

@@ -15,6 +15,7 @@ from drodsl.compile.pieces import Loss
 from drodsl.compile.sample_groups import SampleGroup
 from drodsl.compile.scope import Scope
 from drodsl.compile.supports import ConicSupport
+from drodsl.data.samples import Samples
 from drodsl.ir.expressions import Apply, Expr, Risk, Uses
 from drodsl.ir.rewrite import integrand
 from drodsl.ir.set_options import TransportBall
@@ -48,9 +49,9 @@ def _require_few_families(loss: Loss, pairs: int) -> None:
 
 
 class Ball:
-    def __init__(self, context: Context, risk: Risk) -> None:
+    def __init__(self, context: Context, risk: Risk, samples: Samples) -> None:
         options = TransportBall.of(risk)
-        self.context, self.risk, self.samples = context, risk, context.instance.samples(risk.table)
+        self.context, self.risk, self.samples = context, risk, samples
         self.radius = options.radius
         self.norm = options.norm
         self.label_cost = options.label_cost
@@ -63,7 +64,7 @@ class Ball:
         loss = integrand(risk)
         affordable = self.label_cost <= self.radius if self.order == math.inf else self.label_cost < math.inf
         self.flips = affordable and Uses.LABEL in loss.uses
-        self.groups = context.groups(risk.table, loss)
+        self.groups = context.groups(risk.table, loss, weights=samples.weights)
         for group in self.groups:
             group.reach = self._reach
         self.losses = labelled_losses(context, risk, loss, self.groups, self.flips)

@@ -105,7 +105,7 @@ def with_feasibility(
         if worst.uses & ex.Uses.SAMPLE and ball and ball.order == math.inf:
             threshold = Variable(next(build.free_names(model, "threshold")), (), stage.span, hidden=True)
             model = replace(model, variables=(*model.variables, threshold))
-            violation = _within_reach(worst, instance, stage, ambiguity, threshold)
+            violation = _within_reach(worst, stage, ambiguity, threshold)
         elif worst.uses & (ex.Uses.GIVEN | ex.Uses.LABEL):
             return None
         elif ex.Uses.DECISION in worst.uses:
@@ -125,13 +125,9 @@ def with_feasibility(
     return model
 
 
-def _within_reach(
-    operand: ex.Expr, instance: Instance, stage: Stage, ambiguity: Ambiguity, threshold: Variable
-) -> ex.Expr:
-    """At order inf: the mean of a tail that is lighter than any sample is the largest value."""
-    weights = instance.samples(stage.table).weights
-    level = 1 - float(weights[weights > 0].min())
-    term = ex.RiskTerm(1.0, ex.Measure.CVAR, level, build.decision(threshold))
+def _within_reach(operand: ex.Expr, stage: Stage, ambiguity: Ambiguity, threshold: Variable) -> ex.Expr:
+    """The largest value within reach of any sample, under a ball of order inf: its CVaR at level 1."""
+    term = ex.RiskTerm(1.0, ex.Measure.CVAR, 1.0, build.decision(threshold))
     return ex.Risk(
         shape=(),
         span=operand.span,

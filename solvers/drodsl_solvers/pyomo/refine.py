@@ -224,7 +224,8 @@ class Refiner:
         columns = self._columns
         solve = self._search if columns.integer.any() else self._converge
         anywhere = solve(replace(columns, cost=np.zeros_like(columns.cost)))
-        if anywhere.status not in (Status.OPTIMAL, Status.FEASIBLE) or anywhere.point is None:
+        # With no cost to steer them the cuts may stall, but their point still shows where to look.
+        if anywhere.status is Status.LIMIT or anywhere.point is None:
             status = Status.INFEASIBLE if anywhere.status is Status.UNBOUNDED else anywhere.status
             return Answer(status, message=anywhere.message)
         if not self._cuts and claim.status is Status.UNBOUNDED:

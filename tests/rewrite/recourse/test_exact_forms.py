@@ -1,6 +1,7 @@
 from itertools import product
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.optimize import linprog
@@ -167,3 +168,20 @@ def test_elimination_gives_the_value_and_the_domain_of_a_linear_program(seed):
         assert (found.status == 0) == (rays @ offset <= 1e-9 * np.abs(rays).sum(axis=1)).all()
         if found.status == 0:
             assert (vertices @ offset).max() == pytest.approx(found.fun, abs=1e-7)
+
+
+@pytest.mark.parametrize("decay", [0.9, 0.2])
+def test_a_sample_of_faint_weight_needs_its_recourse_too(decay):
+    """The oldest demand is the highest, and the cap on the recourse makes it decide the stock."""
+    demand, weights = np.linspace(31.7, 93.4, 25), decay ** np.arange(25)
+    text = """data t = "t.csv"
+    random d = t[d]
+    weight p = t[p]
+    var q
+    recourse e >= 0 <= 2.1
+    ambiguity P = wasserstein(radius = 3.3, order = inf)
+    minimize 1.3 * q + worst(P) E[4.4 * e]
+    subject to { q + e >= d }"""
+    result = optimum(text, pd.DataFrame({"d": demand, "p": weights}))
+    assert result["q"] == pytest.approx(93.4 + 3.3 - 2.1)
+    assert result.objective == pytest.approx(1.3 * result["q"] + 4.4 * 2.1 * weights[-1] / weights.sum())
