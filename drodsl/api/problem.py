@@ -23,7 +23,7 @@ from drodsl.language.syntax import Tree
 from drodsl.program import registry
 from drodsl.program.products import Point
 from drodsl.rewrite.driver import Driver
-from drodsl.solve.alignment import by_position, in_order_of, settled
+from drodsl.solve.alignment import aligned, by_position, in_order_of
 from drodsl.solve.choice import too_large
 from drodsl.solve.edited import require_sound
 from drodsl.solve.outcome import Outcome
@@ -47,7 +47,7 @@ class Problem(Driver):
     ) -> None:
         """`checked` is the model with these tables and params, if that is known already."""
         self.tree, self._start = tree, start
-        ordered, self._params = (tables, dict(params)) if checked else settled(tree, tables, params)
+        ordered, self._params = (tables, dict(params)) if checked else aligned(tree, tables, params)
         instance = Instance(checked, tables) if checked else _instance(tree, ordered, self._params)
         super().__init__(instance, generic, gathered if ordered is tables else None)
         self._written: Written | None = None
@@ -183,7 +183,7 @@ class Problem(Driver):
 
 
 def instance_of(tree: Tree, tables: Mapping[str, Samples], params: Mapping[str, object]) -> Instance:
-    return _instance(tree, *settled(tree, tables, params))
+    return _instance(tree, *aligned(tree, tables, params))
 
 
 def _instance(tree: Tree, tables: Mapping[str, Samples], params: Mapping[str, object]) -> Instance:

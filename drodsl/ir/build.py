@@ -1,11 +1,12 @@
-"""Makes expressions from others that are already checked."""
+"""Makes every operation's node. The checker adds its errors and limits on top of `make`."""
 
 import math
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, reduce
 from itertools import count
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +14,7 @@ from numpy.typing import ArrayLike
 from drodsl.base.diagnostics import Span
 from drodsl.base.provenance import Provenance, combined, provenance_of, raised
 from drodsl.ir import expressions as ex
+from drodsl.ir import shapes
 from drodsl.ir.atoms import SQUARE
 from drodsl.ir.evaluate import Evaluator
 from drodsl.ir.model import Model, Variable
@@ -25,6 +27,27 @@ def constant(value: ArrayLike, span: Span, provenance: Provenance = ()) -> ex.Co
     return ex.Constant(
         shape=array.shape, span=span, value=array, provenance=provenance or provenance_of(value)
     )
+
+
+def make(kind: type[ex.Expr], args: Sequence[ex.Expr], span: Span | None = None, **fields: Any) -> ex.Expr:
+    """The operation on arguments that fit. It computes nothing, so it also serves a model without data."""
+    first = args[0].shape
+    if kind is ex.Take:
+        awaited = fields.pop("shape", ())  # counts only for an index that awaits the data
+        shape = awaited if fields["index"] is None else fields["index"].shape
+    elif kind is ex.MatMul:
+        shape = first[:-1] + args[1].shape[1:]
+    elif kind in (ex.Sum, ex.Extreme) or (kind is ex.Apply and fields["atom"].reduces):
+        shape = first[1:]
+    else:
+        common = shapes.common(arg.shape for arg in args)
+        shape = (len(args), *common) if kind is ex.Stack else common
+    return kind(shape=shape, span=span or args[0].span, args=tuple(args), **fields)
+
+
+def plus(parts: Sequence[ex.Expr], span: Span | None = None) -> ex.Expr:
+    """Like `add`, but it computes nothing."""
+    return parts[0] if len(parts) == 1 else make(ex.Add, parts, span)
 
 
 def folded(node: ex.Expr) -> ex.Expr:
@@ -52,30 +75,24 @@ def folded_provenance(node: ex.Expr) -> Provenance:
 
 
 def add(*parts: ex.Expr) -> ex.Expr:
-    shape = np.broadcast_shapes(*(part.dims for part in parts))
-    return parts[0] if len(parts) == 1 else folded(ex.Add(shape=shape, span=parts[0].span, args=parts))
+    return folded(plus(parts))
 
 
 def scale(factor: ArrayLike, node: ex.Expr) -> ex.Expr:
-    weights = constant(factor, node.span)
-    shape = np.broadcast_shapes(weights.dims, node.dims)
-    return folded(ex.Multiply(shape=shape, span=node.span, args=(weights, node)))
+    return folded(make(ex.Multiply, (constant(factor, node.span), node)))
 
 
 def times(factor: float, node: ex.Expr) -> ex.Expr:
-    """Unlike `scale` it computes nothing, so it also serves a model that has no data yet."""
-    if factor == 1:
-        return node
-    return ex.Multiply(shape=node.shape, span=node.span, args=(constant(factor, node.span), node))
+    """Like `scale`, but it computes nothing."""
+    return node if factor == 1 else make(ex.Multiply, (constant(factor, node.span), node))
 
 
 def dot(left: ex.Expr, right: ex.Expr) -> ex.Expr:
-    return folded(ex.MatMul(shape=left.shape[:-1] + right.shape[1:], span=right.span, args=(left, right)))
+    return folded(make(ex.MatMul, (left, right), right.span))
 
 
 def take(node: ex.Expr, index: ArrayLike) -> ex.Expr:
-    positions = np.asarray(index, dtype=np.intp)
-    return folded(ex.Take(shape=positions.shape, span=node.span, args=(node,), index=positions))
+    return folded(make(ex.Take, [node], index=np.asarray(index, dtype=np.intp)))
 
 
 def flat(node: ex.Expr) -> ex.Expr:
@@ -83,18 +100,17 @@ def flat(node: ex.Expr) -> ex.Expr:
 
 
 def stack(parts: list[ex.Expr]) -> ex.Expr:
-    return folded(ex.Stack(shape=(len(parts), *parts[0].shape), span=parts[0].span, args=tuple(parts)))
+    return folded(make(ex.Stack, parts))
 
 
 def total(node: ex.Expr) -> ex.Expr:
-    """Along axis 0, as is `largest`."""
-    return folded(ex.Sum(shape=node.shape[1:], span=node.span, args=(node,)))
+    """The sum along axis 0."""
+    return folded(make(ex.Sum, [node]))
 
 
 def largest(node: ex.Expr) -> ex.Expr:
-    if node.dims[0] == 1:
-        return total(node)
-    return folded(ex.Extreme(shape=node.shape[1:], span=node.span, args=(node,), sign=1))
+    """The maximum along axis 0."""
+    return total(node) if node.dims[0] == 1 else folded(make(ex.Extreme, [node], sign=1))
 
 
 def decision(variable: Variable) -> ex.Decision:
@@ -115,7 +131,7 @@ def substitution(replacement: Callable[[ex.Expr], ex.Expr | None]) -> Substituti
 
 
 def replaced(model: Model, new: Mapping[ex.Expr, ex.Expr]) -> Model:
-    """In the objective and the constraints."""
+    """The model with those nodes replaced in the objective and the constraints."""
     visit, objective = substitution(new.get), model.objective
     return replace(
         model,

@@ -24,13 +24,13 @@ class Criterion(Protocol):
 
     @property
     def positive(self) -> int:
-        """Of two classes, the one that precision and recall speak of."""
+        """The class, of two, that precision and recall speak of."""
 
     def choose(self, potentials: Floats) -> Ints:
         """The prediction for each sample."""
 
     def expected(self, potentials: Floats, chosen: Floats) -> Floats:
-        """For each sample. Both have a row for each class; `chosen` is 1 at the label."""
+        """The value at each sample. Both have a row for each class; `chosen` is 1 at the label."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +58,7 @@ class Costs:
 
     @property
     def codes(self) -> Ints:
-        """Of each row's prediction: its place among the classes followed by `extra`."""
+        """The place of each row's prediction among the classes followed by `extra`."""
         predictions, classes = self.matrix.shape
         codes = np.arange(predictions)
         codes[predictions - len(self.extra) :] = classes + np.arange(len(self.extra))

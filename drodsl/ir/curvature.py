@@ -38,7 +38,7 @@ class Curvature(Enum):
 
 
 def curvature(node: ex.Expr, role: ex.Uses = ex.Uses.DECISION) -> Curvature:
-    """In the decisions or in the random values, with the other held fixed."""
+    """The curvature in the decisions or in the random values, with the other held fixed."""
     key = "_in_decisions" if role is ex.Uses.DECISION else "_in_random"
     known: Curvature | None = vars(node).get(key)
     if known is None:
@@ -54,7 +54,7 @@ def curvature(node: ex.Expr, role: ex.Uses = ex.Uses.DECISION) -> Curvature:
 
 
 def is_affine(node: ex.Expr) -> bool:
-    """In the decisions, and in the random values."""
+    """Whether the node is affine in the decisions, and also in the random values."""
     return curvature(node) is curvature(node, ex.Uses.RANDOM) is Curvature.AFFINE
 
 
@@ -102,5 +102,5 @@ def _slope(atom: atoms.Atom, arg: ex.Expr) -> int | None:
 
 
 def trend(atom: atoms.Atom, arg: ex.Expr) -> int:
-    """`Apply.trend`."""
+    """1 if the atom rises over the range of a curved argument, -1 if it falls, and otherwise 0."""
     return 0 if is_affine(arg) else _slope(atom, arg) or 0

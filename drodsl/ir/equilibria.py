@@ -6,9 +6,11 @@ The potentials f have a row for each class and a column for each sample, and so 
 import numpy as np
 
 from drodsl.base.arrays import Floats
+from drodsl.base.tolerances import CLEAR_OF_ROUND_OFF, ROUND_OFF
 
 _CELLS_AT_ONCE = 2**17
-_LEAST_GAIN, _LEAST_PIVOT = 1e-14, 1e-11  # in a tableau whose entries start between 1 and 4
+# In a tableau whose entries start between 1 and 4.
+_LEAST_GAIN, _LEAST_PIVOT = ROUND_OFF / 4, 16 * CLEAR_OF_ROUND_OFF
 _MOST_PIVOTS = 50  # for each row and column
 
 

@@ -41,7 +41,7 @@ class Marginals:
         return np.bincount(self.owners, self.values * self.probabilities).astype(float)
 
     def law(self, component: int) -> tuple[Floats, Floats]:
-        """Its values and their probabilities."""
+        """A component's values and their probabilities."""
         own = slice(self.starts[component], self.starts[component + 1])
         return self.values[own], self.probabilities[own]
 

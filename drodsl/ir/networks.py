@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from drodsl.base.arrays import Floats, Ints
+from drodsl.base.tolerances import EPSILON
 from drodsl.ir.atoms import Graph
 from drodsl.ir.marginals import Network
 from drodsl.ir.structures import NEGLIGIBLE, Structure, without_round_off
@@ -125,7 +126,7 @@ class MaxFlow(Arcs):
         entries += [(feeds, 0 * first + SOURCE, first + SOURCE), (feeds, first + SINK, 0 * first + SINK)]
         capacities, tails, heads = (np.concatenate(part, axis=None) for part in zip(*entries, strict=True))
         residual, total, left = csr_array((capacities, (tails, heads)), (size, size)), np.zeros(copies), most
-        while left > 1e-17 * most:
+        while left > EPSILON / 32 * most:
             unit, whole = np.exp2(np.ceil(np.log2(left)) - 29), residual.copy()
             units = np.minimum(residual.data / unit, 2**29)
             whole.data = np.floor(units)

@@ -11,12 +11,12 @@ import numpy as np
 from scipy import sparse
 
 from drodsl.base.arrays import Bools, Floats, Ints
+from drodsl.base.tolerances import SOLVER_NOISE
 from drodsl.ir.atoms import Graph
 from drodsl.ir.structures import NEGLIGIBLE, Structure
 from drodsl.program.affine import Affine
 
 _COORDINATES_AT_ONCE = 4096
-_TIGHT = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,8 +71,8 @@ class Polytope(Structure):
         faces = sparse.csr_array(sparse.vstack([self.matrix[rows], -sparse.eye_array(x.size)]))
         bounds = np.r_[self.bounds[rows], 0 * x]
         slack, left, weights, found = bounds - faces @ x, 1.0, [], []
-        while left > _TIGHT:
-            is_tight = slack <= _TIGHT
+        while left > SOLVER_NOISE:
+            is_tight = slack <= SOLVER_NOISE
             vertex = self.best((faces.T @ is_tight.astype(float))[:, None])
             assert vertex is not None
             own = bounds - faces @ vertex[:, 0]

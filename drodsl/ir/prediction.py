@@ -13,7 +13,7 @@ from drodsl.base.arrays import Floats, Ints
 from drodsl.ir import build
 from drodsl.ir import expressions as ex
 from drodsl.ir.atoms import SOFTPLUS
-from drodsl.ir.build import constant, times
+from drodsl.ir.build import constant, make, plus, times
 from drodsl.ir.criteria import Costs, Criterion
 from drodsl.ir.curvature import slopes
 from drodsl.ir.expressions import Expr, Uses
@@ -40,7 +40,7 @@ class Classifier:
 
     @property
     def positive(self) -> int:
-        """Of two classes, the one that precision and recall speak of."""
+        """The class, of two, that precision and recall speak of."""
         return self.criterion.positive if self.criterion else 1
 
     @property
@@ -123,10 +123,6 @@ def _descend(root: Expr, sign: int, stops: Callable[[Expr], bool]) -> Iterator[t
             yield node, sign
         else:
             pending += [(a, sign * (s or 0)) for a, s in zip(node.args, slopes(node), strict=True)][::-1]
-
-
-def _total(parts: list[Expr]) -> Expr:
-    return parts[0] if len(parts) == 1 else ex.Add(shape=(), span=parts[0].span, args=tuple(parts))
 
 
 def _unscaled(node: Expr) -> tuple[float, Expr]:
@@ -240,8 +236,8 @@ def _least_loss(table: str, loss: Expr, sign: int) -> Rule | None:
         return times(-sign, with_values(loss, value_of))
 
     if count == 2:
-        return Classifier(table, _total([gain(1), times(-1, gain(0))]))
-    return Classifier(table, ex.Stack(shape=(count,), span=loss.span, args=tuple(map(gain, range(count)))))
+        return Classifier(table, plus([gain(1), times(-1, gain(0))]))
+    return Classifier(table, make(ex.Stack, list(map(gain, range(count))), loss.span))
 
 
 def _summands(node: Expr, factor: float = 1.0) -> list[tuple[float, Expr]]:
@@ -265,7 +261,7 @@ def _as_residual(node: Expr) -> tuple[Expr, Expr] | None:
     if not fitted or len(data) != 1:
         return None
     unit, target = parts.pop(data[0])
-    return target, _total([times(-factor / unit, part) for factor, part in parts])
+    return target, plus([times(-factor / unit, part) for factor, part in parts])
 
 
 def _residual(table: str, loss: Expr, sign: int) -> Rule | None:
@@ -277,7 +273,7 @@ def _residual(table: str, loss: Expr, sign: int) -> Rule | None:
     target, score = pairs[0]
     # Written out as max(t - p - e, p - t - e), each side has the tube's width in it, and their mean has not.
     if len(pairs) == 2 and same(pairs[1][0], target):
-        score = times(0.5, _total([score, pairs[1][1]]))
+        score = times(0.5, plus([score, pairs[1][1]]))
     if Uses.LABEL in score.uses:
         return None
     if isinstance(target, ex.Label):
@@ -312,12 +308,11 @@ def coefficients_shape(classes: int | str, features: ex.Expr) -> ex.Shape:
 
 def potentials_of(coefficients: ex.Expr, features: ex.Expr) -> ex.Expr:
     """weights @ features + intercepts."""
-    (classes, columns), span = coefficients.shape, coefficients.span
+    classes, columns = coefficients.shape
     slopes = ends = None
     if isinstance(classes, int) and isinstance(columns, int):
         positions = np.arange(classes * columns).reshape(classes, columns)
         slopes, ends = positions[:, :-1], positions[:, -1]
-    weights = ex.Take(shape=(classes, *features.shape), span=span, args=(coefficients,), index=slopes)
-    intercepts = ex.Take(shape=(classes,), span=span, args=(coefficients,), index=ends)
-    product = ex.MatMul(shape=(classes,), span=span, args=(weights, features))
-    return ex.Add(shape=(classes,), span=span, args=(product, intercepts))
+    weights = make(ex.Take, [coefficients], index=slopes, shape=(classes, *features.shape))
+    intercepts = make(ex.Take, [coefficients], index=ends, shape=(classes,))
+    return plus([make(ex.MatMul, (weights, features)), intercepts])

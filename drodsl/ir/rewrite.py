@@ -8,7 +8,7 @@ import numpy as np
 from drodsl.base.arrays import Floats
 from drodsl.ir import expressions as ex
 from drodsl.ir.atoms import STEP
-from drodsl.ir.build import constant, folded_provenance, times
+from drodsl.ir.build import constant, folded_provenance, make, plus, times
 from drodsl.ir.evaluate import Evaluator
 from drodsl.ir.model import Model
 
@@ -70,29 +70,25 @@ def at_decisions(root: ex.Expr, decisions: Mapping[str, Floats]) -> ex.Expr:
 
 
 def indicator(operand: ex.Expr, term: ex.RiskTerm) -> ex.Expr:
-    """Of an event."""
-    entries = operand if operand.shape else ex.Stack(shape=(1,), span=operand.span, args=(operand,))
-    return ex.Apply(shape=(), span=operand.span, args=(entries,), atom=STEP, parameter=float(term.strict))
+    """1 where the event of a probability holds, and 0 elsewhere."""
+    entries = operand if operand.shape else make(ex.Stack, [operand])
+    return make(ex.Apply, [entries], atom=STEP, parameter=float(term.strict))
 
 
 def integrand(risk: ex.Risk) -> ex.Expr:
     """The f with direction * risk = sup E[f], once minimised over the thresholds of its CVaR terms."""
-
-    def total(*parts: ex.Expr) -> ex.Expr:
-        return parts[0] if len(parts) == 1 else ex.Add(shape=risk.shape, span=risk.span, args=parts)
-
     parts = []
     for term, operand in zip(risk.terms, risk.args, strict=True):
         if term.measure is ex.Measure.CVAR:
             assert term.threshold is not None
-            excess = total(operand, times(-1, term.threshold))
-            both = ex.Stack(shape=(2,), span=operand.span, args=(excess, constant(0, risk.span)))
-            tail = ex.Extreme(shape=(), span=operand.span, args=(both,), sign=1)
-            operand = total(term.threshold, times(1 / (1 - term.level), tail))
+            excess = plus([operand, times(-1, term.threshold)], risk.span)
+            both = make(ex.Stack, [excess, constant(0, risk.span)], operand.span)
+            tail = make(ex.Extreme, [both], sign=1)
+            operand = plus([term.threshold, times(1 / (1 - term.level), tail)], risk.span)
         elif term.measure is ex.Measure.PROBABILITY:
             operand = indicator(operand, term)
         parts.append(times(term.weight * (risk.direction or 1), operand))
-    return total(*parts)
+    return plus(parts, risk.span)
 
 
 def same(a: ex.Expr, b: ex.Expr) -> bool:

@@ -36,7 +36,7 @@ def _centred(values: Floats) -> tuple[Floats, Floats]:
 
 
 def ordinary_ranges(matrix: Matrix) -> tuple[Floats, Floats]:
-    """Of each column, as far as it stays near the values in some evenly spaced rows."""
+    """The range of each column, as far as it stays near the values in some evenly spaced rows."""
     low, high = column_ranges(matrix)
     count = min(_PROBE_ROWS, max(_PROBE_CELLS // max(low.size, 1), 16))
     columns = dense(matrix[:: max(1, matrix.shape[0] // count)]).T

@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from drodsl.base.arrays import Floats
+from drodsl.base.tolerances import ROUND_OFF, SOLVER_FEASIBILITY
 from drodsl.ir.atoms import Atom, Graph, Trend
 from drodsl.program.affine import Affine
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-NEGLIGIBLE = 1e-9  # a smaller probability is a solver's noise
+NEGLIGIBLE = SOLVER_FEASIBILITY  # a smaller probability is a solver's noise
 
 
 class Structure(ABC):
@@ -28,7 +29,7 @@ class Structure(ABC):
 
     @abstractmethod
     def value(self, u: Floats) -> Floats:
-        """For each column of u."""
+        """The best value for each column of u."""
 
     @abstractmethod
     def epigraph(self, graph: Graph, t: Affine, u: Affine) -> Sequence[Any]:
@@ -63,7 +64,7 @@ class Combinatorial(Atom):
 
 def without_round_off(rows: Affine, size: float) -> Affine:
     """Drops what is left where constants of that size cancel. It would pass for the scale of its row."""
-    return rows.where((rows.slot > 0) | (rows.feature > 0) | (np.abs(rows.value) > 1e-13 * size))
+    return rows.where((rows.slot > 0) | (rows.feature > 0) | (np.abs(rows.value) > 4 * ROUND_OFF * size))
 
 
 def awaiting_data(kind: type[Structure]) -> Atom:

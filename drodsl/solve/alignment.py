@@ -39,7 +39,7 @@ class _Order:
     is_binding: bool = True  # positions are not: labels may follow them, but need not
 
 
-def settled(
+def aligned(
     tree: Tree, tables: Mapping[str, Samples], params: Mapping[str, object]
 ) -> tuple[Mapping[str, Samples], dict[str, object]]:
     """The tables and the params in order. The params keep their labels, and a second call moves nothing."""
@@ -59,7 +59,7 @@ def settled(
 
 
 def by_position(params: Mapping[str, object]) -> dict[str, object]:
-    """Of params that are settled."""
+    """Aligned params as plain arrays."""
     return {name: np.asarray(value) if is_labelled(value) else value for name, value in params.items()}
 
 

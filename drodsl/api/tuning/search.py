@@ -35,7 +35,7 @@ from drodsl.language.syntax import tree as syntax
 from drodsl.learn import scores
 from drodsl.learn.evaluation import measures
 from drodsl.program import registry
-from drodsl.solve.alignment import in_order_of, settled
+from drodsl.solve.alignment import aligned, in_order_of
 
 _ROUNDS = 5  # in which an automatic grid may grow
 _RELIABILITY = 0.8  # where the objective alone would reward breaking a constraint
@@ -171,7 +171,7 @@ def _in_one_order(
         for name, values in lists.items()
         if np.iterable(values) and (first := next(filter(is_labelled, values), None)) is not None
     }
-    samples, ordered = settled(tree, samples, {**params, **firsts})
+    samples, ordered = aligned(tree, samples, {**params, **firsts})
     for name in firsts:
         lists[name] = [in_order_of(value, ordered[name]) for value in lists[name]]
     return samples, {name: ordered[name] for name in params}, lists

@@ -12,6 +12,7 @@ import numpy as np
 
 from drodsl.base.arrays import Floats
 from drodsl.data.instance import Instance
+from drodsl.ir import build
 from drodsl.ir import expressions as ex
 from drodsl.ir.model import Model
 from drodsl.learn.evaluation import checker_of
@@ -31,7 +32,7 @@ class Yardstick:
             for term in _terms(objective.expression)
             if (term.span.start, term.span.stop) not in self.penalties
         )
-        total = replace(objective, expression=ex.Add(shape=(), span=objective.expression.span, args=kept))
+        total = replace(objective, expression=build.plus(kept, objective.expression.span))
         checker = checker_of(replace(instance, model=replace(instance.model, objective=total)), decisions)
         return objective.sense * checker.cost() + 0.0
 

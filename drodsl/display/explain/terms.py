@@ -33,7 +33,7 @@ from drodsl.program.affine import Affine
 
 @dataclass(frozen=True)
 class Reader:
-    """Of expressions with `size` entries for each case j, for each block of the group: row (block, j, r)."""
+    """Reads expressions whose rows are (block of the group, case j, one of `size` entries)."""
 
     layout: Layout
     constants: Constants

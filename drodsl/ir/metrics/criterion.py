@@ -17,7 +17,7 @@ class Scored:
     set_kind = "drodsl.ambiguity.metric"
 
     def leads(self, potentials: Floats) -> Floats:
-        """Of the positive class over the other, which has the other row."""
+        """By how much the positive class's potential exceeds the other's."""
         return np.asarray(potentials[self.positive] - potentials[1 - self.positive])
 
     def choose(self, potentials: Floats) -> Ints:

@@ -17,11 +17,12 @@ from drodsl.base import limits
 from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import error
 from drodsl.base.threads import blas_threads
+from drodsl.base.tolerances import SOLVER_GAP
 from drodsl.ir.metrics.interior import path
 from drodsl.ir.metrics.strategies import Strategy, best_metric, worst_payoffs
 from drodsl.ir.metrics.tables import Metric, Tables, binary, vector
 
-_ACCEPTED = 1e-7  # where round-off stops short of the tolerance
+_ACCEPTED = SOLVER_GAP  # where round-off stops short of the tolerance
 
 TOLERANCE = 1e-9  # the gap that a game aims at, as a share of the metric's range
 
@@ -51,9 +52,9 @@ def play(
         raise error("argument", f"the tolerance must lie between 0 and 1, not {tolerance!r}")
     tables = metric.tables(given.size)
     unit = tables.unit
-    # A potential beyond the metric's range settles its label, whatever the predictor does.
+    # A potential beyond the metric's range decides its label, whatever the predictor does.
     held = given.clip(-2 * unit, 2 * unit)
-    is_settled = held != given
+    is_decided = held != given
 
     best: tuple[float, float, Strategy, Strategy] | None = None
     with blas_threads(1):
@@ -67,7 +68,7 @@ def play(
     if best is None or best[0] > max(tolerance, _ACCEPTED) * unit:
         raise error("unsettled", "the game of the metric was not solved: its two bounds stayed apart")
     gap, reached, adversary, predictor = best
-    gradient = np.where(is_settled, given > 0, adversary.chances) - actual
+    gradient = np.where(is_decided, given > 0, adversary.chances) - actual
     value = 1 - reached - held @ actual + (given - held) @ gradient
     return Equilibrium(float(value), gradient, max(float(gap), 0.0), adversary, predictor)
 

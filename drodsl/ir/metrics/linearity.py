@@ -92,7 +92,7 @@ class _Prover:
         return {term: value for term, value in total.items() if value}
 
     def _degree_in_hits(self, ratio: _Ratio) -> int | None:
-        """Of the ratio as a polynomial in TP, if it is one. This is pseudo-division."""
+        """The degree of the ratio as a polynomial in TP, if it is one. This is pseudo-division."""
         rest, lead = ratio.above, _leading(ratio.below)
         while _degree(ratio.below) and (excess := _degree(rest) - _degree(ratio.below)) >= 0:
             rest = _sum(self._product(lead, rest), self._product(_leading(rest, excess), ratio.below), -1)

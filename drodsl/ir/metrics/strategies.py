@@ -28,7 +28,8 @@ class Strategy:
         shares = np.clip(joint / np.where(mass > 0, mass, 1), 0, 1)
         lacking = counts - shares.sum(axis=0)
         room = np.where(lacking > 0, 1 - shares, shares)
-        shares = shares + room * (lacking / np.maximum(room.sum(axis=0), 1e-300))
+        free = room.sum(axis=0)
+        shares = shares + room * np.divide(lacking, free, out=np.zeros_like(free), where=free > 0)
         return Strategy(counts, shares * (mass / mass.sum()), mass / mass.sum())
 
     @property
@@ -64,6 +65,6 @@ def worst_payoffs(tables: Tables, predictor: Strategy, potentials: Floats) -> Fl
 
 
 def _largest_sums(values: Floats, counts: Ints) -> Floats:
-    """Of each column's counts[j] largest entries."""
+    """The sum of each column's counts[j] largest entries."""
     sums = np.cumsum(np.sort(values, axis=0)[::-1], axis=0)
     return np.where(counts > 0, sums[counts - 1, np.arange(counts.size)], 0.0)

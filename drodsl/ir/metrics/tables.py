@@ -10,16 +10,15 @@ from numpy.typing import ArrayLike
 
 from drodsl.base.arrays import Bools, Floats, Ints
 from drodsl.base.diagnostics import error
+from drodsl.base.tolerances import ROUND_OFF
 from drodsl.ir.metrics.formula import Formula
-
-_ROUND_OFF = 1e-13
 
 
 @dataclass(frozen=True, eq=False)
 class Tables:
     """The metric is slope[j, l] TP + level[j, l] where PP = counts[j] and AP = l.
 
-    Where either count is 0 or all, the counts settle TP, and the slope is 0.
+    Where either count is 0 or all, the counts determine TP, and the slope is 0.
     """
 
     counts: Ints
@@ -50,7 +49,7 @@ class Metric:
     count: int | None = None  # of the positive predictions, if it is fixed
 
     def score(self, predictions: ArrayLike, labels: ArrayLike) -> float:
-        """Of one prediction for each label. Both hold 0 and 1, or booleans."""
+        """The metric of one prediction for each label. Both hold 0 and 1, or booleans."""
         predicted, actual = binary(predictions, "predictions"), binary(labels, "labels")
         if predicted.shape != actual.shape:
             raise error("metric", f"there are {predicted.size} predictions for {actual.size} labels")
@@ -122,7 +121,7 @@ def _tables(metric: Metric, size: int) -> Tables:
     counts = np.arange(size + 1) if metric.count is None else np.array([metric.count])
     slope, level = metric._line(counts[:, None], np.arange(size + 1), size)
     for table in (slope, level):  # a program would take round-off for a coefficient
-        table[np.abs(table) < _ROUND_OFF * max(np.abs(slope).max(), np.abs(level).max())] = 0
+        table[np.abs(table) < 4 * ROUND_OFF * max(np.abs(slope).max(), np.abs(level).max())] = 0
     for array in (counts, slope, level):
         array.flags.writeable = False
     return Tables(counts, slope, level)

@@ -13,10 +13,11 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 from drodsl.base.arrays import Floats, Ints
+from drodsl.base.tolerances import SOLVER_FEASIBILITY
 from drodsl.ir.metrics.strategies import Strategy
 from drodsl.ir.metrics.tables import Tables
 
-_FEASIBILITY, _PIVOTS_PER_ROW = 1e-10, 30
+_FEASIBILITY, _PIVOTS_PER_ROW = SOLVER_FEASIBILITY / 10, 30
 
 
 def restricted(tables: Tables, potentials: Floats, counts: Ints) -> tuple[Strategy, Strategy] | None:

@@ -4,17 +4,15 @@ import numpy as np
 
 from drodsl.base import limits
 from drodsl.base.provenance import combined, raised
-from drodsl.ir import atoms
+from drodsl.base.tolerances import CLEAR_OF_ROUND_OFF
+from drodsl.ir import atoms, shapes
 from drodsl.ir import expressions as ex
 from drodsl.ir.axes import axis_of
 from drodsl.ir.expressions import Constant, Expr
 from drodsl.ir.ranges import sign_of, value_range
 from drodsl.ir.rewrite import same
-from drodsl.language.check import shapes
 from drodsl.language.check.faults import quote, too_big
 from drodsl.language.check.nodes import Nodes, is_finite, number_of
-
-_ROUND_OFF = 1e-12  # of an eigenvalue of a matrix with a unit diagonal, for each of its rows
 
 
 def split_factor(node: Expr) -> tuple[Constant, Expr] | None:
@@ -73,7 +71,7 @@ def _quadratic(n: Nodes, u: Expr, matrix: Expr, v: Expr) -> Expr | None:
     if not np.isfinite(scaled).all():
         return None
     values, vectors = np.linalg.eigh(scaled)
-    kept = np.abs(values) > _ROUND_OFF * side
+    kept = np.abs(values) > 2 * CLEAR_OF_ROUND_OFF * side  # the diagonal is 1, so the rest is round-off
     if len(signs := set(np.sign(values[kept]))) != 1:
         return None if signs else n.constant(0)
     root = (vectors[:, kept] * np.sqrt(np.abs(values[kept]))).T * scales
@@ -201,7 +199,7 @@ def logarithm(n: Nodes, node: Expr) -> Expr:
 
 
 def _log_of_exponentials(n: Nodes, node: Expr) -> Expr | None:
-    """Of products, quotients and sums of two of `exp(u)` and positive constants, such as the sigmoid."""
+    """The logarithm of a product, quotient or sum of `exp(u)` and positive constants, such as a sigmoid."""
     if isinstance(node, Constant):
         return n.apply(atoms.LOG, node) if value_range(node)[0] > 0 else None
     if is_apply(node, atoms.EXP):

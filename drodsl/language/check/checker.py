@@ -1,4 +1,4 @@
-"""Checks the statements in order, then settles the objective, constraints and reports."""
+"""Checks the statements in order, then finishes the objective, constraints and reports."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -6,6 +6,7 @@ from types import MappingProxyType
 
 from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import Diagnostic, DroError, Span, error, suggest
+from drodsl.ir import shapes
 from drodsl.ir.axes import Pairings
 from drodsl.ir.expressions import Expr
 from drodsl.ir.model import Constraint, Model, Objective, Variable
@@ -18,7 +19,6 @@ from drodsl.language.check import (
     norms,
     predictors,
     recourse,
-    shapes,
     supports,
     variables,
 )
@@ -104,7 +104,7 @@ class _Checker:
         self._constraint_names, self._report_names = dict(decisions), dict(decisions)
         self._taken = {declaration.name.text for declaration in self.names.declarations}
         self._orientation = Orientation(self.typer.ledger, self.sets.fit, self._taken)
-        # A norm covers all of a table's random values, so measures are settled after the last declaration.
+        # A norm covers all of a table's random values, so measures are oriented after the last declaration.
         self._pending: list[Callable[[], None]] = []
 
     def model(self) -> Model:
@@ -252,12 +252,12 @@ class _Checker:
             raise error("shape", message, span, help="add up its entries with `sum`, or use `@` for `*`")
         demand = convexity.MINIMIZE if keyword.text == "minimize" else convexity.MAXIMIZE
 
-        def settle() -> None:
+        def finish() -> None:
             self.objective = Objective(
-                self._orientation.settle(value, span, Place.OBJECTIVE, demand), demand.sign
+                self._orientation.oriented(value, span, Place.OBJECTIVE, demand), demand.sign
             )
 
-        self._pending.append(settle)
+        self._pending.append(finish)
 
     def _constraint(self, item: tree.Item) -> None:
         self._items += 1
@@ -265,11 +265,11 @@ class _Checker:
         self._taken.add(word.text)
         n, body = self.typer.at(item.body.span), tree.ungrouped(item.body)
 
-        def settle(violation: Expr, sign: str) -> None:
+        def finish(violation: Expr, sign: str) -> None:
             demand = convexity.EQUATION if sign == "==" else convexity.INEQUALITY
             is_later = self._waiting and recourse.is_for_each_outcome(violation)
             place = Place.EACH_OUTCOME if is_later else Place.CONSTRAINT
-            violation = self._orientation.settle(violation, n.span, place, demand)
+            violation = self._orientation.oriented(violation, n.span, place, demand)
             self.constraints.append(
                 Constraint(word.text, item.name is not None, violation, sign == "==", item.span)
             )
@@ -277,7 +277,7 @@ class _Checker:
         def add(relation: Relation) -> None:
             violation = difference(n, relation.small, relation.large, 0 if relation.sign == "==" else -1)
             if violation is not None:
-                self._pending.append(partial(settle, violation, relation.sign))
+                self._pending.append(partial(finish, violation, relation.sign))
 
         def add_all() -> None:
             if not isinstance(body, tree.Comparison):
@@ -288,14 +288,14 @@ class _Checker:
         together(lambda: _claim(word, self._constraint_names), add_all)
 
     def _report(self, statement: tree.Definition) -> None:
-        def settle(value: Expr) -> None:
-            self.reports[statement.name.text] = self._orientation.settle(
+        def finish(value: Expr) -> None:
+            self.reports[statement.name.text] = self._orientation.oriented(
                 value, statement.value.span, Place.REPORT
             )
 
         together(
             lambda: _claim(statement.name, self._report_names),
-            lambda: self._pending.append(partial(settle, self._value(statement.value))),
+            lambda: self._pending.append(partial(finish, self._value(statement.value))),
         )
 
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from drodsl.base.diagnostics import error
+from drodsl.ir import shapes
 from drodsl.ir.expressions import Constant, Expr
-from drodsl.language.check import shapes
 from drodsl.language.check.nodes import Nodes, is_finite
 from drodsl.language.syntax import tree
 
@@ -30,7 +30,7 @@ def relations(chain: tree.Comparison, sides: list[Expr]) -> Iterator[Relation]:
 
 
 def difference(n: Nodes, left: Expr, right: Expr, infinite: int) -> Expr | None:
-    """left - right, without the entries that an infinite bound settles.
+    """left - right, without the entries that an infinite bound leaves free.
 
     `infinite` is the sign of the infinite differences that are harmless, or 0 if none is.
     """
@@ -43,18 +43,18 @@ def difference(n: Nodes, left: Expr, right: Expr, infinite: int) -> Expr | None:
     if not bounds:
         return n.subtract(left, right)
     n.ledger.paired(left, right)
-    is_settled = np.zeros((), dtype=bool)
+    is_free = np.zeros((), dtype=bool)
     n.spend(n.require_room(shape))
     for sign, value in bounds:
-        is_settled = is_settled | np.isinf(value) & (np.sign(value) == sign)
-    if any((np.isinf(value) & ~is_settled).any() for _, value in bounds):
+        is_free = is_free | np.isinf(value) & (np.sign(value) == sign)
+    if any((np.isinf(value) & ~is_free).any() for _, value in bounds):
         help = "only an upper bound can be `inf`, and only a lower bound `-inf`"
         raise n.error("value", "no number meets this infinite bound", help)
-    if is_settled.all():
+    if is_free.all():
         return None
     if shapes.size(shape) is None:
         return n.subtract(
             *(n.unknown(side.shape) if isinstance(side, Constant) else side for side in (left, right))
         )
-    kept = np.flatnonzero(~np.broadcast_to(is_settled, [int(length) for length in shape]))
+    kept = np.flatnonzero(~np.broadcast_to(is_free, [int(length) for length in shape]))
     return n.subtract(n.take(n.broadcast(left, shape), kept), n.take(n.broadcast(right, shape), kept))

@@ -36,7 +36,7 @@ _LOSS = Demand("the loss", "`minimize` needs a convex loss", 1)
 
 
 def times(a: int | None, b: int | None) -> int | None:
-    """Of two signs, where None awaits the data."""
+    """The product of two signs, where None awaits the data."""
     return 0 if 0 in (a, b) else None if a is None or b is None else a * b
 
 

@@ -5,10 +5,11 @@ from math import inf, isinf
 
 from drodsl.base import limits
 from drodsl.base.diagnostics import DroError, Span, error
+from drodsl.ir import shapes
 from drodsl.ir.expressions import Constant, Expr, Measure, Uses
 from drodsl.ir.ranges import value_range
 from drodsl.ir.sets import Support
-from drodsl.language.check import algebra, extrema, measures, networks, shapes
+from drodsl.language.check import algebra, extrema, measures, networks
 from drodsl.language.check.arguments import Parameters
 from drodsl.language.check.faults import each, quote, together
 from drodsl.language.check.functions import LP, Builtin, norm_function

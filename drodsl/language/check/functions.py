@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import partial
 from math import inf
 
-from drodsl.ir import atoms
+from drodsl.ir import atoms, shapes
 from drodsl.ir.expressions import Expr
 from drodsl.ir.ranges import value_range
-from drodsl.language.check import algebra, shapes
+from drodsl.language.check import algebra
 from drodsl.language.check.indexing import class_count, one_hot
 from drodsl.language.check.nodes import Nodes, constant_of, number_of
 

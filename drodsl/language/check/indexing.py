@@ -8,9 +8,9 @@ import numpy as np
 from drodsl.base.arrays import Ints
 from drodsl.base.diagnostics import Span, error
 from drodsl.ir import expressions as ex
+from drodsl.ir import shapes
 from drodsl.ir.axes import axis_of, classes_of
 from drodsl.ir.expressions import Expr, Shape
-from drodsl.language.check import shapes
 from drodsl.language.check.nodes import Nodes, constant_of, number_of
 
 

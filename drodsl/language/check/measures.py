@@ -10,10 +10,11 @@ import numpy as np
 from drodsl.base import limits
 from drodsl.base.diagnostics import Span, error
 from drodsl.ir import expressions as ex
+from drodsl.ir import shapes
 from drodsl.ir.expressions import Constant, Expr, Measure, Risk, RiskTerm, Uses
 from drodsl.ir.sets import Ambiguity
 from drodsl.ir.tables import NO_TABLE
-from drodsl.language.check import algebra, shapes
+from drodsl.language.check import algebra
 from drodsl.language.check.faults import Overrun, too_big
 from drodsl.language.check.nodes import Nodes, number_of
 from drodsl.language.syntax.tree import Word
@@ -136,7 +137,7 @@ def is_plain_mean(risk: Risk) -> bool:
 
 
 def flat_positions(n: Nodes, node: Expr) -> Sequence[int | None]:
-    """Of its entries. While their number awaits the data, None stands for any of them."""
+    """The positions of the node's entries. While their number awaits the data, None stands for any."""
     count = shapes.size(node.shape)
     n.ledger.risk_entries += count or 0
     if (total := n.ledger.risk_entries) > limits.RISK_ENTRIES:

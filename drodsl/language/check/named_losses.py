@@ -10,9 +10,9 @@ import numpy as np
 from drodsl.base import limits
 from drodsl.base.arrays import Ints
 from drodsl.base.diagnostics import Span, error, suggest
+from drodsl.ir import shapes
 from drodsl.ir.axes import Listed, axis_of
 from drodsl.ir.criteria import Costs
-from drodsl.language.check import shapes
 from drodsl.language.check.arguments import Parameters
 from drodsl.language.check.expressions import Typer
 from drodsl.language.check.judges import Judge

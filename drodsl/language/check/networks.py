@@ -8,12 +8,13 @@ import numpy as np
 
 from drodsl.base.diagnostics import error, suggest
 from drodsl.ir import expressions as ex
+from drodsl.ir import shapes
 from drodsl.ir.evaluate import Evaluator
 from drodsl.ir.marginals import Network
 from drodsl.ir.networks import Arcs, LongestPath, MaxFlow, digraph
 from drodsl.ir.rewrite import nodes
 from drodsl.ir.structures import awaiting_data
-from drodsl.language.check import algebra, shapes
+from drodsl.language.check import algebra
 from drodsl.language.check.arguments import Parameters
 from drodsl.language.check.functions import Builtin
 from drodsl.language.check.nodes import Nodes, number_of

@@ -14,7 +14,7 @@ from drodsl.base import limits
 from drodsl.base.arrays import Ints
 from drodsl.base.diagnostics import DroError, Span, error
 from drodsl.base.provenance import Provenance
-from drodsl.ir import atoms, build
+from drodsl.ir import atoms, build, shapes
 from drodsl.ir import expressions as ex
 from drodsl.ir.axes import Axis, Pairings
 from drodsl.ir.curvature import is_affine, trend
@@ -22,7 +22,6 @@ from drodsl.ir.evaluate import Evaluator
 from drodsl.ir.expressions import Constant, Expr, Shape
 from drodsl.ir.marginals import Declared
 from drodsl.ir.ranges import sign_of, value_range
-from drodsl.language.check import shapes
 from drodsl.language.check.faults import Overrun, quote, too_big
 
 _Node = TypeVar("_Node", bound=Expr)
@@ -100,7 +99,7 @@ def require_finite(node: Expr, span: Span) -> None:
 
 
 class Nodes:
-    """Every node that it makes gets its span."""
+    """Makes checked nodes, all at one place in the source."""
 
     def __init__(self, ledger: Ledger, span: Span) -> None:
         self.ledger, self.span = ledger, span
@@ -160,6 +159,9 @@ class Nodes:
         node.uses  # noqa: B018 (cached from the leaves up, so that it never recurses)
         return node
 
+    def _make(self, kind: type[Expr], args: Sequence[Expr], **fields: object) -> Expr:
+        return self.finish(build.make(kind, args, self.span, **fields))
+
     def _fold(self, node: Expr, args: list[Constant], entries: int) -> Constant:
         if any(map(awaits_data, (node, *args))):
             return self.unknown(node.shape)
@@ -211,7 +213,8 @@ class Nodes:
     def add(self, *args: Expr) -> Expr:
         if len(args) == 1:
             return args[0]
-        return self.finish(ex.Add(shape=self.common_shape(args), span=self.span, args=args))
+        self.common_shape(args)
+        return self._make(ex.Add, args)
 
     def subtract(self, left: Expr, right: Expr) -> Expr:
         return self.add(left, self.scale(-1, right))
@@ -223,8 +226,8 @@ class Nodes:
         return node if factor == 1 else self.multiply(self.constant(factor), node)
 
     def multiply(self, left: Expr, right: Expr) -> Expr:
-        args = (left, right)
-        return self._product(ex.Multiply(shape=self.common_shape(args), span=self.span, args=args))
+        self.common_shape((left, right))
+        return self._product(build.make(ex.Multiply, (left, right), self.span))
 
     def matmul(self, left: Expr, right: Expr) -> Expr:
         sides = f"{shapes.describe(left.shape)} by {shapes.describe(right.shape)}"
@@ -235,8 +238,7 @@ class Nodes:
             help = "size a decision by its data, as in `var w[len(x)]`; `.T` transposes a matrix"
             label = f"{left.shape[-1]} against {right.shape[0]}"
             raise self.error("shape", f"`@` cannot multiply {sides}", help, label)
-        shape = left.shape[:-1] + right.shape[1:]
-        return self._product(ex.MatMul(shape=shape, span=self.span, args=(left, right)))
+        return self._product(build.make(ex.MatMul, (left, right), self.span))
 
     def _product(self, node: Expr) -> Expr:
         product = self.finish(node)
@@ -248,13 +250,12 @@ class Nodes:
         return product
 
     def stack(self, args: Sequence[Expr]) -> Expr:
-        shape = (len(args), *self.common_shape(args))
-        return self.finish(ex.Stack(shape=shape, span=self.span, args=tuple(args)))
+        self.common_shape(args)
+        return self._make(ex.Stack, args)
 
     def take(self, node: Expr, index: Ints | None, shape: Shape = ()) -> Expr:
         """`shape` counts only for an index that awaits the data."""
-        shape = shape if index is None else index.shape
-        return self.finish(ex.Take(shape=shape, span=self.span, args=(node,), index=index))
+        return self._make(ex.Take, [node], index=index, shape=shape)
 
     def positions(self, shape: Shape) -> Ints | None:
         if shapes.size(shape) is None:
@@ -285,35 +286,22 @@ class Nodes:
         return self.take(node, np.broadcast_to(index, [int(length) for length in shape]).copy())
 
     def total(self, node: Expr) -> Expr:
-        """Along axis 0, like `extreme`."""
-        if not node.shape:
-            return node
-        return self.finish(ex.Sum(shape=node.shape[1:], span=self.span, args=(node,)))
+        """The sum along axis 0."""
+        return self._make(ex.Sum, [node]) if node.shape else node
 
     def extreme(self, sign: int, node: Expr) -> Expr:
-        if not node.shape:
-            return node
-        return self.finish(ex.Extreme(shape=node.shape[1:], span=self.span, args=(node,), sign=sign))
+        """The maximum (sign 1) or the minimum (sign -1) along axis 0."""
+        return self._make(ex.Extreme, [node], sign=sign) if node.shape else node
 
     def apply(self, atom: atoms.Atom, arg: Expr, parameter: float = 0.0) -> Expr:
         # The sign of an affine function of decisions rests on bounds, which can be loosened in Pyomo.
         is_kept = ex.Uses.DECISION in arg.uses and is_affine(arg)
         if atom is atoms.ABS and not is_kept and (sign := sign_of(arg)):
             return self.scale(sign, arg)
-        shape = arg.shape[1:] if atom.reduces else arg.shape
-        return self.finish(
-            ex.Apply(
-                shape=shape,
-                span=self.span,
-                args=(arg,),
-                atom=atom,
-                parameter=parameter,
-                trend=trend(atom, arg),
-            )
-        )
+        return self._make(ex.Apply, [arg], atom=atom, parameter=parameter, trend=trend(atom, arg))
 
     def norm(self, order: float, node: Expr) -> Expr:
-        """Along axis 0."""
+        """The norm along axis 0."""
         if not node.shape:
             return self.apply(atoms.ABS, node)
         if order == 1:

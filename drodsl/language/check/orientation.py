@@ -50,7 +50,7 @@ class Orientation:
         self._known: dict[tuple[Expr, int | None, _Context], Expr] = {}
         self._moved: list[tuple[Risk, str]] = []  # with the names of the sets that move their values
 
-    def settle(self, node: Expr, span: Span, place: Place, demand: Demand | None = None) -> Expr:
+    def oriented(self, node: Expr, span: Span, place: Place, demand: Demand | None = None) -> Expr:
         """A whole objective, constraint or report, ready for the back end."""
         require_finite(node, span)
         if node.uses & Uses.SAMPLE and place is not Place.EACH_OUTCOME:

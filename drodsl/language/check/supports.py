@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from math import inf
 
 from drodsl.base.diagnostics import DroError, error, suggest
-from drodsl.ir import atoms
+from drodsl.ir import atoms, shapes
 from drodsl.ir import expressions as ex
 from drodsl.ir.curvature import is_affine
 from drodsl.ir.expressions import Constant, Expr, Uses
 from drodsl.ir.ranges import sign_of, value_range
 from drodsl.ir.sets import Membership, Region, Support
-from drodsl.language.check import algebra, shapes
+from drodsl.language.check import algebra
 from drodsl.language.check.comparisons import difference, relations
 from drodsl.language.check.expressions import Typer
 from drodsl.language.check.faults import each

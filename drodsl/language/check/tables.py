@@ -9,9 +9,9 @@ import numpy as np
 from drodsl.base import limits
 from drodsl.base.diagnostics import error
 from drodsl.ir import expressions as ex
+from drodsl.ir import shapes
 from drodsl.ir.model import AxisLabels
 from drodsl.ir.tables import NO_TABLE, Column, Listing, Selection, TableFacts, TableSpec
-from drodsl.language.check import shapes
 from drodsl.language.check.faults import too_big
 from drodsl.language.check.nodes import Classes, Ledger
 from drodsl.language.check.scope import Names
@@ -27,7 +27,7 @@ def _start(width: int | str) -> int:
 
 
 def columns_in(written: tree.Index) -> tuple[Column, ...]:
-    """Of a `t[a, "b c", 2020]` in an expression. There are none if a subscript is no column's name."""
+    """The columns of `t[a, "b c", 2020]`. There are none if a subscript is no column's name."""
     if not all(isinstance(c, tree.Name | tree.String | tree.Number) for c in written.subscripts):
         return ()
     return tuple(

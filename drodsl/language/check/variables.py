@@ -6,9 +6,9 @@ import numpy as np
 
 from drodsl.base import limits
 from drodsl.base.diagnostics import error
+from drodsl.ir import shapes
 from drodsl.ir.expressions import Constant, Decision, Shape
 from drodsl.ir.model import Variable
-from drodsl.language.check import shapes
 from drodsl.language.check.expressions import Typer
 from drodsl.language.check.faults import each, too_big
 from drodsl.language.check.nodes import constant_of, length_of

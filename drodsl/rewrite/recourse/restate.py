@@ -123,7 +123,7 @@ def with_best_recourse(source: Instance) -> Model:
 
 def _best_cost(chooser: Chooser) -> ex.Expr:
     stage = chooser.stage
-    return build.folded(ex.Apply(shape=(), span=stage.span, args=(stage.offset,), atom=cost_atom(chooser)))
+    return build.folded(build.make(ex.Apply, [stage.offset], stage.span, atom=cost_atom(chooser)))
 
 
 def _priced(

@@ -8,11 +8,12 @@ from math import inf
 from drodsl.api.problem import Problem
 from drodsl.api.result import Result
 from drodsl.base.diagnostics import error
+from drodsl.base.tolerances import GAP
 from drodsl.ui.crosscheck.closed_forms import optimum
 from drodsl.ui.crosscheck.margin import NoClosedForm
 from drodsl.ui.crosscheck.recognise import recognise
 
-TOLERANCE = 2e-6  # each of two right answers may be off by the gap that `optimal` allows
+TOLERANCE = 2 * GAP  # each of two right answers may be off by the gap that `optimal` allows
 _FLOOR = 5e-3  # an optimum counts as at least this share of the objective's natural size
 
 

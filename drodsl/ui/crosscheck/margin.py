@@ -13,6 +13,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from drodsl.base.arrays import Floats
+from drodsl.base.tolerances import GAP, ROUND_OFF
 from drodsl.ir.evaluate import Evaluator
 from drodsl.ir.expressions import Expr
 from drodsl.ir.model import Variable
@@ -25,7 +26,7 @@ _LOSSES: Mapping[Loss, Callable[[Floats], Floats]] = {
 }
 _FAR = 2.0**330
 _GRID = np.arange(-40 * 1024, 40 * 1024 + 1) / 1024  # a chord of this length misses the logistic loss by 3e-8
-_AGREEMENT = 1e-10
+_AGREEMENT = GAP / 10_000  # so that the losses' difference cannot show in the optimum
 _MOST_COEFFICIENTS, _MOST_PIECES = 20_000_000, 200
 
 
@@ -66,7 +67,7 @@ def _common_form(tables: list[Floats]) -> Floats:
     if np.isfinite(forms).all() and forms[:, 1:].any():
         entry, row, column = np.unravel_index(np.abs(forms).argmax(), forms.shape)
         form: Floats = forms[entry] / forms[entry, row, column]
-        if np.allclose(forms, forms[:, row, column, None, None] * form, rtol=1e-13, atol=0):
+        if np.allclose(forms, forms[:, row, column, None, None] * form, rtol=3 * ROUND_OFF, atol=0):
             return form
     raise NoClosedForm("the loss is not a function of one linear score")
 
@@ -103,7 +104,7 @@ def _fitted(
     def lead(t: float) -> float:
         return float(positive(np.sinh(t)) - negative(np.sinh(t)))
 
-    middle = np.sinh(brentq(lead, -reach, reach, xtol=1e-300, disp=False))
+    middle = np.sinh(brentq(lead, -reach, reach, xtol=np.finfo(float).tiny, disp=False))
     scale = float(positive(middle) - shift) / float(reference(np.zeros(())))
     if not (scale > 0 and rate):
         return None

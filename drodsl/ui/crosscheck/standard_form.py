@@ -14,11 +14,13 @@ import clarabel
 import numpy as np
 from scipy import sparse
 
+from drodsl.base.tolerances import SOLVER_FEASIBILITY
 from drodsl.ui.crosscheck.classifier import Array
 
 _STATUSES = {"Solved": "optimal", "PrimalInfeasible": "infeasible", "MaxTime": "limit"}
 # Exponential cones can stall an interior-point method, and shorter steps usually get it through.
-_ATTEMPTS = ((1e-9, 0.99), (1e-9, 0.8), (1e-8, 0.9), (1e-8, 0.6))  # tolerance, step
+_TIGHT, _LOOSE = SOLVER_FEASIBILITY, 10 * SOLVER_FEASIBILITY
+_ATTEMPTS = ((_TIGHT, 0.99), (_TIGHT, 0.8), (_LOOSE, 0.9), (_LOOSE, 0.6))  # tolerance, step
 
 
 class Rows:
@@ -56,7 +58,7 @@ class Rows:
         return self[np.repeat(np.arange(len(self)), times)]
 
     def sums(self, count: int) -> Rows:
-        """Of `count` equal runs of rows."""
+        """The sum of each of `count` equal runs of rows."""
         return self.mapped(sparse.kron(sparse.eye_array(count), np.ones((1, len(self) // count))))
 
 

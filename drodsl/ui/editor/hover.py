@@ -4,13 +4,12 @@ from dataclasses import dataclass
 
 from drodsl.base.diagnostics import Span
 from drodsl.compile.set_registry import Signatures
-from drodsl.ir import atoms
+from drodsl.ir import atoms, shapes
 from drodsl.ir import expressions as ex
 from drodsl.ir.curvature import Curvature, curvature, is_probability, slopes
 from drodsl.ir.ranges import sign_of
 from drodsl.ir.rewrite import nodes
 from drodsl.ir.sets import Option, SetSignature
-from drodsl.language.check import shapes
 from drodsl.language.check.predefined import PREDEFINED
 from drodsl.language.check.scope import KINDS
 from drodsl.language.syntax import tree

@@ -1,5 +1,6 @@
 """NumPy's rules for shapes. A dimension that awaits the data fits any other."""
 
+from collections.abc import Iterable
 from itertools import zip_longest
 from math import prod
 
@@ -24,6 +25,15 @@ def broadcast(a: Shape, b: Shape) -> Shape | None:
             return None
         lengths.append(n if m == 1 or (isinstance(m, str) and n != 1) else m)
     return tuple(reversed(lengths))
+
+
+def common(fitting: Iterable[Shape]) -> Shape:
+    shape: Shape = ()
+    for each in fitting:
+        joined = broadcast(shape, each)
+        assert joined is not None
+        shape = joined
+    return shape
 
 
 def same(a: Shape, b: Shape) -> bool:
