@@ -31,7 +31,7 @@ def write_atomically(path: str | os.PathLike[str], content: str | bytes) -> None
 
 
 def write_together(contents: Mapping[Path, str | bytes]) -> None:
-    """Likewise for files that belong together: none is replaced until all are written."""
+    """Writes files that belong together: none is replaced until all are written."""
     drafts: dict[Path, Path] = {}
     try:
         for path, content in contents.items():

@@ -6,7 +6,7 @@ from typing import Any
 
 
 def printable(text: object) -> str:
-    """On one line, and with nothing that could drive a terminal."""
+    """The text on one line, with nothing that could drive a terminal."""
     return "".join(c if c.isprintable() else " " for c in str(text))
 
 
@@ -35,5 +35,5 @@ def listed(items: Sequence[str]) -> str:
 
 
 def figure(count: int) -> str:
-    """For a message about a count that grows exponentially."""
+    """Words for a count that may be exponentially large."""
     return f"{count:,}" if count < 10**9 else f"about 10^{math.log10(count):.0f}"

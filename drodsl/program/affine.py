@@ -79,7 +79,7 @@ class Affine:
         return replace(stacked, size=vectors[0].size, row=stacked.row % max(vectors[0].size, 1)).merged()
 
     def where(self, keep: Bools | Ints) -> Affine:
-        """Only some of the terms."""
+        """The expression with only some of its terms."""
         kept = None if self.provenance is None else self.provenance[keep]
         return Affine(self.size, self.row[keep], self.slot[keep], self.feature[keep], self.value[keep], kept)
 
@@ -140,7 +140,7 @@ class Affine:
         return (self.take(columns) * matrix[rows, columns]).scatter(rows, len(matrix))
 
     def substituted(self, slots: Affine) -> Affine:
-        """With z[k] replaced by entry k of `slots`, which is free of features and has entry 0 equal to 1."""
+        """Replaces z[k] by entry k of `slots`, which is free of features and has entry 0 equal to 1."""
         own, other = slots.terms_of(self.slot)
         terms = self.where(own)
         return replace(terms, slot=slots.slot[other], value=terms.value * slots.value[other]).merged()

@@ -59,7 +59,7 @@ def _with_peers(block: Block, blocks: Sequence[Block]) -> Block:
 
 
 def _centres_and_sizes(block: Block) -> tuple[Floats, Floats]:
-    """Estimated from some of the rows. A centre is a round number, so that blocks differ exactly."""
+    """Estimates both from some rows. A centre is a round number, so that blocks differ exactly."""
     data, step = block.data, max(1, block.count // _PROBE_ROWS)
     if isinstance(data, np.ndarray):
         probe = data[::step]

@@ -27,7 +27,7 @@ def condition(program: Program) -> Scaled:
 
 
 def recondition(scaled: Scaled, values: Sequence[Floats] | None) -> Scaled:
-    """In the units of a solver's values, or without any, in the units that the model is written in."""
+    """Scales again by the sizes of a solver's values, or without any, as the model is written."""
     centred, slots, feature_sizes = centre(scaled.original)
     template, factors, count = Template(centred, feature_sizes), scaled.slot_factors, centred.slot_count
     former = scaled.scales[:count] * factors
@@ -77,6 +77,6 @@ def _scaled(original: Program, slots: Affine, template: Template, scales: Floats
 
 
 def _rounded(sizes: Floats) -> Floats:
-    """To powers of two, which scale without round-off."""
+    """Rounds sizes to powers of two, which scale without round-off."""
     bits = np.round(np.log2(sizes))
     return np.exp2(np.where(np.abs(bits) <= _HARMLESS_BITS, 0, bits))

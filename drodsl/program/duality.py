@@ -30,7 +30,7 @@ class Proof:
 
 
 def prove(program: Program, values: Sequence[Floats], multipliers: Sequence[Floats]) -> Proof | None:
-    """None if the multipliers prove nothing. The bound is lowered by what round-off is worth at `values`."""
+    """The bound that the multipliers prove, if any, less what round-off is worth at `values`."""
     inside = [into_dual_cone(rows, y) for rows, y in zip(program.rows, multipliers, strict=True)]
     bound, residuals = transposed_product(program, inside)
     total, terms = transposed_product(program, inside, absolute=True)
@@ -47,7 +47,7 @@ def prove(program: Program, values: Sequence[Floats], multipliers: Sequence[Floa
 
 
 def proves_infeasible(program: Program, multipliers: Sequence[Floats]) -> bool:
-    """Of a program whose objective is 0: a positive lower bound on that leaves room for no point."""
+    """Whether they prove a positive lower bound on an objective of 0, which no point can meet."""
     proof = prove(program, [np.zeros(program.array_shape(v)) for v in program.variables], multipliers)
     return proof is not None and proof.value > CLEAR_OF_ROUND_OFF * proof.terms
 

@@ -76,7 +76,7 @@ class Equations:
         return self.target - sums, np.abs(self.target) + np.bincount(self._rows, np.abs(products), sums.size)
 
     def _revived(self, point: Floats, lacking: Floats) -> Floats:
-        """With each entry that is zero large enough to make up what one of its equations lacks."""
+        """Raises each entry that is zero far enough to make up what one of its equations lacks."""
         amounts, columns = lacking[self._rows] / self.matrix.data, self.matrix.indices
         least = np.full(point.size, np.inf)
         np.minimum.at(least, columns, np.where(amounts > 0, amounts, np.inf))

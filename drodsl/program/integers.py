@@ -75,7 +75,7 @@ def with_integers_at(program: Program, values: Sequence[Floats]) -> Program:
 
 
 def with_least_big_m(program: Program, cost: float) -> Program | None:
-    """With each binary's coefficient in a shared inequality cut to what the rest of the row can need.
+    """Cuts each binary's coefficient in a shared inequality to what the rest of the row can need.
 
     The points that cost no more than `cost` stay the same. None if no coefficient is cut by half.
     """

@@ -80,7 +80,7 @@ def transposed_product(
 
 
 def _pairwise_sums(index: Ints, values: Floats, size: int) -> Floats:
-    """As np.bincount, which adds in sequence and so loses digits on a long sum."""
+    """Adds the values by index. np.bincount adds in sequence, and so loses digits on a long sum."""
     order, sums = np.argsort(index, kind="stable"), np.zeros(size)
     starts = np.flatnonzero(np.diff(index[order], prepend=-1))
     sums[index[order[starts]]] = np.add.reduceat(values[order], starts)

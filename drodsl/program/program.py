@@ -74,7 +74,7 @@ class Rows:
     origin: int | None = None  # the model's constraint that these rows state
 
     def with_asymptotes(self) -> Rows:
-        """With softplus(u) <= t relaxed to 0 <= t and u <= t, which it tends to. Other rows stay."""
+        """Relaxes softplus(u) <= t to its asymptotes, 0 <= t and u <= t. Other rows stay."""
         if self.cone is not Cone.SOFTPLUS:
             return self
         t, u = (self.terms.take(np.arange(k, self.terms.size, 2)) for k in range(2))
@@ -127,13 +127,13 @@ class Program:
         return 1 if block is None else self.blocks[block].count
 
     def array_shape(self, family: Variables | Rows) -> tuple[int, ...]:
-        """Of a family's values or multipliers: (size,) if shared, else (samples, size)."""
+        """The shape of a family's values or multipliers: (size,) if shared, else (samples, size)."""
         size = family.size if isinstance(family, Variables) else family.terms.size
         return (size,) if family.block is None else (self.copies(family.block), size)
 
     @cached_property
     def size(self) -> Size:
-        """As one flat program. Bounds are not counted, and zeros in the data are."""
+        """The size as one flat program. Bounds are not counted, and zeros in the data are."""
         constraints = [family for family in self.rows if not family.is_bound]
         return Size(
             sum(family.size * self.copies(family.block) for family in self.variables),

@@ -28,7 +28,7 @@ def slot_ranges(families: Iterable[Rows], is_per_sample: Bools) -> tuple[Floats,
 
 
 def highest(terms: Affine, lower: Floats, upper: Floats) -> Floats:
-    """Of each entry of a shared expression."""
+    """An upper bound on each entry of a shared expression."""
     return np.bincount(terms.row, _tops(terms, lower, upper), terms.size).astype(float)
 
 

@@ -16,7 +16,7 @@ class Catalog(Protocol):
     """Solvers known by name alone. Registered under `drodsl.solver_catalogs`, as a callable."""
 
     def names(self) -> Iterable[str]:
-        """In lower case, installed or not."""
+        """The solvers' names in lower case, whether they are installed or not."""
 
     def installed(self) -> Iterable[str]:
         """One name for each that can run here."""

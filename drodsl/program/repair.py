@@ -49,7 +49,7 @@ def feasible_values(program: Program, values: Sequence[Floats]) -> Iterator[tupl
 
 
 def decisions_alone(program: Program) -> Program:
-    """With only the linear rows that hold nothing but decisions, which are quick to repair."""
+    """The program with only its linear rows on decisions alone, which are quick to repair."""
     is_other = np.repeat(
         [False, *(family.role is not Role.DECISION for family in program.variables)],
         [1, *(family.size for family in program.variables)],
@@ -66,7 +66,7 @@ def decisions_alone(program: Program) -> Program:
 def _solutions(
     equations: Equations, point: Floats, noise: Floats | float, is_signed: Bools
 ) -> Iterator[Floats]:
-    """From the point without its noise, then as it is, then off the boundary, where it would be stuck."""
+    """Solves from the point without its noise, then as it is, then moved off the cones' boundary."""
     cleaned = np.where(np.abs(point) > noise, point, 0)
     raised = np.where(is_signed, np.maximum(point, noise / 100), point)
     for start, revives in ((cleaned, False), (point, False), (cleaned, True), (raised, True)):

@@ -33,7 +33,7 @@ class Scaled:
 
     @property
     def objective_floor(self) -> float:
-        """For Settings.objective_floor."""
+        """The size of the objective below which a solver need not close a relative gap."""
         return GAP_FLOOR * self.objective_scale
 
     @property

@@ -68,7 +68,7 @@ def _ties(t: Template) -> sparse.csr_array:
 
 
 def _penalties(t: Template, costs: Ints) -> tuple[Floats, Floats]:
-    """For each bit by which a term exceeds the size of its row, and for each by which it falls short."""
+    """The cost of each bit by which a term exceeds the size of its row, and by which it falls short."""
     is_charge, is_bound = t.is_priced & _in_loss_row(t), t.is_constant & t.in_bound
     per_bound = 1 / max(is_bound.sum(), 1)  # so that many bounds do not outvote the rest
     kinds = [
@@ -132,5 +132,5 @@ def _is_big_m(t: Template) -> Bools:
 
 
 def _in_loss_row(t: Template) -> Bools:
-    """Such a row has an auxiliary variable, which a row that only bounds or balances slopes has not."""
+    """The terms of rows with an auxiliary variable, which rows that only bound slopes do not have."""
     return t.counted(~(t.is_constant | t.is_priced | t.is_decision[t.slot])) > 0

@@ -90,7 +90,7 @@ def _shifted(rows: Rows, centre: Floats, basis: Floats, spread: Floats, count: i
 
 
 def _guessed(template: Template, families: Sequence[Rows], units: Floats, rank: int) -> Floats:
-    """From the bounds on curved terms, which measure a spread, and failing those from every constant."""
+    """Guesses sizes from the bounds on curved terms, and failing those from every constant."""
     t = template
     in_the_mean = np.concatenate(
         [np.zeros(0, dtype=bool), *(np.full(r.terms.row.size, r.name == IN_THE_MEAN) for r in families)]

@@ -66,7 +66,7 @@ class Template:
         return np.where(self.is_unscaled, 1.0, sizes)
 
     def balanced(self, sizes: Floats) -> Floats:
-        """With what the triples imply for their groups of unknown size."""
+        """Fills in the sizes that the triples imply for their groups of unknown size."""
         if not self.exponents.size:
             return sizes
         (a, b, u), e = sizes[self.triples].T, self.exponents

@@ -56,7 +56,7 @@ def attempt(
 
 
 def without_solver(compiled: Compiled) -> Outcome:
-    """For a program with no variables."""
+    """The outcome of a program that has no variables."""
     candidate = Candidate(compiled, Solution(Status.OPTIMAL, ()))
     if candidate.fault:
         return Outcome(Status.INFEASIBLE, "none", is_proved=True)

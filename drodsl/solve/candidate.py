@@ -50,7 +50,7 @@ class Candidate:
 
     @cached_property
     def decisions(self) -> Mapping[str, Floats]:
-        """Exactly within their bounds, whole where they should be, and with no noise at an event's ties."""
+        """The decisions: within their bounds, whole where declared, and without noise at an event's ties."""
         if self.moved is not None:
             return self.moved
         found = {}
@@ -65,7 +65,7 @@ class Candidate:
                     )
                     value = np.round(value) if variable.integer else value
                 found[variable.name] = np.asarray(value + 0.0)
-        return ties.settled(self.compiled, found, lambda moved: replace(self, moved=moved))
+        return ties.without_noise(self.compiled, found, lambda moved: replace(self, moved=moved))
 
     @cached_property
     def checker(self) -> Checker:
@@ -122,7 +122,7 @@ class Candidate:
         return 0.0 if objective is None else float(self.checker.terms(objective.expression, within_data)[0])
 
     def distance(self, one: float, other: float) -> float:
-        """Relative to the first, or to the gap's floor where that is needed and larger."""
+        """The difference of two values, relative to the first or, where needed, to the gap's floor."""
         if abs(one - other) <= GAP * abs(one):
             return abs(one - other) / (abs(one) or 1)
         scale = max(abs(one), self.gap_floor)
@@ -149,8 +149,8 @@ class Candidate:
                 tried.append(other)
                 yield self._at(other)
 
-    def silenced(self) -> Candidate | None:
-        """With zero for each decision that is tiny throughout, since predictions would follow its signs."""
+    def with_exact_zeros(self) -> Candidate | None:
+        """The point with 0 for each decision that is tiny throughout. Predictions would follow its signs."""
         scaled, values = self.compiled.scaled, self.claim.values or ()
         is_quiet = [
             family.role is Role.DECISION

@@ -38,7 +38,7 @@ def tightened(
 
 
 def _limited_by_a_tie(outcome: Outcome) -> Outcome | None:
-    """Where the least step off a tie costs more than the gap allows, as it can beside a large offset."""
+    """A feasible outcome where the least step off a tie costs more than the gap, as at a large offset."""
     if outcome.status is not Status.FAILED or (point := outcome.candidate) is None or point.fault:
         return None
     if not point.compiled.relaxations.needs_clearance or point.claim.status is not Status.OPTIMAL:
@@ -54,7 +54,7 @@ def _limited_by_a_tie(outcome: Outcome) -> Outcome | None:
 
 
 def _cleared(broken: Candidate, solver: str, run: Callable[[Compiled], Outcome]) -> Outcome | None:
-    """With the least clearance that the solver sees. A failure names no point, so no retry starts there."""
+    """Solves with the least clearance that the solver sees. A failure has no point for a retry to use."""
     relaxed = broken.compiled
 
     def keeping(clearance: float) -> Outcome:

@@ -39,7 +39,7 @@ def screened(program: Program, run: Callable[[], Solution]) -> Solution:
 def bundled_claims(
     program: Program, request: Request, objective_floor: float = Settings.objective_floor
 ) -> Iterator[Solution]:
-    """From each bundled solver that gives multipliers, and then from their other settings.
+    """The answers of each bundled solver that gives multipliers, and then of their other settings.
 
     A solver that finds no optimum is not asked again. These serve drodsl's own proofs.
     """

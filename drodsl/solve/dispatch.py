@@ -35,7 +35,7 @@ _SHARPENINGS = 2
 def solve(
     compiled: Compiled, request: Request, written: Written | None = None, is_feasible: bool = False
 ) -> Outcome:
-    """With `is_feasible`, a search over integers that finds no point has failed."""
+    """Solves to a checked verdict. With `is_feasible`, a search that finds no point has failed."""
     search = _Search(compiled, written, is_feasible)
     if not compiled.program.variables and not search.is_edited:
         return without_solver(compiled)
@@ -164,7 +164,7 @@ class _Search:
         return outcome if outcome and outcome.status is Status.OPTIMAL else None
 
     def _at_time_limit(self, failure: Outcome) -> Outcome:
-        """With the best point that any attempt has found."""
+        """The outcome at the limit, with the best point that any attempt has found."""
         messages = (*failure.messages, "the time limit was reached")
         best = min(self.evidence.points, key=lambda point: point.upper, default=None)
         if best is None:

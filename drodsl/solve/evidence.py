@@ -25,7 +25,7 @@ class Evidence:
         return found or candidate
 
     def raise_bound(self, candidate: Candidate, proofs: Iterable[Proof]) -> None:
-        """By proofs about the candidate's scaled program, taking no more than it needs."""
+        """Takes proofs about the candidate's scaled program, until one is enough for it."""
         for proof in proofs:
             value = proof.value / candidate.compiled.scaled.objective_factor
             if candidate.upper == 0 and abs(value) <= GAP * GAP_FLOOR_CAP:

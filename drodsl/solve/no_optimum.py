@@ -30,7 +30,7 @@ def no_optimum(compiled: Compiled, solver: str, request: Request, evidence: Evid
 
 
 def unattained(compiled: Compiled, solver: str, request: Request) -> Outcome | None:
-    """Of a feasible program."""
+    """The outcome of a feasible program whose logistic loss can fall without end, or None."""
     if (ray := rays.separation(compiled, request)) is None:
         return None
     reason = (

@@ -21,7 +21,7 @@ from drodsl.solve.request import Request
 
 
 def proofs(program: Program, claim: Solution, may_repair: bool = True) -> Iterator[Proof]:
-    """From a claim's multipliers as they are, and then from each repair of them."""
+    """The bounds from a claim's multipliers as they are, and then from each repair of them."""
     if claim.values is None or claim.multipliers is None:
         return
     values = [np.where(np.abs(value) > SOLVER_NOISE, value, 0) for value in claim.values]
@@ -31,7 +31,7 @@ def proofs(program: Program, claim: Solution, may_repair: bool = True) -> Iterat
 
 
 def bundled_proofs(program: Program, request: Request, objective_floor: float) -> Iterator[Proof]:
-    """Until a solver has proved its own point optimal, after which no other could prove much more."""
+    """The bundled solvers' bounds, until one proves its own point optimal: no other could add much."""
     for claim in bundled_claims(program, request, objective_floor):
         best = -math.inf
         for proof in proofs(program, claim):

@@ -46,8 +46,10 @@ class Checked(Protocol):
     def distance(self, one: float, other: float) -> float: ...
 
 
-def settled(compiled: Compiled, decisions: Decisions, check: Callable[[Decisions], Checked]) -> Decisions:
-    """Exactly on each sample that they all but tie with, and just clear of those that they must avoid."""
+def without_noise(
+    compiled: Compiled, decisions: Decisions, check: Callable[[Decisions], Checked]
+) -> Decisions:
+    """Moves decisions onto the samples that they all but tie with, and just clear of those to avoid."""
     model = compiled.instance.model
     constrained, reported = _events(compiled, optimised(model)), _events(compiled, model.reports.values())
     if not (constrained or reported) or not (mover := _Mover(compiled, decisions)).slots.size:
@@ -128,7 +130,7 @@ class _Mover:
         return case.at(outcomes_of(case.samples, samples))
 
     def _margins(self, decisions: Decisions, risk: ex.Risk) -> tuple[Floats, Floats]:
-        """With the size of their terms, in which a decision counts as no less than its unit."""
+        """The margins and the size of their terms, in which a decision counts as at least its scale."""
         (operand,), weights = risk.args, self.instance.samples(risk.table).weights
         sizes = {
             name: np.abs(value)

@@ -15,7 +15,7 @@ from drodsl.solve.request import Request
 
 
 def borrow_bound(candidate: Candidate, request: Request, evidence: Evidence) -> None:
-    """From the bundled solvers, for a point whose own solver has proved too little."""
+    """Asks the bundled solvers for a bound, where the point's own solver has proved too little."""
     if evidence.lower < candidate.upper and not is_sharp(candidate, evidence.lower):
         scaled = candidate.compiled.scaled
         evidence.raise_bound(candidate, bundled_proofs(scaled.program, request, scaled.objective_floor))
@@ -36,7 +36,7 @@ def with_proof(candidate: Candidate, solver: str, evidence: Evidence) -> Outcome
 def verdict(
     candidate: Candidate, solver: str, lower: float, is_proved: bool, status: Status | None = None
 ) -> Outcome:
-    """Of a feasible point and a lower bound, which may be -inf. `status` replaces the solver's own."""
+    """Judges a feasible point by a lower bound, which may be -inf. `status` replaces the solver's own."""
     claim, upper = candidate.claim, candidate.upper
     status, messages = status or claim.status, [claim.message]
     if is_below(candidate, lower):
@@ -101,8 +101,8 @@ def _bound(candidate: Candidate, lower: float) -> str:
 
 
 def _without_noise(candidate: Candidate, lower: float) -> Candidate:
-    """With tiny decisions at zero, if that passes the same check and is no worse."""
-    other = candidate.silenced()
+    """Sets tiny decisions to zero, if that passes the same check and is no worse."""
+    other = candidate.with_exact_zeros()
     if other is None or other.fault or other.distance(other.upper, lower) > GAP:
         return candidate
     is_worse = other.upper > candidate.upper and other.distance(other.upper, candidate.upper) > GAP / 100

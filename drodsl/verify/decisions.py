@@ -43,7 +43,7 @@ class Checker:
         return np.abs(violation) if constraint.is_equality else violation
 
     def holds(self, constraint: Constraint, to_round_off: bool = False) -> bool:
-        """Within FEASIBILITY of the terms of each entry, where a solver's error can enter it."""
+        """Whether each entry holds to round-off, or to FEASIBILITY where a solver's error can enter it."""
         if ((violation := self.violation(constraint)) <= 0).all():
             return True
         parts = nodes([constraint.violation])

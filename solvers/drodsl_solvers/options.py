@@ -57,7 +57,7 @@ def loosens(options: Mapping[str, object], ours: Mapping[str, object]) -> bool:
 
 
 def for_scaled_objective(solver: str, options: Mapping[str, object], factor: float) -> dict[str, object]:
-    """With absolute gaps converted, for a solver that sees the objective times `factor`."""
+    """Converts absolute gaps, for a solver that sees the objective times `factor`."""
     result = dict(options)
     for name, value in options.items():
         if _CUTOFF.search(str(name)):

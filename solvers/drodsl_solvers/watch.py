@@ -34,7 +34,7 @@ class Watch:
         return due
 
     def should_stop(self, progress: str | None = None) -> bool:
-        """For a solver's callback, which must not raise: an exception waits for the end of `running`."""
+        """Whether a solver's callback should stop it. An exception waits for the end of `running`."""
         if progress is not None and self._pending is None:
             try:
                 self._progress(progress)

@@ -58,7 +58,7 @@ def changed_model(written: Written) -> Any:
 
 
 def add_free(model: Any, name: str, component: Any) -> Any:
-    """Under that name, or the next that is free."""
+    """Adds the component under that name, or under the next that is free."""
     while hasattr(model, name):
         name += "_"
     model.add_component(name, component)

@@ -58,6 +58,6 @@ def distinct(wanted: Sequence[str], first: Iterable[int] = ()) -> list[str]:
 
 
 def stems(names: Sequence[str]) -> list[str]:
-    """For components. One whose name is safe as it stands keeps it."""
+    """The components' names in a file. A name that is safe as it stands is kept."""
     wanted = list(map(safe, names))
     return distinct(wanted, (k for k, name in enumerate(names) if name == wanted[k]))

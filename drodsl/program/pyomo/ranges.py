@@ -53,7 +53,7 @@ def require_faithful(scaled: Scaled, flat: Flat, what: str) -> None:
 
 
 def require_readable_costs(size: float) -> None:
-    """For a file, whose objective is in the user's units whatever they are."""
+    """Refuses costs that a solver would misread in a file, which keeps the user's units."""
     if not math.isfinite(size):
         raise error("solver-range", "the objective holds a number that is not finite")
     if not _OBJECTIVE_SIZES[0] <= size <= _OBJECTIVE_SIZES[1]:

@@ -32,7 +32,7 @@ _SMALL_FACTOR = 1e-3
 
 
 def write(scaled: Scaled, sense: int = 1) -> Written:
-    """With `sense` -1 the program minimises the negative of what the user maximises."""
+    """Writes the Pyomo model. With `sense` -1 the program minimises the negative of a maximum."""
     program = scaled.program
     if Cone.SEMIDEFINITE in program.cones:
         message = "a Pyomo model cannot hold a semidefinite constraint"

@@ -26,7 +26,7 @@ class Written:
         return self._snapshot.changes()
 
     def edits(self) -> Edits | None:
-        """None if the model still states exactly what was written."""
+        """The user's changes, or None if the model still states exactly what was written."""
         return summarise(self.changes(), self.layout)
 
     def load(self, values: Sequence[Floats]) -> None:
@@ -67,7 +67,7 @@ class Written:
                 variable.set_value(None)
 
     def objective_value(self) -> float | None:
-        """At the model's values: the user's objective, or the one put in its place. None without values."""
+        """The value of the model's objective, or of the one put in its place. None without values."""
         changes = self.changes()
         if not changes.objectives:
             return 0.0

@@ -66,7 +66,7 @@ class Cones(ABC):
         return root
 
     def sizes_ahead(self) -> tuple[Floats, Floats]:
-        """Likewise the sizes after a whole step, but at least 1."""
+        """The sizes after a whole step, but at least 1."""
         slack, dual = np.abs(self.s + self.ds).max(axis=0), np.abs(self.y + self.dy).max(axis=0)
         return np.maximum(slack, 1), np.maximum(dual / self.emphasis, 1)
 
@@ -276,7 +276,7 @@ def _jordan(a: Floats, b: Floats) -> Floats:
 
 
 def _with_eigenvalues(v: Floats, length: Floats, upper: Floats, lower: Floats) -> Floats:
-    """In place of v_0 + length and v_0 - length, where length is |v_1|."""
+    """Replaces the eigenvalues v_0 + length and v_0 - length, where length is |v_1|."""
     result: Floats = v * ((upper - lower) / np.maximum(2 * length, TINY))
     result[0] = (upper + lower) / 2
     return result

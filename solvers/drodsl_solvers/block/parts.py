@@ -91,7 +91,7 @@ class Part(ABC):
         return self._hessian(proximal)
 
     def hold(self, multipliers: Floats, gradient: Floats, proximal: float) -> Floats:
-        """Likewise for a step that moves only these multipliers, to cancel this gradient."""
+        """Sets up the system of a step that moves only these multipliers, to cancel this gradient."""
         self._gradient = gradient
         for run, cones in self.runs:
             cones.diagonal, cones.vectors = cones.leeway(run.of(multipliers))
@@ -146,7 +146,7 @@ class Part(ABC):
 
     @abstractmethod
     def remainder(self) -> Floats:
-        """Likewise for what the direction leaves unsolved. The next `extend` adds to the direction."""
+        """Reduces what the direction leaves unsolved. The next `extend` adds to the direction."""
 
     @abstractmethod
     def extend(self, shared: Floats) -> None:

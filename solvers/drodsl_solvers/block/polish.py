@@ -39,7 +39,7 @@ def polished(
     options: Options,
     pool: Executor,
 ) -> tuple[Floats, ...]:
-    """Only the `movable` samples of each block move, if they are enough. A failure changes nothing."""
+    """Corrects the multipliers, on the `movable` samples if those suffice. A failure changes nothing."""
     current, everyone = [y.copy(order="K") for y in multipliers], [slice(None)] * len(program.blocks)
     chosen: Sequence[Ints | slice] = movable or everyone
     slopes, damping = transposed_product(program, current)[1], np.zeros(prepared[0].core.size)

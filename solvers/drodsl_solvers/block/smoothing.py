@@ -183,7 +183,7 @@ def approach(
 
 
 def _minimised(model: Core, options: Options, pool: Executor, start: tuple[Iterate, float] | None) -> Outcome:
-    """From the last step's answer, which takes half the iterations, and failing that afresh."""
+    """Solves from the last step's answer, which takes half the iterations, and failing that afresh."""
     quiet = replace(options, progress=lambda _: None)
     if start is not None:
         outcome = solve_whole(model, [], replace(quiet, max_iterations=_WARM_ITERATIONS), pool, start=start)

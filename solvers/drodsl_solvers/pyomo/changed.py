@@ -16,7 +16,7 @@ from drodsl_solvers.pyomo.reading import Reading
 
 
 def changed_point(written: Written) -> Point | None:
-    """None if some change is not linear."""
+    """The model's values in the program that it states, or None if some change is not linear."""
     reading = Reading(written, written.changes())
     problem = reading.problem
     if problem.extras.any:

@@ -14,7 +14,7 @@ _STEEPEST = 20.0  # the logarithm of the largest ratio between a cut's coefficie
 
 
 class Cuts(ABC):
-    """For one family of cones. It may own `new_columns` nonnegative columns, from `first` on."""
+    """The cuts of one family of cones. It may own `new_columns` nonnegative columns, from `first` on."""
 
     new_columns = 0
 

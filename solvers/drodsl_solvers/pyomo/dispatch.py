@@ -23,7 +23,7 @@ from drodsl_solvers.watch import Watch
 def dispatch(
     name: str, interface: str | None, profile: Profile, written: Written, settings: Settings, watch: Watch
 ) -> Solution:
-    """With no `interface`, the model goes to HiGHS through its own."""
+    """Solves the model through that Pyomo interface, or without one, through HiGHS's own."""
     written.clear()
     with collector_paused():
         changes = written.changes()

@@ -32,7 +32,7 @@ class Columns:
     integer: Bools
 
     def widened(self, count: int) -> "Columns":
-        """With new nonnegative columns at the end."""
+        """Adds nonnegative columns at the end."""
         zeros = np.zeros(count)
         return Columns(
             np.r_[self.cost, zeros],

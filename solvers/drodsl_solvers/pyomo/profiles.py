@@ -43,7 +43,7 @@ class Profile:
 
 @cache
 def _route_scip_errors() -> None:
-    """To Python's standard error, where one thread's lines can be told from another's."""
+    """Sends them to Python's standard error, where the lines of each thread can be told apart."""
     from pyscipopt import Model
 
     Model().redirectOutput()

@@ -81,7 +81,7 @@ def checked_bounds(
 
 
 def _extremes(matrix: Any) -> tuple[Floats, Floats]:
-    """Of the nonzero coefficients in each row, and 1 for an empty row."""
+    """The least and the greatest nonzero coefficient of each row, and 1 for an empty row."""
     matrix.eliminate_zeros()
     filled, sizes = np.diff(matrix.indptr) > 0, np.abs(matrix.data)
     smallest, largest = np.ones((2, matrix.shape[0]))

@@ -216,7 +216,7 @@ class Reading:
         return scales
 
     def _move_bounds(self, replaced: Bools, lower: Floats, upper: Floats) -> tuple[Linear, list[Any]]:
-        """From each replaced variable to its twin or, if it depends on more than that, to a row."""
+        """Moves each replaced variable's bounds to its twin or, if it depends on more, to a row."""
         twins = self._written.layout.twins
         plain = replaced & twins.are_plain
         for side, tighter in ((lower, np.maximum), (upper, np.minimum)):

@@ -249,6 +249,6 @@ class Refiner:
 
 
 def _violations(cuts: Cuts, point: Floats) -> tuple[Floats, Floats]:
-    """Per cone: absolute, and relative to its entries."""
+    """Each cone's violation: absolute, and relative to its entries."""
     excess = np.maximum(cuts.violations(point), 0)
     return excess, excess / np.maximum(np.abs(point[cuts.entries]).max(axis=1), 1)
