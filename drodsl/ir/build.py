@@ -130,14 +130,22 @@ def substitution(replacement: Callable[[ex.Expr], ex.Expr | None]) -> Substituti
     return visit
 
 
-def replaced(model: Model, new: Mapping[ex.Expr, ex.Expr]) -> Model:
-    """The model with those nodes replaced in the objective and the constraints."""
-    visit, objective = substitution(new.get), model.objective
+def mapped(model: Model, visit: Substitution, in_reports: bool = True) -> Model:
+    """The model with `visit` applied to the objective, the first stage's constraints and the reports."""
+    objective = model.objective
     return replace(
         model,
         objective=objective and replace(objective, expression=visit(objective.expression)),
         constraints=tuple(replace(c, violation=visit(c.violation)) for c in model.constraints),
+        reports={name: visit(value) for name, value in model.reports.items()}
+        if in_reports
+        else model.reports,
     )
+
+
+def replaced(model: Model, new: Mapping[ex.Expr, ex.Expr]) -> Model:
+    """The model with those nodes replaced in the objective and the constraints."""
+    return mapped(model, substitution(new.get), in_reports=False)
 
 
 def free_names(model: Model, stem: str) -> Iterator[str]:

@@ -139,6 +139,8 @@ class Verdict(Expr):
 
     predictor: str  # the decision that holds the potentials' coefficients
     criterion: Criterion | None  # None only while the data is unknown
+    judge: str  # the name of the loss or the metric
+    options: tuple[str, ...]  # as written, such as which class is positive
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,6 +13,7 @@ import numpy as np
 
 from drodsl.base.provenance import Factor, traced
 from drodsl.ir import expressions as ex
+from drodsl.ir.build import mapped
 from drodsl.ir.model import Model
 from drodsl.ir.sets import Ambiguity
 
@@ -42,12 +43,8 @@ def refilled(model: Model, params: Mapping[str, object]) -> Model | None:
             return replace(node, args=args, ambiguity=new_set(node.ambiguity))
         return replace(node, args=args)
 
-    objective = model.objective
     return replace(
-        model,
+        mapped(model, new),
         params={**model.params, **{name: np.array(value, dtype=float) for name, value in params.items()}},
-        objective=objective and replace(objective, expression=new(objective.expression)),
-        constraints=tuple(replace(each, violation=new(each.violation)) for each in model.constraints),
-        reports={name: new(value) for name, value in model.reports.items()},
         lets={name: new(value) for name, value in model.lets.items()},
     )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from collections import Counter
 from dataclasses import replace
 from typing import Any
@@ -11,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from drodsl.base.arrays import Floats, Ints
-from drodsl.base.diagnostics import Span
 from drodsl.base.provenance import Provenance, provenance_of
 from drodsl.display.explain.constants import Constants, Table, listed, same, size_in_words
 from drodsl.display.explain.tree import (
@@ -159,13 +157,14 @@ class Primal:
 
     def _verdict(self, node: ex.Verdict) -> Node:
         self.predictors.add(node.predictor)
-        name, further = as_written(node.span, "loss")  # such as which class is positive
-        judge: Node = name
+        judge: Node = node.judge
         if isinstance(node.criterion, Costs):
             costs = listed(Table.whole(node.criterion.matrix))
-            judge = named(name, f"costs, with a row for each prediction and a column for each class: {costs}")
+            judge = named(
+                node.judge, f"costs, with a row for each prediction and a column for each class: {costs}"
+            )
         labels = [named(n.name) for n in nodes(node.args[1:]) if isinstance(n, ex.Label)]
-        return op("call", judge, named(node.predictor, "a randomised prediction"), *labels, *further)
+        return op("call", judge, named(node.predictor, "a randomised prediction"), *labels, *node.options)
 
     def _taken(self, node: ex.Expr, source: ex.Expr, index: Ints) -> Node:
         inner = self.formula(source)
@@ -246,14 +245,6 @@ class Primal:
 
 def _is_constant(formula: Node) -> bool:
     return all(symbol.kind is Kind.CONSTANT for symbol in symbols([formula]))
-
-
-def as_written(place: Span, otherwise: str) -> tuple[str, list[str]]:
-    """The name of the call there, and its arguments after the second."""
-    call = re.search(r"(\w+)\s*\((.*)\)", place.source.text[place.start : place.stop], re.DOTALL)
-    if call is None:
-        return otherwise, []
-    return call[1], [rest.strip() for rest in call[2].split(",", 2)[2:] if rest.strip()]
 
 
 def bare(node: ex.Expr) -> ex.Expr:

@@ -10,7 +10,7 @@ import numpy as np
 from drodsl.base.arrays import Floats
 from drodsl.base.provenance import Provenance, raised
 from drodsl.compile.set_registry import kind_of
-from drodsl.display.explain.primal import LAW, Primal, as_written, bare
+from drodsl.display.explain.primal import LAW, Primal, bare
 from drodsl.display.explain.tree import Kind, Node, Op, Sentence, Symbol, at, named, op, span, transposed
 from drodsl.ir import expressions as ex
 from drodsl.ir.sets import Ambiguity, Membership, Norm, OptionKind, Region, Support
@@ -28,9 +28,7 @@ class Sets:
         for name, ambiguity in list(self._primal.sets.items()):
             values = {option: self._option(ambiguity, option) for option in ambiguity.options}
             options = [op("=", option, value) for option, value in values.items() if value is not None]
-            is_hidden = "." in ambiguity.kind  # the compiler put it in place of the one that was written
-            kind = as_written(ambiguity.span, "set")[0] if is_hidden else ambiguity.kind
-            yield op("=", named(name), op("call", kind, *options))
+            yield op("=", named(name), op("call", ambiguity.signature.name, *options))
         for name, support in self._primal.supports.items():
             yield op("=", named(name), op("set", *map(self._condition, support.members)))
 

@@ -197,7 +197,8 @@ class Typer:
             raise error("type", "a predictor is needed here", name.span, help=help)
         if not isinstance(predictor := self.names.find(name, scope), Predictor):
             raise self.names.misuse(name, scope, "a predictor", help)
-        return verdict(n, judge, predictor, self.value(given[label], scope))
+        options = tuple(f"{key} = {given[key].span.text}" for key in optional if key in given)
+        return verdict(n, judge, predictor, self.value(given[label], scope), options)
 
     def _fail_with(self, failure: DroError, nodes: tuple[tree.Node, ...], scope: Scope) -> None:
         """Adds the errors of those nodes, which do not depend on the failure."""

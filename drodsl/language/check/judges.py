@@ -28,7 +28,9 @@ class Judge:
     noun = "a function"
 
 
-def verdict(n: Nodes, judge: Judge, predictor: Predictor, label: ex.Expr) -> ex.Expr:
+def verdict(
+    n: Nodes, judge: Judge, predictor: Predictor, label: ex.Expr, options: tuple[str, ...]
+) -> ex.Expr:
     """The potentials are a stand-in until drodsl.language.check.predictors knows which set trains them."""
     own = predictor.label
     if not isinstance(label, ex.Label) or label.table != own.table:
@@ -42,6 +44,8 @@ def verdict(n: Nodes, judge: Judge, predictor: Predictor, label: ex.Expr) -> ex.
             span=n.span,
             args=(potentials, one_hot(n, label, count)),
             predictor=predictor.name,
+            judge=judge.name,
+            options=options,
             criterion=judge.criterion(n, n.ledger.classes[own.table]),
         )
     )

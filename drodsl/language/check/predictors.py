@@ -12,6 +12,7 @@ from drodsl.base import limits
 from drodsl.base.diagnostics import error
 from drodsl.ir import expressions as ex
 from drodsl.ir import shapes
+from drodsl.ir.build import mapped
 from drodsl.ir.model import Model, Variable
 from drodsl.ir.prediction import coefficients_shape, potentials_of
 from drodsl.ir.rewrite import nodes, optimised
@@ -54,14 +55,7 @@ def with_potentials(model: Model, predictors: Mapping[str, Predictor]) -> Model:
             return replace(node, args=args, ambiguity=replace(node.ambiguity, kind=kind))
         return replace(node, args=args)
 
-    objective = model.objective
-    return replace(
-        model,
-        variables=(*variables, *model.variables),
-        objective=objective and replace(objective, expression=bound(objective.expression)),
-        constraints=tuple(replace(c, violation=bound(c.violation)) for c in model.constraints),
-        reports={name: bound(value) for name, value in model.reports.items()},
-    )
+    return replace(mapped(model, bound), variables=(*variables, *model.variables))
 
 
 def _verdicts(risk: ex.Risk) -> list[ex.Verdict]:
