@@ -5,14 +5,7 @@ sup E[loss] = (1 - share) mean loss_i + share max_i loss_i
 
 from dataclasses import dataclass
 
-from drodsl.ambiguity import reweighting
-from drodsl.base.arrays import Floats
-from drodsl.compile.context import Context
-from drodsl.compile.set_kind import Dual
-from drodsl.ir.expressions import Risk
-from drodsl.ir.set_options import Options, option
-from drodsl.ir.sets import OptionKind
-from drodsl.verify.case import Case
+from drodsl.api.plugins import Case, Context, Dual, Floats, OptionKind, Options, Risk, option, reweighting
 
 
 def _fault(share: float) -> tuple[str, str] | None:

@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from drodsl.ir.atoms import Atom, Graph, Trend
-from drodsl.program.affine import Affine
-from drodsl.program.cones import Cone
+from drodsl.api.plugins import Affine, Atom, Cone, Graph, Trend
 
 
 def epigraph(graph: Graph, t: Affine, u: Affine, _: float) -> None:

@@ -3,10 +3,7 @@
 import numpy as np
 from scipy.optimize import linprog
 
-from drodsl.program.cones import Cone
-from drodsl.program.flat import flatten
-from drodsl.program.program import Program
-from drodsl.program.solver import Capabilities, Settings, Solution, Status
+from drodsl.api.plugins import Capabilities, Cone, Program, Settings, Solution, Status, flatten
 
 _STATUSES = {0: Status.OPTIMAL, 1: Status.LIMIT, 2: Status.INFEASIBLE, 3: Status.UNBOUNDED}
 
