@@ -11,6 +11,7 @@ import numpy as np
 
 from drodsl.ambiguity import reweighting
 from drodsl.base.arrays import Floats
+from drodsl.base.tolerances import TINY
 from drodsl.compile.context import Context
 from drodsl.compile.set_kind import Dual, single_member
 from drodsl.ir.expressions import Risk
@@ -19,7 +20,7 @@ from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
 from drodsl.verify.case import Case
 
-_SMALL = 1e-4
+_SMALL = 1e-4  # below this radius the general dual starts to lose its digits
 
 
 def dualise(context: Context, risk: Risk) -> Dual:
@@ -57,7 +58,7 @@ def upper_bound(case: Case, losses: Floats, weights: Floats) -> float:
     falls, mass = top - losses[order], np.cumsum(weights[order])
     mean = np.cumsum(weights[order] * falls) / mass
     variance = np.maximum(np.cumsum(weights[order] * falls**2) / mass - mean**2, 0)
-    spare = np.maximum(radius * mass + (mass - mass[-1]), 1e-300)
+    spare = np.maximum(radius * mass + (mass - mass[-1]), TINY)
     depths = np.clip(mean + np.sqrt(variance) / np.sqrt(spare), falls, np.r_[falls[1:], np.inf])
     estimates = np.sqrt((1 + radius) * mass * (variance + (depths - mean) ** 2)) - depths
     depth = depths[np.argmin(estimates)]  # top - eta

@@ -10,6 +10,7 @@ import numpy as np
 
 from drodsl.ambiguity import reweighting
 from drodsl.base.arrays import Floats
+from drodsl.base.tolerances import CLEAR_OF_ROUND_OFF, EPSILON, SOLVER_GAP
 from drodsl.compile.context import Context
 from drodsl.compile.set_kind import Dual, single_member
 from drodsl.ir.expressions import Risk
@@ -18,12 +19,10 @@ from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
 from drodsl.verify.case import Case
 
-_NEGLIGIBLE = 1e-7
-
 
 def dualise(context: Context, risk: Risk) -> Dual:
     radius = Ball.of(risk).radius
-    if radius < 1e-32:  # the mean then rises by sqrt(2 radius) deviations, which is round-off
+    if radius < EPSILON**2:  # the mean then rises by sqrt(2 radius) deviations, which is round-off
         return single_member(context, risk)
     weighing = reweighting.Reweighting(context, risk)
     if radius >= -np.log(weighing.least_weight):
@@ -31,7 +30,7 @@ def dualise(context: Context, risk: Risk) -> Dual:
     # No q / p is farther from 1 than `sway`, and then KL is at most (1 + sway / 2) chi2 / 2. That chi2
     # ball lies inside this one, and falls short of it by about sway sqrt(2 radius) / 4 deviations.
     sway = float(np.sqrt(2 * radius / weighing.least_weight))
-    if sway <= 0.1 and sway * np.sqrt(2 * radius) / 4 <= _NEGLIGIBLE:
+    if sway <= 0.1 and sway * np.sqrt(2 * radius) / 4 <= SOLVER_GAP:
         return weighing.near_mean(2 * radius / (1 + sway / 2), overshoot, partial(_price_near_mean, radius))
     level, price = weighing.shared("level"), context.place("").nonnegative("radius_price")
     value = level + radius * price
@@ -65,7 +64,9 @@ def upper_bound(case: Case, losses: Floats, weights: Floats) -> float:
         tilted = np.log1p(shortfall) if shortfall > -0.5 else np.log(weights @ np.exp((losses - top) / price))
         return float(price * (radius + tilted))
 
-    return top + min(0.0, float(minimize_scalar(bound, bounds=(-35, 35), options={"xatol": 1e-9}).fun))
+    return top + min(
+        0.0, float(minimize_scalar(bound, bounds=(-35, 35), options={"xatol": CLEAR_OF_ROUND_OFF}).fun)
+    )
 
 
 def overshoot(case: Case, q: Floats, p: Floats) -> float:

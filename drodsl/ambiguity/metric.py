@@ -8,7 +8,7 @@ labels with l positives are the l largest of g_i / n - (P A)[i, l], so
     0 <= P[i, k] <= w[k],   mean P[i, k] = w[k] k / n,   sum(w) = 1
     u[i, l] >= max(0, g_i - n (P A)[i, l] - t[l]),   v >= t[l] l / n + mean u[i, l] - (w C)[l]
 
-The multipliers of the last two are the adversary's marginals. A count of 0 or n settles every label, and
+The multipliers of the last two are the adversary's marginals. A count of 0 or n fixes every label, and
 needs no column of P or u.
 """
 
@@ -25,6 +25,7 @@ from drodsl.ambiguity.conditional.moments import Potentials
 from drodsl.base import limits
 from drodsl.base.arrays import Floats, Ints
 from drodsl.base.diagnostics import error
+from drodsl.base.tolerances import FAINT
 from drodsl.compile.context import Context
 from drodsl.compile.set_kind import Adversary, Dual, SetKind
 from drodsl.data.distribution import Distribution
@@ -108,7 +109,8 @@ def _drawn(labels: Ints, chances: Floats) -> Distribution:
 def _without_slivers(_: Case, distribution: Distribution) -> Iterator[Distribution]:
     """An interior-point solver leaves a trace of every count."""
     labels, chances = distribution.relabellings()
-    return (_drawn(labels[chances > least], chances[chances > least]) for least in (1e-5, 1e-6, 1e-7, 1e-8))
+    thresholds = FAINT * np.logspace(3, 0, 4)
+    return (_drawn(labels[chances > least], chances[chances > least]) for least in thresholds)
 
 
 KIND = SetKind(

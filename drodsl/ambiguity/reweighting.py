@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from drodsl.base.arrays import Floats, Ints
+from drodsl.base.tolerances import EPSILON, FAINT
 from drodsl.compile.context import Context
 from drodsl.compile.sample_groups import SampleGroup
 from drodsl.compile.set_kind import EVERYTHING, Adversary, Dual, SetKind, Variant, counted, sample_losses
@@ -105,7 +106,7 @@ class Reweighting:
                 q[group.rows] += np.maximum(factor * multipliers[family][..., 0], 0)
             if not q.sum() > 0:
                 return None
-            q = np.where(q > 1e-8 * q.sum() * samples.weights, q, 0)
+            q = np.where(q > FAINT * q.sum() * samples.weights, q, 0)
             case = Case(self.context.instance, self.risk, {})
             q = _drawn_in(
                 lambda weights: overshoot(case, weights, samples.weights), q / q.sum(), samples.weights
@@ -123,12 +124,12 @@ class Reweighting:
 
 def beyond(divergence: float, radius: float) -> float:
     """An Overshoot, which forgives the round-off in the divergence itself."""
-    return (divergence - radius - 1e-15) / (radius or 1)
+    return (divergence - radius - 4 * EPSILON) / (radius or 1)
 
 
 def _drawn_in(overshoot: Callable[[Floats], float], q: Floats, p: Floats) -> Floats:
     """Towards the samples' own weights, as far as the solver's tolerance has left q outside."""
-    if overshoot(q) <= 1e-8:
+    if overshoot(q) <= FAINT:
         return q
     inside, outside = 0.0, 1.0
     for _ in range(_BISECTIONS):

@@ -41,5 +41,8 @@ SOLVER_GAP, SOLVER_FEASIBILITY = GAP / 10, 1e-9
 # to check, and decides nothing.
 SOLVER_NOISE = 1e-7
 
+# A solver cannot tell a weight, a mass or a move below this share of its total from zero.
+FAINT = 1e-8
+
 # A mean of this many standard deviations is an offset: it starts to cost digits, and so is taken out.
 OFFSET_RATIO = 50

@@ -1,7 +1,7 @@
 """An event at samples that stay where they are: one binary for each, which is 1 where it may happen.
 
 A solver cannot be asked for margin < 0. Whole-number decisions turn that into an exact row. Otherwise the
-row is margin <= 0, which only relaxes the constraint, and `solving.ties` moves the answer off its ties.
+row is margin <= 0, which only relaxes the constraint, and `solve.ties` moves the answer off its ties.
 """
 
 from collections.abc import Sequence
@@ -10,12 +10,12 @@ from dataclasses import replace
 import numpy as np
 
 from drodsl.base.arrays import Bools, Floats, Ints
-from drodsl.base.tolerances import TIE
+from drodsl.base.tolerances import FAINT, TIE
 from drodsl.compile import events
 from drodsl.compile.context import Context
 from drodsl.compile.events import Margins, Shift
 from drodsl.compile.intervals import Limits
-from drodsl.compile.levels import FAINT, running_sums
+from drodsl.compile.levels import running_sums
 from drodsl.compile.sample_groups import SampleGroup
 from drodsl.compile.scope import Scope
 from drodsl.data.distribution import outcomes_of
@@ -68,7 +68,7 @@ def keep_rare(context: Context, risk: Risk, share: float, partition: Ints | None
         for margin in margins:
             context.place("event", margin.group).constrain(events.evened(margin, -margin.entries))
         return True
-    binaries = _switched(risk, margins, events.by_stratum(margins, known), weights, budgets.sum(), limits)
+    binaries = _switched(risk, margins, events.by_group(margins, known), weights, budgets.sum(), limits)
     for own, budget in zip(members & ~is_heavy, budgets, strict=True):
         if running_sums(own * weights)[-1] > budget:
             _within_budget(context, margins, binaries, own * weights / budget)
@@ -164,7 +164,7 @@ def _within_budget(
     """The shares of the samples whose binary is 1 add up to at most 1."""
 
     def total(values: Floats) -> Affine:
-        parts = zip(margins, binaries, events.by_stratum(margins, values), strict=True)
+        parts = zip(margins, binaries, events.by_group(margins, values), strict=True)
         sums = [context.mean(m.scope.product(m.group.fixed(own), z), m.group) for m, z, own in parts]
         return shares.size * Affine.total(sums)
 

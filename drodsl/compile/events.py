@@ -151,10 +151,10 @@ def within_reach(
             context.relaxations.drawn_in.append(shift.decisions + (cut + reach / 2))
     if (drawn == data).all():
         return list(margins)
-    return [margin.with_data(part) for margin, part in zip(margins, by_stratum(margins, drawn), strict=True)]
+    return [margin.with_data(part) for margin, part in zip(margins, by_group(margins, drawn), strict=True)]
 
 
-def by_stratum(margins: Sequence[Margins], values: Floats) -> list[Floats]:
+def by_group(margins: Sequence[Margins], values: Floats) -> list[Floats]:
     return np.split(values, np.cumsum([margin.group.rows.size for margin in margins])[:-1], axis=-1)
 
 
@@ -162,7 +162,7 @@ def ceilings(margins: Sequence[Margins], found: Sequence[Shift], cuts: Sequence[
     """For each group, the most that each entry can be if at(found, cuts) <= 0; or infinity."""
     tops = [np.full((margin.entries.size, margin.group.rows.size), np.inf) for margin in margins]
     for shift, cut in zip(found, cuts, strict=True):
-        for top, part in zip(tops, by_stratum(margins, shift.data - cut), strict=True):
+        for top, part in zip(tops, by_group(margins, shift.data - cut), strict=True):
             top[shift.entry] = part
     return tops
 
@@ -191,7 +191,7 @@ def _above_safe_samples(
         order = np.argsort(excess, axis=1)
         enough = np.minimum((running_sums(weights[order]) <= budget).sum(axis=1), weights.size - 1)
         tops[k] = np.take_along_axis(excess, order, axis=1)[np.arange(weights.size), enough]
-    return by_stratum(margins, tops)
+    return by_group(margins, tops)
 
 
 def big_m(

@@ -8,7 +8,6 @@ from drodsl.base.arrays import Floats
 from drodsl.base.tolerances import TIE
 
 SUM_ROUND_OFF = 8 * TIE  # of weights that were each divided by their total
-FAINT = 1e-8  # of a level: a solver cannot see a smaller weight, so a relaxation leaves it out
 
 
 @dataclass(frozen=True, order=True)

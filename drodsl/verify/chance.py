@@ -10,15 +10,13 @@ from itertools import product
 import numpy as np
 
 from drodsl.base.arrays import Floats
-from drodsl.base.tolerances import TIE
+from drodsl.base.tolerances import FEASIBILITY, TIE
 from drodsl.data.distribution import outcomes_of
 from drodsl.ir.evaluate import Outcomes
 from drodsl.ir.expressions import Uses
 from drodsl.verify.branches import Differentiator
 from drodsl.verify.case import Case
 from drodsl.verify.norms import dual_norm
-
-_FEASIBILITY = 1e-7  # of the radius: what a solver's answer may fall short of guarding against
 
 
 def probability_bound(case: Case) -> float:
@@ -46,7 +44,8 @@ def probability_bound(case: Case) -> float:
     distances, weights = distances[order], weights[order]
     # At lambda = 1 / distance_k only the nearer samples count; lambda = 0 gives all that can be reached.
     mass, cost, apart = np.cumsum(weights), np.cumsum(weights * distances), distances > 0
-    radius = case.ball.radius * (1 - is_solved * _FEASIBILITY)
+    # A solver's answer may guard against a radius that is short by its tolerance.
+    radius = case.ball.radius * (1 - is_solved * FEASIBILITY)
     with np.errstate(over="ignore"):
         bounds = mass[apart] + (radius - cost[apart]) / distances[apart]
     return float(bounds.min(initial=weights.sum())) - (direction < 0)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from drodsl.base.arrays import Floats, Matrix
+from drodsl.base.tolerances import EPSILON, GAP
 from drodsl.data.distribution import Distribution, outcomes_of
 from drodsl.ir import expressions as ex
 from drodsl.ir.criteria import Costs
@@ -11,7 +12,7 @@ from drodsl.ir.sets import Norm
 from drodsl.verify.case import Case
 from drodsl.verify.norms import dual_norm, norm_of
 
-_ALLOWANCE = 5e-7  # of a feature's deviation: how far a solver's tolerance may leave a moment
+_ALLOWANCE = GAP / 2  # of a feature's deviation: how far a solver's tolerance may leave a moment
 
 
 def features(case: Case) -> Matrix:
@@ -65,7 +66,7 @@ def violation(case: Case, distribution: Distribution) -> float:
         values, means = values - means, 0 * means
     moments = np.asarray(values.T @ change).T - np.outer(change.sum(axis=0), means)
     deviations = np.sqrt(np.maximum(weights @ (values * values) - means**2, 0))
-    beyond = np.maximum(np.abs(moments) - _ALLOWANCE * deviations - 1e-14 * np.abs(means), 0)
+    beyond = np.maximum(np.abs(moments) - _ALLOWANCE * deviations - 32 * EPSILON * np.abs(means), 0)
     size = float(norm_of(MomentMatching.of(case.risk).norm, beyond.reshape(-1, 1))[0])
     outside = 0.0 if size <= radius else size / radius - 1 if radius else np.inf
     kept = max(np.abs(change.sum(axis=0)).max(), np.abs(change.sum(axis=1)).sum())

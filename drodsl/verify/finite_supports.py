@@ -20,13 +20,11 @@ class FiniteSupport:
 
     points: Floats
     has_samples: bool = True
-    transport_costs: Floats | None = (
-        None  # the mean toll is at most the budget; a sample's first point is free
-    )
+    transport_costs: Floats | None = None  # their mean is at most the budget; a sample's first is 0
     budget: float = 0.0
     shares: Floats | None = None  # of each point, where the adversary has no choice
-    least_price: float = 0.0  # what the loss gains for each unit of toll far along `ray`
-    ray: Floats | None = None  # a move whose toll is 1, and which can be repeated without end
+    least_price: float = 0.0  # what the loss gains for each unit of cost far along `ray`
+    ray: Floats | None = None  # a move whose cost is 1, and which can be repeated without end
 
 
 def losses(case: Case, finite: FiniteSupport) -> Floats:

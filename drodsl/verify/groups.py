@@ -10,6 +10,7 @@ from functools import cached_property, reduce
 import numpy as np
 
 from drodsl.base.arrays import Floats, Ints, Matrix
+from drodsl.base.tolerances import CLEAR_OF_ROUND_OFF
 from drodsl.ir.evaluate import Outcomes
 from drodsl.ir.expressions import Uses
 from drodsl.verify.branches import Branching, Differentiator
@@ -86,7 +87,7 @@ class Group:
         norm = self.case.ball.norm
         found = [Bound(value, dual_norm(norm, slope))]
         distances = [np.abs(hint.slope.T - slope).max(initial=0) for hint in self.hints]
-        near = 2 * min(distances, default=0) + 1e-12 * np.abs(slope).max(initial=0)
+        near = 2 * min(distances, default=0) + CLEAR_OF_ROUND_OFF * np.abs(slope).max(initial=0)
         for hint, distance in zip(self.hints, distances, strict=True):
             if distance <= near:
                 rest, weighted_slack = (

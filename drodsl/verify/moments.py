@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from drodsl.base.arrays import Floats, Matrix, dense
+from drodsl.base.tolerances import CLEAR_OF_ROUND_OFF, FAINT, GAP, TINY
 from drodsl.data.distribution import Distribution
 from drodsl.ir.evaluate import Evaluator, Outcomes
 from drodsl.ir.sets import Membership, Region
@@ -17,8 +18,7 @@ from drodsl.verify.moments_options import MomentOptions, Moments, deviations, mo
 from drodsl.verify.moments_primal import conditions, located, supremum
 from drodsl.verify.supports import Face
 
-_FLAT = 1e-8  # of the loss's size: a smaller slope towards an open side is a solver's round-off
-_SHARE = 1e-6  # a violation that counts as none
+_FLAT = FAINT  # of the loss's size: a smaller slope towards an open side is a solver's round-off
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ def upper_bound(case: Case, witness: Moments | None) -> float:
     if moments.is_plain:  # only the directions in which the pieces differ count
         assert moments.factor is not None
         directions, sizes, _ = np.linalg.svd((slopes - slopes[0]) @ moments.factor, full_matrices=False)
-        rank = max(int((sizes > 1e-12 * sizes[0]).sum()), 1)
+        rank = max(int((sizes > CLEAR_OF_ROUND_OFF * sizes[0]).sum()), 1)
         return supremum(moments, Standard(np.eye(rank), (), 1 + rank), values, (directions * sizes)[:, :rank])
     standard = conditions(moments)
     slopes = slopes @ standard.factor
@@ -99,7 +99,7 @@ def misses(member: Membership, points: Floats, weights: Floats | None, step: Flo
         here = face.slack(middle[None])
         change = np.nan_to_num(np.abs(face.slack(middle + np.diag(step)) - here), posinf=0).sum(axis=1)
         slack = np.abs(face.slack(points))
-        size = change[:, None] + _SHARE * (slack if weights is None else (slack @ weights)[:, None])
+        size = change[:, None] + GAP * (slack if weights is None else (slack @ weights)[:, None])
         if not member.region.is_linear:
             size = size.max(axis=0)
         miss = (face if weights is None else _MeanFace(member, allowance, width, weights)).miss(points)
@@ -122,8 +122,8 @@ def violation(case: Case, distribution: Distribution) -> float:
     moments = moments if moments.has_mean else located(moments) or moments
     points = dense(distribution.outcomes(case.samples).random)
     spread = moments.spread if moments.factor is not None else conditions(moments).factor.diagonal()
-    digits = DIGITS * np.abs(points).max(axis=0) / _SHARE
-    unit = np.maximum(spread + digits, 1e-300)
+    digits = DIGITS * np.abs(points).max(axis=0) / GAP
+    unit = np.maximum(spread + digits, TINY)
     moves = (points - moments.centre) / unit
     faults = [abs(weights.sum() - 1), -weights.min()]
     if moments.has_mean:
@@ -133,11 +133,11 @@ def violation(case: Case, distribution: Distribution) -> float:
         columns = np.c_[(moves * np.sqrt(np.abs(weights))[:, None]).T, moments.factor / unit[:, None]]
         own, allowed = np.split(np.linalg.qr(columns, mode="r"), [weights.size], axis=1)
         faults.append(np.linalg.eigvalsh(own @ own.T - allowed @ allowed.T)[-1])
-    step = _SHARE * (spread + DIGITS * np.abs(moments.centre) / _SHARE)
+    step = GAP * (spread + DIGITS * np.abs(moments.centre) / GAP)
     for member in moments.support:
-        noise = EQUATION_NOISE / _SHARE if member.region is Region.ZERO else 0
+        noise = EQUATION_NOISE / GAP if member.region is Region.ZERO else 0
         faults.append(
-            _SHARE * (misses(member, points, None, step) / (1 + noise * np.abs(moves).max(axis=1))).max()
+            GAP * (misses(member, points, None, step) / (1 + noise * np.abs(moves).max(axis=1))).max()
         )
-    faults += [_SHARE * misses(bound, points, weights, step)[0] for bound in moments.bounds]
+    faults += [GAP * misses(bound, points, weights, step)[0] for bound in moments.bounds]
     return float(np.max(faults))

@@ -9,6 +9,7 @@ import numpy as np
 from drodsl.base import limits
 from drodsl.base.arrays import Floats, dense
 from drodsl.base.diagnostics import DroError, error
+from drodsl.base.tolerances import EPSILON
 from drodsl.data.instance import Instance
 from drodsl.data.samples import Samples
 from drodsl.ir import expressions as ex
@@ -19,8 +20,7 @@ from drodsl.ir.sets import ANY, Ambiguity, Membership, OptionKind, Support
 from drodsl.ir.tables import NO_TABLE
 from drodsl.verify.case import Case
 
-_EPSILON = float(np.finfo(float).eps)
-_ROUND_OFF = 1e-10  # of an entry or an eigenvalue of a correlation matrix
+_ROUNDING = 1e-10  # forgiven in an entry or an eigenvalue of the correlations that a user gives
 _NAMES_SHOWN = 6
 
 
@@ -58,21 +58,21 @@ def covariance_fault(matrix: Floats) -> tuple[str, str] | None:
         k = int(variances.argmin())
         return f"entry [{k}, {k}] of the covariance is {variances[k]:g}", "a variance cannot be negative"
     products = np.outer(np.sqrt(variances), np.sqrt(variances))
-    if (lopsided := np.abs(matrix - matrix.T) > _ROUND_OFF * products).any():
+    if (lopsided := np.abs(matrix - matrix.T) > _ROUNDING * products).any():
         i, j = np.argwhere(lopsided)[0]
         return (
             f"the covariance is not symmetric: entry [{i}, {j}] is {matrix[i, j]:.12g} "
             f"and entry [{j}, {i}] is {matrix[j, i]:.12g}",
             "fill in both triangles; for a Cholesky factor `L`, write `L @ L.T`",
         )
-    if (large := np.abs(matrix) > (1 + _ROUND_OFF) * products).any():
+    if (large := np.abs(matrix) > (1 + _ROUNDING) * products).any():
         i, j = np.argwhere(large)[0]
         return (
             f"the covariance is not positive semidefinite: entry [{i}, {j}] is {matrix[i, j]:.12g}, beyond "
             f"{products[i, j]:.12g}, the product of the two standard deviations",
             "the diagonal holds variances, and entry [i, j] is a correlation times both standard deviations",
         )
-    if (least := np.linalg.eigvalsh(matrix / np.where(products > 0, products, 1))[0]) < -_ROUND_OFF:
+    if (least := np.linalg.eigvalsh(matrix / np.where(products > 0, products, 1))[0]) < -_ROUNDING:
         return (
             f"the covariance is not positive semidefinite: its correlations have the eigenvalue {least:.3g}",
             "no distribution has them all at once; if the entries were rounded, give more digits",
@@ -179,11 +179,11 @@ def _require_size(ambiguity: Ambiguity, samples: Samples, may_be_wide: bool) -> 
 
 def _of_samples(moves: Floats, spread: Floats, mean: Floats) -> Floats:
     """Directions in which the samples vary by no more than their last digits are dropped."""
-    last_digit = _EPSILON * np.abs(mean)
+    last_digit = EPSILON * np.abs(mean)
     varies = spread > last_digit
     scales = np.where(varies, spread, np.inf)
     _, sizes, directions = np.linalg.svd(np.linalg.qr(moves / scales, mode="r"), full_matrices=False)
-    kept = sizes > 100 * _EPSILON * np.sqrt(mean.size) + np.abs(directions) @ (last_digit / scales)
+    kept = sizes > 100 * EPSILON * np.sqrt(mean.size) + np.abs(directions) @ (last_digit / scales)
     return _triangular(sizes[kept, None] * directions[kept], spread * varies)
 
 
@@ -201,7 +201,7 @@ def _of_matrix(ambiguity: Ambiguity, samples: Samples, covariance: Floats) -> Fl
     spread = np.sqrt(matrix.diagonal())
     scales = np.where(spread > 0, spread, 1)
     values, vectors = np.linalg.eigh((matrix / 2 + matrix.T / 2) / scales / scales[:, None])
-    kept = values > 8 * _EPSILON * width
+    kept = values > 8 * EPSILON * width
     return _triangular((vectors[:, kept] * np.sqrt(values[kept])).T, spread)
 
 
@@ -210,5 +210,5 @@ def _triangular(root: Floats, spread: Floats) -> Floats:
     if not len(root):
         return np.zeros((spread.size, 1))
     upper = np.linalg.qr(root, mode="r")
-    factor: Floats = (np.where(np.abs(upper) > 4 * _EPSILON, upper, 0) * spread).T
+    factor: Floats = (np.where(np.abs(upper) > 4 * EPSILON, upper, 0) * spread).T
     return factor

@@ -15,7 +15,7 @@ import numpy as np
 
 from drodsl.base.arrays import Floats, Ints
 from drodsl.base.clock import seconds_for_a_check
-from drodsl.base.tolerances import OFFSET_RATIO
+from drodsl.base.tolerances import OFFSET_RATIO, SOLVER_FEASIBILITY
 from drodsl.ir import expressions as ex
 from drodsl.ir.evaluate import Evaluator, Outcomes
 from drodsl.ir.regions import require_membership
@@ -31,7 +31,7 @@ from drodsl.program.solver import Settings, Status
 from drodsl.program.standard import IN_THE_MEAN, Standard, standardise
 from drodsl.verify.moments_options import Moments
 
-_CLOSED = 1e-9  # of the steepest piece's spread: a gap that is not worth another attempt
+_CLOSED = SOLVER_FEASIBILITY  # of the steepest piece's spread: a gap that is not worth another attempt
 
 
 class _Linear(Evaluator):

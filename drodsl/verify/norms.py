@@ -3,11 +3,12 @@
 import numpy as np
 
 from drodsl.base.arrays import Floats
+from drodsl.base.tolerances import TINY
 from drodsl.ir.sets import Norm
 
 
 def _plain(columns: Floats, order: float) -> Floats:
-    largest = np.abs(columns).max(axis=0, initial=1e-300)
+    largest = np.abs(columns).max(axis=0, initial=TINY)
     result: Floats = (
         largest * np.linalg.norm(columns / largest, order, axis=0) if len(columns) else 0 * largest
     )

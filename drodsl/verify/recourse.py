@@ -14,6 +14,7 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array
 
 from drodsl.base.arrays import Bools, Floats, Ints, dense
+from drodsl.base.tolerances import FEASIBILITY, SOLVER_FEASIBILITY, TINY
 from drodsl.data.distribution import outcomes_of
 from drodsl.ir import expressions as ex
 from drodsl.ir.rewrite import nodes, with_values
@@ -24,7 +25,6 @@ from drodsl.verify.norms import dual_norm, norm_of
 from drodsl.verify.supports import Shadow, faces_of
 
 COST = "recourse_cost"  # the name of the atom that stands for the second stage
-_TOLERANCE = 1e-7  # of the size of the terms in a row
 _RESOLUTION = 0.1  # of the largest action: below this, a row's tolerance no longer shrinks
 _LEVERAGE = 100  # beside outliers, the largest action counts as at most this many times what a row asks for
 
@@ -89,7 +89,7 @@ def upper_bound(case: Case, witness: Witness | None) -> float:
         price = max(price, *(float(rate.max()) for _, rate, _ in pieces))
     elif order == 2:  # the price must exceed each curvature, and round-off must not be divided by round-off
         size = max(float(np.abs(level).max()) for level, _, _ in pieces)
-        price = max(price, *(float(curve.max()) for _, _, curve in pieces)) + 1e-9 * size + 1e-300
+        price = max(price, *(float(curve.max()) for _, _, curve in pieces)) + SOLVER_FEASIBILITY * size + TINY
     total = price * (radius if order == 1 else 1)
     for audit, (level, rate, curve) in zip(audits, pieces, strict=True):
         spent = radius * np.maximum(rate, 0)
@@ -133,7 +133,7 @@ class _Audit:
             gains = abs(matrix).sum(axis=1)
             largest = min(largest, _LEVERAGE * (usual[gains > 0] / gains[gains > 0]).max(initial=0))
         slack = (
-            _TOLERANCE * ((sizes + _RESOLUTION * largest) @ abs(matrix).T + np.maximum(own, usual)) + 1e-300
+            FEASIBILITY * ((sizes + _RESOLUTION * largest) @ abs(matrix).T + np.maximum(own, usual)) + TINY
         )
         rate = np.maximum(rate, 0)
         if order != 2:

@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from drodsl.base.arrays import Floats, magnitudes
-from drodsl.base.tolerances import ROUND_OFF
+from drodsl.base.tolerances import ROUND_OFF, TINY
 from drodsl.data.distribution import Distribution
 from drodsl.data.instance import Instance
 from drodsl.ir.evaluate import Outcomes
@@ -142,6 +142,6 @@ def violation(case: Case, distribution: Distribution) -> float:
         sizes = magnitudes(face.rates).sum(axis=1) * np.abs(points).max() + offsets
         is_linear = face.member.region.is_linear
         faults.append(
-            (face.miss(points).max(axis=1) / np.maximum(sizes if is_linear else sizes.max(), 1e-300)).max()
+            (face.miss(points).max(axis=1) / np.maximum(sizes if is_linear else sizes.max(), TINY)).max()
         )
     return float(np.max(faults))

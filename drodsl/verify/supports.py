@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from drodsl.base.arrays import Floats, Matrix, dense, magnitudes
+from drodsl.base.tolerances import EPSILON, GAP, TINY
 from drodsl.data.instance import Instance
 from drodsl.ir.evaluate import Evaluator, Outcomes
 from drodsl.ir.sets import Membership, Norm, Region, Support
@@ -72,7 +73,7 @@ class Face:
         """The miss that is forgiven: a millionth of the ordinary extent, or the precision of its size."""
         low, high = ordinary_ranges(samples)
         size = np.maximum(np.abs(low), np.abs(high))
-        by_column = 1e-6 * np.where(high > low, high - low, size) + 1e-15 * size
+        by_column = GAP * np.where(high > low, high - low, size) + 4 * EPSILON * size
         by_entry = np.asarray(magnitudes(self.rates) @ by_column)
         is_linear = self.member.region.is_linear
         return by_entry if is_linear else np.full(by_entry.size, by_entry.sum())
@@ -129,7 +130,9 @@ def outside(faces: list[Face], points: Matrix, samples: Matrix) -> float:
     worst = 0.0
     for face in faces:
         if (miss := face.miss(points)).any():
-            digits = 1e-15 * np.asarray(magnitudes(face.rates) @ np.abs(dense(points)).T)  # of a far point
+            digits = (
+                4 * EPSILON * np.asarray(magnitudes(face.rates) @ np.abs(dense(points)).T)
+            )  # of a far point
             digits = digits if face.member.region.is_linear else digits.sum(axis=0)
-            worst = np.max(miss / (face.round_off(samples)[:, None] + digits + 1e-300), initial=worst)
-    return 1e-6 * float(worst)
+            worst = np.max(miss / (face.round_off(samples)[:, None] + digits + TINY), initial=worst)
+    return GAP * float(worst)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from drodsl.base.arrays import Floats, dense
+from drodsl.base.tolerances import CLEAR_OF_ROUND_OFF
 from drodsl.verify.branches import Branching
 from drodsl.verify.case import Case
 from drodsl.verify.groups import Group, Witness, groups_of, labels_in_reach, largest, least_steepness, top
@@ -135,7 +136,9 @@ def _order_two(case: Case, groups: list[Group]) -> float:
         return price + _mean(groups, [largest([bound.at(price) for bound in each]) for each in labelled])
 
     with np.errstate(all="ignore"):  # a price whose bound overflows is merely not the best
-        best = minimize_scalar(bound_at, bounds=(-30, 30), method="bounded", options={"xatol": 1e-11})
+        best = minimize_scalar(
+            bound_at, bounds=(-30, 30), method="bounded", options={"xatol": CLEAR_OF_ROUND_OFF}
+        )
     return float(best.fun)
 
 

@@ -21,6 +21,7 @@ from drodsl.ambiguity.conditional.moments import Potentials, Relabelling, hides_
 from drodsl.base import limits
 from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import error
+from drodsl.base.tolerances import SOLVER_NOISE
 from drodsl.compile.context import Context
 from drodsl.compile.sample_groups import SampleGroup
 from drodsl.compile.scope import Scope
@@ -116,7 +117,7 @@ def _relabelled(weights: Floats, shares: Floats, least: float) -> Distribution:
 def _without_slivers(case: Case, distribution: Distribution) -> Iterator[Distribution]:
     """An interior-point solver leaves a trace of every class on every sample."""
     shares = verify.masses(case, distribution)
-    return (_relabelled(case.samples.weights, shares, least) for least in (1e-4, 1e-5, 1e-6, 1e-7))
+    return (_relabelled(case.samples.weights, shares, least) for least in SOLVER_NOISE * np.logspace(3, 0, 4))
 
 
 KIND = SetKind(

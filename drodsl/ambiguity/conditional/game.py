@@ -17,6 +17,7 @@ import numpy as np
 
 from drodsl.ambiguity.conditional.moments import Relabelling
 from drodsl.base.arrays import Floats
+from drodsl.base.tolerances import CLEAR_OF_ROUND_OFF
 from drodsl.compile.context import Context
 from drodsl.compile.sample_groups import SampleGroup
 from drodsl.ir.criteria import Costs
@@ -26,7 +27,6 @@ from drodsl.program.cones import Cone
 _MOST_BASES = 20_000  # systems of equations solved to find the corners
 # Only folding repays a longer list of rows, and it needs many samples, in all and for each coefficient.
 _MOST_CORNERS, _MANY_SAMPLES, _SAMPLES_EACH = 130, 3000, 40
-_ROUND_OFF = 1e-12  # of the costs' spread
 
 Formulation: TypeAlias = Callable[[SampleGroup, Affine], tuple[Affine, Relabelling]]
 
@@ -59,9 +59,9 @@ def corners(matrix: Floats) -> Floats | None:
     tight = faces[np.array(list(combinations(range(len(faces)), classes)))]
     total = np.broadcast_to(np.r_[np.ones(classes), 0], (len(tight), 1, classes + 1))
     systems = np.concatenate([tight, total], axis=1)
-    points = np.linalg.inv(systems[np.linalg.cond(systems, 1) < 1 / _ROUND_OFF])[:, :, -1]
-    chances = points[(points @ faces.T >= -1e3 * _ROUND_OFF).all(axis=1), :-1]
-    chances = np.where(chances > _ROUND_OFF, chances, 0)
+    points = np.linalg.inv(systems[np.linalg.cond(systems, 1) < 1 / CLEAR_OF_ROUND_OFF])[:, :, -1]
+    chances = points[(points @ faces.T >= -1e3 * CLEAR_OF_ROUND_OFF).all(axis=1), :-1]
+    chances = np.where(chances > CLEAR_OF_ROUND_OFF, chances, 0)
     distinct: Floats = chances[np.unique(chances.round(10), axis=0, return_index=True)[1]]
     distinct /= distinct.sum(axis=1, keepdims=True)
     return distinct

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 
 from drodsl.base.arrays import Floats
+from drodsl.base.tolerances import CLEAR_OF_ROUND_OFF
 from drodsl.compile.context import Context
 from drodsl.compile.norms import length
 from drodsl.compile.sample_groups import SampleGroup
@@ -33,7 +34,7 @@ def hides_features(context: Context, groups: Sequence[SampleGroup], options: Mom
     means = [context.mean(Scope(context, each).lower(options.match), each) for each in groups]
     moments = np.array([np.bincount(mean.row, mean.value, mean.size) for mean in means])
     change = np.outer([each.weights.sum() for each in groups], moments.sum(axis=0)) - moments
-    round_off = 1e-13 * np.abs(moments).sum(axis=0)
+    round_off = CLEAR_OF_ROUND_OFF * np.abs(moments).sum(axis=0)
     return bool(length(options.norm, (np.abs(change) + round_off).reshape(1, -1))[0] < options.radius)
 
 

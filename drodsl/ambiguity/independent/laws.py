@@ -9,9 +9,9 @@ import numpy as np
 
 from drodsl.base import limits
 from drodsl.base.arrays import Floats, Ints
+from drodsl.base.tolerances import EPSILON
 
 MOST_PLACES = 12
-_EPSILON = float(np.finfo(float).eps)
 _FLOPS_PER_PAIR = 200  # a dense convolution does about this many in the time that it takes to sort a pair in
 
 
@@ -25,7 +25,7 @@ def decimal_places(values: Floats) -> Ints:
     places = np.full(values.shape, MOST_PLACES + 1)
     with np.errstate(all="ignore"):
         for count in range(MOST_PLACES, -1, -1):
-            places[np.abs(values.round(count) - values) <= 2 * _EPSILON * np.abs(values)] = count
+            places[np.abs(values.round(count) - values) <= 2 * EPSILON * np.abs(values)] = count
     return places
 
 
@@ -34,7 +34,7 @@ def merged(values: Floats, probabilities: Floats) -> Law:
     order = np.argsort(values, kind="stable")
     order = order[probabilities[order] > 0]
     values = values[order]
-    first = np.flatnonzero(np.r_[True, np.diff(values) > 2 * _EPSILON * np.abs(values[1:])])
+    first = np.flatnonzero(np.r_[True, np.diff(values) > 2 * EPSILON * np.abs(values[1:])])
     return Law(values[first], np.add.reduceat(probabilities[order], first))
 
 

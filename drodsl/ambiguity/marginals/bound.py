@@ -21,6 +21,7 @@ from drodsl.ambiguity.marginals.coupling import Mixture
 from drodsl.base import limits
 from drodsl.base.arrays import Floats, Ints
 from drodsl.base.diagnostics import Span, error
+from drodsl.base.tolerances import ROUND_OFF
 from drodsl.compile.context import Context
 from drodsl.compile.pieces import loss_at_origin
 from drodsl.compile.scope import FIRST_KINK
@@ -79,7 +80,7 @@ class Bound:
         likeliest = np.lexsort((-marginals.probabilities, marginals.owners))[marginals.starts[:-1]]
         centres = marginals.values[likeliest]
         steps = marginals.values - centres[marginals.owners]
-        steps[np.abs(steps) <= 1e-13 * np.abs(marginals.values)] = 0
+        steps[np.abs(steps) <= 4 * ROUND_OFF * np.abs(marginals.values)] = 0
         levels = builder.variables("level", max(first.size, 1))
         charged, charge = np.unique(entry, return_inverse=True)
         charges = context.place("").nonnegative("excess", max(charged.size, 1)).take(np.arange(charged.size))

@@ -17,6 +17,7 @@ from drodsl.ambiguity.moments.lifting import lift, priced
 from drodsl.base import limits
 from drodsl.base.arrays import Bools, Floats
 from drodsl.base.diagnostics import error
+from drodsl.base.tolerances import FAINT, ROUND_OFF, TINY
 from drodsl.compile.context import Context
 from drodsl.compile.pieces import Loss
 from drodsl.compile.set_kind import Adversary, Dual, fineness
@@ -32,8 +33,7 @@ from drodsl.verify.moments_options import Moments
 if TYPE_CHECKING:
     from drodsl.program.products import Point
 
-_PARALLEL = 1e-13
-_NEGLIGIBLE = 1e-8  # a mass, or a mass times a distance in standard deviations
+_PARALLEL = 4 * ROUND_OFF  # slopes of length 1 that differ by less have one direction
 _HALVINGS = 40
 
 
@@ -82,7 +82,7 @@ def dualise(context: Context, risk: Risk, moments: Moments, loss: Loss) -> Dual:
         masses, firsts = above.read(multipliers)
         if not (total_mass := masses.sum()) > 0:
             return None
-        factor, least = factor_at(point), _NEGLIGIBLE * fineness(risk)
+        factor, least = factor_at(point), FAINT * fineness(risk)
         weights, middle, moves = _atoms(moments, factor, masses / total_mass, firsts / total_mass, least)
         shares = _shares_in_support(moments, np.linalg.norm(factor, axis=1), middle, moves)
         return Adversary(Distribution(weights, None, middle + shares[:, None] * moves))
@@ -114,7 +114,7 @@ def _projected(
     keys, column = np.unique(np.c_[entry, slopes.slot], axis=0, return_inverse=True)
     matrix = np.zeros((count, max(len(keys), 1)))
     matrix[piece, column.ravel()] = slopes.value
-    matrix /= np.maximum(np.abs(matrix).max(axis=0), 1e-300)
+    matrix /= np.maximum(np.abs(matrix).max(axis=0), TINY)
     steepest = int(np.abs(matrix[:, 0]).argmax())
     multiples = matrix[:, 0] * matrix[steepest, 0]
     if slopes.slot.any() and np.abs(matrix - np.outer(multiples, matrix[steepest])).max() <= _PARALLEL:
@@ -166,8 +166,7 @@ def _shares_in_support(moments: Moments, spread: Floats, middle: Floats, moves: 
     """How much of each move to make. Dividing by a small mass has magnified the solver's error in it."""
     digits = DIGITS * np.abs(middle)
     steps = {
-        m: (EQUATION_NOISE if m.region is Region.ZERO else _NEGLIGIBLE) * spread + digits
-        for m in moments.support
+        m: (EQUATION_NOISE if m.region is Region.ZERO else FAINT) * spread + digits for m in moments.support
     }
 
     def fits(shares: Floats) -> Bools:

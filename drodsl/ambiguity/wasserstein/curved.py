@@ -16,6 +16,7 @@ from drodsl.ambiguity.wasserstein.transport import Route, Transport
 from drodsl.ambiguity.wasserstein.worst_case import Flow, adversary, stretched
 from drodsl.base.arrays import Bools, Floats
 from drodsl.base.diagnostics import error
+from drodsl.base.tolerances import CLEAR_OF_ROUND_OFF
 from drodsl.compile.pieces import Loss
 from drodsl.compile.sample_groups import SampleGroup
 from drodsl.compile.scope import FIRST_KINK, Kink
@@ -191,7 +192,7 @@ def _squared(ball: Ball, shapes: Sequence[_Shape]) -> Dual:
     def recover(point: Point, multipliers: Sequence[Floats]) -> Adversary:
         growth = []
         for deviation, route in zip(errors, routes, strict=True):
-            theta = np.clip(point(shares[route.mover], route.group.block)[:, 0], 1e-12, 1)
+            theta = np.clip(point(shares[route.mover], route.group.block)[:, 0], CLEAR_OF_ROUND_OFF, 1)
             growth.append(point(deviation, route.group.block)[:, 0] * (1 - theta) / theta)
         return stretched(ball, routes, growth, point, multipliers)
 

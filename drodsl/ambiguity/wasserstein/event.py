@@ -8,9 +8,9 @@ from drodsl.ambiguity import pairs
 from drodsl.ambiguity.wasserstein.ball import labelled_losses
 from drodsl.base.arrays import Floats, dense
 from drodsl.base.diagnostics import DroError, error
+from drodsl.base.tolerances import FAINT, TINY
 from drodsl.compile.context import Context
 from drodsl.compile.events import Margins
-from drodsl.compile.levels import FAINT
 from drodsl.compile.norms import length
 from drodsl.compile.set_kind import Form
 from drodsl.compile.supports import ConicSupport
@@ -25,7 +25,7 @@ def unfit(risk: ex.Risk, what: str, fix: str = "") -> DroError:
     return error("pairing", message, risk.span, help=pairs.advice(risk, Form.EVENT, fix))
 
 
-def _audible_weights(context: Context, risk: ex.Risk) -> Floats:
+def _without_faint_weights(context: Context, risk: ex.Risk) -> Floats:
     """A constraint is first relaxed by leaving out the samples that together are faint beside its level."""
     weights = context.instance.samples(risk.table).weights
     if risk not in context.chance_levels or context.mode.exact_weights:
@@ -59,7 +59,7 @@ class Event:
             )
         self.margins: list[Margins] = []
         self.slopes: list[list[Affine]] = []
-        groups = context.groups(risk.table, operand, weights=_audible_weights(context, risk))
+        groups = context.groups(risk.table, operand, weights=_without_faint_weights(context, risk))
         for whole in labelled_losses(context, risk, operand, groups, flips):
             scope, group, entries = whole.scope, whole.group, risk.direction * whole.terms
             losses = [whole.with_terms(entries.take([k])) for k in range(entries.size)]
@@ -79,7 +79,7 @@ class Event:
                 if factor.ndim == 1
                 else np.asarray(np.linalg.solve(factor.T, slopes.T).T, float)
             )
-        sizes = np.abs(slopes) / np.abs(slopes).max(axis=1, keepdims=True, initial=1e-300)
+        sizes = np.abs(slopes) / np.abs(slopes).max(axis=1, keepdims=True, initial=TINY)
         shares = (
             np.arange(sizes.shape[1]) == sizes.argmax(axis=1)[:, None] if q == math.inf else sizes ** (q - 1)
         )
@@ -87,7 +87,7 @@ class Event:
         gains = (moves * slopes).sum(axis=1)
         if factor is not None:
             moves = moves / factor if factor.ndim == 1 else np.linalg.solve(factor, moves.T).T
-        lengths = np.maximum(length(self.norm, moves), 1e-300)
+        lengths = np.maximum(length(self.norm, moves), TINY)
         return gains / lengths, moves / lengths[:, None]
 
     def has_room(self, directions: Floats) -> bool:

@@ -4,13 +4,14 @@ import numpy as np
 
 from drodsl.ambiguity.wasserstein.ball import Ball
 from drodsl.base.arrays import Floats, Ints, dense
+from drodsl.base.tolerances import FAINT, GAP, TINY
 from drodsl.compile.sample_groups import SampleGroup
 from drodsl.compile.supports import ConicSupport
 from drodsl.ir.sets import Region
 from drodsl.ir.sizes import ordinary_ranges
 
 _UNLIMITED = 1e15  # room, in moves
-_SLIP = 1e-8  # of the data's extent: how far round-off may put an atom beyond a face
+_SLIP = FAINT  # of the data's extent: how far round-off may put an atom beyond a face
 _PROJECTIONS = 30
 
 
@@ -48,7 +49,7 @@ def kept_inside(ball: Ball, sources: Ints, moves: Floats) -> Floats:
 
 def _tolerance(ball: Ball, region: ConicSupport) -> Floats:
     low, high = ordinary_ranges(ball.samples.random)
-    terms, scale = region.rates, np.maximum(high - low, 1e-6 * (high - low).max())
+    terms, scale = region.rates, np.maximum(high - low, GAP * (high - low).max())
     sizes = np.bincount(terms.row, np.abs(terms.value) * scale[terms.feature - 1], terms.size)
     return (_SLIP * sizes).astype(float)
 
@@ -60,7 +61,7 @@ def _onto_faces(region: ConicSupport, points: Floats, moves: Floats) -> Floats:
         return moves
     is_equation = np.isin(linear, region.rows_in(Region.ZERO))
     normals = region.normals(linear)
-    squares = np.maximum((normals**2).sum(axis=1), 1e-300)
+    squares = np.maximum((normals**2).sum(axis=1), TINY)
     spare = np.where(is_equation, 0, np.maximum(region.offset[linear] + points @ normals.T, 0))
     everyone = np.arange(len(moves))
     for _ in range(_PROJECTIONS):

@@ -4,13 +4,13 @@ import numpy as np
 
 from drodsl.ambiguity.wasserstein.event import Event
 from drodsl.base.arrays import Floats, Ints, dense
-from drodsl.base.tolerances import TIE
+from drodsl.base.tolerances import FAINT, TIE
 from drodsl.compile.set_kind import Adversary, Dual
 from drodsl.data.distribution import Distribution, outcomes_of
 from drodsl.data.samples import Samples
 from drodsl.program.affine import Affine
 
-_PAST_THE_EDGE = 1e-8  # of a move, so that it ends inside an event that leaves out its boundary
+_PAST_THE_EDGE = FAINT  # of a move, so that it ends inside an event that leaves out its boundary
 
 
 def dual(event: Event) -> Dual:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from drodsl.base.arrays import Bools, Floats
+from drodsl.base.tolerances import GAP
 from drodsl.compile.norms import unit_lengths
 from drodsl.data.distribution import Distribution
 from drodsl.ir.curvature import is_probability
@@ -15,7 +16,6 @@ from drodsl.verify.transport import lengths
 
 _SLIVER = 1e-3  # of a sample's weight
 _FAR = 10  # radii
-_NOISE = 1e-6  # of the radius
 _DIRECTIONS = 8
 _THINNINGS = (1, 10**2, 10**4, 10**6)
 
@@ -29,7 +29,7 @@ def simpler(case: Case, found: Distribution) -> Iterator[Distribution]:
     is_sliver = found.weights < _SLIVER * case.samples.weights[found.sources]
     escapes = is_sliver & (distances > _FAR * radius)
     prices = unit_lengths(case.ball.norm, found.moves.shape[1])
-    quiet = replace(found, moves=np.where(np.abs(found.moves) * prices > _NOISE * radius, found.moves, 0))
+    quiet = replace(found, moves=np.where(np.abs(found.moves) * prices > GAP * radius, found.moves, 0))
     for dropped in (is_sliver, escapes):
         if escapes.any():
             yield from map(_merged, _carried(case, quiet, dropped, escapes))
@@ -64,10 +64,10 @@ def _carried(case: Case, found: Distribution, dropped: Bools, escapes: Bools) ->
             step = sign * budget * (found.moves[atom] / distances[atom])
             step = np.where(np.abs(step) > _SLIVER**2 * np.abs(step).max(), step, 0)
             rise = _losses(case, replace(rest, moves=rest.moves + step)) - before
-            carries = rise >= gain - 1e-5 * abs(gain)
+            carries = rise >= gain - 10 * GAP * abs(gain)
             if (mass := rest.weights @ carries) > 0:
                 moved = replace(rest, moves=rest.moves + np.outer(carries / mass, step))
-                if outside(faces, moved.outcomes(case.samples).random, case.samples.random) <= _NOISE:
+                if outside(faces, moved.outcomes(case.samples).random, case.samples.random) <= GAP:
                     yield moved
 
 

@@ -17,6 +17,7 @@ from drodsl.ambiguity.wasserstein.ball import Ball
 from drodsl.ambiguity.wasserstein.placement import kept_inside, rooms
 from drodsl.ambiguity.wasserstein.transport import Mover, Route
 from drodsl.base.arrays import Floats, Ints
+from drodsl.base.tolerances import SOLVER_NOISE, TINY
 from drodsl.compile.norms import length
 from drodsl.compile.sample_groups import SampleGroup
 from drodsl.compile.set_kind import Adversary, fineness
@@ -26,8 +27,8 @@ if TYPE_CHECKING:
     from drodsl.program.products import Point
 
 # What a solver leaves on rows that do not bind: a share of a sample's weight, and of a typical move.
-_NOISE, _DRIFT = 1e-6, 1e-7
-_ESCAPE = 1e-7  # the mass that is sent far away, where the supremum is only approached
+_NOISE, _DRIFT = 10 * SOLVER_NOISE, SOLVER_NOISE
+_ESCAPE = SOLVER_NOISE  # the mass that is sent far away, where the supremum is only approached
 
 
 @dataclass(eq=False)
@@ -95,7 +96,7 @@ def stretched(
         parts.append(_Atoms(group.weights, group.rows, moves, np.full(group.rows.size, group.label)))
     atoms = _Atoms.joined(parts)
     spent = float(np.hypot.reduce(np.sqrt(atoms.weights) * length(ball.norm, atoms.moves)))
-    is_whole &= abs(spent - ball.radius) <= 1e-2 * ball.radius
+    is_whole &= abs(spent - ball.radius) <= ball.radius / 100
     return _finish(ball, atoms._replace(moves=atoms.moves * (ball.radius / (spent or 1))), is_whole)
 
 
@@ -112,8 +113,9 @@ def _least_push(ball: Ball) -> float:
 def _move_within_reach(mover: Mover, members: Sequence[Flow], push: Floats) -> None:
     """At order inf every move is within reach, however little mass takes it."""
     total = sum(flow.mass if mover.group else flow.mass.sum() for flow in members)
+    masses = np.reshape(total, (-1, 1))
     for flow in members:
-        flow.moves = flow.route.factor * push / np.maximum(np.reshape(total, (-1, 1)), 1e-300)
+        flow.moves = flow.route.factor * push / np.where(masses > 0, masses, np.inf)
 
 
 def _move_each(ball: Ball, group: SampleGroup, members: Sequence[Flow], push: Floats) -> None:
@@ -172,10 +174,10 @@ def _atoms(ball: Ball, group: SampleGroup, flows: Sequence[Flow]) -> _Atoms:
         for flow in flows:
             if flow.route.label == label:
                 parts.setdefault(flow.part, []).append(flow)
-        share = sum(flow.mass for flow in parts[0]) / np.maximum(total, 1e-300)
+        share = sum(flow.mass for flow in parts[0]) / np.maximum(total, TINY)
         # The parts are coupled by their quantiles: an atom is an interval on which each keeps one piece.
         ends = [np.cumsum([flow.mass for flow in members], axis=0) for members in parts.values()]
-        ends = [end / np.maximum(end[-1], 1e-300) for end in ends]
+        ends = [end / np.maximum(end[-1], TINY) for end in ends]
         cuts = np.sort(np.concatenate([np.zeros((1, count)), *ends]), axis=0)
         widths = np.diff(cuts, axis=0) * share
         interval, sample = np.nonzero(widths > _least_share(ball))
