@@ -136,8 +136,7 @@ class Loss:
         side = node.trend if node.atom.trend is Trend.WITH_SIZE else 0
         least, most = (0 if side > 0 else -np.inf), (0 if side < 0 else np.inf)
         if far_only or node.atom.tangent is None:
-            far_slopes = node.atom.asymptotes(node.parameter)
-            return Affine.stack([kink.argument * min(max(slope, least), most) for slope in far_slopes])
+            return kink.argument * np.clip(node.atom.asymptotes(node.parameter), least, most)
         self.scope.context.uses_tangents = True
         points = [np.array([-np.inf]), np.array([np.inf])]
         for decisions, shift in self.scope.context.mode.tangents:
