@@ -66,7 +66,7 @@ class Problem(Driver):
 
     @property
     def params(self) -> Mapping[str, object]:
-        """Those that were overridden."""
+        """The params that were overridden."""
         return self._params
 
     @property
@@ -120,7 +120,7 @@ class Problem(Driver):
         options: Mapping[str, object] | None = None,
         progress: Callable[[str], None] | None = None,
     ) -> Result:
-        """With no `solver`, the quickest that can do the job, and others if its answer fails the check."""
+        """With no `solver`, it tries the quickest that fits, and others if the answer fails the check."""
         started = time.monotonic()
         self._show(None)
         require_time_limit(time_limit)

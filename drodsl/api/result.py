@@ -71,7 +71,7 @@ class Result(Answer):
         return self.fit.evaluate(data)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """As JSON that `drodsl.load_fit` opens. A solve that did not finish replaces no file."""
+        """Writes JSON that `drodsl.load_fit` opens. A solve that did not finish replaces no file."""
         self.fit.save(path)
 
     def to_dict(self) -> dict[str, Any]:

@@ -8,14 +8,15 @@ from dataclasses import replace
 import numpy as np
 
 from drodsl.base.arrays import Floats, Value
+from drodsl.base.tolerances import GAP, SOLVER_FEASIBILITY
 from drodsl.rewrite.driver import Driver
 from drodsl.solve.answer import Answer
 
-_BESIDE_OTHERS, _ALONE = 1e-6, 1e-9  # of an entry's own unit
+_BESIDE_OTHERS, _ALONE = GAP, SOLVER_FEASIBILITY  # of an entry's own unit
 
 
 def without_noise(problem: Driver, result: Answer) -> Answer:
-    """With 0 for each decision and dual that is too small to be anything else."""
+    """The result with 0 for each decision and dual that is too small to be anything but noise."""
     if result.certificate is None:
         return result
     return replace(result, variables=_decisions(problem, result), duals=_duals(problem, result))

@@ -37,7 +37,7 @@ def data_notes(problem: Driver) -> list[str]:
 
 
 def solution_facts(result: Answer, worst: WorstCase | None = None) -> tuple[Facts, Facts]:
-    """Those that stand above the values, and those below."""
+    """The facts that stand above the values, and those below."""
     head = [("status", str(result.status))]
     if result.objective is not None:
         head.append(("objective", number(0 if _may_be_zero(result) else result.objective)))
@@ -102,7 +102,7 @@ def _between(lower: float | None, upper: float | None) -> str:
 
 
 def _criticality(result: Answer) -> Table:
-    """Of the first worst case that has one."""
+    """The table of the first worst case that has criticalities."""
     for place, chances in result.criticality.items():
         ranked = sorted(chances.items(), key=lambda item: -item[1])
         shown = ranked if len(ranked) <= _ALL_SHOWN else ranked[:_LARGEST_SHOWN]

@@ -50,7 +50,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     _uses_names = False  # whether the model sees the names of the columns and of the classes
 
     def _model(self, classes: int) -> tuple[Model, Mapping[str, object]]:
-        """With its params. `classes` is 0 for a regression."""
+        """Returns the model and its params. `classes` is 0 for a regression."""
         raise NotImplementedError
 
     def _params_from(self, features: Any, weights: Floats, count: float) -> Mapping[str, object]:

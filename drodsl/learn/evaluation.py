@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from drodsl.base.arrays import Floats, Value, plain
+from drodsl.base.tolerances import GAP
 from drodsl.data.distribution import outcomes_of
 from drodsl.data.instance import Instance
 from drodsl.ir import expressions as ex
@@ -22,7 +23,6 @@ from drodsl.verify.case import Case
 from drodsl.verify.decisions import Checker
 
 _SET = re.compile(r"^(?:worst|highest|lowest) ?\( ?\w+ ?\) ?")
-_PRECISION = 1e-6  # that of a solve, so that a promise which is met exactly counts as kept
 
 
 @dataclass(frozen=True)
@@ -70,9 +70,10 @@ def evaluate(
     model, checker = instance.model, checker_of(instance, decisions)
 
     def is_met(excess: Floats, node: ex.Expr) -> bool:
+        """Allows the precision of a solve, so that a promise which is met exactly counts as kept."""
         if not np.isfinite(excess).all() or (excess <= 0).all():
             return bool((excess <= 0).all())
-        return bool((excess <= _PRECISION * checker.terms(node)).all())
+        return bool((excess <= GAP * checker.terms(node)).all())
 
     def value(node: ex.Expr) -> Value:
         found = checker.evaluate(node)[..., 0]
@@ -125,7 +126,7 @@ def evaluate(
 
 
 def _is_promise(model: Model) -> bool:
-    """Beside constraints that are guarded by a set, an objective that is not is only an estimate."""
+    """Whether the objective is a promise. It is an estimate if only the constraints are under a set."""
     objective, *constraints = optimised(model)
     return ex.Uses.RISK in objective.uses and bool(worst_cases([objective]) or not worst_cases(constraints))
 

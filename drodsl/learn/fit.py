@@ -180,7 +180,7 @@ class Fit(StoredFit):
         return values + 0.0
 
     def scores(self, data: object) -> Floats:
-        """Of a classifier or a regression, with the rows along the last axis."""
+        """The scores of a classifier or a regression, with the rows along the last axis."""
         rule, samples = self._for_prediction(data)
         if not isinstance(rule, Classifier | Regressor):
             raise error("no-prediction", "the model is neither a classifier nor a regression")

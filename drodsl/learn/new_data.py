@@ -24,7 +24,7 @@ from drodsl.learn.schema import Schema
 
 
 def read_new(spec: TableSpec, schema: Schema, source: object, used: Mapping[str, set[int]]) -> Samples:
-    """Only the columns in use must be there. The others are filled with zeros."""
+    """Reads new rows. Only the columns in use must be there, and the others are filled with zeros."""
     fitted = {
         selection.name: _listed(selection, schema.columns.get(selection.name))
         for selection in (*spec.random, *spec.given, *filter(None, (spec.label, spec.weight)))

@@ -30,7 +30,7 @@ class Schema:
         )
 
     def facts(self, new: Samples | None = None) -> TableFacts:
-        """With ranges that hold the new rows too, since the checker simplifies by them."""
+        """The facts, with ranges that hold the new rows too, since the checker simplifies by them."""
         ranges = dict(self.ranges)
         for name, (low, high) in new.facts.ranges.items() if new else ():
             ranges[name] = (min(low, ranges[name][0]), max(high, ranges[name][1]))
@@ -38,7 +38,7 @@ class Schema:
 
 
 def used_entries(roots: Iterable[ex.Expr], table: str) -> dict[str, set[int]]:
-    """For each of the table's names that the expressions use, which of its columns."""
+    """Maps each of the table's names that the expressions use to the columns that they use."""
     used: dict[str, set[int]] = {}
     seen, pending = set(), list(roots)
     while pending:

@@ -42,7 +42,7 @@ def _fixed(model: Model) -> Iterator[ex.Risk]:
 
 
 def plain_reports(model: Model) -> dict[str, ex.Expr]:
-    """Those that range over no set."""
+    """The reports that range over no set."""
     return {name: value for name, value in model.reports.items() if not worst_cases([value])}
 
 
@@ -66,14 +66,14 @@ def with_statistics(model: Model, statistics: Statistics) -> Model:
             )
         known[risk] = value
 
-    def settled(constraints: tuple[Constraint, ...]) -> tuple[Constraint, ...]:
+    def with_known(constraints: tuple[Constraint, ...]) -> tuple[Constraint, ...]:
         return tuple(replace(each, violation=with_values(each.violation, known.get)) for each in constraints)
 
     objective, later = model.objective, model.second_stage
     return replace(
         model,
         objective=objective and replace(objective, expression=with_values(objective.expression, known.get)),
-        constraints=settled(model.constraints),
-        second_stage=later and replace(later, constraints=settled(later.constraints)),
+        constraints=with_known(model.constraints),
+        second_stage=later and replace(later, constraints=with_known(later.constraints)),
         reports={name: with_values(value, known.get) for name, value in plain_reports(model).items()},
     )

@@ -102,11 +102,11 @@ def _reports(risk_values: RiskValues, decisions: Mapping[str, Floats]) -> tuple[
             value = np.asarray(folded.value)
             if np.isnan(value).any():
                 problems.append(f"the report `{name}` is undefined at this solution")
-        except DroError as unsettled:
-            if unsettled.diagnostics[0].code != "unsettled":
+        except DroError as failure:
+            if failure.diagnostics[0].code != "unsettled":
                 raise
             value = np.full(expression.dims, np.nan)
-            problems.append(f"the report `{name}` has no value: {unsettled.diagnostics[0].message}")
+            problems.append(f"the report `{name}` has no value: {failure.diagnostics[0].message}")
         values[name] = as_value(value)
     return values, problems
 
@@ -114,7 +114,7 @@ def _reports(risk_values: RiskValues, decisions: Mapping[str, Floats]) -> tuple[
 def _criticality(
     risk_values: RiskValues, outcome: Outcome, decisions: Mapping[str, Floats]
 ) -> dict[str, Mapping[str, float]]:
-    """Read from the solve's own multipliers where they serve, and otherwise from the risk solved alone."""
+    """Reads it from the solve's own multipliers if they serve, or else solves the risk alone."""
     found = {}
     for name, risk in named_risks(risk_values.instance.model).items():
         assert risk.ambiguity is not None

@@ -12,7 +12,7 @@ import numpy as np
 from drodsl.base.arrays import Floats, Value
 from drodsl.compile.assemble import Compiled
 from drodsl.data.instance import Instance
-from drodsl.ir.expressions import Expr, Risk
+from drodsl.ir.expressions import Expr, Risk, Verdict
 from drodsl.ir.metrics.criterion import Scored
 from drodsl.ir.model import Model
 from drodsl.ir.rewrite import optimised, worst_cases
@@ -152,7 +152,11 @@ def declared_values(model: Model, decisions: Mapping[str, Floats]) -> dict[str, 
 def games(instance: Instance) -> list[Risk]:
     """The worst cases of metrics."""
     risks = worst_cases(optimised(instance.model))
-    return [risk for risk in risks if risk.ambiguity and risk.ambiguity.kind == Scored.set_kind]
+    return [
+        risk
+        for risk in risks
+        if isinstance(risk.args[0], Verdict) and isinstance(risk.args[0].criterion, Scored)
+    ]
 
 
 def _notes(instance: Instance) -> list[str]:

@@ -65,7 +65,7 @@ def named(name: str, program: Program, is_edited: bool = False) -> Solver:
 
 
 def automatic(program: Program, is_edited: bool = False) -> Iterator[Solver]:
-    """As `able`, but it is an error if there is none."""
+    """The solvers of `able`. It is an error if there is none."""
     solvers = able(program, is_edited)
     if (first := next(solvers, None)) is None:
         unfit = _by_speed(_FOR_PYOMO if is_edited else _GENERAL, program)
@@ -75,7 +75,7 @@ def automatic(program: Program, is_edited: bool = False) -> Iterator[Solver]:
 
 
 def able(program: Program, is_edited: bool = False) -> Iterator[Solver]:
-    """In order of preference, each loaded only when its turn comes."""
+    """The solvers that fit in order of preference, each loaded only when its turn comes."""
     solvers = _by_speed(_FOR_PYOMO if is_edited else _GENERAL, program)
     return (solver for solver in solvers if not obstacle(solver, program, is_edited))
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from drodsl.base.diagnostics import DroError
+from drodsl.base.phrases import listed
 from drodsl.compile.assemble import assemble
 from drodsl.compile.context import Mode
 from drodsl.data.instance import Instance
@@ -25,13 +26,17 @@ class Condition:
         return f"{subject} (line {self.line})"
 
 
+def cannot_hold(conditions: Sequence[Condition]) -> str:
+    return f"{listed(list(map(str, conditions)))} cannot hold{' together' * (len(conditions) > 1)}"
+
+
 def feasible_point(instance: Instance, request: Request) -> Outcome:
     """Solves the model without its objective."""
     return dispatch.solve(assemble(_without_objective(instance), Mode()), request.on_the_side())
 
 
 def with_only(instance: Instance, conditions: Sequence[Condition]) -> Instance:
-    """Those conditions, and no objective."""
+    """The model with only those conditions, and no objective."""
     return _without_objective(replace(instance, model=_keeping(instance.model, conditions)))
 
 
@@ -45,7 +50,7 @@ def conflict(
     claimant: str,
     probe: Callable[[Instance, Request], Outcome] = feasible_point,
 ) -> list[Condition] | None:
-    """Of a model that `claimant` calls infeasible. None of the conditions can be spared, unless time ran out.
+    """The conditions that conflict in a model that `claimant` calls infeasible: minimal, unless time ran out.
 
     Among integers no certificate shows a conflict, so there is none if another solver finds a point.
     """

@@ -10,7 +10,7 @@ CONFIDENCE = 0.95
 
 
 def interval(case: Case, draws: int) -> tuple[float, float]:
-    """Of a plain measure without decisions, on a table that counts up that many draws.
+    """The interval of a plain measure without decisions, on a table that sums up that many draws.
 
     Where the operand has two values, as an event has, it is Clopper and Pearson's. Otherwise it is normal.
     """

@@ -16,6 +16,7 @@ import numpy as np
 
 from drodsl.base.arrays import Floats, Ints, dense
 from drodsl.base.phrases import first_few, number
+from drodsl.base.tolerances import GAP
 from drodsl.compile.context import Context, Mode
 from drodsl.compile.pieces import loss_at_origin
 from drodsl.compile.scope import Scope
@@ -32,7 +33,6 @@ from drodsl.verify.supports import Face, box_of, faces_of
 _LINEAR_PROGRAMS = 100  # for the rays, and again for the rates: a note must cost little beside the solve
 _NOTES = 8
 _UNBOUNDED = 3  # a status of linprog
-_TIGHT = 1e-6  # of a rate's terms; a solve is no more precise
 
 
 @dataclass
@@ -154,7 +154,7 @@ class _Space:
         self._bounds, self._is_written = table[:, :2], table[:, 3] > 0
         self._point = None if decisions is None else table[:, 2]
         self._rows, self._equations = self._constraints(False), self._constraints(True)
-        # A constraint on one decision is a bound, which settles most rates without a linear program.
+        # A constraint on one decision is a bound, which decides most rates without a linear program.
         alone = self._rows[np.flatnonzero(np.diff(self._rows[:, 1:].indptr) == 1)]
         terms, offsets = alone[:, 1:], dense(alone[:, [0]]).ravel()
         ends = -offsets / terms.data
@@ -193,12 +193,12 @@ class _Space:
         if self._point is None:
             return True
         at = self._point[rate.slot]
-        return bool(rate.value @ at >= -_TIGHT * np.abs(rate.value) @ np.maximum(np.abs(at), 1))
+        return bool(rate.value @ at >= -GAP * np.abs(rate.value) @ np.maximum(np.abs(at), 1))
 
     def effect(self, rate: Affine) -> str | None:
         """What rate <= 0 does to the decisions, unless they meet it anyway."""
         low, high = self._range(rate)
-        slack = _TIGHT * np.abs(rate.value).max()
+        slack = GAP * np.abs(rate.value).max()
         if not high > slack:
             return None
         if low > slack:
@@ -218,7 +218,7 @@ class _Space:
         return f"forces {names} to be at {'most' if moving.value[0] > 0 else 'least'} {limit}"
 
     def _range(self, rate: Affine) -> tuple[float, float]:
-        """It is nan if the linear constraints have no solution."""
+        """The rate's least and largest value, or nan if the linear constraints have no solution."""
         cost, limits = np.bincount(rate.slot, rate.value, len(self._bounds)), np.zeros(self._rows.shape[0])
         size, ends = np.abs(cost).max(), []
         for side in (1, -1):

@@ -5,12 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from drodsl.base.phrases import listed
 from drodsl.compile.assemble import Compiled, assemble
 from drodsl.compile.context import Mode
 from drodsl.program.solver import Status
 from drodsl.solve import dispatch, rays
-from drodsl.solve.conflicts import conflict, feasible_point, with_only
+from drodsl.solve.conflicts import cannot_hold, conflict, feasible_point, with_only
 from drodsl.solve.outcome import Outcome
 from drodsl.solve.request import Request
 
@@ -44,8 +43,7 @@ def _infeasible(compiled: Compiled, request: Request, outcome: Outcome) -> Outco
         conditions = conflict(compiled.instance, request, feasibility.solver)
         if conditions is None:
             return None
-        names = [str(condition) for condition in conditions]
-        reason = f"{listed(names)} cannot hold{' together' * (len(names) > 1)}"
+        reason = cannot_hold(conditions)
         narrowed = assemble(with_only(compiled.instance, conditions), Mode())
         is_proved, is_exact = outcome.is_proved or feasibility.is_proved, not narrowed.is_only_a_bound
     elif not outcome.is_proved:

@@ -42,7 +42,7 @@ class RiskValues:
         return not (self.caveats or self.draws)
 
     def outcome(self, risk: ex.Risk, decisions: Mapping[str, Floats]) -> Outcome:
-        """As from `solve`, but found once only for a risk that no decision enters."""
+        """The outcome of `solve`. That of a risk without decisions is found only once."""
         if ex.Uses.DECISION in risk.uses:
             return self.solve(risk, decisions)[1]
         if risk not in self._outcomes:
@@ -73,7 +73,7 @@ class RiskValues:
         return frozen, outcome
 
     def folded(self, root: ex.Expr, decisions: Mapping[str, Floats] | None = None) -> ex.Expr:
-        """With those decisions put in, and with a constant for each risk that no other decision enters."""
+        """Puts those decisions in, and replaces each risk without other decisions by its value."""
 
         def value_of(node: ex.Expr) -> Floats | ex.Expr | None:
             if (
@@ -99,7 +99,7 @@ class RiskValues:
         return np.array(risk.direction * (self.outcome(risk, {}).upper or 0.0))
 
     def interval(self, root: ex.Expr, decisions: Mapping[str, Floats]) -> tuple[Floats, Floats, bool]:
-        """For the value at those decisions, and whether anything in it was sampled.
+        """A confidence interval for the value at those decisions, and whether anything in it was sampled.
 
         Each sampled measure goes to the ends of its own interval in turn, and the changes are added up.
         """
@@ -123,7 +123,7 @@ class RiskValues:
         return low, high, bool(sampled)
 
     def folded_model(self) -> Instance:
-        """An objective that is one worst case is left for the user's solver."""
+        """Replaces the constant risks. An objective that is one worst case is left for the user's solver."""
         model, objective = self.instance.model, self.instance.model.objective
         if objective is not None:
             root = objective.expression

@@ -24,7 +24,7 @@ _COLUMNS_NAMED = 4
 
 
 def admit_samples(instance: Instance) -> Instance:
-    """With each support widened by the round-off with which samples miss it."""
+    """Returns the instance with each support widened by the round-off with which samples miss it."""
     holds_samples: dict[Support, bool] = {}
     for risk in worst_cases([*optimised(instance.model), *instance.model.reports.values()]):
         assert risk.ambiguity is not None

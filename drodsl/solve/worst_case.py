@@ -12,7 +12,7 @@ import numpy as np
 from drodsl.base.arrays import Floats, dense
 from drodsl.base.diagnostics import error
 from drodsl.base.phrases import counted
-from drodsl.base.tolerances import GAP
+from drodsl.base.tolerances import GAP, SOLVER_FEASIBILITY
 from drodsl.compile.set_registry import kind_of
 from drodsl.data.distribution import Distribution, require_room
 from drodsl.data.instance import Instance
@@ -149,7 +149,7 @@ def _described(case: Case, distribution: Distribution, radius_price: float | Non
         float(weights @ distances) / (moved or 1),
         float(weights @ flipped),
         0 if sources is None else np.unique(sources[flipped]).size,
-        reweighted if reweighted > 1e-9 else 0.0,
+        reweighted if reweighted > SOLVER_FEASIBILITY else 0.0,
         distribution.is_limit,
         samples,
     )

@@ -70,7 +70,7 @@ class Checkpoint:
         return found
 
     def add(self, setting: Setting, trial: Trial) -> None:
-        """Under the setting's values, since its number changes as an automatic grid grows."""
+        """Stores the trial under the setting's values, since its number changes as a grid grows."""
         self._append(json.dumps({"run": self._key, "setting": repr(setting), "trial": trial}))
 
     def _append(self, line: str) -> None:

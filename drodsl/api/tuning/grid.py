@@ -46,7 +46,7 @@ class Role:
 
 
 def roles_of(checked: Checking) -> dict[str, Role]:
-    """Found by trying two values, so that `radius = eps / sqrt(n)` counts too."""
+    """Finds the roles by trying two values, so that `radius = eps / sqrt(n)` counts too."""
 
     def options(name: str, value: float) -> dict[tuple[str, str], tuple[float, ex.Risk]]:
         try:
@@ -76,7 +76,7 @@ def roles_of(checked: Checking) -> dict[str, Role]:
 def values_of(
     grid: Mapping[str, object], checked: Checking, roles: Mapping[str, Role], train: Mapping[str, Samples]
 ) -> dict[str, list[Entry]]:
-    """For each param. `train` gives the scale of the ranges that are left to us."""
+    """The values to try for each param. `train` gives the scale of the ranges that are left to us."""
     given = {name: _values(name, spec, checked) for name, spec in grid.items() if not is_auto(spec)}
     for name in sorted(
         grid.keys() - given.keys(), key=lambda name: name in roles and roles[name].option == "radius"
@@ -151,7 +151,7 @@ def _values(name: str, spec: object, checked: Checking) -> list[Entry]:
 
 
 def _items(text: str) -> list[str]:
-    """Split at the commas outside brackets."""
+    """Splits the text at the commas outside brackets."""
     depths = itertools.accumulate((c in "([") - (c in ")]") for c in text)
     return "".join(
         "\0" if c == "," and not depth else c for c, depth in zip(text, depths, strict=True)
@@ -195,12 +195,12 @@ def _default_range(role: Role, model: Model, train: Mapping[str, Samples]) -> li
 
 
 def _round_number(step: int) -> float:
-    """Of the series 1, 2, 5, 10, ..., which has three steps to a decade."""
+    """A member of the series 1, 2, 5, 10, ..., which has three steps to a decade."""
     return float(f"{(1, 2, 5)[step % 3]}e{step // 3}")
 
 
 def _step(value: float) -> int:
-    """That of the largest round number up to the value."""
+    """The place in that series of the largest round number up to the value."""
     start = 3 * math.floor(math.log10(value))
     return max(k for k in range(start - 3, start + 4) if _round_number(k) <= value)
 

@@ -15,10 +15,11 @@ from drodsl.api.tuning.grid import Setting
 from drodsl.api.tuning.trials import Trial
 from drodsl.base.arrays import plain
 from drodsl.base.diagnostics import error
+from drodsl.base.tolerances import SOLVER_FEASIBILITY
 from drodsl.program.solver import Status
 
 _SCORED = ("zero", *(str(status) for status in Status if status.is_solved))
-_TIE = 1e-9  # relative; a solve is no more precise
+_TIE = SOLVER_FEASIBILITY  # relative; a solve is no more precise
 
 
 @dataclass(frozen=True)
@@ -176,7 +177,7 @@ def remarks(
     radius: str | None,
     reliability: float | None,
 ) -> Iterable[str]:
-    """On failures, and on a winner that should not be taken at face value."""
+    """Yields remarks on failures, and on a winner that should not be taken at face value."""
     failures: dict[str, str] = {}
     for trial in trials:
         if trial["status"] not in _SCORED:

@@ -44,53 +44,39 @@ class Record:
     _done: dict[str, list[Trial]] = field(default_factory=dict)
 
     def trials(self, settings: Sequence[Setting]) -> list[Trial]:
-        """Numbered by their setting's place in this list."""
+        """The trials of these settings, numbered by their setting's place in the list."""
         job = replace(self.job, settings=[each for each in settings if repr(each) not in self._done])
-        before = len(self._done) * len(job.splits)
-
-        def progress(done: int, total: int) -> None:
-            self.progress(before + done, before + total)
-
-        trials, resumed = _run(job, self.length, self.store, self.jobs, self.cluster, progress)
-        self.resumed += resumed
-        for trial in trials:
+        for trial in self._run(job):
             self._done.setdefault(repr(job.settings[trial["setting"]]), []).append(trial)
         return [
             {**trial, "setting": k} for k, each in enumerate(settings) for trial in self._done[repr(each)]
         ]
 
-
-def _run(
-    job: Job,
-    length: int,
-    store: Checkpoint | None,
-    jobs: int | None,
-    cluster: object,
-    progress: Callable[[int, int], None],
-) -> tuple[list[Trial], int]:
-    """With the number of trials that the checkpoint held."""
-    splits, settings = range(len(job.splits)), range(len(job.settings))
-    runs = [
-        tuple((split, k) for k in settings[first : first + length])
-        for split in splits
-        for first in settings[::length]
-    ]
-    tasks = [task for run in runs for task in run]
-    stored = store.read(job.settings) if store else {}
-    done: dict[Task, Trial] = {task: stored[task] for task in tasks if task in stored}
-    # A run that was cut short starts again, so that its solves start where they would have.
-    resumed, pending = len(done), [run for run in runs if not done.keys() >= set(run)]
-    pending.sort(key=len, reverse=True)  # short runs at the end keep all workers busy
-    progress(resumed, len(tasks))
-    with ExitStack() as stack:
-        if cluster is None or not pending:
-            finished = workers.locally(job, pending, jobs)
-        else:
-            finished = workers.on_cluster(job, pending, workers.connect(cluster, stack))
-        for trial in stack.enter_context(closing(finished)):
-            if done.setdefault((trial["split"], trial["setting"]), trial) is not trial:
-                continue
-            if store and trial["status"] != "failed":  # that may have been the machine's fault
-                store.add(job.settings[trial["setting"]], trial)
-            progress(len(done), len(tasks))
-    return [done[task] for task in tasks], resumed
+    def _run(self, job: Job) -> list[Trial]:
+        splits, settings = range(len(job.splits)), range(len(job.settings))
+        runs = [
+            tuple((split, k) for k in settings[first : first + self.length])
+            for split in splits
+            for first in settings[:: self.length]
+        ]
+        tasks = [task for run in runs for task in run]
+        stored = self.store.read(job.settings) if self.store else {}
+        done: dict[Task, Trial] = {task: stored[task] for task in tasks if task in stored}
+        # A run that was cut short starts again, so that its solves start where they would have.
+        resumed, pending = len(done), [run for run in runs if not done.keys() >= set(run)]
+        pending.sort(key=len, reverse=True)  # short runs at the end keep all workers busy
+        before = len(self._done) * len(splits)
+        self.progress(before + resumed, before + len(tasks))
+        with ExitStack() as stack:
+            if self.cluster is None or not pending:
+                finished = workers.locally(job, pending, self.jobs)
+            else:
+                finished = workers.on_cluster(job, pending, workers.connect(self.cluster, stack))
+            for trial in stack.enter_context(closing(finished)):
+                if done.setdefault((trial["split"], trial["setting"]), trial) is not trial:
+                    continue
+                if self.store and trial["status"] != "failed":  # that may have been the machine's fault
+                    self.store.add(job.settings[trial["setting"]], trial)
+                self.progress(before + len(done), before + len(tasks))
+        self.resumed += resumed
+        return [done[task] for task in tasks]

@@ -25,7 +25,7 @@ _ONE_SOLVE = threading.Lock()  # solvers change the state of their process
 
 
 def locally(job: Job, runs: Sequence[Run], jobs: int | None) -> Generator[Trial]:
-    """With `jobs` None, other processes start only once the work proves long enough to gain by them."""
+    """Runs the trials on this machine. With `jobs` None, processes start only once the work proves long."""
     from joblib import effective_n_jobs
 
     count, seconds = effective_n_jobs(jobs or -1), list[float]()
@@ -88,7 +88,7 @@ def _ignoring_ctrl_c() -> Iterator[None]:
 
 
 def _run_alone(job: Job, run: Run, threads: int, caller: int) -> list[Trial]:
-    """In a worker. The block solver and Clarabel take their numbers of threads from these variables."""
+    """Runs in a worker. The block solver and Clarabel read their numbers of threads from the environment."""
     with _ONE_SOLVE, blas_threads(1):
         if os.getpid() != caller:  # a cluster of threads lives in the user's own process
             os.environ.update(OMP_NUM_THREADS=str(threads), RAYON_NUM_THREADS=str(threads))

@@ -42,7 +42,7 @@ def _terms(node: ex.Expr) -> list[ex.Expr]:
 
 
 def _forms(model: Model) -> list[Hashable]:
-    """For each term, something equal wherever the term is, apart from its sets."""
+    """A key for each term of the objective. It is the same for terms that differ only in their sets."""
 
     @cache
     def form(node: ex.Expr) -> int:
@@ -59,7 +59,7 @@ def _forms(model: Model) -> list[Hashable]:
 
 
 def yardstick_of(own: Model, params: Mapping[str, object], tuned: Iterable[Model]) -> Yardstick | None:
-    """None if every setting has the same objective already."""
+    """Returns None if every setting has the same objective already."""
     forms = _forms(own)
     steady = set(forms).intersection(*map(_forms, tuned))
     if own.objective is None or steady.issuperset(forms):

@@ -83,7 +83,7 @@ class Actions:
         return next((node for node in nodes([self.chooser.stage.offset]) if isinstance(node, ex.Label)), None)
 
     def _as_table(self, outcome: Any) -> tuple[object, bool]:
-        """With whether it is one outcome. Values without names go in the order of the declarations."""
+        """Returns a table, and whether it is one outcome. Unnamed values go in the declared order."""
         if isinstance(outcome, pd.Series):
             outcome = outcome.to_numpy() if isinstance(outcome.index, pd.RangeIndex) else outcome.to_dict()
         elif hasattr(outcome, "_asdict"):
@@ -132,7 +132,7 @@ class Actions:
         return cells
 
     def _read(self, table: object) -> tuple[Samples, Outcomes]:
-        """Only the columns that the second stage uses must be there."""
+        """Reads the outcomes. Only the columns that the second stage uses must be there."""
         samples, span = self._samples, self.chooser.stage.span
         used = list(dict.fromkeys(column for columns in self._declared.values() for column in columns))
         label = samples.label if self._label is not None else None

@@ -66,7 +66,7 @@ def samples_alone(restated: Restated) -> FiniteSupport:
 
 
 def binding_points(restated: Restated, outcome: Outcome, request: Request) -> FiniteSupport | None:
-    """None if the multipliers tell of no member of the set."""
+    """The outcomes at which the rules bind, or None if the multipliers give no member of the set."""
     assert outcome.decisions is not None
     candidate = outcome.candidate
     if candidate is not None and candidate.multipliers is None and not request.is_late:
@@ -109,7 +109,7 @@ def _best_few(case: Case, moves: Floats) -> FiniteSupport:
 
 
 def _without_samples(case: Case, candidate: Candidate) -> FiniteSupport | None:
-    """Of a bare support, the worst point of each row. Of another set, its worst case for the rule."""
+    """Each constraint's worst point under a bare support, or the rule's worst case under another set."""
     assert case.risk.ambiguity is not None
     ambiguity, members = case.risk.ambiguity, []
     for risk in candidate.compiled.duals:

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from drodsl.base.arrays import Bools, Floats
 from drodsl.base.diagnostics import error
+from drodsl.base.tolerances import GAP, SOLVER_FEASIBILITY, SOLVER_NOISE
 from drodsl.ir.atoms import Atom, Graph, Trend
 from drodsl.ir.sizes import ordinary
 from drodsl.program.affine import Affine
@@ -19,13 +20,13 @@ from drodsl.rewrite.recourse.stage import Sparse, Stage, applied
 from drodsl.verify.recourse import COST
 
 _COLUMNS_AT_ONCE = 3000  # so many outcomes share one linear program, and each starts from the last basis
-FORGIVEN = 1e-6  # of a row's size: first-stage decisions meet their constraints only to a solver's tolerance
+FORGIVEN = GAP  # of a row's size: first-stage decisions meet their constraints only to a solver's tolerance
 _OPTIONS = {
     "output_flag": False,
     "mip_rel_gap": 0.0,
     "mip_abs_gap": 0.0,
-    "primal_feasibility_tolerance": 1e-9,
-    "dual_feasibility_tolerance": 1e-9,
+    "primal_feasibility_tolerance": SOLVER_FEASIBILITY,
+    "dual_feasibility_tolerance": SOLVER_FEASIBILITY,
     "infinite_bound": np.inf,  # or a row's bound of 1e20 would be no bound
     "small_matrix_value": 1e-12,  # the least that HiGHS allows; it drops smaller coefficients
 }
@@ -33,7 +34,7 @@ _OPTIONS = {
 
 @dataclass(frozen=True, eq=False)
 class Choices:
-    """One column for each outcome."""
+    """The best recourse, with one column for each outcome."""
 
     actions: Floats
     costs: Floats  # inf where there is no feasible action
@@ -49,7 +50,7 @@ class Chooser:
         self._integer = stage.per_entry(lambda v: float(v.integer)) > 0
 
     def widened(self, offsets: Floats) -> Chooser:
-        """With sizes no less than the ordinary offsets, which show how large first-stage decisions are."""
+        """A chooser whose sizes are at least these offsets, which reflect the first-stage decisions."""
         largest = np.abs(ordinary(offsets * (np.abs(offsets) > FORGIVEN * self.sizes[:, None]))).max(axis=1)
         return Chooser(self.stage, np.maximum(self.sizes, largest))
 
@@ -80,7 +81,7 @@ class Chooser:
         ends = np.where(np.isfinite(self._lower), 0, -1.0), np.where(np.isfinite(self._upper), 0, 1.0)
         cone = _Program(stage.matrix[rows], stage.is_equality[rows], stage.cost, *ends)
         ray = cone.solve(np.zeros((rows.sum(), 1)), np.zeros_like(self._integer))[0][:, 0]
-        if stage.cost @ ray < -1e-7 * (np.abs(stage.cost) @ np.abs(ray)):
+        if stage.cost @ ray < -SOLVER_NOISE * (np.abs(stage.cost) @ np.abs(ray)):
             gains = stage.split(stage.cost * ray)
             variable = min(stage.variables, key=lambda v: gains[v.name].min())
             message = f"`{variable.name}` can improve the second stage without end"
@@ -103,7 +104,8 @@ class Chooser:
         blamed[self._rows] = (prices != 0) | (misses != 0)
         # A bound is to blame where it stops a decision that would help.
         bounds = self.stage.matrix[~self._rows]
-        blamed[~self._rows] = bounds @ (program.matrix.T @ prices) > 1e-9 * np.abs(prices).max(axis=0)
+        noise = SOLVER_FEASIBILITY * np.abs(prices).max(axis=0)
+        blamed[~self._rows] = bounds @ (program.matrix.T @ prices) > noise
         return misses, blamed
 
 

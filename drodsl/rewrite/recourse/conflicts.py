@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 
-from drodsl.base.phrases import listed
 from drodsl.data.instance import Instance
 from drodsl.ir import build
 from drodsl.ir import expressions as ex
@@ -15,7 +14,7 @@ from drodsl.ir.stages import holders
 from drodsl.program.solver import Status
 from drodsl.rewrite.recourse import bound
 from drodsl.rewrite.recourse.restate import UNMET, Form, NoRecourse, Restated, restate
-from drodsl.solve.conflicts import conflict
+from drodsl.solve.conflicts import cannot_hold, conflict
 from drodsl.solve.outcome import Outcome
 from drodsl.solve.request import Request
 from drodsl.solve.risk_values import OutOfTimeError
@@ -42,8 +41,7 @@ def explain(restated: Restated, request: Request, claimant: str) -> tuple[str, b
         return None
     if not (conditions := conflict(joined, request, claimant, partial(_feasible, restated, at_samples))):
         return None
-    names = [str(condition) for condition in conditions]
-    verdict = f"{listed(names)} cannot hold{' together' * (len(names) > 1)}"
+    verdict = cannot_hold(conditions)
     later = {each.name for each in second.variables} | {each.name for each in second.constraints}
     if not any(condition.name in later for condition in conditions):
         return verdict, restated.form.is_exact or at_samples

@@ -28,7 +28,7 @@ from drodsl.verify.supports import box_of, faces_of
 
 
 def corners(instance: Instance, risk: ex.Risk, chooser: Chooser) -> FiniteSupport | None:
-    """None if there are too many. The least price is inf if some far outcome has no recourse."""
+    """Returns None if there are too many. The least price is inf if some far outcome has no recourse."""
     assert risk.ambiguity is not None
     ball, samples = TransportBall.find(risk.ambiguity), instance.samples(risk.table)
     width, support = samples.random.shape[1], risk.ambiguity.support
@@ -86,7 +86,7 @@ def _grid(sides: list[Floats], is_open_to: Bools, most: int) -> Floats | None:
 
 
 def _last_slopes(loss: ex.Expr, rays: Floats, chooser: Chooser) -> Floats | None:
-    """Of the loss far along each ray, unless they are not plain numbers.
+    """The slope of the loss far along each ray, or None if the slopes are not plain numbers.
 
     Far away, whatever is added to a moving term no longer counts, and neither does a finite bound.
     """

@@ -19,6 +19,7 @@ from scipy.sparse.csgraph import connected_components
 
 from drodsl.base import limits
 from drodsl.base.arrays import Bools, Floats, Ints
+from drodsl.base.tolerances import EPSILON
 from drodsl.rewrite.recourse.stage import Stage
 
 _CANCELLED = 10**13  # a difference this many times smaller than its terms
@@ -33,7 +34,7 @@ class Part:
 
 
 def eliminate(stage: Stage) -> list[Part] | None:
-    """None if some part is past the limits. The cost must be bounded below."""
+    """Returns None if some part is past the limits. The cost must be bounded below."""
     height, width = stage.matrix.shape
     row, column = stage.matrix.nonzero()
     graph = sparse.coo_array((np.ones(row.size), (row, height + column)), (height + width, height + width))
@@ -64,7 +65,7 @@ def eliminate(stage: Stage) -> list[Part] | None:
 def _exact(value: float) -> Fraction:
     """0.1 is taken for 1/10, which keeps the integers short."""
     simple = Fraction(value).limit_denominator(10**6)
-    return simple if math.isclose(simple, value, rel_tol=1e-15) else Fraction(value)
+    return simple if math.isclose(simple, value, rel_tol=4 * EPSILON) else Fraction(value)
 
 
 def _whole(system: Floats) -> NDArray[Any]:
@@ -82,12 +83,12 @@ def _combinations(system: Floats, is_free: Bools) -> NDArray[Any] | None:
     height = len(system)
     table = np.hstack([np.eye(height, dtype=int).astype(object), _whole(system)])
     lines, rays = table[is_free], table[~is_free]
-    while len(lines):  # an equation settles one decision, or else is a condition of its own
+    while len(lines):  # an equation fixes one decision, or else is a condition of its own
         pivot, lines = lines[0], lines[1:]
-        if not (settled := height + np.flatnonzero(pivot[height:])).size:
+        if not (entries := height + np.flatnonzero(pivot[height:])).size:
             rays = np.vstack([rays, pivot, -pivot])
             continue
-        column = settled[0]
+        column = entries[0]
         pivot = pivot if pivot[column] > 0 else -pivot
         lines, rays = (_less(rest * pivot[column], rest[:, [column]] * pivot) for rest in (lines, rays))
     signs = np.sign(rays).astype(np.int8)

@@ -1,6 +1,6 @@
 """A set cut down to a few points for each sample, with a copy of the second stage at each point.
 
-    minimise budget price + mean s_i, with loss(point_ik) - price toll_ik <= s_i
+    minimise budget price + mean s_i, with loss(point_ik) - price transport_cost_ik <= s_i
 
 This is the set's own worst case if the points are its corners, and a lower bound for any points in reach.
 """
@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from drodsl.base.arrays import Floats, dense
+from drodsl.base.tolerances import GAP, SOLVER_NOISE
 from drodsl.compile.context import Context
 from drodsl.compile.norms import length
 from drodsl.compile.radius_price import RadiusPrice
@@ -34,8 +35,8 @@ from drodsl.verify.finite_supports import FiniteSupport, upper_bound
 if TYPE_CHECKING:
     from drodsl.program.products import Point
 
-_FAINT = 1e-8  # of a sample's mass: less is a solver's noise
-_ESCAPING = 1e-6  # of a sample's mass, sent along the ray in place of ever less
+_FAINT = SOLVER_NOISE / 10  # of a sample's mass: less is a solver's noise
+_ESCAPING = GAP  # of a sample's mass, sent along the ray in place of ever less
 
 
 def restricted(risk: ex.Risk, finite: FiniteSupport) -> ex.Risk:
@@ -44,7 +45,7 @@ def restricted(risk: ex.Risk, finite: FiniteSupport) -> ex.Risk:
 
 
 def in_ball(risk: ex.Risk, samples: Samples, points: Floats) -> FiniteSupport:
-    """Of a Wasserstein ball. Below order inf, each sample's first point must be itself."""
+    """A Wasserstein ball cut down to the points. Below order inf, a sample's first point must be itself."""
     options = TransportBall.of(risk)
     if options.order == math.inf:
         return FiniteSupport(points)
@@ -56,7 +57,7 @@ def in_ball(risk: ex.Risk, samples: Samples, points: Floats) -> FiniteSupport:
 
 
 class _At(Scope):
-    """With the random values at these points, one for each sample."""
+    """A scope with the random values at these points, one for each sample."""
 
     def __init__(self, context: Context, group: SampleGroup, points: Floats) -> None:
         super().__init__(context, group)
@@ -109,7 +110,8 @@ def _distribution(finite: FiniteSupport, samples: Samples, masses: Floats | None
     if not finite.has_samples:
         return Distribution(np.ones(1), None, finite.points[0, [np.argmax(masses)]])
     masses = np.where(masses > _FAINT * masses.sum(axis=1, keepdims=True), masses, 0)
-    masses *= (samples.weights / np.maximum(masses.sum(axis=1), 1e-300))[:, None]
+    totals = masses.sum(axis=1)
+    masses *= np.divide(samples.weights, totals, out=np.zeros(totals.size), where=totals > 0)[:, None]
     spent = 0.0 if finite.transport_costs is None else float((masses * finite.transport_costs).sum())
     if spent > finite.budget:  # by the solver's tolerance
         masses *= finite.budget / spent

@@ -20,13 +20,12 @@ from drodsl.ir.rewrite import integrand
 from drodsl.ir.set_options import BareSupport, TransportBall, every_point_of
 from drodsl.ir.sets import Ambiguity, Support
 from drodsl.program.affine import Affine
+from drodsl.rewrite.recourse.choices import FORGIVEN
 from drodsl.rewrite.recourse.elimination import Part
 from drodsl.rewrite.recourse.stage import Stage
 from drodsl.solve.risk_values import InfiniteWorstCaseError, RiskValues
 from drodsl.verify import robust
 from drodsl.verify.case import Case
-
-_ROUND_OFF = 1e-6  # of a row's size; the support itself is widened by up to this to hold the samples
 
 
 def cost(stage: Stage, parts: Sequence[Part]) -> ex.Expr:
@@ -55,7 +54,7 @@ def _combined(stage: Stage, blocks: Sequence[tuple[Ints, Floats]]) -> ex.Expr:
 
 
 def are_few(instance: Instance, risk: ex.Risk, generic: bool) -> bool:
-    """Counted as the set will see them: over a box, maxima of separate values are not multiplied out."""
+    """Whether the loss has few enough pieces. Over a box, maxima of separate values do not multiply."""
     assert risk.ambiguity is not None
     ball, loss = TransportBall.find(risk.ambiguity), integrand(risk)
     context = Context(instance, Mode(), lambda _, inner: Affine.constant(np.zeros(inner.dims)))
@@ -73,7 +72,7 @@ def are_few(instance: Instance, risk: ex.Risk, generic: bool) -> bool:
 
 
 def at_worst_point(operand: ex.Expr, stage: Stage, ambiguity: Ambiguity) -> ex.Expr:
-    """Over the set's support, or over all values if it has none."""
+    """The operand's largest value over the set's support, or over all values if it has none."""
     if ex.Uses.RANDOM not in operand.uses:
         return operand
     support = ambiguity.support or Support(ambiguity.name, stage.table, (), ambiguity.span)
@@ -91,7 +90,7 @@ def at_worst_point(operand: ex.Expr, stage: Stage, ambiguity: Ambiguity) -> ex.E
 def with_feasibility(
     instance: Instance, stage: Stage, parts: Sequence[Part], ambiguity: Ambiguity, sizes: Floats
 ) -> Model | None:
-    """With ray . h <= 0 at every outcome that the set reaches; None if that has no ordinary form."""
+    """Adds ray . h <= 0 for every outcome that the set reaches. Returns None if no constraint says that."""
     if sum(len(part.rays) for part in parts) > limits.RISK_ENTRIES:
         return None
     partition: dict[tuple[int, ...], list[tuple[Ints, Floats]]] = {}
@@ -114,8 +113,9 @@ def with_feasibility(
         else:
             violation = at_worst_point(worst, stage, ambiguity)
         if ex.Uses.DECISION not in violation.uses:
+            # The support itself is widened by up to the same share, to hold the samples.
             size = max(float(np.abs(ray[0]) @ sizes[rows]) for rows, ray in rays)
-            if _holds(replace(instance, model=model), violation, _ROUND_OFF * size):
+            if _holds(replace(instance, model=model), violation, FORGIVEN * size):
                 continue
             violation = build.constant(1, violation.span)
         name, span = next(build.free_names(model, "recourse_exists")), stage.conditions[owners[0]].span
@@ -140,7 +140,7 @@ def _within_reach(operand: ex.Expr, stage: Stage, ambiguity: Ambiguity, threshol
 
 
 def _holds(instance: Instance, violation: ex.Expr, tolerance: float) -> bool:
-    """Of a condition without decisions."""
+    """Whether a condition without decisions is met."""
     if (
         isinstance(violation, ex.Risk)
         and violation.terms[0].measure is ex.Measure.POINT

@@ -115,7 +115,7 @@ def restate(source: Instance, generic: bool = False) -> Restated:
 
 
 def with_best_recourse(source: Instance) -> Model:
-    """For evaluation alone: each outcome costs what its best recourse does, or inf if it has none."""
+    """A model to evaluate, in which an outcome costs what its best recourse does, or inf if it has none."""
     stage, measures = standard_form(source.model, RiskValues(source).folded)
     true = _priced(measures, _best_cost(Chooser(stage, _sizes(source, stage))))
     return build.replaced(replace(source.model, second_stage=None), true)
@@ -137,7 +137,7 @@ def _priced(
 
 
 def _offsets(instance: Instance, stage: Stage, level: float) -> Floats:
-    """At the samples, with every first-stage decision at one level."""
+    """The offsets at the samples, with every first-stage decision at one level."""
     decisions = {v.name: np.full(v.dims, level) for v in instance.model.variables}
     return Evaluator(decisions, outcomes_of(instance.samples(stage.table)))(stage.offset)
 
@@ -149,7 +149,7 @@ def _sizes(instance: Instance, stage: Stage) -> Floats:
 
 
 def _require_choices(instance: Instance, chooser: Chooser) -> None:
-    """Where no first-stage decision can help. No solver has blurred these offsets, so little is forgiven."""
+    """Refuses a sample that has no recourse. The offsets hold no decision, so the tolerance is small."""
     stage, samples = chooser.stage, instance.samples(chooser.stage.table)
     found = chooser(_offsets(instance, stage, 0.0))
     for row in np.flatnonzero(found.blamed.any(axis=0) & (samples.weights > 0))[:1].tolist():

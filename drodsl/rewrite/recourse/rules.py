@@ -27,6 +27,7 @@ from drodsl.base.arrays import Floats, Ints, dense
 from drodsl.base.diagnostics import error
 from drodsl.compile.context import Context
 from drodsl.compile.norms import SlopeBound, length, unit_lengths
+from drodsl.base.tolerances import GAP, SOLVER_FEASIBILITY
 from drodsl.compile.pieces import Loss
 from drodsl.compile.radius_price import RadiusPrice
 from drodsl.compile.sample_groups import SampleGroup
@@ -49,7 +50,7 @@ if TYPE_CHECKING:
     from drodsl.program.products import Point
 
 _COST = FIRST_KINK - 1  # the slot that stands for the second stage's cost while the loss is lowered
-_FAINT = 1e-6  # of a row's largest multiplier: a smaller one tells of no point
+_FAINT = GAP  # of a row's largest multiplier: a smaller one tells of no point
 
 
 def lifted(risk: ex.Risk, stage: Stage) -> ex.Risk:
@@ -109,7 +110,7 @@ class _CostApart(Scope):
 
 
 class _Rules:
-    """Of one group. A matrix with a column for each row is kept flat, row of the matrix by row."""
+    """The rules of one group of samples. A matrix with a column for each constraint is flattened by rows."""
 
     def __init__(
         self,
@@ -225,7 +226,7 @@ class _Rules:
             moves = np.clip(points + moves, *box) - points
         else:
             rates = np.abs(self.support.change(np.diag(np.abs(points).max(axis=0)))).sum(axis=0)
-            moves *= np.minimum(self.support.room(points, moves, 1e-9 * rates), 1)[:, None]
+            moves *= np.minimum(self.support.room(points, moves, SOLVER_FEASIBILITY * rates), 1)[:, None]
         if self.order == math.inf:
             moves *= (self.radius / np.maximum(length(self.norm, moves), self.radius))[:, None]
         return moves.reshape(sums.shape)

@@ -19,6 +19,7 @@ from drodsl.base import limits
 from drodsl.base.arrays import Bools, Floats, Ints
 from drodsl.base.diagnostics import Span, error
 from drodsl.base.phrases import listed
+from drodsl.base.tolerances import CLEAR_OF_ROUND_OFF
 from drodsl.ir import build
 from drodsl.ir import expressions as ex
 from drodsl.ir.curvature import slopes
@@ -31,7 +32,6 @@ from drodsl.program.affine import Affine
 Sparse: TypeAlias = "sparse.csr_array[np.float64, tuple[int, int]]"
 
 _COLUMNS_AT_ONCE = 128
-_PROPORTIONAL = 1e-12  # of the largest cost: how far two terms' costs may differ by round-off
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,10 +79,10 @@ class Stage:
         return build.total(self.terms(rows[None], np.ones((1, rows.size))))
 
     def per_entry(self, value_of: Callable[[Variable], Floats | float]) -> Floats:
-        return np.concatenate([np.broadcast_to(value_of(v), _dims(v)).ravel() for v in self.variables])
+        return np.concatenate([np.broadcast_to(value_of(v), v.dims).ravel() for v in self.variables])
 
     def split(self, entries: Floats) -> dict[str, Floats]:
-        """By decision, with any further axes last."""
+        """Splits the entries by decision, with any further axes last."""
         return _split(self.variables, entries)
 
     def named(self, rows: Iterable[int]) -> str:
@@ -109,13 +109,13 @@ def applied(matrix: Sparse, vectors: Affine) -> Affine:
 def standard_form(
     model: Model, fold: Callable[[ex.Expr], ex.Expr]
 ) -> tuple[Stage, Mapping[ex.Risk, Sequence[tuple[ex.Expr, float]]]]:
-    """With each measure of recourse decisions, as (rest, factor) such that a term is rest + factor * Q.
+    """Returns the stage, and each term of its measures as (rest, factor), meaning rest + factor * Q.
 
     `fold` gives the values of measures that hold no decision.
     """
     second = model.second_stage
     assert second is not None
-    if (entries := sum(math.prod(_dims(v)) for v in second.variables)) > limits.RECOURSE_ENTRIES:
+    if (entries := sum(math.prod(v.dims) for v in second.variables)) > limits.RECOURSE_ENTRIES:
         message = (
             f"the model has {entries:,} recourse decisions, and the limit is {limits.RECOURSE_ENTRIES:,}"
         )
@@ -134,7 +134,7 @@ def standard_form(
     columns = _split(second.variables, np.arange(entries))
     for variable in second.variables:
         for sign, bound in ((-1, variable.lower), (1, variable.upper)):
-            ends = np.broadcast_to(np.inf if bound is None else bound, _dims(variable))
+            ends = np.broadcast_to(np.inf if bound is None else bound, variable.dims)
             if (finite := np.isfinite(ends)).any():
                 offset = build.constant(-sign * ends[finite], variable.span)
                 conditions.append(Condition(variable.name, variable.span, offset, is_bound=True))
@@ -157,13 +157,9 @@ def standard_form(
     return Stage(second.table, second.variables, tuple(conditions), matrix, cost), measures
 
 
-def _dims(variable: Variable) -> tuple[int, ...]:
-    return variable.dims
-
-
 def _split(variables: Sequence[Variable], entries: NDArray[Any]) -> dict[str, NDArray[Any]]:
-    parts = np.split(entries, np.cumsum([math.prod(_dims(v)) for v in variables])[:-1])
-    return {v.name: part.reshape(_dims(v) + part.shape[1:]) for v, part in zip(variables, parts, strict=True)}
+    parts = np.split(entries, np.cumsum([math.prod(v.dims) for v in variables])[:-1])
+    return {v.name: part.reshape(v.dims + part.shape[1:]) for v, part in zip(variables, parts, strict=True)}
 
 
 def _without_recourse(node: ex.Expr, holding: set[ex.Expr]) -> ex.Expr | None:
@@ -173,7 +169,7 @@ def _without_recourse(node: ex.Expr, holding: set[ex.Expr]) -> ex.Expr | None:
 
 
 def _coefficients(root: ex.Expr, holding: set[ex.Expr], variables: Sequence[Variable], width: int) -> Sparse:
-    """Read off by evaluating the part that is linear in the recourse decisions at unit vectors."""
+    """The coefficients of the recourse decisions, found by evaluating the linear part at unit vectors."""
     if root not in holding:
         return sparse.csr_array((math.prod(root.dims), width))
     addends: dict[ex.Expr, Floats] = {
@@ -209,7 +205,7 @@ class _Linear(Evaluator):
 
 
 def _polarities(model: Model, holding: set[ex.Expr]) -> dict[ex.Risk, int]:
-    """Of each measure of recourse decisions: 1 if the model wants it low, and -1 if high."""
+    """Maps each measure of recourse decisions to 1 if the model wants it low, and to -1 if high."""
     found: dict[ex.Risk, int] = {}
 
     def visit(node: ex.Expr, polarity: int) -> None:
@@ -232,12 +228,12 @@ def _polarities(model: Model, holding: set[ex.Expr]) -> dict[ex.Risk, int]:
 
 
 def _multiple(wanted: Floats, cost: Floats, span: Span) -> float:
-    """One choice serves every term only if all rank the choices alike."""
+    """The positive factor from `cost` to `wanted`. Without one, no recourse is best for both terms."""
     if not wanted.any():
         return 0.0
     leading = np.argmax(np.abs(cost))
     factor = float(wanted[leading] / cost[leading])
-    if factor <= 0 or np.abs(wanted - factor * cost).max() > _PROPORTIONAL * np.abs(wanted).max():
+    if factor <= 0 or np.abs(wanted - factor * cost).max() > CLEAR_OF_ROUND_OFF * np.abs(wanted).max():
         raise error(
             "recourse",
             "recourse decisions appear in two measures with different costs",
