@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from copy import deepcopy
 from dataclasses import dataclass
 from enum import Enum, Flag, auto
 from functools import cached_property, reduce
 from operator import or_
-from typing import TypeAlias, cast
+from typing import Any, Self, TypeAlias, cast
 
 from drodsl.base.diagnostics import Span
 
@@ -29,6 +30,14 @@ class Expr:
     shape: Shape
     span: Span
     args: tuple[Expr, ...] = ()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """Copies the arguments first, since the default recursion overflows on a deep expression."""
+        for arg in self.args:
+            deepcopy(arg, memo)
+        twin = memo[id(self)] = object.__new__(type(self))
+        vars(twin).update(deepcopy(vars(self), memo))
+        return twin
 
     @property
     def dims(self) -> tuple[int, ...]:

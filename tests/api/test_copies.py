@@ -11,6 +11,7 @@ import pyomo.environ as pyo
 import pytest
 
 import drodsl
+from drodsl.base import limits
 from drodsl.base.resources import bundled
 from drodsl.estimators import ModelClassifier
 from support import CLASSIFIER, PORTFOLIO, compiled, frame, returns, two_classes
@@ -74,6 +75,14 @@ def test_a_tuning_run_and_an_estimator_predict_after_a_copy(copied):
     pd.testing.assert_frame_equal(twin.result.predict(frame(x)), tuning.result.predict(frame(x)))
     estimator = ModelClassifier(drodsl.loads(LOGISTIC)).fit(x, y)
     assert np.array_equal(copied(estimator).predict_proba(x), estimator.predict_proba(x))
+
+
+@either_way
+def test_the_deepest_expression_can_be_copied(copied):
+    count = (limits.EXPRESSION_DEPTH - 1) // 3
+    lets = "".join(f"let e{k + 1} = max(e{k}, 0.5 * a) + 1\n" for k in range(count))
+    problem = compiled(f"var a >= 1.37\nlet e0 = a\n{lets}minimize e{count}")
+    assert copied(problem).solve().objective == pytest.approx(1.37 + count)
 
 
 def test_a_result_opens_in_another_process():
