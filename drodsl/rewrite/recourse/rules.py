@@ -25,9 +25,9 @@ from scipy import sparse
 
 from drodsl.base.arrays import Floats, Ints, dense
 from drodsl.base.diagnostics import error
+from drodsl.base.tolerances import GAP, SOLVER_FEASIBILITY
 from drodsl.compile.context import Context
 from drodsl.compile.norms import SlopeBound, length, unit_lengths
-from drodsl.base.tolerances import GAP, SOLVER_FEASIBILITY
 from drodsl.compile.pieces import Loss
 from drodsl.compile.radius_price import RadiusPrice
 from drodsl.compile.sample_groups import SampleGroup
