@@ -100,7 +100,7 @@ def _chances(place: Place, name: str, size: int) -> Affine:
 
 
 def _drawn(labels: Ints, chances: Floats) -> Distribution:
-    """Each row of labels relabels all the samples at once."""
+    """The mixture of relabellings in which each row of `labels` relabels all the samples at once."""
     draws, sources = np.indices(labels.shape).reshape(2, -1)
     weights = chances[draws] / chances.sum() / labels.shape[1]
     return Distribution(weights, sources, labels=labels.ravel(), draws=draws)

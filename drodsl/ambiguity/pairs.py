@@ -25,7 +25,7 @@ def variants() -> list[Variant]:
 
 
 def table() -> str:
-    """In Markdown."""
+    """The Markdown table of which set takes which loss."""
     rows = [["Set", *(_NAMES[form][0] for form in Form)], ["---"] * (1 + len(Form))]
     rows += [[variant.name, *map(variant.fit, Form)] for variant in variants()]
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)
@@ -46,7 +46,7 @@ def advice(risk: ex.Risk, form: Form, fix: str = "") -> str:
 
 
 def mismatch(risk: ex.Risk, atom: ex.Apply, label: str = "") -> DroError:
-    """For a smooth atom whose argument the set moves."""
+    """The error for a smooth atom whose argument the set moves."""
     if atom.dims or any(arg.dims for arg in atom.args):
         form = Form.CONVEX
     else:

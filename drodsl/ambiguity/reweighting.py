@@ -63,7 +63,7 @@ class Reweighting:
         return top
 
     def largest_loss(self, overshoot: Overshoot) -> Dual:
-        """For a set so large that it holds each single sample, where the general dual is degenerate."""
+        """The dual of a set so large that it holds each single sample. The general one degenerates there."""
         self.context.reductions["largest loss"] = "the set can put all the weight on any one sample"
         return self.dual(self.top(), overshoot, Affine.constant(0))
 
@@ -81,7 +81,7 @@ class Reweighting:
         return Affine.total(means)
 
     def near_mean(self, chi2: float, overshoot: Overshoot, price: Price) -> Dual:
-        """For a chi2 radius too small to take any weight to 0: the mean plus sqrt(radius) deviations.
+        """The mean plus sqrt(chi2) deviations: the dual at a radius too small to take any weight to 0.
 
         The general duals lose their digits there, and no variable matters enough to be read as the price.
         """
@@ -128,7 +128,7 @@ def beyond(divergence: float, radius: float) -> float:
 
 
 def _drawn_in(overshoot: Callable[[Floats], float], q: Floats, p: Floats) -> Floats:
-    """Towards the samples' own weights, as far as the solver's tolerance has left q outside."""
+    """Moves q towards the samples' weights p until it is in the set, which a solver may just miss."""
     if overshoot(q) <= FAINT:
         return q
     inside, outside = 0.0, 1.0

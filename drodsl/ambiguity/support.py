@@ -62,7 +62,7 @@ def dualise(context: Context, risk: Risk) -> Dual:
 
 
 def _centre(support: ConicSupport) -> Floats:
-    """Any point gives the same value. Measured from one near the support, no large terms cancel."""
+    """A point near the support. Any point gives the same value, but from this one no large terms cancel."""
     if support.box is not None:
         return np.asarray(np.clip(np.zeros(support.width), *support.box))
     signed = support.rows_in(Region.NONNEGATIVE)

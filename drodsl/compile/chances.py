@@ -46,7 +46,7 @@ def chance_levels(constraints: Iterable[Constraint]) -> dict[ex.Risk, Level]:
 
 
 def _probabilities(node: ex.Expr) -> list[ex.Risk] | None:
-    """None unless the node is linear in probabilities and holds nothing else."""
+    """The probabilities in a node that is linear in them and holds nothing else; otherwise None."""
     if isinstance(node, ex.Risk) and is_probability(node):
         return [node]
     found = [_probabilities(arg) for arg in node.args] if isinstance(node, _LINEAR) else [None]
@@ -56,7 +56,7 @@ def _probabilities(node: ex.Expr) -> list[ex.Risk] | None:
 def _violation(
     constraint: Constraint, risks: list[ex.Risk], certain: ex.Risk | None
 ) -> tuple[Floats, Floats]:
-    """With the size of its terms."""
+    """The violation, and the size of its terms, when `certain` is 1 and the other probabilities are 0."""
     known: dict[ex.Expr, Floats] = {risk: np.full(1, float(risk is certain)) for risk in risks}
     evaluate = Evaluator(known=known)
     return evaluate(constraint.violation).ravel(), evaluate.terms(constraint.violation).ravel()

@@ -84,7 +84,7 @@ class Context:
         return groups
 
     def origin(self, table: str) -> SampleGroup:
-        """For a set that starts from no sample: one point at the origin, in no block."""
+        """One point at the origin, in no block: the group of a set that starts from no sample."""
         samples = self.instance.samples(table)
         return SampleGroup(samples, np.zeros(1, dtype=np.intp), 0, np.zeros((1, samples.random.shape[1])), -1)
 

@@ -27,7 +27,7 @@ _DECIMALS = 8  # of the coefficients in which a common step is sought
 
 
 def indicators(context: Context, risk: Risk, groups: Sequence[SampleGroup]) -> dict[SampleGroup, Affine]:
-    """For a probability that is compared with more than a number."""
+    """The binaries of each group, for a probability that is compared with more than a number."""
     limits = Limits(context)
     margins = [_margins(context, risk, group, limits) for group in groups]
     weights = np.concatenate([group.weights for group in groups])

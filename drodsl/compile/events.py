@@ -116,7 +116,7 @@ def at(found: Sequence[Shift], cuts: Sequence[float]) -> Affine:
 
 
 def centre_decisions(found: Sequence[Shift], cuts: Sequence[float], limits: Limits) -> None:
-    """Where the data has a large offset, the decisions that cancel it will lie near it too."""
+    """Centres the decisions that must cancel a large offset in the data near that offset."""
     extents = np.array([shift.extent(cut) for shift, cut in zip(found, cuts, strict=True)])
     is_offset = np.abs(cuts) > OFFSET_RATIO**2 * extents
     if not any(shift.decisions.slot.size for shift in compress(found, is_offset)):
@@ -138,7 +138,7 @@ def centre_decisions(found: Sequence[Shift], cuts: Sequence[float], limits: Limi
 def within_reach(
     context: Context, margins: Sequence[Margins], found: Sequence[Shift], cuts: Sequence[float]
 ) -> list[Margins]:
-    """With each far sample drawn in, since its big-M would drown the others in a solver's tolerances.
+    """Clips the margin of each far sample, whose big-M would drown the others in a solver's tolerances.
 
     That only relaxes the constraint, and changes nothing while the decisions stay near the other samples.
     """

@@ -20,7 +20,7 @@ Interval = tuple[Floats, Floats]
 
 
 class Limits:
-    """From the declarations, and from the constraints that have been lowered so far."""
+    """Bounds on the decisions, from their declarations and from the constraints lowered so far."""
 
     def __init__(self, context: Context) -> None:
         self.context = context
@@ -52,7 +52,7 @@ class Limits:
         return low, high
 
     def lowest(self, node: ex.Expr, outcomes: Outcomes) -> Floats:
-        """Where nothing bounds it, a very negative number."""
+        """A lower bound on the node at each outcome; a very negative number where nothing bounds it."""
         with np.errstate(all="ignore"):
             return _interval(node, self.decisions, Evaluator(outcomes=outcomes))[0]
 

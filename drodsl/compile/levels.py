@@ -22,7 +22,7 @@ class Level:
 
 
 def running_sums(weights: Floats) -> Floats:
-    """Along the last axis. What each addition rounds away is added back, so the error does not grow."""
+    """Cumulative sums along the last axis, with each addition's round-off added back."""
     sums = np.cumsum(weights, axis=-1)
     before = np.concatenate([0 * sums[..., :1], sums[..., :-1]], axis=-1)
     added = sums - before

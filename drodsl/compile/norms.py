@@ -18,7 +18,7 @@ from drodsl.program.cones import Cone
 
 
 def length(norm: Norm, moves: Floats) -> Floats:
-    """Of each row."""
+    """The norm of each row."""
     if norm.factor is not None:
         moves = moves * norm.factor if norm.factor.ndim == 1 else moves @ norm.factor.T
     return NORM.value(moves.T, norm.order)

@@ -19,7 +19,7 @@ from drodsl.program.affine import Affine
 
 
 class Loss:
-    """Lowered in a scope whose random values move. Only a single entry can be taken apart."""
+    """A loss lowered in a scope whose random values move. Only a single entry can be taken apart."""
 
     def __init__(self, scope: Scope, terms: Affine, span: Span) -> None:
         assert scope.group is not None
@@ -29,7 +29,7 @@ class Loss:
         return Loss(self.scope, terms, self.span)
 
     def kinks(self, terms: Affine | None = None) -> list[Kink]:
-        """All that the loss, or `terms`, reaches."""
+        """The kinks that the loss, or `terms`, depends on, nested ones included."""
         reached = set(_kink_numbers(self.terms if terms is None else terms))
         pending = list(reached)
         while pending:
@@ -43,7 +43,7 @@ class Loss:
         return [kink.node for kink in self.kinks() if kink.is_smooth and isinstance(kink.node, ex.Apply)]
 
     def piece_count(self) -> int:
-        """At most, with a smooth atom as two."""
+        """An upper bound on the number of pieces, in which a smooth atom counts as two."""
         counts: dict[int, int] = {}
 
         def count(terms: Affine) -> int:
@@ -68,7 +68,7 @@ class Loss:
         return [self.group.slope(piece) for piece in _distinct(far)]
 
     def at_samples(self, terms: Affine | None = None) -> Affine:
-        """With nothing moved: each kink becomes an epigraph variable."""
+        """The loss at the unmoved samples, where each kink becomes an epigraph variable."""
         terms = self.terms if terms is None else terms
         numbers = _kink_numbers(terms)
         if not numbers:
@@ -81,7 +81,7 @@ class Loss:
         )
 
     def parts(self) -> list["Loss"]:
-        """Addends that share no random value."""
+        """Splits the loss into addends that share no random value."""
         from scipy import sparse
         from scipy.sparse.csgraph import connected_components
 
@@ -148,7 +148,7 @@ class Loss:
 
 
 def loss_at_origin(context: Context, risk: ex.Risk) -> Loss:
-    """For a set that starts from no sample."""
+    """The risk's loss, for a set that starts from no sample."""
     scope = Scope(context, context.origin(risk.table), moves=True)
     return Loss(scope, scope.lower(integrand(risk)), risk.span)
 

@@ -70,7 +70,7 @@ class SampleGroup:
         )
 
     def values(self, terms: Affine) -> Floats:
-        """Of an expression without variables: one row for each entry, and one column for each sample."""
+        """The values of an expression without variables: a row for each entry, a column for each sample."""
         table = np.zeros((terms.size, 1 + self.width + len(self._columns)))
         np.add.at(table, (terms.row, terms.feature), terms.value)
         constants, of_random, of_derived = np.split(table, [1, 1 + self.width], axis=1)

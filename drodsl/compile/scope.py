@@ -75,7 +75,7 @@ class Scope:
         return self._paired(left.where(own), right.where(other), left.row[own], left.size)
 
     def spliced(self, terms: Affine, replaced: Bools, entries: Ints, values: Affine) -> Affine:
-        """With the slots of the terms `replaced` standing for those `entries` of `values`."""
+        """Substitutes those `entries` of `values` for the slots of the terms marked `replaced`."""
         factors = terms.where(replaced)
         factors = replace(
             factors, size=entries.size, row=np.arange(entries.size), slot=np.zeros_like(entries)
@@ -200,5 +200,5 @@ class Scope:
 
 
 def _rule(node: ex.Extreme | ex.Apply) -> object:
-    """Equal for atoms whose convex forms are the same function."""
+    """A key that is equal for atoms whose convex forms are the same function."""
     return (node.atom, node.parameter) if isinstance(node, ex.Apply) else "max"

@@ -122,7 +122,7 @@ def with_one_member(
 
 
 def sample_losses(context: Context, risk: Risk, partition: Ints | None = None) -> dict[SampleGroup, Affine]:
-    """At least the risk's integrand, at samples that stay where they are."""
+    """An epigraph of the risk's integrand for each group, at samples that stay where they are."""
     loss = integrand(risk)
     groups = context.groups(risk.table, loss, partition)
     if is_probability(risk) and Uses.DECISION in risk.uses:
@@ -139,23 +139,23 @@ def sample_mean(context: Context, risk: Risk) -> Affine:
 
 
 def counted(context: Context, risk: Risk, share: float, partition: Ints | None = None) -> Dual:
-    """For a chance constraint that holds when at most that share of each group's weight is in the event."""
+    """The dual of a chance constraint that allows at most that share of each group's weight in the event."""
     can_hold = share >= 1 or counting.keep_rare(context, risk, share, partition)
     return at_its_level(context, context.chance_levels[risk].share if can_hold else 1)
 
 
 def fineness(risk: Risk) -> float:
-    """By how much to lower a threshold for noise in the masses: a far tail's whole mass is small."""
+    """The factor by which to lower a threshold for noise in the masses, since a far tail has little mass."""
     return min(1.0, *(100 * (1 - term.level) for term in risk.terms))
 
 
 def single_member(context: Context, risk: Risk) -> Dual:
-    """For a set that holds the samples' distribution alone, where a dual need not be attained."""
+    """The sample mean, for a set that holds the samples' distribution alone. Its dual may not be attained."""
     context.reductions["radius 0"] = "the set holds the samples alone, so the worst case is their mean"
     samples = context.instance.samples(risk.table)
     return Dual(sample_mean(context, risk), lambda *_: Adversary(empirical(samples)))
 
 
 def at_its_level(context: Context, level: float, is_only_a_bound: bool = False) -> Dual:
-    """For a probability that other rows already keep below the level that it is compared with."""
+    """A constant stand-in for a probability that other rows already keep below its level."""
     return Dual(Affine.constant(level), lambda *_: None, is_only_a_bound=is_only_a_bound)

@@ -1,6 +1,7 @@
 """The typed options of a set. Each kind declares its own as a frozen dataclass of `option` fields.
 
 The classes here are those that code outside the set reads too. It asks for a class, never for a set's name.
+A kind may therefore use one of them only if it is the set that the class describes.
 """
 
 import math

@@ -14,7 +14,6 @@ import numpy as np
 from drodsl.base.arrays import Floats, Value
 from drodsl.base.diagnostics import DroError
 from drodsl.compile.set_kind import Dual
-from drodsl.compile.set_registry import kind_of
 from drodsl.data.instance import Instance
 from drodsl.ir.expressions import Constant, Risk
 from drodsl.ir.rewrite import nodes
@@ -118,7 +117,7 @@ def _criticality(
     found = {}
     for name, risk in named_risks(risk_values.instance.model).items():
         assert risk.ambiguity is not None
-        if not kind_of(risk.ambiguity.kind).signature.needs_marginals or not outcome.status.is_solved:
+        if not risk.ambiguity.signature.needs_marginals or not outcome.status.is_solved:
             continue
         own = outcome.candidate
         chances = _chances(own, own.compiled.duals[risk]) if own and risk in own.compiled.duals else None

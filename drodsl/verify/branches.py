@@ -71,14 +71,14 @@ class Branching:
 
 
 class Differentiator:
-    """With `far`, a smooth atom counts as its asymptotes: the slopes are right, and the values are not."""
+    """Makes Branchings. With `far`, a smooth atom counts as its asymptotes, so only the slopes are right."""
 
     def __init__(self, evaluate: Evaluator, far: bool = False) -> None:
         self.evaluate, self.far, self.width = evaluate, far, evaluate.outcomes.random.shape[1]
         self._numbers: dict[Hashable, int] = {}
 
     def __call__(self, node: ex.Expr, weight: Floats | None = None) -> Branching:
-        """Of the sum of weight * node."""
+        """The Branching of the sum of weight * node."""
         result = Branching(np.zeros(1), np.zeros((self.width, 1)))
         self._push(node, np.ones(1) if weight is None else weight, result)
         return result

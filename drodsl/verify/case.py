@@ -25,7 +25,7 @@ _CELLS_AT_ONCE = 2**20
 
 
 def rows_at_once(samples: Samples) -> int:
-    """So that whatever is computed for each cell never amounts to a copy of the table."""
+    """How many rows to work on at a time, so that no intermediate array is as large as the table."""
     return max(_CELLS_AT_ONCE // max(samples.random.shape[1] + samples.given.shape[1], 1), 16)
 
 
@@ -46,7 +46,7 @@ class Case:
 
     @cached_property
     def loss(self) -> ex.Expr:
-        """Any threshold of a CVaR gives an upper bound, so the returned one will do."""
+        """The integrand. Any threshold of a CVaR gives an upper bound, so the solver's will do."""
         return integrand(self.risk)
 
     def at(self, outcomes: Outcomes) -> Evaluator:
@@ -55,7 +55,7 @@ class Case:
         )
 
     def losses(self, label: int | None = None) -> Floats:
-        """At each sample, with its own label or with this one."""
+        """The loss at each sample, with its own label or with this one."""
         own, losses = outcomes_of(self.samples), np.empty(self.samples.count)
         step = rows_at_once(self.samples) if isinstance(own.random, np.ndarray) else losses.size
         for rows in (slice(start, start + step) for start in range(0, losses.size, step)):

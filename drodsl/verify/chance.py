@@ -20,7 +20,7 @@ from drodsl.verify.norms import dual_norm
 
 
 def probability_bound(case: Case) -> float:
-    """Of direction * probability. The lowest probability is 1 less the highest of the opposite event."""
+    """Bounds direction * probability. The lowest probability is 1 less the highest of the opposite event."""
     (operand,), direction, rows = case.risk.args, case.risk.direction, np.flatnonzero(case.samples.weights)
     own, weights = outcomes_of(case.samples, rows), case.samples.weights[rows]
     is_strict = case.risk.terms[0].strict == (direction > 0)

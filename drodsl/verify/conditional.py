@@ -25,7 +25,7 @@ def features(case: Case) -> Matrix:
 
 
 def dual_size(norm: Norm, coefficients: Floats) -> float:
-    """Of the weights; the last column holds the intercepts."""
+    """The dual norm of the weights, which leaves out the intercepts in the last column."""
     return float(dual_norm(norm, coefficients[:, :-1].reshape(-1, 1))[0])
 
 
@@ -49,7 +49,7 @@ def upper_bound(case: Case, coefficients: Floats) -> float:
 
 
 def masses(case: Case, distribution: Distribution) -> Floats:
-    """On each sample (a row) and class."""
+    """The mass on each sample (a row) and class (a column)."""
     assert distribution.sources is not None and distribution.labels is not None and distribution.moves is None
     found = np.zeros((case.samples.count, len(case.samples.facts.classes)))
     np.add.at(found, (distribution.sources, distribution.labels), distribution.weights)

@@ -74,7 +74,7 @@ class Group:
         return Shadow(self.faces, self.points)
 
     def losses(self, far: bool = False) -> Iterator[tuple[float, Branching]]:
-        """At each label that the adversary can afford, with its toll."""
+        """Yields the transport cost and the loss at each label that the adversary can afford."""
         samples = self.case.samples
         points = np.zeros((1, samples.random.shape[1])) if far else self.points
         for label in labels_in_reach(self.case) or [self.label]:
@@ -83,7 +83,7 @@ class Group:
             yield transport_cost, Differentiator(evaluate, far)(self.case.loss)
 
     def bounds(self, value: Floats, slope: Floats) -> list[Bound]:
-        """Each holds. The first does without the support."""
+        """Bounds on one piece, each valid alone. The first makes no use of the support."""
         norm = self.case.ball.norm
         found = [Bound(value, dual_norm(norm, slope))]
         distances = [np.abs(hint.slope.T - slope).max(initial=0) for hint in self.hints]
@@ -106,7 +106,7 @@ def _ratio(slope: Floats, like: Floats) -> Floats:
 
 
 def groups_of(case: Case, witness: Witness, faces: list[Face], slopes_only: bool) -> list[Group]:
-    """With `slopes_only` no group's points will be read, so a class can stay whole if its slopes agree."""
+    """Splits the samples by class and into chunks. With `slopes_only`, a class of one slope stays whole."""
     samples, labels = case.samples, np.zeros(case.samples.count, dtype=np.intp)
     if samples.label is not None and Uses.LABEL in case.loss.uses:
         labels = samples.label.codes
@@ -121,7 +121,7 @@ def groups_of(case: Case, witness: Witness, faces: list[Face], slopes_only: bool
 
 
 def labels_in_reach(case: Case) -> range:
-    """All of them, or none if the adversary cannot change one or gains nothing by it."""
+    """All the labels, or none if the adversary cannot change one or gains nothing by it."""
     label, cost = case.samples.label, case.ball.label_cost
     is_affordable = cost <= case.ball.radius if case.ball.order == math.inf else cost < math.inf
     return range(len(label.names) if label and is_affordable and Uses.LABEL in case.loss.uses else 0)

@@ -165,7 +165,7 @@ class _Loss:
         return atom.curvature * float(atom.value(atom.curvature * tops[:, None], 0)[0])
 
     def _branched(self, columns: Ints, weights: Floats) -> float:
-        """Of addends that share components: tries each row of the outermost maximum."""
+        """Bounds addends that share components, by trying each row of the outermost maximum."""
         last = int(columns.argmax())
         maximum, others = self._maxima[columns[last] - self.first], np.arange(columns.size) != last
         if maximum.atom is not None or weights[last] < 0:

@@ -68,7 +68,7 @@ def _pieces(loss: Branching) -> tuple[Floats, Floats]:
 
 
 def _variances(case: Case, slopes: Floats) -> Floats:
-    """Of each linear form, from the samples or the matrix as given."""
+    """The variance of each linear form, from the samples or from the matrix as given."""
     if (covariance := MomentOptions.of(case.risk).covariance) is None:
         return np.asarray(((deviations(case.samples)[1] @ slopes.T) ** 2).sum(axis=0))
     assert not isinstance(covariance, str)
@@ -108,7 +108,7 @@ def misses(member: Membership, points: Floats, weights: Floats | None, step: Flo
 
 
 def broken_at_mean(moments: Moments) -> Membership | None:
-    """With a fixed mean, the set has members exactly if the point mass there is one."""
+    """A condition that the point mass at the fixed mean breaks. The set is empty exactly if there is one."""
     for member in (*moments.support, *moments.bounds):
         noise = EQUATION_NOISE if member.region is Region.ZERO else ROW_NOISE
         step = noise * moments.spread + DIGITS * np.abs(moments.centre)

@@ -92,7 +92,7 @@ class MomentOptions(Options):
 
 
 def statistic(instance: Instance, root: ex.Expr) -> ex.Expr:
-    """With each measure replaced by its value on the samples."""
+    """Replaces each measure in the expression by its value on the samples."""
     return with_values(root, lambda n: Case(instance, n, {}).value() if isinstance(n, ex.Risk) else None)
 
 

@@ -116,7 +116,7 @@ def _outer_products_below(builder: Builder, vectors: Affine, divisors: Affine, d
 
 
 def located(moments: Moments) -> Moments | None:
-    """Of a set with a free mean: with the centre moved to the set if that is far away. None if it is empty.
+    """Moves the centre of a set with a free mean to the set, if that is far away. None if it is empty.
 
     A set with any member also holds the point mass at that member's mean.
     """
@@ -134,7 +134,7 @@ def located(moments: Moments) -> Moments | None:
 
 
 def supremum(moments: Moments, standard: Standard, values: Floats, slopes: Floats) -> float:
-    """Of the mean of max_j values[j] + slopes[j] . z: the bound that the solver's multipliers prove."""
+    """The bound on the mean of max_j values[j] + slopes[j] . z that a solver's multipliers prove."""
     top, unit = float(values.max()), float(np.abs(slopes).max())
     if unit == 0:
         return top

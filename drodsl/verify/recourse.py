@@ -54,7 +54,7 @@ class Rows:
 
 @dataclass(frozen=True, eq=False)
 class Rule:
-    """For some of the samples. All but `coefficients` are hints, for the rows' sides and then the pieces."""
+    """The rules of some samples. All but `coefficients` are hints, for the rows and then the pieces."""
 
     samples: Ints
     coefficients: Floats
@@ -108,7 +108,7 @@ class _Audit:
         self.cost = cost_in(case.loss)
 
     def is_feasible(self) -> bool:
-        """On the scale of all samples, and again on that of the ordinary ones if there are outliers."""
+        """Checks the rows on the scale of all samples and, if there are outliers, of the ordinary ones."""
         values = np.c_[self.points, self.outcomes.given]
         low, high = ordinary_ranges(values)
         is_ordinary = ((low <= values) & (values <= high)).all(axis=1)
@@ -143,7 +143,7 @@ class _Audit:
         return bool((room > 0).all() and (level + (radius * rate) ** 2 / (4 * room) <= slack).all())
 
     def pieces(self) -> tuple[Floats, Floats, Floats]:
-        """Of the loss, with the cost as one more random value, which the rule then ties to the others."""
+        """The loss's pieces, with the cost as one more random value that the rule ties to the others."""
         cost, count = self.rule.coefficients @ self.rows.cost, len(self.points)
         leaf = ex.Random(shape=(), span=self.cost.span, name=COST, table="", start=self.width)
         evaluate = self.case.at(replace(self.outcomes, random=np.c_[self.points, cost[:, 0]]))

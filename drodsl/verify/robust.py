@@ -108,7 +108,7 @@ def upper_bound(case: Case, witness: Sequence[PieceWitness] | None) -> float:
 
 
 def _rise(case: Case, geometry: _Geometry, slope: Floats, multipliers: Floats) -> float:
-    """At least sup slope . (x - start)."""
+    """An upper bound on slope . (x - start) over the support."""
     rests, weighted_slack = geometry.shadow(slope, multipliers[:, None])
     (lower, upper), rest = geometry.hull, rests[:, 0]
     steps = np.where(rest > 0, upper, np.where(rest < 0, lower, 0)) - geometry.start[0]
@@ -134,7 +134,7 @@ def _slope_terms(case: Case, geometry: _Geometry) -> Floats:
 
 
 def violation(case: Case, distribution: Distribution) -> float:
-    """For points that come from no sample: the miss, as a share of the terms of its condition."""
+    """The most by which a point misses a condition of the support, as a share of that condition's terms."""
     points, faults = distribution.outcomes(case.samples).random, [abs(distribution.weights.sum() - 1)]
     assert isinstance(points, np.ndarray)
     for face in faces_of(case.instance, BareSupport.of(case.risk).support):

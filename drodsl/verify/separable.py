@@ -13,7 +13,7 @@ class BoxBound:
         self.rates = (np.ones(lower.size) if norm.factor is None else norm.factor)[:, None]
 
     def least_price(self, loss: Branching) -> float:
-        """Towards an open side the price must cover the slope."""
+        """The least price with a finite supremum: it must cover each slope towards an open side."""
         low, high = loss.slope_range()
         rises, falls = (high / self.rates)[np.isinf(self.upper)], (-low / self.rates)[np.isinf(self.lower)]
         return float(max(rises.max(initial=0), falls.max(initial=0)))

@@ -46,7 +46,7 @@ class Face:
 
     @property
     def gradient(self) -> Floats:
-        """Of each entry of the slack."""
+        """The gradient of each entry of the slack, as a dense matrix."""
         return dense(self.rates)
 
     def slack(self, points: Matrix) -> Floats:

@@ -12,7 +12,7 @@ from drodsl.verify.supports import faces_of, outside
 
 
 def lengths(case: Case, distribution: Distribution) -> Floats:
-    """Of each atom's move."""
+    """The length of each atom's move."""
     if distribution.moves is None:
         return np.zeros(distribution.weights.size)
     return norm_of(case.ball.norm, distribution.moves.T)

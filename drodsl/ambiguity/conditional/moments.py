@@ -57,7 +57,7 @@ class Potentials:
         return Scope(self.context, group).lower(self._expression)
 
     def penalty(self) -> Affine:
-        """At least the radius times the dual norm of the weights.
+        """Returns an epigraph of the radius times the dual norm of the weights.
 
         Adding one function to every class's potential changes nothing else, so the columns of coefficients
         that the norm does not hold in place are made to add up to 0.
@@ -77,7 +77,7 @@ class Potentials:
     def dual(
         self, value: Affine, factor: float, adversary: Callable[[Point, Sequence[Floats]], Adversary | None]
     ) -> Dual:
-        """For a risk that is `factor` times the game's value."""
+        """Returns the Dual of a risk that is `factor` times the game's value."""
 
         def witness(point: Point) -> Floats:
             return factor * point(self.coefficients).reshape(self.shape)

@@ -67,7 +67,7 @@ class _Restater:
         return ex.Constant(shape=(), span=self._risk.span, value=np.array(value))
 
     def measure(self, measure: RiskTerm, operand: ex.Expr) -> Iterator[ex.Expr]:
-        """Addends. A mean is taken of each of its own, so these may share components."""
+        """Yields the measure's addends. A mean splits over a sum, so its terms may share components."""
         root = self._terms.join(Op.MAX, self._terms.of(operand))  # an event holds if it does in some entry
         if measure.measure is not Measure.MEAN:
             whole = self._plain(measure, root)

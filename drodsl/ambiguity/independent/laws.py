@@ -39,7 +39,7 @@ def merged(values: Floats, probabilities: Floats) -> Law:
 
 
 def paired(operation: np.ufunc, a: Law, b: Law, places: int) -> Law | None:
-    """From every pair of values, or None if there are too many."""
+    """The law of the operation, from every pair of values. None if there are too many pairs."""
     if a.values.size * b.values.size > limits.CONVOLUTION_PAIRS:
         return None
     values = operation.outer(a.values, b.values).ravel()
@@ -47,14 +47,14 @@ def paired(operation: np.ufunc, a: Law, b: Law, places: int) -> Law | None:
 
 
 def on_grid(values: Floats, places: int) -> Floats:
-    """Without round-off, for values that are known to have no more decimal places than that."""
+    """Removes the round-off from values that are known to have at most that many decimal places."""
     if places > MOST_PLACES or not np.abs(values).max() * 10.0**places < 2**50:
         return values
     return values.round(places)
 
 
 def total(a: Law, b: Law, places: int) -> Law | None:
-    """By convolution on the coarsest grid that holds both, where that is quicker than pairing."""
+    """The law of a + b, by convolution on a common grid where that is quicker than pairing values."""
     scale = 10.0**places
     if places > MOST_PLACES or (np.abs(a.values).max() + np.abs(b.values).max()) * scale >= 2**50:
         return paired(np.add, a, b, places)
@@ -73,7 +73,7 @@ def total(a: Law, b: Law, places: int) -> Law | None:
 
 
 def largest(a: Law, b: Law) -> Law:
-    """It is a's value where b is no larger, and b's where a is smaller."""
+    """The law of max(a, b): it is a's value where b is no larger, and b's where a is smaller."""
     b_at_most = np.r_[0, np.cumsum(b.probabilities)][np.searchsorted(b.values, a.values, "right")]
     a_below = np.r_[0, np.cumsum(a.probabilities)][np.searchsorted(a.values, b.values, "left")]
     return merged(np.r_[a.values, b.values], np.r_[a.probabilities * b_at_most, b.probabilities * a_below])

@@ -22,7 +22,7 @@ from drodsl.ir.structures import Combinatorial
 
 
 class Op(Enum):
-    """With what a term's `detail` is."""
+    """The operation of a term. The comments say what its `detail` holds."""
 
     NUMBER = auto()  # the number
     CHOSEN = auto()  # an expression of the decisions alone, and a position in it
@@ -102,7 +102,7 @@ class Terms:
         return self._make(Op.APPLY, tuple(args), (atom, parameter), places if keeps_grid else MOST_PLACES + 1)
 
     def of(self, node: ex.Expr) -> list[Term]:
-        """Its entries, flattened."""
+        """The terms of the expression's entries, flattened."""
         if node not in self._entries:
             self._require_room(math.prod(node.dims), node)
             self._entries[node] = self._compute(node)

@@ -94,7 +94,7 @@ class Bound:
         return best + (self.charges * marginals.probabilities).sum()
 
     def _choose(self, context: Context, rows: Affine, size: float) -> Affine:
-        """At least the sum of the outermost choices. Terms of that size went into the rows' constants."""
+        """An epigraph of the sum of the outermost choices. `size` is that of the constants' terms."""
         best = context.builder.variables("best_choice", len(self.choices))
         parents = [
             rows.size if c.parent is None else self._starts[c.parent[0]] + c.parent[1] for c in self.choices
@@ -151,7 +151,7 @@ class Bound:
         return mixtures, chances
 
     def slopes(self, point: Point) -> list[sparse.csr_array[np.float64]]:
-        """Of each choice's rows, at the decisions."""
+        """The slopes of each choice's rows, at the decisions."""
         shape = (self._starts[-1], len(self.marginals.names))
         matrix = sparse.csr_array((point(self._slope), (self._row, self._component)), shape)
         return [matrix[start:stop] for start, stop in zip(self._starts, self._starts[1:], strict=False)]

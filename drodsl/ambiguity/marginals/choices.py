@@ -27,7 +27,7 @@ class Choice:
 
 
 def choices_of(loss: Loss, risk: ex.Risk) -> list[Choice]:
-    """Of the loss's kinks. Those that share components are multiplied out into one maximum."""
+    """The loss's kinks as choices. Those that share components are multiplied out into one maximum."""
     for atom in loss.smooth_atoms:
         if not isinstance(atom.atom, Combinatorial):
             raise mismatch(risk, atom)

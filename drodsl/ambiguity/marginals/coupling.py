@@ -50,7 +50,7 @@ def _cuts(ends: Floats) -> Floats:
 
 
 def _together(parts: Sequence[Mixture]) -> Mixture:
-    """Their sum, where one uniform number picks from each."""
+    """The sum of the mixtures, where one uniform number picks a row from each."""
     ends = [np.cumsum(part.weights[:-1]) for part in parts]
     cuts = _cuts(np.concatenate(ends))
     require_room(cuts.size * len(parts))

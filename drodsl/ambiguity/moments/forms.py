@@ -36,7 +36,7 @@ def at_centre(context: Context, centre: Floats, spread: Floats, terms: Affine) -
 
 
 def gradients(terms: Affine, width: int) -> Affine:
-    """In x, one entry's after another's."""
+    """The gradient in x of each entry, one after another."""
     moving = terms.where(terms.feature > 0)
     rows = moving.row * width + moving.feature - 1
     return Affine(

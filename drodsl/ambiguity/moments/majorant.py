@@ -24,7 +24,7 @@ class Majorant(NamedTuple):
 
 
 def flat(context: Context, rooms: Affine, slopes: Affine) -> Majorant:
-    """With no covariance, Q is 0."""
+    """The affine majorant, for a set with no covariance."""
     masses = context.place("piece").constrain(rooms)
     firsts = context.place("slope_balance").constrain(-slopes, Cone.ZERO)
     return Majorant(Affine.constant(0), lambda y: (y[masses], y[firsts].reshape(rooms.size, -1)))

@@ -146,7 +146,7 @@ def _unit(vectors: Floats) -> Floats:
 def _atoms(
     moments: Moments, factor: Floats, masses: Floats, firsts: Floats, least: float
 ) -> tuple[Floats, Floats, Floats]:
-    """Their weights, their mean, and each one's move from that.
+    """The weights of the worst case's atoms, their mean, and each one's move from the mean.
 
     Where the supremum is only approached, a mass of 0 has a moment: it becomes a small mass far away.
     """

@@ -24,7 +24,7 @@ from drodsl.ir.set_options import TransportBall
 def labelled_losses(
     context: Context, risk: Risk, node: Expr, groups: Sequence[SampleGroup], flips: bool
 ) -> list[Loss]:
-    """For each group, at its own label and then, with `flips`, at each other one."""
+    """The loss of each group at its own label and then, with `flips`, at each other one."""
     label, losses = context.instance.samples(risk.table).label, []
     classes = len(label.names) if flips and label else 0
     for group in groups:

@@ -98,7 +98,7 @@ def _still(group: SampleGroup, label: int | None) -> Route:
 
 
 def single_atom(ball: Ball) -> Dual:
-    """For rest + c phi(e), where the random values move e alone."""
+    """The dual of a loss rest + c phi(e), where the random values move e alone."""
     shapes = [_around_atom(ball, loss) for loss in ball.losses]
     return _within_reach(ball, shapes) if ball.order == math.inf else _squared(ball, shapes)
 

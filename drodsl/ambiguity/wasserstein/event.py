@@ -37,7 +37,7 @@ def _without_faint_weights(context: Context, risk: ex.Risk) -> Floats:
 
 
 class Event:
-    """Its affine pieces; for the lowest probability, those of the opposite event."""
+    """The affine pieces of an event; for the lowest probability, those of the opposite event."""
 
     def __init__(self, context: Context, risk: ex.Risk) -> None:
         options, (operand,) = TransportBall.of(risk), risk.args

@@ -86,7 +86,7 @@ def _level_tails(ball: Ball, rows: Sequence[PieceRow], found: Sequence[Flow]) ->
 def bound_pieces(
     transport: Transport, losses: Sequence[Loss]
 ) -> tuple[dict[SampleGroup, Affine], list[PieceRow]]:
-    """For each group, s_i above all its losses at every point that the adversary can afford."""
+    """Adds for each group an s_i that is above its losses at every point that the adversary can afford."""
     ball = transport.ball
     pieces = [
         piece for group in ball.groups for piece in _pieces(ball, [x for x in losses if x.group is group])
@@ -111,9 +111,8 @@ def bound_pieces(
         )
         addends = place.variables("part_loss", parts)
         transport_cost = transport.price * (ball.label_cost if members[0][1].flips else 0)
-        rows += _emit(
-            ball, addends - transport_cost, members
-        )  # each surcharge holds the label cost, which is due only once
+        # Each part's surcharge holds the label's cost, which is due only once.
+        rows += _emit(ball, addends - transport_cost, members)
         if ball.flips:
             place.constrain(worst[group] - addends.sum() + transport_cost)
         else:

@@ -53,7 +53,7 @@ class Route:
     slope: Affine
     mover: Mover | None
     factor: float  # slope / the mover's slope
-    surcharge: Affine
+    surcharge: Affine  # the most that the piece rises along the route, net of the transport cost
 
     @property
     def flips(self) -> bool:

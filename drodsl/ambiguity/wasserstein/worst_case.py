@@ -101,12 +101,12 @@ def stretched(
 
 
 def _least_share(ball: Ball) -> float:
-    """Of a sample's weight, that is not taken for noise."""
+    """The least share of a sample's weight that is not taken for a solver's noise."""
     return _NOISE * fineness(ball.risk)
 
 
 def _least_push(ball: Ball) -> float:
-    """Likewise, of a mass times its move."""
+    """The least push, a mass times its move, that is not taken for a solver's noise."""
     return _DRIFT * fineness(ball.risk) * ball.stride
 
 
@@ -119,7 +119,7 @@ def _move_within_reach(mover: Mover, members: Sequence[Flow], push: Floats) -> N
 
 
 def _move_each(ball: Ball, group: SampleGroup, members: Sequence[Flow], push: Floats) -> None:
-    """Where each sample has a norm row, and so a push, of its own."""
+    """Sets the moves where each sample has a norm row, and so a push, of its own."""
     weights = group.weights
     matters = length(ball.norm, push) > _least_push(ball) * weights
     total = sum(flow.mass for flow in members) + np.zeros(weights.size)

@@ -19,7 +19,7 @@ from drodsl.data.samples import Samples
 from drodsl.ir import expressions as ex
 from drodsl.ir.model import Model
 from drodsl.ir.rewrite import optimised, worst_cases
-from drodsl.ir.set_options import TransportBall
+from drodsl.ir.set_options import MomentMatching, TransportBall
 from drodsl.ir.sets import Norm
 from drodsl.verify.norms import norm_of
 
@@ -174,11 +174,11 @@ def _log_range(name: str, low: str, high: str, count: str | None) -> list[Entry]
 def _default_range(role: Role, model: Model, train: Mapping[str, Samples]) -> list[Entry]:
     risk = next((r for r in worst_cases(optimised(model)) if r.span == role.risk.span), role.risk)
     assert risk.ambiguity is not None
-    options, ball = risk.ambiguity.options, TransportBall.find(risk.ambiguity)
+    ball = TransportBall.find(risk.ambiguity)
     if role.option == "share":
         return [share / role.factor for share in (1.0, 0.5, 0.2, 0.1, 0.05, 0.02)]
-    has_units = "norm" in options and risk.table in train  # a divergence has none
-    scale, finest = _spreads(train[risk.table], options["norm"]) if has_units else (1.0, 1.0)
+    normed = ball or MomentMatching.find(risk.ambiguity)  # a divergence has no units
+    scale, finest = _spreads(train[risk.table], normed.norm) if normed and risk.table in train else (1.0, 1.0)
     cost = ball.label_cost if ball else math.inf
     if role.option == "label_cost":
         last = _step(10 * (scale or 1.0) / role.factor)

@@ -29,11 +29,6 @@ class Place(Enum):
     EACH_OUTCOME = auto()  # a constraint with a recourse decision
 
 
-class Fitted(NamedTuple):
-    ambiguity: Ambiguity
-    moves_values: bool
-
-
 class _Context(NamedTuple):
     place: Place
     is_inner: bool = False  # inside another measure
@@ -41,7 +36,7 @@ class _Context(NamedTuple):
 
 class Orientation:
     def __init__(
-        self, ledger: Ledger, fit: Callable[[Ambiguity, str], Fitted], taken: Collection[str]
+        self, ledger: Ledger, fit: Callable[[Ambiguity, str], Ambiguity], taken: Collection[str]
     ) -> None:
         self.thresholds: list[Variable] = []
         self._ledger, self._fit = ledger, fit
@@ -94,10 +89,10 @@ class Orientation:
             # A chance constraint always bounds a probability from above: that of the opposite event.
             return n.subtract(n.constant(1), self._risk(measures.complement(n, risk), 1, context))
         direction: int | None = 0
-        ambiguity, moves_values = None, False
+        ambiguity = None
         if risk.ambiguity:
             direction = 0 if risk.ambiguity.signature.has_one_member else risk.direction or polarity
-            ambiguity, moves_values = self._fit(risk.ambiguity, risk.table)
+            ambiguity = self._fit(risk.ambiguity, risk.table)
         args = self._arguments(
             risk, direction if _has_sides(risk) else polarity, _Context(context.place, True)
         )
@@ -111,7 +106,7 @@ class Orientation:
             _require_chance(n, result, polarity)
         if ambiguity and direction:
             _require_concave_in_distribution(n, result, ambiguity.name)
-        if ambiguity and moves_values:
+        if ambiguity and ambiguity.signature.moves_values:
             self._moved.append((result, ambiguity.name))
         return result
 

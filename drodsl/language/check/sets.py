@@ -15,7 +15,6 @@ from drodsl.language.check.functions import Builtin
 from drodsl.language.check.indexing import class_count
 from drodsl.language.check.measures import find_leaf, one_table, table_name
 from drodsl.language.check.nodes import Nodes, number_of
-from drodsl.language.check.orientation import Fitted
 from drodsl.language.check.scope import Function
 from drodsl.language.check.tables import Tables, columns_in
 from drodsl.language.syntax import tree
@@ -53,7 +52,7 @@ def _features(n: Nodes, value: Expr, what: str) -> Expr:
 class Sets:
     def __init__(self, typer: Typer, tables: Tables, signatures: Mapping[str, SetSignature]) -> None:
         self._typer, self._tables, self._signatures = typer, tables, signatures
-        self._fitted: dict[tuple[str, str], Fitted] = {}
+        self._fitted: dict[tuple[str, str], Ambiguity] = {}
         self._named_numbers: dict[tree.Node, tuple[Ambiguity, str]] = {}  # as in `radius = eps`
 
     def declare(self, statement: tree.Definition) -> DeclaredSet:
@@ -159,7 +158,7 @@ class Sets:
             raise error("option", fault[0], node.span, label, fault[1])
         return number
 
-    def fit(self, ambiguity: Ambiguity, table: str) -> Fitted:
+    def fit(self, ambiguity: Ambiguity, table: str) -> Ambiguity:
         """The set as it covers that table. Every measure on the table gets the same object."""
         key = (ambiguity.name, table)
         if key not in self._fitted:
@@ -174,5 +173,5 @@ class Sets:
                     for number, length in enumerate(value.shape):
                         if length == self._tables.width(table):
                             self._typer.ledger.join(outcome_of(table), axis_of(value, number))
-            self._fitted[key] = Fitted(replace(ambiguity, options=options), ambiguity.signature.moves_values)
+            self._fitted[key] = replace(ambiguity, options=options)
         return self._fitted[key]
