@@ -28,7 +28,7 @@ def boundaries(
     axes: Axes | None = None,
 ) -> Axes:
     """Draws a line for each label cost, one with fixed labels (regularised) and one at radius 0 (plain)."""
-    instance = problem.compiled.instance
+    instance = problem.instance
     rule = rule_of(instance.model)
     samples = instance.tables[rule.table] if rule and predicts_by_sign(rule) else None
     if samples is None or samples.label is None or len(samples.label.names) != 2:
