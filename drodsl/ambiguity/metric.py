@@ -12,11 +12,8 @@ The multipliers of the last two are the adversary's marginals. A count of 0 or n
 needs no column of P or u.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -27,7 +24,7 @@ from drodsl.base.arrays import Floats, Ints
 from drodsl.base.diagnostics import error
 from drodsl.base.tolerances import FAINT
 from drodsl.compile.context import Context
-from drodsl.compile.set_kind import Adversary, Dual, SetKind
+from drodsl.compile.set_kind import Adversary, Dual, Point, SetKind
 from drodsl.data.distribution import Distribution
 from drodsl.ir import expressions as ex
 from drodsl.ir.metrics.strategies import Strategy
@@ -38,9 +35,6 @@ from drodsl.program.cones import Cone
 from drodsl.verify import conditional as moments
 from drodsl.verify import metric as verify
 from drodsl.verify.case import Case, criterion_of
-
-if TYPE_CHECKING:
-    from drodsl.program.products import Point
 
 
 def dualise(context: Context, risk: ex.Risk) -> Dual:

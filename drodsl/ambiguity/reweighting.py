@@ -3,11 +3,8 @@
 They take any convex loss, since the random values stay where they are.
 """
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,7 +12,16 @@ from drodsl.base.arrays import Floats, Ints
 from drodsl.base.tolerances import EPSILON, FAINT
 from drodsl.compile.context import Context
 from drodsl.compile.sample_groups import SampleGroup
-from drodsl.compile.set_kind import EVERYTHING, Adversary, Dual, SetKind, Variant, counted, sample_losses
+from drodsl.compile.set_kind import (
+    EVERYTHING,
+    Adversary,
+    Dual,
+    Point,
+    SetKind,
+    Variant,
+    counted,
+    sample_losses,
+)
 from drodsl.data.distribution import Distribution
 from drodsl.ir.expressions import Measure, Risk
 from drodsl.ir.set_options import Options
@@ -23,9 +29,6 @@ from drodsl.ir.sets import SetSignature
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
 from drodsl.verify.case import Case
-
-if TYPE_CHECKING:
-    from drodsl.program.products import Point
 
 _BISECTIONS = 50
 

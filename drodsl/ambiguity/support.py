@@ -6,7 +6,6 @@ sup {a . x + b : d - C x in K} = min {b + g . d : C'g = a, g in the dual cone of
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from drodsl.base.tolerances import ROUND_OFF
 from drodsl.compile.context import Context
 from drodsl.compile.pieces import Loss
 from drodsl.compile.scope import Scope
-from drodsl.compile.set_kind import Adversary, Dual, Form, SetKind, Variant
+from drodsl.compile.set_kind import Adversary, Dual, Form, Point, SetKind, Variant
 from drodsl.compile.supports import ConicSupport
 from drodsl.data.distribution import Distribution
 from drodsl.ir.expressions import Risk
@@ -28,9 +27,6 @@ from drodsl.program.cones import Cone
 from drodsl.program.program import Role
 from drodsl.verify import robust
 from drodsl.verify.robust import PieceWitness
-
-if TYPE_CHECKING:
-    from drodsl.program.products import Point
 
 _CENTRING_ROUNDS = 4
 

@@ -4,7 +4,7 @@ from drodsl.ambiguity import reweighting
 from drodsl.base.arrays import Floats
 from drodsl.compile.context import Context
 from drodsl.compile.pieces import Loss, loss_at_origin
-from drodsl.compile.set_kind import Adversary, Dual, Form, SetKind, Variant
+from drodsl.compile.set_kind import Adversary, Dual, Form, Point, SetKind, Variant
 from drodsl.compile.supports import ConicSupport
 from drodsl.data.distribution import Distribution
 from drodsl.ir.atoms import Atom, Graph, Trend
@@ -37,6 +37,7 @@ __all__ = [
     "Measure",
     "OptionKind",
     "Options",
+    "Point",
     "Program",
     "Risk",
     "SetKind",

@@ -1,17 +1,12 @@
 """The multiplier of a transport ball's budget."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING
 
 from drodsl.compile.context import Context
+from drodsl.compile.set_kind import Point
 from drodsl.ir.set_options import TransportBall
 from drodsl.program.affine import Affine
 from drodsl.program.program import Role
-
-if TYPE_CHECKING:
-    from drodsl.program.products import Point
 
 
 class RadiusPrice:

@@ -1,11 +1,9 @@
 """What a kind of ambiguity set provides."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Flag, auto
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
 from drodsl.base.arrays import Floats, Ints
 from drodsl.compile import counting
@@ -21,10 +19,6 @@ from drodsl.ir.rewrite import integrand
 from drodsl.ir.sets import SetSignature
 from drodsl.program.affine import Affine
 from drodsl.verify.case import Case
-
-if TYPE_CHECKING:
-    from drodsl.program.products import Point
-
 
 _SUPPORT_LEFT_OUT = (
     "is only bounded, from the safe side: a smooth loss or a probability has no finite dual with a support, "
@@ -57,6 +51,12 @@ class Variant:
 
     def fit(self, form: Form) -> str:
         return "exact" if form in self.exact else "upper bound" if form in self.bounded else "refused"
+
+
+class Point(Protocol):
+    """A solver's answer, which gives an expression's value: once, or for each sample of a block."""
+
+    def __call__(self, terms: Affine, block: int | None = None, /) -> Floats: ...
 
 
 @dataclass(frozen=True)

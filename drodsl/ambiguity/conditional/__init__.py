@@ -8,11 +8,8 @@ sup E[loss] = min over W and b of radius |W|_* + mean (max_c (loss_ic + f_ic) - 
 A predictor's loss is linear in its chances, so they join the minimum: see `game`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -25,7 +22,7 @@ from drodsl.base.tolerances import SOLVER_NOISE
 from drodsl.compile.context import Context
 from drodsl.compile.sample_groups import SampleGroup
 from drodsl.compile.scope import Scope
-from drodsl.compile.set_kind import EVERYTHING, Adversary, Dual, Form, SetKind, Variant
+from drodsl.compile.set_kind import EVERYTHING, Adversary, Dual, Form, Point, SetKind, Variant
 from drodsl.data.distribution import Distribution
 from drodsl.data.samples import Samples
 from drodsl.ir import expressions as ex
@@ -38,9 +35,6 @@ from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
 from drodsl.verify import conditional as verify
 from drodsl.verify.case import Case
-
-if TYPE_CHECKING:
-    from drodsl.program.products import Point
 
 
 def dualise(context: Context, risk: ex.Risk) -> Dual:

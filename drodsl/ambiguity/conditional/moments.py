@@ -1,9 +1,7 @@
 """The multipliers of the moment conditions, and what the conditions charge for them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -13,7 +11,7 @@ from drodsl.compile.context import Context
 from drodsl.compile.norms import length
 from drodsl.compile.sample_groups import SampleGroup
 from drodsl.compile.scope import Scope
-from drodsl.compile.set_kind import Adversary, Dual
+from drodsl.compile.set_kind import Adversary, Dual, Point
 from drodsl.ir import expressions as ex
 from drodsl.ir.atoms import norm_epigraph
 from drodsl.ir.prediction import coefficients_shape, potentials_of
@@ -21,9 +19,6 @@ from drodsl.ir.set_options import MomentMatching
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
 from drodsl.verify.conditional import dual_size
-
-if TYPE_CHECKING:
-    from drodsl.program.products import Point
 
 # Families of rows, each with the matrix that turns its multipliers into mass on the classes.
 Relabelling: TypeAlias = list[tuple[int, Floats]]

@@ -1,22 +1,16 @@
 """Every joint distribution with the given marginals."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from drodsl.ambiguity.marginals import coupling
 from drodsl.ambiguity.marginals.bound import Bound
 from drodsl.base.arrays import Floats
 from drodsl.compile.context import Context
-from drodsl.compile.set_kind import Adversary, Dual, Form, SetKind, Variant
+from drodsl.compile.set_kind import Adversary, Dual, Form, Point, SetKind, Variant
 from drodsl.ir.expressions import Risk
 from drodsl.ir.set_options import Options
 from drodsl.ir.sets import SetSignature
 from drodsl.verify import marginals as verifier
-
-if TYPE_CHECKING:
-    from drodsl.program.products import Point
 
 _FRACTIONAL = (
     "is only bounded, from the safe side: the bound for known marginals is tight where a polytope's vertices "

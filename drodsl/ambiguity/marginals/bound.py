@@ -11,7 +11,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
@@ -25,14 +24,12 @@ from drodsl.base.tolerances import ROUND_OFF
 from drodsl.compile.context import Context
 from drodsl.compile.pieces import loss_at_origin
 from drodsl.compile.scope import FIRST_KINK
+from drodsl.compile.set_kind import Point
 from drodsl.data.components import marginals_of
 from drodsl.ir.expressions import Risk
 from drodsl.ir.networks import LongestPath
 from drodsl.ir.structures import NEGLIGIBLE, without_round_off
 from drodsl.program.affine import Affine
-
-if TYPE_CHECKING:
-    from drodsl.program.products import Point
 
 
 class Bound:

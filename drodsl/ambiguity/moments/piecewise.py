@@ -4,10 +4,7 @@ sup E[loss] is the least mean of a function that lies above every piece on the s
 a quadratic, plus multiples of the bounded functions.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,7 +17,7 @@ from drodsl.base.diagnostics import error
 from drodsl.base.tolerances import FAINT, ROUND_OFF, TINY
 from drodsl.compile.context import Context
 from drodsl.compile.pieces import Loss
-from drodsl.compile.set_kind import Adversary, Dual, fineness
+from drodsl.compile.set_kind import Adversary, Dual, Point, fineness
 from drodsl.data.distribution import Distribution
 from drodsl.ir.expressions import Risk
 from drodsl.ir.sets import Region
@@ -29,9 +26,6 @@ from drodsl.program.cones import Cone
 from drodsl.program.standard import DIGITS, EQUATION_NOISE, Standard
 from drodsl.verify.moments import misses
 from drodsl.verify.moments_options import Moments
-
-if TYPE_CHECKING:
-    from drodsl.program.products import Point
 
 _PARALLEL = 4 * ROUND_OFF  # slopes of length 1 that differ by less have one direction
 _HALVINGS = 40

@@ -1,11 +1,8 @@
 """The duals for losses that are not taken apart into pieces."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,14 +17,11 @@ from drodsl.base.tolerances import CLEAR_OF_ROUND_OFF
 from drodsl.compile.pieces import Loss
 from drodsl.compile.sample_groups import SampleGroup
 from drodsl.compile.scope import FIRST_KINK, Kink
-from drodsl.compile.set_kind import Adversary, Dual, Form
+from drodsl.compile.set_kind import Adversary, Dual, Form, Point
 from drodsl.ir.atoms import SQUARE, Trend
 from drodsl.ir.expressions import Apply
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
-
-if TYPE_CHECKING:
-    from drodsl.program.products import Point
 
 
 def require_linear_growth(ball: Ball) -> None:

@@ -6,11 +6,8 @@ Where the adversary's problem splits by coordinate, addends over separate random
 their own s_ik, and their pieces are never multiplied out.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,11 +17,8 @@ from drodsl.ambiguity.wasserstein.worst_case import Flow, adversary
 from drodsl.base.arrays import Floats
 from drodsl.compile.pieces import Loss
 from drodsl.compile.sample_groups import SampleGroup
-from drodsl.compile.set_kind import Adversary, Dual, fineness
+from drodsl.compile.set_kind import Adversary, Dual, Point, fineness
 from drodsl.program.affine import Affine
-
-if TYPE_CHECKING:
-    from drodsl.program.products import Point
 
 
 @dataclass(frozen=True)

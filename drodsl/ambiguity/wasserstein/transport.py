@@ -8,12 +8,9 @@ piece rises from its value at the sample by at most g . (d - C x_i) plus
     order inf:  (radius - f) n
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -22,15 +19,13 @@ from drodsl.compile.norms import SlopeBound
 from drodsl.compile.pieces import Loss
 from drodsl.compile.radius_price import RadiusPrice
 from drodsl.compile.sample_groups import SampleGroup
+from drodsl.compile.set_kind import Point
 from drodsl.compile.supports import ConicSupport
 from drodsl.ir.set_options import TransportBall
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
 from drodsl.program.program import Role
 from drodsl.verify.groups import PieceWitness, Witness
-
-if TYPE_CHECKING:
-    from drodsl.program.products import Point
 
 
 @dataclass(frozen=True, eq=False)

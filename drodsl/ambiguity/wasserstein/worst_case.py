@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,11 +20,8 @@ from drodsl.base.arrays import Floats, Ints
 from drodsl.base.tolerances import SOLVER_NOISE, TINY
 from drodsl.compile.norms import length
 from drodsl.compile.sample_groups import SampleGroup
-from drodsl.compile.set_kind import Adversary, fineness
+from drodsl.compile.set_kind import Adversary, Point, fineness
 from drodsl.data.distribution import Distribution, outcomes_of
-
-if TYPE_CHECKING:
-    from drodsl.program.products import Point
 
 # What a solver leaves on rows that do not bind: a share of a sample's weight, and of a typical move.
 _NOISE, _DRIFT = 10 * SOLVER_NOISE, SOLVER_NOISE

@@ -10,7 +10,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from drodsl.compile.norms import length
 from drodsl.compile.radius_price import RadiusPrice
 from drodsl.compile.sample_groups import SampleGroup
 from drodsl.compile.scope import Scope
-from drodsl.compile.set_kind import Adversary, Dual, SetKind
+from drodsl.compile.set_kind import Adversary, Dual, Point, SetKind
 from drodsl.compile.set_registry import kind_of
 from drodsl.data.distribution import Distribution
 from drodsl.data.samples import Samples
@@ -31,9 +30,6 @@ from drodsl.ir.set_options import BARE_SUPPORT, TransportBall
 from drodsl.program.affine import Affine
 from drodsl.verify.case import Case
 from drodsl.verify.finite_supports import FiniteSupport, upper_bound
-
-if TYPE_CHECKING:
-    from drodsl.program.products import Point
 
 _FAINT = SOLVER_NOISE / 10  # of a sample's mass: less is a solver's noise
 _ESCAPING = GAP  # of a sample's mass, sent along the ray in place of ever less

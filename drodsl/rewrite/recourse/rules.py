@@ -18,7 +18,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
@@ -32,7 +31,7 @@ from drodsl.compile.pieces import Loss
 from drodsl.compile.radius_price import RadiusPrice
 from drodsl.compile.sample_groups import SampleGroup
 from drodsl.compile.scope import FIRST_KINK, Scope
-from drodsl.compile.set_kind import Dual, SetKind
+from drodsl.compile.set_kind import Dual, Point, SetKind
 from drodsl.compile.set_registry import kind_of
 from drodsl.compile.supports import ConicSupport
 from drodsl.ir import expressions as ex
@@ -45,9 +44,6 @@ from drodsl.program.cones import Cone
 from drodsl.program.program import Role
 from drodsl.rewrite.recourse.stage import Stage, applied
 from drodsl.verify import recourse as verify
-
-if TYPE_CHECKING:
-    from drodsl.program.products import Point
 
 _COST = FIRST_KINK - 1  # the slot that stands for the second stage's cost while the loss is lowered
 _FAINT = GAP  # of a row's largest multiplier: a smaller one tells of no point
