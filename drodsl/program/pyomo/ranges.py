@@ -11,6 +11,7 @@ from scipy import sparse
 
 from drodsl.base.arrays import Bools, Floats
 from drodsl.base.diagnostics import DroError, error
+from drodsl.base.tolerances import SOLVER_NOISE
 from drodsl.program.flat import Flat
 from drodsl.program.program import Role
 from drodsl.program.pyomo.layout import Bounds, Twins, column_scales
@@ -22,7 +23,6 @@ _ZERO = 1e-9  # a coefficient of this size is dropped, and two bounds this close
 _HUGE = 1e15  # a larger coefficient is rejected, and a larger value is on its way to counting as infinite
 _OBJECTIVE_SIZES = (5e-4, 1e13)  # smaller costs are lost in a solver's absolute tolerances
 _CANCELLING = 1e10  # how far a link's other terms may outweigh the twin's own, as an offset makes them
-_NOTICEABLE = 1e-7  # of the largest term in its row
 
 
 def require_faithful(scaled: Scaled, flat: Flat, what: str) -> None:
@@ -45,7 +45,7 @@ def require_faithful(scaled: Scaled, flat: Flat, what: str) -> None:
         family = program.variables[int(np.searchsorted(flat.column_starts, column, side="right")) - 1]
         name = f"`{family.name}`" if family.role is Role.DECISION else "a variable of the program"
         reason = f"{name} is of size {sizes[column]:.0e}"
-        if _ZERO * 1e3 < sizes[column] < 1e-3 / _ZERO:
+        if _ZERO * 1e3 < sizes[column] < 1 / (_ZERO * 1e3):
             reason = f"the coefficients or bounds of {name} are of too extreme a size"
         raise misread(
             what, reason, "state the model in units nearer to 1, and centre data with a large offset"
@@ -72,5 +72,5 @@ def _misread(matrix: "sparse.csr_array[np.float64, tuple[int, int]]", scales: Fl
     (row, column), size = entries.coords, np.abs(entries.data)
     terms, largest = size * scales[column], np.zeros(matrix.shape[0])
     np.maximum.at(largest, row, terms)
-    bad = (size >= _HUGE) | ((size <= _ZERO) & (terms > _NOTICEABLE * largest[row]))
+    bad = (size >= _HUGE) | ((size <= _ZERO) & (terms > SOLVER_NOISE * largest[row]))
     return np.bincount(column[bad], minlength=scales.size) > 0

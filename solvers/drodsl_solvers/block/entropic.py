@@ -118,7 +118,7 @@ class Exponential(Cones):
         y[2] -= np.clip(rise, 0, y[2] / 2)
 
     def violation(self, rows: Floats) -> Floats:
-        a, c, b = -rows[0], np.maximum(rows[1], 1e-300), np.maximum(rows[2], 1e-300)
+        a, (c, b) = -rows[0], np.maximum(rows[1:], 1e-300)
         by_c = b * np.exp(np.minimum(a / b, 700)) - c
         excess: Floats = np.maximum(np.minimum(by_c, a - b * (np.log(c) - np.log(b))), -rows[1:].min(axis=0))
         return excess

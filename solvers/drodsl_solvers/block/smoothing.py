@@ -14,6 +14,7 @@ from typing import TypeVar
 import numpy as np
 
 from drodsl.base.arrays import Floats
+from drodsl.base.tolerances import GAP
 from drodsl.program.solver import Status
 from drodsl_solvers.block.driver import solve_whole
 from drodsl_solvers.block.iteration import Iterate, Outcome
@@ -168,7 +169,7 @@ def approach(
         if time.monotonic() >= options.deadline or (was_near and length == 1):
             return estimate
         is_all_right = 0 < total < weights.min() / 2  # no sample is on the wrong side
-        is_free = is_all_right and abs(core.cost @ point) <= 1e-6 * total
+        is_free = is_all_right and abs(core.cost @ point) <= GAP * total
         if is_free and not near and np.abs(step).max() > 0.02 * np.abs(point).max():
             return replace(estimate, runs_away=True)
         stuck, crowd = (0, near) if near < 0.7 * crowd or near <= budget else (stuck + 1, crowd)
