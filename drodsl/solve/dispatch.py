@@ -182,7 +182,8 @@ class _Search:
             if is_sharp(candidate, lower):
                 break
             again = attempt(_rescaled(candidate), solver, request, 0, None, self.evidence)
-            if again.status is not Status.OPTIMAL or again.width >= outcome.width:
+            is_refuted = self.evidence.contradiction(lower) is not None  # it has found a better point
+            if not is_refuted and (again.status is not Status.OPTIMAL or again.width >= outcome.width):
                 break
             outcome = again
         return outcome

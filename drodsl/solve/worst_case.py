@@ -10,15 +10,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from drodsl.base.arrays import Floats, dense
-from drodsl.base.diagnostics import error
+from drodsl.base.diagnostics import DroError, error
 from drodsl.base.phrases import counted
-from drodsl.base.tolerances import GAP, SOLVER_FEASIBILITY
+from drodsl.base.tolerances import GAP, GAP_FLOOR, SOLVER_FEASIBILITY
 from drodsl.compile.set_registry import kind_of
 from drodsl.data.distribution import Distribution, require_room
 from drodsl.data.instance import Instance
 from drodsl.data.samples import Samples
+from drodsl.ir.evaluate import Evaluator
 from drodsl.ir.expressions import Risk
-from drodsl.ir.rewrite import worst_cases
+from drodsl.ir.rewrite import optimised, worst_cases
 from drodsl.ir.set_options import TransportBall
 from drodsl.ir.sets import Norm
 from drodsl.solve.candidate import Candidate
@@ -79,11 +80,25 @@ def find_worst_case(
     objective = instance.model.objective
     if outcome.is_zero_model and objective is not None and risk in worst_cases([objective.expression]):
         return _described(Case(instance, risk, decisions), _coin_flips(samples), 0.0)
-    if outcome.candidate is not None and outcome.status.is_solved:
-        found = _audited(outcome.candidate, risk, must_reach=True)
-        if found is not None:
+    if (own := outcome.candidate) is None or not outcome.status.is_solved:
+        return worst_case_at(instance, risk, decisions)
+    try:
+        return _audited(own, risk, must_reach=True) or worst_case_at(instance, risk, decisions)
+    except DroError:
+        # A risk that is 0 but for a solver's noise has no size of its own to measure a shortfall by.
+        if (found := _audited(own, risk, must_reach=False)) and _is_as_bad(own, risk, found.value):
             return found
-    return worst_case_at(instance, risk, decisions)
+        raise
+
+
+def _is_as_bad(candidate: Candidate, risk: Risk, value: float) -> bool:
+    """Whether the objective and the constraints stay as they are with that value for the risk."""
+    checker = candidate.checker
+    other = Evaluator(candidate.decisions, risk=checker.evaluate, known={risk: np.array([value])})
+    return all(
+        (np.abs(other(root) - checker.evaluate(root)).ravel() <= GAP * GAP_FLOOR * checker.terms(root)).all()
+        for root in optimised(candidate.compiled.instance.model)
+    )
 
 
 def worst_case_at(instance: Instance, risk: Risk, decisions: Mapping[str, Floats]) -> WorstCase:

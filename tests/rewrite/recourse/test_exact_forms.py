@@ -185,3 +185,17 @@ def test_a_sample_of_faint_weight_needs_its_recourse_too(decay):
     result = optimum(text, pd.DataFrame({"d": demand, "p": weights}))
     assert result["q"] == pytest.approx(93.4 + 3.3 - 2.1)
     assert result.objective == pytest.approx(1.3 * result["q"] + 4.4 * 2.1 * weights[-1] / weights.sum())
+
+
+@pytest.mark.parametrize("factor", [1, 5.484076296696021e-05, 3.1e-7])
+def test_a_recourse_that_is_only_noise_has_its_worst_case(factor):
+    """The stock covers every sample, so the recourse costs nothing under any weights."""
+    text = f"""data t = "t.csv"
+    random z = t[z]
+    ambiguity P = groups(t[g])
+    var x >= 0
+    recourse extra >= 0
+    minimize {factor} * (1.32 * x + worst(P) CVaR[1.83 * extra, 0.5])
+    subject to {{ x + extra >= z }}"""
+    demand = pd.DataFrame({"z": np.array([1.674, 1.902, 0.468, 0.888]) + 0.000286076092, "g": [0, 1, 2, 0]})
+    assert optimum(text, demand).worst_cases["objective"].value == pytest.approx(0, abs=1e-8)
