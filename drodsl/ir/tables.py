@@ -53,6 +53,20 @@ class Components:
 
 
 @dataclass(frozen=True)
+class ReadingOptions:
+    """What `table("file", ...)` settles. None leaves the matter to the file."""
+
+    sheet: str | None = None
+    skip: int | None = None  # lines above the header
+    rows: int | None = None
+    header: bool = True
+    separator: str | None = None
+    decimal: str | None = None
+    missing: tuple[float | str, ...] | None = None
+    fill: float | str | None = None  # a number, "median", "mean" or "drop"
+
+
+@dataclass(frozen=True)
 class TableSpec:
     name: str
     path: str  # as written, so relative to the model
@@ -63,6 +77,7 @@ class TableSpec:
     weight: Selection | None = None
     categories: tuple[Column, ...] = ()  # columns that options name, as in `groups(by = t[c])`
     listing: Listing | None = None
+    options: ReadingOptions = ReadingOptions()
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,10 @@ from drodsl.base.diagnostics import error
 from drodsl.ir import expressions as ex
 from drodsl.ir import shapes
 from drodsl.ir.model import AxisLabels
-from drodsl.ir.tables import NO_TABLE, Column, Listing, Selection, TableFacts, TableSpec
+from drodsl.ir.tables import NO_TABLE, Column, Listing, ReadingOptions, Selection, TableFacts, TableSpec
 from drodsl.language.check.faults import too_big
 from drodsl.language.check.nodes import Classes, Ledger
+from drodsl.language.check.reading import reading_options
 from drodsl.language.check.scope import Names
 from drodsl.language.syntax import tree
 
@@ -39,6 +40,7 @@ def columns_in(written: tree.Index) -> tuple[Column, ...]:
 class Table:
     statement: tree.Data
     facts: TableFacts | None
+    options: ReadingOptions
     selections: dict[str, list[Selection]] = field(default_factory=dict)  # by keyword
     categories: dict[str, Column] = field(default_factory=dict)
     listing: Listing | None = None
@@ -61,6 +63,7 @@ class Table:
             weight[0] if weight else None,
             tuple(self.categories.values()),
             self.listing,
+            self.options,
         )
 
 
@@ -83,7 +86,7 @@ class Tables:
 
     def declare(self, statement: tree.Data) -> Table:
         name = statement.name.text
-        self.declared[name] = Table(statement, self._facts.get(name))
+        self.declared[name] = Table(statement, self._facts.get(name), reading_options(statement))
         return self.declared[name]
 
     def find(self, name: tree.Name) -> Table:

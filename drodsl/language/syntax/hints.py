@@ -9,7 +9,7 @@ from drodsl.language.syntax.words import DIRECTIONS, SELECTIONS, STATEMENTS
 
 FORMS = {
     "param": "param eps = 0.1",
-    "data": 'data train = "file.csv"',
+    "data": 'data train = "file.csv"` or `data train = table("file.csv", skip = 2)',
     "random": "random x = train[a, b]",
     "label": "label y = train[c]",
     "given": "given g = train[c]",

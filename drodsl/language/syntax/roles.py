@@ -80,7 +80,7 @@ def _role(line: Line, placed: Placed, following: str, tables: set[str]) -> Role:
     if placed.text in scanner().keywords and placed.text not in STATEMENTS:
         if ends_operand(before) or (before.text == "," and not opener):
             return Role.KEYWORD
-        if following == "(" and placed.text in DIRECTIONS:
+        if following == "(" and (placed.text in DIRECTIONS or head.text == "data"):
             return Role.KEYWORD
     if before.text == "." or (before.text == "in" and before.role is Role.KEYWORD):
         return Role.TAG

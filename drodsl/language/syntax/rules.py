@@ -48,7 +48,7 @@ class Rules(Transformer[Any, Any]):
         return tree.Definition(_span(c), c[0], c[1], self.name(c[3:]))
 
     def data(self, c: list[Any]) -> Node:
-        return tree.Data(_span(c), c[0], c[1], self.string(c[3:]))
+        return tree.Data(_span(c), c[0], c[1], self.string(c[5:] or c[3:]), _nodes(c))
 
     def selection(self, c: list[Any]) -> Node:
         excepting = len(c) == 4 or c[4].excepting

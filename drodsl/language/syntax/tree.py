@@ -182,6 +182,7 @@ class Definition(Declaration):
 @_node
 class Data(Declaration):
     path: String
+    options: tuple[Argument, ...]
 
 
 @_node

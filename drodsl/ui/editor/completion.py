@@ -78,10 +78,11 @@ def _columns(
 
     if bracket == 4 and line[-2].text == "[" and line[0].text in ("random", "given"):
         yield Choice("except", Kind.KEYWORD)
-    if table is None or len(table) < 4 or table[3].word.type != "STRING" or document.folder is None:
+    path = next((each.text[1:-1] for each in table or () if each.word.type == "STRING"), None)
+    if table is None or path is None or document.folder is None:
         return
     listed = {each.text.strip("\"'") for each in line[bracket + 1 : -1]}
-    for name in column_names(document.folder / table[3].text[1:-1]):
+    for name in column_names(document.folder / path):
         words = [(word.type, word.text) for word in scanner().scan(Source("", name[:1000]))]
         marks = [mark for mark in (quote or '"', '"', "'") if mark not in name]
         if name in listed or not marks or "\n" in name:
