@@ -110,9 +110,7 @@ def _absorbed(program: Program, shifts: dict[int, Affine]) -> Affine:
     """For each intercept, the part of the shifts that it can cancel in all rows at once."""
     terms, shift = Affine.stack([program.rows[k].terms for k in shifts]), Affine.stack(list(shifts.values()))
     shift = shift.where(program.slot_blocks[shift.slot] < 0)
-    is_free = np.zeros(program.slot_count, dtype=bool)
-    for family in program.variables:
-        is_free[family.slots] = family.block is None and not family.integer and family.role is not Role.PRICE
+    is_free = program.slots_of(lambda v: v.block is None and not v.integer and v.role is not Role.PRICE)
     is_free[terms.slot[terms.feature > 0]] = False
     intercepts = np.unique(terms.slot[is_free[terms.slot] & np.isin(terms.row, shift.row)])
     targets = np.unique(shift.slot)
@@ -148,10 +146,9 @@ def _followed(program: Program, slots: Affine) -> Affine:
         return slots
     terms = Affine.stack([rows.terms for rows in linear]).merged()
     is_equation = np.concatenate([np.full(rows.terms.size, rows.cone is Cone.ZERO) for rows in linear])
-    origin, is_free = np.zeros(program.slot_count), np.zeros(program.slot_count, dtype=bool)
+    origin = np.zeros(program.slot_count)
     origin[shifted.row] = shifted.value
-    for family in program.variables:
-        is_free[family.slots] = family.role is Role.DECISION and family.block is None and not family.integer
+    is_free = program.slots_of(lambda v: v.role is Role.DECISION and v.block is None and not v.integer)
     constants = np.bincount(terms.row, terms.value * (terms.slot == 0), terms.size)
     while True:
         parts = terms.value * origin[terms.slot]

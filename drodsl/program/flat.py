@@ -1,14 +1,15 @@
 """A Program as one sparse matrix, for the solvers that need that."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
-from drodsl.base.arrays import Floats, Ints
+from drodsl.base.arrays import Bools, Floats, Ints
 from drodsl.program.affine import Affine
+from drodsl.program.cones import Cone
 from drodsl.program.program import Program, Rows, Variables
 
 
@@ -32,6 +33,26 @@ class Flat:
 
     def multipliers(self, rows: Floats) -> tuple[Floats, ...]:
         return self._split(rows, self.row_starts, self.program.rows)
+
+    @property
+    def is_integer(self) -> Bools:
+        """For each column."""
+        flags = np.array([family.integer for family in self.program.variables], dtype=bool)
+        return flags.repeat(np.diff(self.column_starts))
+
+    def lies_in(self, *cones: Cone) -> Bools:
+        """For each row, whether its cone is one of these."""
+        flags = np.array([rows.cone in cones for rows in self.program.rows], dtype=bool)
+        return flags.repeat(np.diff(self.row_starts))
+
+    def cones(self) -> Iterator[tuple[Cone, float, Ints]]:
+        """The cones of each shape, whatever their family: their kind, their exponent and each one's rows."""
+        shapes: dict[tuple[Cone, int, float], list[Ints]] = {}
+        for k, rows in enumerate(self.program.rows):
+            shape = rows.cone, 1 if rows.cone.is_linear else rows.dimension, rows.exponent
+            shapes.setdefault(shape, []).append(np.arange(*self.row_starts[k : k + 2]))
+        for (cone, dimension, exponent), ranges in shapes.items():
+            yield cone, exponent, np.concatenate(ranges).reshape(-1, dimension)
 
     def _split(self, flat: Floats, starts: Ints, families: Sequence[Variables | Rows]) -> tuple[Floats, ...]:
         return tuple(
@@ -65,15 +86,16 @@ def flatten(program: Program) -> Flat:
             row = terms.row[term] + sample * terms.size
         return value, start + row, first[terms.slot[term]] + sample * stride[terms.slot[term]]
 
-    parts = [expand(program.objective, None, 0)]
-    parts += [expand(r.terms, r.block, 1 + start) for r, start in zip(program.rows, row_starts, strict=False)]
+    costs, _, columns = expand(program.objective, None, 0)
+    objective, height = np.bincount(columns, costs, width + 1).astype(float), int(row_starts[-1])
+    parts = [expand(Affine.constant([]), None, 0)]
+    parts += [expand(r.terms, r.block, start) for r, start in zip(program.rows, row_starts, strict=False)]
     value, row, column = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
-    whole = sparse.csr_array((value, (row, column)), (1 + int(row_starts[-1]), width + 1))
-    whole.eliminate_zeros()
-    objective, offset = whole[[0]].toarray().ravel(), whole[1:, [width]].toarray().ravel()
-    return Flat(
-        program, objective[:-1], float(objective[-1]), whole[1:, :width], offset, column_starts, row_starts
-    )
+    varies = column < width
+    offset = np.bincount(row[~varies], value[~varies], height).astype(float)
+    matrix = sparse.csr_array((value[varies], (row[varies], column[varies])), (height, width))
+    matrix.eliminate_zeros()
+    return Flat(program, objective[:-1], float(objective[-1]), matrix, offset, column_starts, row_starts)
 
 
 def _starts(program: Program, families: Sequence[Variables | Rows]) -> Ints:

@@ -26,7 +26,7 @@ def resolves_integers(program: Program, values: Sequence[Floats]) -> bool:
     Nothing proves a search over integers, so it is believed only on a program that is scaled for it.
     """
     flat = flatten(program)
-    is_integer = np.repeat([family.integer for family in program.variables], np.diff(flat.column_starts))
+    is_integer = flat.is_integer
     sizes = np.maximum(np.abs(np.concatenate([value.ravel() for value in values])), is_integer)
     matrix = abs(flat.matrix)
     rows = (matrix @ sizes + np.abs(flat.offset))[matrix @ is_integer > 0]
@@ -81,10 +81,7 @@ def with_least_big_m(program: Program, cost: float) -> Program | None:
     """
     is_per_sample = program.slot_blocks >= 0
     lower, upper = slot_ranges([*program.rows, Rows("no_dearer", cost - program.objective)], is_per_sample)
-    is_binary = np.repeat(
-        [False, *(v.integer for v in program.variables)], [1, *(v.size for v in program.variables)]
-    )
-    is_binary &= (lower > -1) & (upper < 2) & ~is_per_sample
+    is_binary = program.slots_of(lambda v: v.integer) & (lower > -1) & (upper < 2) & ~is_per_sample
     lower[is_binary], upper[is_binary] = 0, 1
     rows = list(program.rows)
     for k, family in enumerate(rows):
@@ -97,12 +94,9 @@ def with_least_big_m(program: Program, cost: float) -> Program | None:
         is_cut = (spare > sizes / 2) & (spare < sizes) & (sizes > 0)
         is_cut &= np.bincount(terms.row, is_cut, terms.size)[terms.row] == 1
         if is_cut.any():
-            cut = replace(terms, value=np.sign(terms.value) * (spare - CLEAR_OF_ROUND_OFF * sizes)).where(
-                is_cut
-            )
+            cut = replace(terms, value=np.sign(terms.value) * (spare - CLEAR_OF_ROUND_OFF * sizes))
             # A negative coefficient switches the row off at 0, where the constant then gives the slack.
-            rows[k] = replace(
-                family, terms=terms - cut + replace(cut, slot=0 * cut.slot).where(cut.value < 0)
-            )
+            slack = replace(cut, slot=0 * cut.slot).where(is_cut & (cut.value < 0))
+            rows[k] = replace(family, terms=terms - cut.where(is_cut) + slack)
     is_same = all(new is old for new, old in zip(rows, program.rows, strict=True))
     return None if is_same else replace(program, rows=tuple(rows))

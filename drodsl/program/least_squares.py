@@ -19,10 +19,11 @@ class SaddlePoint:
         count, self._width = matrix.shape
         # The upper triangle by columns: each row of A, followed by its entry of the diagonal.
         ends, diagonal = matrix.indptr[1:], np.arange(self._width + count)
-        values = np.r_[np.full(self._width, top), np.insert(matrix.data, ends, -1)]
-        rows = np.r_[diagonal[: self._width], np.insert(matrix.indices, ends, diagonal[self._width :])]
-        starts = np.r_[diagonal[: self._width], self._width + matrix.indptr + np.arange(count + 1)]
-        self._system = sparse.csc_matrix((values, rows, starts))
+        head = diagonal[: self._width]
+        values = np.concatenate([np.full(self._width, top), np.insert(matrix.data, ends, -1)])
+        rows = np.concatenate([head, np.insert(matrix.indices, ends, diagonal[self._width :])])
+        starts = np.concatenate([head, self._width + matrix.indptr + np.arange(count + 1)])
+        self._system = sparse.csc_matrix((values, rows, starts), (diagonal.size, diagonal.size))
         self._bottom = starts[self._width + 1 :] - 1
         self._factor: Any = None
 
@@ -35,4 +36,4 @@ class SaddlePoint:
             self._factor.update(self._system, upper=True)
 
     def solve(self, target: Floats) -> Floats:
-        return np.asarray(self._factor.solve(np.r_[np.zeros(self._width), target])[: self._width])
+        return np.asarray(self._factor.solve(np.concatenate([np.zeros(self._width), target]))[: self._width])

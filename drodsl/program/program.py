@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cached_property
 
 import numpy as np
 
-from drodsl.base.arrays import Floats, Ints, Matrix
+from drodsl.base.arrays import Bools, Floats, Ints, Matrix
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
 
@@ -107,6 +108,10 @@ class Program:
         """The block of each slot, or -1 for a shared one."""
         blocks = [-1 if family.block is None else family.block for family in self.variables]
         return np.repeat([-1, *blocks], [1, *(family.size for family in self.variables)])
+
+    def slots_of(self, is_chosen: Callable[[Variables], bool]) -> Bools:
+        """Marks the slots of the chosen families."""
+        return np.repeat([False, *map(is_chosen, self.variables)], [1, *(v.size for v in self.variables)])
 
     @property
     def cones(self) -> frozenset[Cone]:

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from drodsl.base.arrays import Bools, Floats, Ints
+from drodsl.base.arrays import Bools, Floats
 from drodsl.base.tolerances import SOLVER_NOISE
 from drodsl.program.cones import Cone
 from drodsl.program.equations import Cones, Equations
@@ -23,37 +23,28 @@ def feasible_multipliers(program: Program, multipliers: Sequence[Floats]) -> Ite
     flat, given = flatten(program), _joined(multipliers)
     equations = Equations(flat.matrix.T.tocsr(), flat.cost, _cones(flat, True, 0))
     # The multipliers of a sample's rows shrink with its weight.
-    shares = _joined(
-        [
-            np.ones(rows.terms.size)
-            if rows.block is None
-            else np.repeat(program.blocks[rows.block].weights, rows.terms.size)
-            for rows in program.rows
-        ]
-    )
-    return map(flat.multipliers, _solutions(equations, given, SOLVER_NOISE * shares, _is_signed(flat)))
+    weights = [np.ones(1) if r.block is None else program.blocks[r.block].weights for r in program.rows]
+    shares = _joined([each.repeat(rows.terms.size) for each, rows in zip(weights, program.rows, strict=True)])
+    found = _solutions(equations, given, SOLVER_NOISE * shares, flat.lies_in(Cone.NONNEGATIVE))
+    return map(flat.multipliers, found)
 
 
 def feasible_values(program: Program, values: Sequence[Floats]) -> Iterator[tuple[Floats, ...]]:
     """Values at which every row lies in its cone. Integer variables are rounded, and then stay."""
     flat, given = flatten(program), _joined(values)
-    height, width = flat.matrix.shape
-    is_integer = np.repeat([family.integer for family in program.variables], np.diff(flat.column_starts))
+    (height, width), is_integer = flat.matrix.shape, flat.is_integer
     given[is_integer] = np.round(given[is_integer])
     # The point is the values followed by the rows, which equal matrix @ values + offset.
     matrix = sparse.hstack([flat.matrix, -sparse.eye_array(height, format="csr")], format="csr")
     cones = [Cones(Free(), np.flatnonzero(~is_integer)[:, None]), *_cones(flat, False, width)]
     equations, point = Equations(matrix, -flat.offset, cones), np.r_[given, flat.matrix @ given + flat.offset]
-    is_signed = np.r_[np.zeros(width, dtype=bool), _is_signed(flat)]
+    is_signed = np.r_[np.zeros(width, dtype=bool), flat.lies_in(Cone.NONNEGATIVE)]
     return (flat.values(found[:width]) for found in _solutions(equations, point, SOLVER_NOISE, is_signed))
 
 
 def decisions_alone(program: Program) -> Program:
     """The program with only its linear rows on decisions alone, which are quick to repair."""
-    is_other = np.repeat(
-        [False, *(family.role is not Role.DECISION for family in program.variables)],
-        [1, *(family.size for family in program.variables)],
-    )
+    is_other = program.slots_of(lambda family: family.role is not Role.DECISION)
     rows = []
     for family in program.rows:
         if family.block is None and family.cone.is_linear:
@@ -74,21 +65,9 @@ def _solutions(
             yield found
 
 
-def _is_signed(flat: Flat) -> Bools:
-    return np.repeat([rows.cone is Cone.NONNEGATIVE for rows in flat.program.rows], np.diff(flat.row_starts))
-
-
 def _joined(arrays: Sequence[Floats]) -> Floats:
     return np.concatenate([np.zeros(0), *(array.ravel() for array in arrays)])
 
 
 def _cones(flat: Flat, is_dual: bool, first: int) -> list[Cones]:
-    """All cones of one shape go together, whatever their family."""
-    shapes: dict[tuple[Cone, int, float], list[Ints]] = {}
-    for k, rows in enumerate(flat.program.rows):
-        shape = rows.cone, 1 if rows.cone.is_linear else rows.dimension, rows.exponent
-        shapes.setdefault(shape, []).append(first + np.arange(*flat.row_starts[k : k + 2]))
-    return [
-        Cones(geometry(cone, exponent, is_dual), np.concatenate(entries).reshape(-1, dimension))
-        for (cone, dimension, exponent), entries in shapes.items()
-    ]
+    return [Cones(geometry(cone, exponent, is_dual), first + rows) for cone, exponent, rows in flat.cones()]

@@ -8,6 +8,7 @@ import clarabel
 import numpy as np
 from scipy import sparse
 
+from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import error
 from drodsl.base.tolerances import SOLVER_FEASIBILITY
 from drodsl.program.cones import Cone
@@ -53,13 +54,15 @@ class ClarabelSolver:
         watch, flat = Watch(settings), flatten(program)
         if not all(np.isfinite(part).all() for part in (flat.cost, flat.matrix.data, flat.offset)):
             raise error("solver-range", "the program holds a number that is not finite")
-        lift, extra, shift, cones = _standard_form(flat)
-        matrix = sparse.csc_array(-sparse.hstack([lift @ flat.matrix, extra]))
-        offset = lift @ flat.offset + shift
+        lift, shift, cones = _standard_form(flat)
+        rows, added = flat.matrix, lift.shape[1] - flat.offset.size
+        if added:
+            rows = sparse.csr_array(sparse.block_diag([rows, sparse.eye_array(added)], "csr"))
+        matrix, offset = sparse.csc_array(-lift @ rows), lift @ np.r_[flat.offset, np.zeros(added)] + shift
         # With weights of 1 / N the multipliers would vanish beside the stopping tolerances.
         samples = max(sum(block.count for block in program.blocks), 1)
         weight = math.sqrt(samples) if settings.attempt % 2 else samples
-        cost = np.r_[flat.cost * weight, np.zeros(extra.shape[1])]
+        cost = np.r_[flat.cost * weight, np.zeros(added)]
 
         # A semidefinite cone is a dense block of the system that each iteration factors.
         size = matrix.nnz + sum(math.comb(c[1] + 1, 2) ** 2 for c in cones if c[0] == "PSDTriangleConeT")
@@ -104,7 +107,7 @@ class ClarabelSolver:
             status, message = Status.FEASIBLE, STOPPED_SHORT
             # The dual value is a bound only as far as the multipliers are feasible.
             bound = None if loosens({"tol_feas": settings.options.get("tol_feas", 0)}, ours) else bound
-        multipliers = flat.multipliers(lift.T @ z / weight)
+        multipliers = flat.multipliers((lift.T @ z)[: flat.offset.size] / weight)
         return Solution(status, flat.values(x), multipliers, bound, iterations, message)
 
 
@@ -136,43 +139,43 @@ def _checked(options: Mapping[str, object]) -> dict[str, object]:
     return {name: getattr(trial, name) for name in options}
 
 
-def _standard_form(flat: Flat) -> tuple[Any, Any, Any, list[Any]]:
-    """(lift, extra, shift, cones): lift @ rows + extra @ (new variables) + shift lies in Clarabel's cones.
+def _standard_form(flat: Flat) -> tuple[Any, Floats, list[Any]]:
+    """(lift, shift, cones): lift @ (the rows, then new variables) + shift lies in Clarabel's cones.
 
     The multipliers of the rows are then lift' times Clarabel's.
     """
+    nothing, height, width = np.zeros(0, np.intp), 0, flat.offset.size
+    entries, shifts, cones = [(np.zeros(0), nothing, nothing)], [np.zeros(0)], []
     # Clarabel's rows come in any order, so all cones of one shape are lifted at once.
-    shapes: dict[tuple[Cone, int, float], list[Any]] = {}
-    for k, rows in enumerate(flat.program.rows):
-        shapes.setdefault((rows.cone, rows.dimension, rows.exponent), []).append(
-            np.arange(*flat.row_starts[k : k + 2])
-        )
-    scaling = sparse.diags_array(_row_factors(flat), format="csr")
-    lifts, extras, shifts, cones = [scaling[:0]], [sparse.csr_array((0, 0))], [np.zeros(0)], []
-    for (cone, dimension, exponent), ranges in shapes.items():
-        if not (members := np.concatenate(ranges)).size:
+    for cone, exponent, members in flat.cones():
+        if not members.size:
             continue
-        dimension = members.size if cone.is_linear else dimension
-        count = members.size // dimension
-        lift, extra, shift, pieces = _one_cone(cone, dimension, exponent)
-        lifts.append(sparse.kron(sparse.eye_array(count), lift, format="csr") @ scaling[members])
-        extras.append(sparse.csr_array(sparse.kron(sparse.eye_array(count), extra, format="csr")))
+        members = members.T if cone.is_linear else members
+        count, dimension = members.shape
+        (i, j, values), shift, pieces = _one_cone(cone, dimension, exponent)
+        if cone is Cone.SOFTPLUS:
+            members, width = np.c_[members, width + np.arange(count)], width + count
+        rows = height + shift.size * np.arange(count)[:, None] + i
+        entries.append((np.tile(values, count), rows.ravel(), members[:, j].ravel()))
         shifts.append(np.tile(shift, count))
-        cones += pieces * count
-    return sparse.vstack(lifts, format="csr"), sparse.block_diag(extras, "csr"), np.concatenate(shifts), cones
+        cones, height = cones + pieces * count, height + shift.size * count
+    value, row, column = map(np.concatenate, zip(*entries, strict=True))
+    value *= np.r_[_row_factors(flat), np.ones(width - flat.offset.size)][column]
+    return sparse.csr_array((value, (row, column)), (height, width)), np.concatenate(shifts), cones
 
 
 def _row_factors(flat: Flat) -> Any:
     """Clarabel's own scaling stops at 1e4, so a linear row beyond that is scaled here."""
-    is_linear = np.array([rows.cone.is_linear for rows in flat.program.rows], dtype=bool)
     sizes: Any = abs(flat.matrix) @ np.ones(flat.cost.size)
-    unusual = np.repeat(is_linear, np.diff(flat.row_starts)) & (sizes > 0) & ((sizes < 1e-4) | (sizes > 1e6))
+    unusual = flat.lies_in(Cone.ZERO, Cone.NONNEGATIVE) & (sizes > 0) & ((sizes < 1e-4) | (sizes > 1e6))
     # A far bound is left as it is, since a huge constant would spoil the starting point.
     return 1 / np.where(unusual & (flat.offset < 1e6 * sizes), sizes, 1.0)
 
 
-def _one_cone(kind: Cone, dimension: int, exponent: float) -> tuple[Any, Any, Any, list[Any]]:
-    lift: Any = sparse.eye_array(dimension, format="csr")
+def _one_cone(kind: Cone, dimension: int, exponent: float) -> tuple[Any, Floats, list[Any]]:
+    """The same for one cone, with its lift as (rows, columns, values)."""
+    each = np.arange(dimension)
+    lift: Any = each, each, np.ones(dimension)
     cone: tuple[Any, ...]
     match kind:
         case Cone.ZERO:
@@ -182,7 +185,7 @@ def _one_cone(kind: Cone, dimension: int, exponent: float) -> tuple[Any, Any, An
         case Cone.SECOND_ORDER:
             cone = ("SecondOrderConeT" if dimension > 1 else "NonnegativeConeT", dimension)
         case Cone.ROTATED:  # a b = ((a + b) / 2)^2 - ((a - b) / 2)^2
-            lift = sparse.block_diag([sparse.csr_array([[0.5, 0.5], [0.5, -0.5]]), lift[2:, 2:]])
+            lift = np.r_[1, 0, each], np.r_[0, 1, each], np.r_[0.5, 0.5, 0.5, -0.5, np.ones(dimension - 2)]
             cone = ("SecondOrderConeT", dimension)
         case Cone.EXPONENTIAL:
             cone = ("ExponentialConeT",)
@@ -191,7 +194,6 @@ def _one_cone(kind: Cone, dimension: int, exponent: float) -> tuple[Any, Any, An
         case Cone.SEMIDEFINITE:
             cone = ("PSDTriangleConeT", math.isqrt(2 * dimension))
         case Cone.SOFTPLUS:  # exp(-t) <= p and exp(u - t) <= 1 - p, for a new variable p
-            lift = sparse.csr_array([[-1.0, 0], [0, 0], [0, 0], [-1, 1], [0, 0], [0, 0]])
-            extra = sparse.csr_array(np.array([[0.0], [0], [1], [0], [0], [-1]]))
-            return lift, extra, np.array([0.0, 1, 0, 0, 1, 1]), [("ExponentialConeT",)] * 2
-    return lift, sparse.csr_array((dimension, 0)), np.zeros(dimension), [cone]
+            lift = [0, 2, 3, 3, 5], [0, 2, 0, 1, 2], [-1.0, 1, -1, 1, -1]
+            return lift, np.array([0.0, 1, 0, 0, 1, 1]), [("ExponentialConeT",)] * 2
+    return lift, np.zeros(dimension), [cone]

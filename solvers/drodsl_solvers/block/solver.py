@@ -43,25 +43,27 @@ class BlockSolver:
         # Many small blocks are not worth analysing.
         if len(program.blocks) > max(10, size.nonzeros / 2000):
             return False
+        kinds = (Cone.SOFTPLUS, Cone.EXPONENTIAL)
+        curved = sum(r.terms.size * program.copies(r.block) for r in program.rows if r.cone in kinds)
+
+        # In microseconds, from measurements. Ours: NumPy's calls, the samples' factors, and the dense factor.
+        def theirs(width: int) -> float:
+            """Given the most columns of the data that one sample's margins read."""
+            entries = size.variables + size.constraints
+            return 0.5 * entries + 4 * curved + size.nonzeros * (0.1 + 0.001 * width)
+
+        ours = 600.0 + 400 * len(program.blocks)
+        if ours >= theirs(sum(np.count_nonzero(rows.terms.feature) for rows in program.rows)):
+            return False  # too small, whatever its structure
         if refusal(self, program) or isinstance(prepared := prepare(program), str):
             return False
         structure, blocks = prepared
-        # In microseconds, from measurements. Ours: NumPy's calls, the samples' factors, and the dense factor.
-        ours = 600 + structure.core.size**3 / 3e4
-        curved, widest = 0, 0
+        ours, widest = ours + structure.core.size**3 / 3e4, 0
         for block in blocks:
             pattern, ports, count = block.plan.pattern, block.plan.bending_ports, block.weights.size
-            ours += (
-                400 + 150 * len(pattern.fronts) + count * (0.03 * block.plan.width + 0.003 * pattern.products)
-            )
+            ours += 150 * len(pattern.fronts) + count * (0.03 * block.plan.width + 0.003 * pattern.products)
             widest = max(widest, ports.size - ports.count)
-        for rows in program.rows:
-            if rows.cone in (Cone.SOFTPLUS, Cone.EXPONENTIAL):
-                curved += rows.terms.size * program.copies(rows.block)
-        theirs = (
-            0.5 * (size.variables + size.constraints) + 4 * curved + size.nonzeros * (0.1 + 0.001 * widest)
-        )
-        return ours < theirs
+        return ours < theirs(widest)
 
     def uses_start(self, program: Program) -> bool:
         prepared = prepare(program)
