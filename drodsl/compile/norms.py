@@ -9,7 +9,7 @@ import numpy as np
 
 from drodsl.base.arrays import Floats, Ints
 from drodsl.base.provenance import raised
-from drodsl.compile.scope import FIRST_KINK
+from drodsl.compile.kinks import FIRST_KINK
 from drodsl.ir.atoms import NORM, norm_epigraph
 from drodsl.ir.sets import Norm
 from drodsl.program.affine import Affine

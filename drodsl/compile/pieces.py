@@ -1,7 +1,7 @@
 """A convex loss as the largest of its affine pieces."""
 
-from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -10,7 +10,8 @@ from drodsl.base.arrays import Ints
 from drodsl.base.diagnostics import Span, error
 from drodsl.base.phrases import figure
 from drodsl.compile.context import Context
-from drodsl.compile.scope import FIRST_KINK, Kink, Scope
+from drodsl.compile.kinks import FIRST_KINK, Kink, KinkFamily, is_smooth, kink_numbers
+from drodsl.compile.scope import Scope
 from drodsl.ir import expressions as ex
 from drodsl.ir.atoms import Trend
 from drodsl.ir.evaluate import Evaluator
@@ -19,7 +20,7 @@ from drodsl.program.affine import Affine
 
 
 class Loss:
-    """A loss lowered in a scope whose random values move. Only a single entry can be taken apart."""
+    """A loss lowered in a scope whose random values move."""
 
     def __init__(self, scope: Scope, terms: Affine, span: Span) -> None:
         assert scope.group is not None
@@ -28,50 +29,59 @@ class Loss:
     def with_terms(self, terms: Affine) -> "Loss":
         return Loss(self.scope, terms, self.span)
 
+    @cached_property
+    def _reached(self) -> list[tuple[KinkFamily, Ints]]:
+        return self.scope.kinks.reached(self.terms)
+
+    @cached_property
+    def _numbers(self) -> Ints:
+        """Of the kinks that are reached, ascending."""
+        return np.concatenate([np.zeros(0, np.intp), *(f.start + entries for f, entries in self._reached)])
+
+    def _position(self, slots: Ints) -> Ints:
+        return np.searchsorted(self._numbers, slots - FIRST_KINK)
+
     def kinks(self, terms: Affine | None = None) -> list[Kink]:
         """The kinks that the loss, or `terms`, depends on, nested ones included."""
-        reached = set(_kink_numbers(self.terms if terms is None else terms))
-        pending = list(reached)
-        while pending:
-            inner = set(_kink_numbers(self.scope.kinks[pending.pop()].argument)) - reached
-            reached |= inner
-            pending += inner
-        return [self.scope.kinks[number] for number in sorted(reached)]
+        reached = self._reached if terms is None else self.scope.kinks.reached(terms)
+        return [family.members[k] for family, entries in reached for k in entries]
 
     @property
     def smooth_atoms(self) -> list[ex.Apply]:
-        return [kink.node for kink in self.kinks() if kink.is_smooth and isinstance(kink.node, ex.Apply)]
+        """One for each kink."""
+        nodes = [(family.node, entries.size) for family, entries in self._reached if is_smooth(family.node)]
+        return [node for node, count in nodes if isinstance(node, ex.Apply) for _ in range(count)]
 
     def piece_count(self) -> int:
-        """An upper bound on the number of pieces, in which a smooth atom counts as two."""
-        counts: dict[int, int] = {}
+        """An upper bound on the number of pieces of an entry, in which a smooth atom counts as two."""
+        counts = np.ones(self._numbers.size, dtype=object)  # they can be too large for any other type
 
-        def count(terms: Affine) -> int:
-            products = [1] * terms.size
-            kinked = terms.where(terms.slot >= FIRST_KINK)
-            for row, slot in set(zip(kinked.row.tolist(), kinked.slot.tolist(), strict=True)):
-                if slot not in counts:
-                    kink = self.scope.kinks[slot - FIRST_KINK]
-                    counts[slot] = count(kink.argument) + isinstance(kink.node, ex.Apply)
-                products[row] *= counts[slot]
-            return sum(products)
+        def by_entry(terms: Affine) -> Ints:
+            kinked, products = terms.where(terms.slot >= FIRST_KINK), np.ones(terms.size, dtype=object)
+            pairs = np.unique(kinked.row * counts.size + self._position(kinked.slot))
+            rows, kinks = np.divmod(pairs, max(counts.size, 1))
+            np.multiply.at(products, rows, counts[kinks])
+            return products
 
-        return count(self.terms)
+        for family, entries in self._reached:
+            options = by_entry(family.arguments(entries)).reshape(entries.size, -1).sum(axis=1)
+            own = np.searchsorted(self._numbers, family.start + entries)
+            counts[own] = options + isinstance(family.node, ex.Apply)
+        return int(by_entry(self.terms).max(initial=1))
 
     def pieces(self) -> list[Affine]:
-        """A smooth atom is replaced by its asymptotes and by the mode's tangents, which lie below it."""
-        return _distinct(self._expand(self._branches))
+        """The distinct pieces of a single entry."""
+        return _distinct(self.expanded()[0])
 
     def slopes(self) -> list[Affine]:
-        """The gradients in the random values far from the samples; the steepest is among them."""
-        far = self._expand(lambda kink: self._branches(kink, far_only=True))
-        return [self.group.slope(piece) for piece in _distinct(far)]
+        """A single entry's gradients in the random values far from the samples, the steepest among them."""
+        return [self.group.slope(piece) for piece in _distinct(self.expanded(far_only=True)[0])]
 
     def at_samples(self, terms: Affine | None = None) -> Affine:
         """The loss at the unmoved samples, where each kink becomes an epigraph variable."""
         terms = self.terms if terms is None else terms
-        numbers = _kink_numbers(terms)
-        if not numbers:
+        numbers = kink_numbers(terms)
+        if not numbers.size:
             return terms
         kinks = [self.scope.kinks[number] for number in numbers]
         above = Affine.stack([self.scope.epigraph(k.node, self.at_samples(k.argument), 1) for k in kinks])
@@ -81,29 +91,31 @@ class Loss:
         )
 
     def parts(self) -> list["Loss"]:
-        """Splits the loss into addends that share no random value."""
-        from scipy import sparse
-        from scipy.sparse.csgraph import connected_components
+        """The addends of a single entry that share no random value."""
+        return [self.with_terms(terms) for terms in self.separated()[0].terms.split()]
 
-        numbers = _kink_numbers(self.terms)
-        touched = [self._coordinates(number) for number in numbers]
-        owners = np.repeat(np.arange(len(numbers)), [t.size for t in touched])
-        # Node k is kink k, then come the random features; feature 0 collects whatever no kink touches.
-        nodes = len(numbers) + self.group.width + 1
-        edges = (owners, len(numbers) + np.concatenate([np.zeros(0, dtype=np.intp), *touched]))
-        _, component = connected_components(sparse.coo_array((np.ones(owners.size), edges), (nodes, nodes)))
-        component[~np.isin(component, component[: len(numbers)])] = -1
-        kinked = self.terms.slot >= FIRST_KINK
-        node = len(numbers) + self.group.split(self.terms.feature)[0]
-        node[kinked] = np.searchsorted(numbers, self.terms.slot[kinked] - FIRST_KINK)
-        return [self.with_terms(self.terms.where(component[node] == c)) for c in np.unique(component[node])]
+    def separated(self) -> tuple["Loss", Ints]:
+        """Splits each entry into addends that share no random value. Also returns the entry of each."""
+        from drodsl.program.addends import separate_addends  # it loads SciPy
 
-    def _coordinates(self, number: int) -> Ints:
-        inner = self.kinks(Affine.of_slots(FIRST_KINK + number))
-        random = np.unique(self.group.split(np.concatenate([kink.argument.feature for kink in inner]))[0])
-        return random[random > 0]
+        first = 1 + self.group.width
 
-    def _expand(self, branches_of: Callable[[Kink], Affine]) -> Affine:
+        def columns(terms: Affine) -> Ints:
+            random = self.group.split(terms.feature)[0]
+            return np.where(terms.slot >= FIRST_KINK, first + self._position(terms.slot), random)
+
+        arguments, lengths = _stacked([(f.arguments(entries), entries.size) for f, entries in self._reached])
+        links = (first + np.arange(lengths.size).repeat(lengths)[arguments.row], columns(arguments))
+        addend, entries = separate_addends(
+            self.terms.row, columns(self.terms), links, first, first + lengths.size
+        )
+        return self.with_terms(replace(self.terms, size=entries.size, row=addend)), entries
+
+    def expanded(self, far_only: bool = False) -> tuple[Affine, Ints]:
+        """The pieces of all entries, and the entry of each, which ascends.
+
+        A smooth atom is replaced by its asymptotes and, unless `far_only`, by the mode's tangents.
+        """
         if (count := self.piece_count()) > limits.LOSS_PIECES:
             raise error(
                 "limit",
@@ -113,38 +125,43 @@ class Loss:
                 "maxima over separate random values need no expansion under `wasserstein` of order 1 with "
                 "`norm = l1` and a box or no support",
             )
-        pieces = self.terms
-        # The newest kink first: only older ones occur in its branches.
-        while (slot := int(pieces.slot.max(initial=0))) >= FIRST_KINK:
-            branches = branches_of(self.scope.kinks[slot - FIRST_KINK])
-            copies = np.ones(pieces.size, dtype=np.intp)
-            copies[pieces.row[pieces.slot == slot]] = branches.size
+        branches, counts = _stacked(
+            [(self._branches(family, entries, far_only), entries.size) for family, entries in self._reached]
+        )
+        pieces, owners = self.terms, np.arange(self.terms.size)
+        # In each piece the newest kink goes first: only older ones occur in its branches.
+        while pieces.slot.max(initial=0) >= FIRST_KINK:
+            newest = np.zeros(pieces.size, dtype=np.intp)
+            np.maximum.at(newest, pieces.row, pieces.slot)
+            kinks, is_kinked = self._position(newest), newest >= FIRST_KINK
+            copies = np.where(is_kinked, counts[kinks], 1)
             parent = np.repeat(np.arange(pieces.size), copies)
-            choice = np.arange(parent.size) - (np.cumsum(copies) - copies)[parent]
-            pieces = pieces.take(parent)
-            pieces = self.scope.spliced(
-                pieces, pieces.slot == slot, choice[pieces.row[pieces.slot == slot]], branches
-            )
-        return pieces
+            choice = np.arange(parent.size) + (_starts(counts)[kinks] - _starts(copies))[parent]
+            pieces, owners = pieces.take(parent), owners[parent]
+            replaced = pieces.slot == np.where(is_kinked, newest, -1)[parent][pieces.row]
+            pieces = self.scope.spliced(pieces, replaced, choice[pieces.row[replaced]], branches)
+        return pieces, owners
 
-    def _branches(self, kink: Kink, far_only: bool = False) -> Affine:
-        node = kink.node
+    def _branches(self, family: KinkFamily, entries: Ints, far_only: bool) -> Affine:
+        """The functions whose maximum stands for each of those kinks, one kink after the other."""
+        node = family.node
         if isinstance(node, ex.Extreme):
-            return kink.argument
+            return family.arguments(entries)
         assert node.atom.asymptotes is not None
         # Under an atom that falls and then rises, a curved argument stays on one side of 0.
         side = node.trend if node.atom.trend is Trend.WITH_SIZE else 0
         least, most = (0 if side > 0 else -np.inf), (0 if side < 0 else np.inf)
         if far_only or node.atom.tangent is None:
-            return kink.argument * np.clip(node.atom.asymptotes(node.parameter), least, most)
+            slopes = np.clip(node.atom.asymptotes(node.parameter), least, most)
+            return family.arguments(entries.repeat(2)) * np.tile(slopes, entries.size)
         self.scope.context.uses_tangents = True
-        points = [np.array([-np.inf]), np.array([np.inf])]
+        points = [np.full((entries.size, 1), end) for end in (-np.inf, np.inf)]
         for decisions, shift in self.scope.context.mode.tangents:
             values = Evaluator(decisions, self.scope.outcomes)(node.args[0])
-            points.append(values.reshape(-1, values.shape[-1])[kink.entry] + shift)
-        where = np.clip(np.broadcast_arrays(*points), least, most)
-        slopes, intercepts = map(self.group.fixed, node.atom.tangent(where, node.parameter))
-        return self.scope.product(slopes, kink.argument.take(np.zeros(len(points)))) + intercepts
+            points.append(values.reshape(-1, values.shape[-1])[entries] + shift)
+        where = np.clip(np.stack(np.broadcast_arrays(*points), axis=1), least, most)
+        rates, intercepts = map(self.group.fixed, node.atom.tangent(where, node.parameter))
+        return self.scope.product(rates, family.arguments(entries.repeat(len(points)))) + intercepts
 
 
 def loss_at_origin(context: Context, risk: ex.Risk) -> Loss:
@@ -153,13 +170,16 @@ def loss_at_origin(context: Context, risk: ex.Risk) -> Loss:
     return Loss(scope, scope.lower(integrand(risk)), risk.span)
 
 
-def _kink_numbers(terms: Affine) -> list[int]:
-    return [int(slot) - FIRST_KINK for slot in np.unique(terms.slot[terms.slot >= FIRST_KINK])]
+def _stacked(families: list[tuple[Affine, int]]) -> tuple[Affine, Ints]:
+    """Joins families of equally long runs, each given with its number of runs. Also returns their lengths."""
+    lengths = np.array([terms.size // runs for terms, runs in families], dtype=np.intp)
+    joined = Affine.stack([Affine.constant([]), *(terms for terms, _ in families)])
+    return joined, lengths.repeat([runs for _, runs in families])
+
+
+def _starts(lengths: Ints) -> Ints:
+    return np.cumsum(lengths) - lengths
 
 
 def _distinct(pieces: Affine) -> list[Affine]:
-    merged = pieces.merged()
-    cuts = np.searchsorted(merged.row, np.arange(pieces.size + 1))
-    entries = [merged.where(np.arange(cuts[k], cuts[k + 1])) for k in range(pieces.size)]
-    singles = [replace(entry, size=1, row=np.zeros_like(entry.row)) for entry in entries]
-    return list({single.key(): single for single in singles}.values())
+    return list({single.key(): single for single in pieces.merged().split()}.values())

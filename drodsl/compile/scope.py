@@ -7,7 +7,7 @@ An atom becomes an epigraph variable. One that the adversary's moves reach canno
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +15,7 @@ import numpy as np
 from drodsl.base.arrays import Bools, Floats, Ints
 from drodsl.base.diagnostics import error
 from drodsl.compile.context import Context
+from drodsl.compile.kinks import Kinks
 from drodsl.compile.sample_groups import SampleGroup
 from drodsl.data.distribution import outcomes_of
 from drodsl.ir import expressions as ex
@@ -22,21 +23,6 @@ from drodsl.ir.atoms import SOFTPLUS
 from drodsl.ir.evaluate import Evaluator, Outcomes
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
-
-FIRST_KINK = 1 << 40
-
-
-@dataclass(frozen=True, eq=False)
-class Kink:
-    """One entry of a convex atom: the largest entry of `argument`, or a function of it."""
-
-    node: ex.Extreme | ex.Apply
-    entry: int
-    argument: Affine
-
-    @property
-    def is_smooth(self) -> bool:
-        return isinstance(self.node, ex.Apply) and not self.node.atom.is_piecewise
 
 
 class Scope:
@@ -51,8 +37,8 @@ class Scope:
     ) -> None:
         self.context, self.group, self.moves = context, group, moves
         self.label = label if label is not None or group is None else group.label
-        self.kinks: list[Kink] = []
-        self._kink_starts: dict[object, int] = {}
+        self.kinks = Kinks()
+        self._kink_slots: dict[object, Affine] = {}
         self._known: dict[ex.Expr, Affine] = {}
 
     @cached_property
@@ -192,11 +178,9 @@ class Scope:
     def _atom(self, node: ex.Extreme | ex.Apply, argument: Affine, size: int) -> Affine:
         if not (self.moves and ex.Uses.RANDOM in node.uses):
             return self.epigraph(node, argument, size)
-        if (key := (_rule(node), size, argument.key())) not in self._kink_starts:
-            self._kink_starts[key] = FIRST_KINK + len(self.kinks)
-            entries = np.arange(argument.size).reshape(-1, size)
-            self.kinks += [Kink(node, k, argument.take(entries[:, k])) for k in range(size)]
-        return Affine.of_slots(self._kink_starts[key] + np.arange(size))
+        if (key := (_rule(node), size, argument.key())) not in self._kink_slots:
+            self._kink_slots[key] = self.kinks.add(node, argument, size)
+        return self._kink_slots[key]
 
 
 def _rule(node: ex.Extreme | ex.Apply) -> object:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -126,6 +126,13 @@ class Affine:
         wanted = np.asarray(rows, dtype=np.intp).ravel()
         position, term = self.terms_of(wanted)
         return replace(self.where(term), size=wanted.size, row=position)
+
+    def split(self, length: int = 1) -> list[Affine]:
+        """The runs of that many entries."""
+        terms = self.where(self.row.argsort(kind="stable"))
+        cuts = np.searchsorted(terms.row, np.arange(0, self.size + 1, length))
+        terms = replace(terms, size=length, row=terms.row % length)
+        return [terms.where(np.arange(start, stop)) for start, stop in pairwise(cuts)]
 
     def scatter(self, targets: Ints, size: int) -> Affine:
         """Adds entry r into entry targets[r] of a vector of that size."""

@@ -22,8 +22,8 @@ from drodsl.base.arrays import Floats, Ints
 from drodsl.base.diagnostics import Span, error
 from drodsl.base.tolerances import ROUND_OFF
 from drodsl.compile.context import Context
+from drodsl.compile.kinks import FIRST_KINK
 from drodsl.compile.pieces import loss_at_origin
-from drodsl.compile.scope import FIRST_KINK
 from drodsl.compile.set_kind import Point
 from drodsl.data.components import marginals_of
 from drodsl.ir.expressions import Risk

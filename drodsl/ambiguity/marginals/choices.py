@@ -10,8 +10,8 @@ from drodsl.ambiguity.pairs import mismatch
 from drodsl.base import limits
 from drodsl.base.arrays import Ints
 from drodsl.base.diagnostics import error
+from drodsl.compile.kinks import FIRST_KINK, Kink
 from drodsl.compile.pieces import Loss
-from drodsl.compile.scope import FIRST_KINK, Kink
 from drodsl.ir import expressions as ex
 from drodsl.ir.structures import Combinatorial, Structure
 from drodsl.program.affine import Affine

@@ -7,8 +7,8 @@ import numpy as np
 from drodsl.ambiguity.moments.forms import at_centre, each_times, gradients
 from drodsl.ambiguity.pairs import mismatch
 from drodsl.compile.context import Context
+from drodsl.compile.kinks import FIRST_KINK
 from drodsl.compile.pieces import Loss
-from drodsl.compile.scope import FIRST_KINK
 from drodsl.compile.set_kind import Adversary, Dual
 from drodsl.data.distribution import Distribution
 from drodsl.ir.atoms import SQUARE

@@ -14,9 +14,9 @@ from drodsl.ambiguity.wasserstein.worst_case import Flow, adversary, stretched
 from drodsl.base.arrays import Bools, Floats
 from drodsl.base.diagnostics import error
 from drodsl.base.tolerances import CLEAR_OF_ROUND_OFF
+from drodsl.compile.kinks import FIRST_KINK, Kink
 from drodsl.compile.pieces import Loss
 from drodsl.compile.sample_groups import SampleGroup
-from drodsl.compile.scope import FIRST_KINK, Kink
 from drodsl.compile.set_kind import Adversary, Dual, Form, Point
 from drodsl.ir.atoms import SQUARE, Trend
 from drodsl.ir.expressions import Apply

@@ -26,11 +26,12 @@ from drodsl.base.arrays import Floats, Ints, dense
 from drodsl.base.diagnostics import error
 from drodsl.base.tolerances import GAP, SOLVER_FEASIBILITY
 from drodsl.compile.context import Context
+from drodsl.compile.kinks import FIRST_KINK
 from drodsl.compile.norms import SlopeBound, length, unit_lengths
 from drodsl.compile.pieces import Loss
 from drodsl.compile.radius_price import RadiusPrice
 from drodsl.compile.sample_groups import SampleGroup
-from drodsl.compile.scope import FIRST_KINK, Scope
+from drodsl.compile.scope import Scope
 from drodsl.compile.set_kind import Dual, Point, SetKind
 from drodsl.compile.set_registry import kind_of
 from drodsl.compile.supports import ConicSupport
