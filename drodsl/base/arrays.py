@@ -32,6 +32,24 @@ def magnitudes(matrix: Matrix) -> Matrix:
     return np.abs(matrix) if isinstance(matrix, np.ndarray) else abs(matrix)
 
 
+def sums_without(values: Floats, groups: Ints, wanted: Ints, omitted: Ints, owners: Ints) -> Floats:
+    """For each k, the sum of the values of group wanted[k], less each omitted value whose owner is k.
+
+    The work is that of the values omitted, yet a large one costs no digits: each value is split into a high
+    part, whose sums are exact, and a small rest (Rump, Ogita and Oishi). Infinite values must have one sign.
+    """
+    count, is_open = int(max(groups.max(initial=0), wanted.max(initial=0))) + 1, np.isinf(values)
+
+    def rests(parts: Floats | Bools) -> Floats:
+        totals = np.bincount(groups, parts, count)[wanted]
+        return np.asarray(totals - np.bincount(owners, parts[omitted], wanted.size), dtype=float)
+
+    finite = np.where(is_open, 0, values)
+    ceiling = np.ldexp(2.0, np.frexp(np.bincount(groups, np.abs(finite), count))[1])[groups]
+    high = (ceiling + finite) - ceiling
+    return np.where(rests(is_open) > 0, values[is_open].sum(), rests(high) + rests(finite - high))
+
+
 def plain(value: Any) -> Any:
     """Fit for strict JSON: lists for arrays, and None for a number that is not finite."""
     if isinstance(value, Mapping):

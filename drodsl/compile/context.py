@@ -14,6 +14,7 @@ from drodsl.compile.sample_groups import SampleGroup, gather
 from drodsl.data.instance import Instance
 from drodsl.data.samples import Samples
 from drodsl.ir.expressions import Expr, Risk, Uses
+from drodsl.ir.sets import Support
 from drodsl.program.affine import Affine
 from drodsl.program.builder import Builder, Place
 from drodsl.program.cones import Cone
@@ -56,8 +57,8 @@ class Context:
     decisions: dict[str, Affine] = field(default_factory=dict)
     epigraphs: dict[object, Affine] = field(default_factory=dict)
     reductions: dict[str, str] = field(default_factory=dict)  # each one used, with its reason
-    # One for each table under a bare support, so that the rows of a robust constraint are lowered once.
-    point_scopes: dict[str, Any] = field(default_factory=dict)
+    # What the risks under one bare support have in common, so that it is lowered once.
+    bare_supports: dict[Support, Any] = field(default_factory=dict)
     uses_tangents: bool = False
     chance_levels: Mapping[Risk, Level] = field(default_factory=dict)  # each probability's upper bound
     relaxations: Relaxations = field(default_factory=Relaxations)

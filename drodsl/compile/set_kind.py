@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from enum import Flag, auto
 from typing import Any, NoReturn, Protocol
 
-from drodsl.base.arrays import Floats, Ints
+from drodsl.base.arrays import Floats, Ints, Value
 from drodsl.compile import counting
 from drodsl.compile.context import Context
 from drodsl.compile.sample_groups import SampleGroup
 from drodsl.compile.scope import Scope
-from drodsl.data.distribution import Distribution, empirical
+from drodsl.data.distribution import Distribution, Points, empirical
 from drodsl.data.instance import Instance
 from drodsl.data.samples import Samples
 from drodsl.ir.curvature import is_probability
@@ -82,6 +82,8 @@ class Dual:
     caveat: str = _SUPPORT_LEFT_OUT  # what to say of the value where it is only a bound
     # From the multipliers, the probability that each random value counts in the loss.
     criticality: Callable[[Sequence[Floats]], Mapping[str, float] | None] = lambda _: None
+    # From the multipliers, the worst point of each entry under a bare support.
+    points: Callable[[Sequence[Floats]], Points] | None = None
 
 
 @dataclass(frozen=True)
@@ -98,7 +100,7 @@ class SetKind:
     signature: SetSignature
     dualise: Callable[[Context, Risk], Dual]
     # The next two belong to the verifier, and share no code with `dualise`.
-    upper_bound: Callable[[Case, Any], float]  # an upper bound on direction * risk, tight with a good witness
+    upper_bound: Callable[[Case, Any], Value]  # an upper bound on direction * risk, tight with a good witness
     violation: Callable[[Case, Distribution], float]  # by what share a distribution lies outside the set
     # The functions of `Any` below are given the set's typed options.
     # If the set can give each sample either of two labels with equal chance: why, and what to change.

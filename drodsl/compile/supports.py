@@ -75,9 +75,14 @@ class ConicSupport:
     @cached_property
     def box(self) -> tuple[Floats, Floats] | None:
         """The lower and upper ends, if each row bounds one coordinate."""
+        is_linear = all(region.is_linear for region, _, _ in self.factors)
+        return self.bounds if is_linear and np.bincount(self.rates.row).max(initial=0) <= 1 else None
+
+    @cached_property
+    def bounds(self) -> tuple[Floats, Floats]:
+        """The lower and upper ends that the linear rows of one coordinate give."""
         terms, linear = self.rates, self.rows_in(Region.NONNEGATIVE, Region.ZERO)
-        if linear.size < terms.size or np.unique(terms.row).size < terms.row.size:
-            return None
+        terms = terms.where(np.isin(terms.row, linear) & (np.bincount(terms.row)[terms.row] == 1))
         ends, fixed = -self.offset[terms.row] / terms.value, np.isin(terms.row, self.rows_in(Region.ZERO))
         lower, upper = np.full(self.width, -np.inf), np.full(self.width, np.inf)
         for side, keep, tighten in (

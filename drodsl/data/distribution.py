@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from drodsl.base import limits
-from drodsl.base.arrays import Floats, Ints, dense
+from drodsl.base.arrays import Bools, Floats, Ints, dense
 from drodsl.base.diagnostics import error
 from drodsl.data.samples import Samples
 from drodsl.ir.evaluate import Outcomes
@@ -39,6 +39,29 @@ class Distribution:
         start = outcomes_of(samples, self.sources)
         random = start.random if self.moves is None else dense(start.random) + self.moves
         return Outcomes(random, start.given, start.labels if self.labels is None else self.labels)
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """A point for each entry of a vector. Each is `base` but for a few of its values."""
+
+    base: Floats
+    keys: Ints  # entry * len(base) + coordinate, ascending
+    values: Floats
+    is_found: Bools  # for each entry, whether its point means anything
+
+    def at(self, entries: Ints, coordinates: Ints) -> Floats:
+        wanted = entries * self.base.size + coordinates
+        position = np.searchsorted(self.keys, wanted)
+        is_listed = np.r_[self.keys, -1][position] == wanted
+        return np.where(is_listed, np.r_[self.values, 0.0][position], self.base[coordinates])
+
+    def distribution(self, entry: int) -> Distribution:
+        """All the mass on that entry's point."""
+        point, width = self.base.copy(), self.base.size
+        own = slice(*np.searchsorted(self.keys, [entry * width, (entry + 1) * width]))
+        point[self.keys[own] % width] = self.values[own]
+        return Distribution(np.ones(1), None, point[None])
 
 
 def outcomes_of(samples: Samples, rows: Ints | None = None) -> Outcomes:

@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import fields, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from drodsl.base.arrays import Floats
 from drodsl.ir import expressions as ex
 from drodsl.ir.atoms import STEP
-from drodsl.ir.build import constant, folded_provenance, make, plus, times
+from drodsl.ir.build import constant, folded_provenance, make, plus, take, times
 from drodsl.ir.evaluate import Evaluator
 from drodsl.ir.model import Model
 
@@ -67,6 +68,12 @@ def with_values(root: ex.Expr, value_of: Callable[[ex.Expr], Floats | ex.Expr | 
 
 def at_decisions(root: ex.Expr, decisions: Mapping[str, Floats]) -> ex.Expr:
     return with_values(root, lambda node: decisions.get(node.name) if isinstance(node, ex.Decision) else None)
+
+
+def entries_of(risk: ex.Risk, positions: ArrayLike) -> ex.Risk:
+    """The risk of the entries at those flat positions."""
+    args = tuple(take(arg, positions) for arg in risk.args)
+    return replace(risk, shape=np.shape(positions), args=args)
 
 
 def indicator(operand: ex.Expr, term: ex.RiskTerm) -> ex.Expr:

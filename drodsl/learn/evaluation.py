@@ -53,11 +53,11 @@ def measures(root: ex.Expr) -> list[ex.Risk]:
     return [node for node in nodes([root]) if isinstance(node, ex.Risk)]
 
 
-def _on_the_rows(case: Case) -> float:
+def _on_the_rows(case: Case) -> Floats:
     """direction * risk. A bare support promises something of every point, so the worst row counts."""
     if case.risk.terms[0].measure is ex.Measure.POINT:
-        return float(case.losses()[case.samples.weights > 0].max())
-    return case.risk.direction * float(case.value())
+        return np.asarray(case.losses()[..., case.samples.weights > 0].max(axis=-1))
+    return case.risk.direction * case.value()
 
 
 def checker_of(instance: Instance, decisions: Mapping[str, Floats]) -> Checker:

@@ -4,9 +4,13 @@ A measure inside another is a statistic of the training rows, such as the mean t
 A measure of values without samples has no rows at all. A fit keeps the values of both.
 """
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import TypeAlias
+
+import numpy as np
 
 from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import error
@@ -46,12 +50,18 @@ def plain_reports(model: Model) -> dict[str, ex.Expr]:
     return {name: value for name, value in model.reports.items() if not worst_cases([value])}
 
 
+def _stored_shape(risk: ex.Risk) -> tuple[int, ...]:
+    """A plain mean is stored whole, and any other measure entry by entry."""
+    return risk.dims if risk.ambiguity is None and risk.terms[0].measure is ex.Measure.MEAN else ()
+
+
 def statistics_of(instance: Instance, decisions: Mapping[str, Floats]) -> Statistics:
     risk_values, found = RiskValues(instance), dict[str, list[Floats]]()
     for risk in _fixed(instance.model):
         value = risk_values.folded(risk, decisions)
         assert isinstance(value, ex.Constant) and value.value is not None
-        found.setdefault(risk.span.text, []).append(value.value)
+        parts = value.value.reshape(-1, *_stored_shape(risk))
+        found.setdefault(risk.span.text, []).extend(map(np.asarray, parts))
     return found
 
 
@@ -59,12 +69,14 @@ def with_statistics(model: Model, statistics: Statistics) -> Model:
     stored = {text: iter(values) for text, values in statistics.items()}
     known: dict[ex.Expr, Floats] = {}
     for risk in _fixed(model):
-        value = next(stored.get(risk.span.text, iter(())), None)
-        if value is None or value.shape != risk.shape:
+        shape = _stored_shape(risk)
+        count = math.prod(risk.dims) // math.prod(shape)
+        values = list(islice(stored.get(risk.span.text, ()), count))
+        if [value.shape for value in values] != [shape] * count:
             raise error(
                 "bad-fit", "the fit holds no value for this measure", risk.span, help="solve it again"
             )
-        known[risk] = value
+        known[risk] = np.reshape(values, risk.dims)
 
     def with_known(constraints: tuple[Constraint, ...]) -> tuple[Constraint, ...]:
         return tuple(replace(each, violation=with_values(each.violation, known.get)) for each in constraints)

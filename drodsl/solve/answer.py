@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -21,7 +22,7 @@ from drodsl.program.program import Size
 from drodsl.program.solver import Status
 from drodsl.solve.open_supports import notes_on_open_supports
 from drodsl.solve.outcome import Outcome
-from drodsl.solve.worst_case import WorstCase, find_worst_case
+from drodsl.solve.worst_case import EntryCases, WorstCase, find_worst_case
 from drodsl.verify.case import criterion_of
 
 _INTEGERS = (
@@ -128,8 +129,6 @@ def answer_of(compiled: Compiled, outcome: Outcome, sense: int) -> Answer:
         return answer
 
     declared = declared_values(instance.model, outcome.decisions)
-    risks = named_risks(instance.model)
-    finders = {name: partial(find_worst_case, instance, r, outcome, declared) for name, r in risks.items()}
     answer = replace(
         answer,
         objective=sense * outcome.upper + 0.0 if has_objective and outcome.upper is not None else None,
@@ -137,11 +136,22 @@ def answer_of(compiled: Compiled, outcome: Outcome, sense: int) -> Answer:
         certificate=certificate_of(outcome, sense),
         duals=_duals(outcome),
         radius_price=_radius_price(outcome),
-        worst_cases=WorstCases(finders),
+        worst_cases=WorstCases(dict(_finders(instance, outcome, declared))),
     )
     if has_objective and not outcome.is_exact:  # a safe approximation keeps only the upper bound true
         return answer.unproved(certificate_of(replace(outcome, lower=None, gap=None), sense))
     return answer
+
+
+def _finders(
+    instance: Instance, outcome: Outcome, decisions: Mapping[str, Floats]
+) -> Iterator[tuple[str, Callable[[], WorstCase]]]:
+    for names, risk in _named_entries(instance.model):
+        if risk.shape:
+            cases = EntryCases(instance, risk, outcome, decisions)
+            yield from ((name, partial(cases.find, entry)) for entry, name in enumerate(names))
+        else:
+            yield names[0], partial(find_worst_case, instance, risk, outcome, decisions)
 
 
 def declared_values(model: Model, decisions: Mapping[str, Floats]) -> dict[str, Floats]:
@@ -216,11 +226,15 @@ def places(model: Model) -> list[tuple[str, Expr]]:
 
 
 def named_risks(model: Model) -> dict[str, Risk]:
-    risks: dict[str, Risk] = {}
+    """Each worst case, under the name of its first entry."""
+    return {names[0]: risk for names, risk in _named_entries(model)}
+
+
+def _named_entries(model: Model) -> Iterator[tuple[list[str], Risk]]:
+    """Each worst case with a name for each of its entries: that of its place, numbered from the second on."""
     counts: dict[str, int] = {}
     for place, expression in places(model):
         for risk in worst_cases([expression]):
-            counts[place] = counts.get(place, 0) + 1
-            name = place if counts[place] == 1 else f"{place} {counts[place]}"
-            risks[name] = risk
-    return risks
+            first = counts.get(place, 0)
+            counts[place] = first + math.prod(risk.dims)
+            yield [f"{place} {k + 1}" if k else place for k in range(first, counts[place])], risk

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from drodsl.base.arrays import Floats
+from drodsl.base.arrays import Floats, Value
 from drodsl.base.tolerances import GAP, GAP_FLOOR, GAP_FLOOR_CAP, LEAST_CLEARANCE, ROUND_OFF, SOLVER_NOISE
 from drodsl.compile.assemble import Compiled
 from drodsl.compile.set_kind import Adversary
@@ -69,7 +69,7 @@ class Candidate:
 
     @cached_property
     def checker(self) -> Checker:
-        def upper_bound(case: Case) -> float:
+        def upper_bound(case: Case) -> Value:
             assert case.risk.ambiguity is not None
             witness = self.compiled.duals[case.risk].witness(self.point)
             return kind_of(case.risk.ambiguity.kind).upper_bound(case, witness)

@@ -7,14 +7,18 @@ do not imply it, and it binds at the solution or there is none.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
 import numpy as np
+from numpy.linalg import matrix_rank
+from scipy import sparse
 
-from drodsl.base.arrays import Floats, Ints, dense
+from drodsl.base.arrays import Bools, Floats, Ints, dense
+from drodsl.base.limits import FACTORED_SIDE
 from drodsl.base.phrases import first_few, number
 from drodsl.base.tolerances import GAP
 from drodsl.compile.context import Context, Mode
@@ -28,7 +32,8 @@ from drodsl.ir.rewrite import optimised, worst_cases
 from drodsl.ir.set_options import BareSupport
 from drodsl.ir.sets import Region, Support
 from drodsl.program.affine import Affine
-from drodsl.verify.supports import Face, box_of, faces_of
+from drodsl.verify.robust import geometry_of
+from drodsl.verify.supports import Face
 
 _LINEAR_PROGRAMS = 100  # for the rays, and again for the rates: a note must cost little beside the solve
 _NOTES = 8
@@ -63,7 +68,6 @@ def notes_on_open_supports(instance: Instance, decisions: Mapping[str, Floats] |
         (support, ray, rate)
         for support, own in risks.items()
         for ray, rate in space.rates(own, rays[support])
-        if space.may_matter(rate)
     )
     for support, ray, rate in islice(suspects, _LINEAR_PROGRAMS):
         if (effect := space.effect(rate)) is not None:
@@ -82,50 +86,65 @@ def notes_on_open_supports(instance: Instance, decisions: Mapping[str, Floats] |
 
 def _rays(instance: Instance, support: Support) -> Affine:
     """One entry for each ray, whose features are the random values that it moves. Each moves few."""
-    faces, width = faces_of(instance, support), instance.samples(support.table).random.shape[1]
-    if (box := box_of(faces, width)) is not None:
-        down, up = (np.flatnonzero(np.isinf(ends)) for ends in box)
+    geometry = geometry_of(instance, support)
+    down, up = (np.flatnonzero(np.isinf(ends)) for ends in geometry.hull)
+    if geometry.is_box or not (free := np.union1d(down, up)).size:
         return Affine.stack([-Affine.of_features(down), Affine.of_features(up)])
-    directions = np.reshape(list(_directions(faces, width)), (-1, width))
-    return Affine.of_features(np.arange(width)).premultiplied(directions)
+    rising, fixed = _cone(geometry.faces, free)
+    # A value that rises or falls alone has a ray of its own. Those that need company take linear programs.
+    rays = []
+    for side, ends in ((-1, down), (1, up)):
+        is_plain = ((side * rising < 0).sum(axis=0) == 0) & (abs(fixed).sum(axis=0) == 0)
+        rays.append(side * Affine.of_features(free[is_plain]))
+        sides = [(k, side) for k in np.flatnonzero(np.isin(free, ends) & ~is_plain).tolist()]
+        for ray in _directions(rising, fixed, sides):
+            rays.append((Affine.of_features(free) * ray).sum())
+    return Affine.stack(rays)
 
 
-def _directions(faces: list[Face], width: int) -> Iterator[Floats]:
-    """For each value and side that is open, the ray of least 1-norm."""
-    rising, fixed = _cone(faces, width)
-    if fixed.size and np.linalg.matrix_rank(fixed) == width:
+def _directions(rising: Any, fixed: Any, sides: list[tuple[int, int]]) -> Iterator[Floats]:
+    """For each of those values and sides that is open, the ray of least 1-norm."""
+    height, width = rising.shape
+    if not sides or _has_no_ray(rising, fixed):
         return
-    # No ray exists if no direction leaves every row as it is, and none makes a row rise.
-    if np.linalg.matrix_rank(np.vstack([rising, fixed])) == width:
-        limits = np.r_[np.zeros(len(rising)), np.ones(len(rising))]
-        most = _least(-rising.sum(axis=0), np.vstack([-rising, rising]), limits, fixed, (None, None))
-        if most.fun > -0.5:
-            return
-    alone = rising[np.count_nonzero(rising, axis=1) == 1]
-    sides = [(k, side) for k in range(width) for side in (-1, 1) if not (side * alone[:, k] < 0).any()]
-    plain = [(k, side) for k, side in sides if (side * rising[:, k] >= 0).all() and not fixed[:, k].any()]
-    yield from (side * np.eye(1, width, k)[0] for k, side in plain)
-    for k, side in sorted(set(sides) - set(plain))[:_LINEAR_PROGRAMS]:
-        rows = np.vstack([-rising, -side * np.eye(1, width, k)])
-        limits = np.r_[np.zeros(len(rising)), -1]
-        ray = _least(np.ones(2 * width), np.c_[rows, -rows], limits, np.c_[fixed, -fixed], (0, None)).x
+    limits, equations = np.r_[np.zeros(height), -1], sparse.hstack([fixed, -fixed])
+    for k, side in sides[: _LINEAR_PROGRAMS // 2]:
+        rows = sparse.vstack([-rising, -side * sparse.eye_array(1, width, k=k)])
+        ray = _least(np.ones(2 * width), sparse.hstack([rows, -rows]), limits, equations, (0, None)).x
         if ray is not None:
             yield ray[:width] - ray[width:]
 
 
-def _cone(faces: list[Face], width: int) -> tuple[Floats, Floats]:
+def _has_no_ray(rising: Any, fixed: Any) -> bool:
+    """A quick test for a small cone: no direction leaves every row as it is, and none makes a row rise."""
+    rows, height = sparse.vstack([rising, fixed]), rising.shape[0]
+    if math.prod(rows.shape) > 2 * FACTORED_SIDE**2 or matrix_rank(rows.toarray()) < rows.shape[1]:
+        return False
+    if not rising.count_nonzero():
+        return True
+    limits = np.r_[np.zeros(height), np.ones(height)]
+    most = _least(-rising.sum(axis=0), sparse.vstack([-rising, rising]), limits, fixed, (None, None))
+    return bool(most.fun > -0.5)
+
+
+def _cone(faces: list[Face], free: Ints) -> tuple[Any, Any]:
     """Rows that are >= 0 and rows that are 0 along a ray. Of a curved cone this keeps a flat part."""
-    rising, fixed = [np.zeros((0, width))], [np.zeros((0, width))]
+    rising, fixed = [], []
     for face in faces:
-        rates = dense(face.rates)
-        sizes = np.abs(rates).max(axis=1, keepdims=True)
-        rates = rates / np.where(sizes > 0, sizes, 1)
+        rates = sparse.csr_array(face.rates)[:, free]
+        sizes = abs(rates).max(axis=1).toarray().ravel()
+        rates = sparse.diags_array(1 / np.where(sizes > 0, sizes, 1)) @ rates
         if face.member.region is Region.EXPONENTIAL:
-            rates = rates[[0, 2, 1]] * [[-1], [1], [1]]
-        cut = {Region.NONNEGATIVE: len(rates), Region.ZERO: 0, Region.BALL: 1, Region.EXPONENTIAL: 2}
+            rates = sparse.diags_array([-1.0, 1.0, 1.0]) @ rates[[0, 2, 1]]
+        cut = {Region.NONNEGATIVE: sizes.size, Region.ZERO: 0, Region.BALL: 1, Region.EXPONENTIAL: 2}
         rising.append(rates[: cut[face.member.region]])
         fixed.append(rates[cut[face.member.region] :])
-    return np.vstack(rising), np.vstack(fixed)
+    return sparse.vstack(rising, format="csr"), sparse.vstack(fixed, format="csr")
+
+
+def _entry(merged: Affine, k: int) -> Affine:
+    terms = merged.where(np.arange(*np.searchsorted(merged.row, [k, k + 1])))
+    return replace(terms, size=1, row=0 * terms.row)
 
 
 def _least(cost: Floats, rows: Any, limits: Floats, zero_rows: Any, bounds: Any) -> Any:
@@ -162,8 +181,6 @@ class _Space:
         np.minimum.at(self._bounds[1:, 1], terms.indices, np.where(terms.data > 0, ends, np.inf))
 
     def _constraints(self, is_equality: bool) -> Any:
-        from scipy.sparse import csr_array
-
         chosen = [
             each.violation for each in self._instance.model.constraints if each.is_equality == is_equality
         ]
@@ -171,29 +188,43 @@ class _Space:
             violation for violation in chosen if ex.Uses.RISK not in violation.uses and is_affine(violation)
         ]
         terms = Affine.stack([Affine.constant(0), *map(Scope(self._context).lower, linear)]).merged()
-        return csr_array((terms.value, (terms.row, terms.slot)), (terms.size, len(self._bounds)))
+        return sparse.csr_array((terms.value, (terms.row, terms.slot)), (terms.size, len(self._bounds)))
 
     def rates(self, risks: list[ex.Risk], rays: Affine) -> Iterator[tuple[Affine, Affine]]:
-        """Each ray, as a vector of the random values, with how fast a piece of a loss grows along it."""
+        """Each ray, as a vector of the random values, with how fast a piece of a loss grows along it.
+
+        A rate is left out if the bounds keep it from being positive, or if it is negative at the solution.
+        """
         seen = set()
         is_box = np.unique(rays.row).size == rays.row.size  # then each ray meets one addend of a sum
         for risk in risks if rays.size else ():
             loss = loss_at_origin(self._context, risk)
-            for slope in (s for part in (loss.parts() if is_box else [loss]) for s in part.slopes()):
-                rates = (slope.take(rays.feature) * rays.value).scatter(rays.row, rays.size)
-                for k in np.unique(rates.row).tolist():
-                    rate, moved = rates.take([k]), rays.take([k])
-                    if (key := (k, rate.key())) not in seen and rate.slot.max() < len(self._bounds):
-                        seen.add(key)
-                        yield Affine.constant(np.bincount(moved.feature, moved.value)), rate
+            pieces = (loss.separated()[0] if is_box else loss).expanded(far_only=True)[0]
+            pieces = pieces.where(pieces.feature > 0)
+            own, other = replace(rays, size=loss.group.width, row=rays.feature).terms_of(pieces.feature - 1)
+            pairs, pair = np.unique(pieces.row[own] * rays.size + rays.row[other], return_inverse=True)
+            values = pieces.value[own] * rays.value[other]
+            rates = Affine(pairs.size, pair, pieces.slot[own], 0 * pair, values).merged()
+            for k in np.flatnonzero(self._may_matter(rates)).tolist():
+                rate, ray = _entry(rates, k), pairs[k] % rays.size
+                if (key := (ray, rate.key())) not in seen:
+                    seen.add(key)
+                    moved = rays.take([ray])
+                    yield Affine.constant(np.bincount(moved.feature, moved.value)), rate
 
-    def may_matter(self, rate: Affine) -> bool:
-        if (rate.value[:, None] * self._bounds[rate.slot]).max(axis=1).sum() <= 0:
-            return False
-        if self._point is None:
-            return True
-        at = self._point[rate.slot]
-        return bool(rate.value @ at >= -GAP * np.abs(rate.value) @ np.maximum(np.abs(at), 1))
+    def _may_matter(self, rates: Affine) -> Bools:
+        def total(parts: Floats | Bools) -> Floats:
+            return np.bincount(rates.row, parts, rates.size).astype(float)
+
+        is_plain = rates.slot < len(self._bounds)
+        slots = rates.slot * is_plain
+        can_rise = total((rates.value[:, None] * self._bounds[slots]).max(axis=1)) > 0
+        if self._point is not None:
+            at = self._point[slots]
+            can_rise &= total(rates.value * at) >= -GAP * total(
+                np.abs(rates.value) * np.maximum(np.abs(at), 1)
+            )
+        return np.asarray(can_rise & (total(~is_plain) == 0))
 
     def effect(self, rate: Affine) -> str | None:
         """What rate <= 0 does to the decisions, unless they meet it anyway."""

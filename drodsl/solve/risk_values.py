@@ -1,23 +1,27 @@
 """The value of a risk once the decisions are numbers: a small problem of its own."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from drodsl.base.arrays import Floats
+from drodsl.base.arrays import Floats, Ints
 from drodsl.base.diagnostics import Diagnostic, DroError
+from drodsl.base.tolerances import GAP
 from drodsl.compile.assemble import assemble
 from drodsl.compile.context import Mode
 from drodsl.compile.set_registry import kind_of
 from drodsl.data.instance import Instance
+from drodsl.ir import build
 from drodsl.ir import expressions as ex
 from drodsl.ir.model import Objective
-from drodsl.ir.rewrite import at_decisions, nodes, optimised, with_values
+from drodsl.ir.rewrite import at_decisions, entries_of, nodes, optimised, with_values
 from drodsl.program.solver import Status
 from drodsl.solve import dispatch, estimates
 from drodsl.solve.outcome import Outcome
 from drodsl.solve.request import Request
+from drodsl.solve.worst_points import worst_points
 from drodsl.verify.case import Case
 
 
@@ -50,12 +54,16 @@ class RiskValues:
         return self._outcomes[risk]
 
     def solve(self, risk: ex.Risk, decisions: Mapping[str, Floats]) -> tuple[ex.Risk, Outcome]:
-        """The risk with the user's decisions put in, and its checked value. Only thresholds are free."""
+        """The risk with the user's decisions put in, and the checked sum of its entries.
+
+        Only thresholds are free.
+        """
         model = self.instance.model
         frozen = replace(risk, args=tuple(self.folded(arg, decisions) for arg in risk.args))
         thresholds = tuple(variable for variable in model.variables if variable.hidden)
+        total = build.total(build.flat(frozen)) if frozen.shape else frozen
         alone = replace(
-            model, variables=thresholds, objective=Objective(frozen, risk.direction), constraints=()
+            model, variables=thresholds, objective=Objective(total, risk.direction), constraints=()
         )
         compiled = assemble(replace(self.instance, model=alone), Mode())
         outcome = dispatch.solve(compiled, self.request)
@@ -96,7 +104,21 @@ class RiskValues:
             return None
         if risk.ambiguity is None:
             return Case(self.instance, replace(risk, args=tuple(map(self.folded, risk.args))), {}).value()
+        if risk.shape:
+            return self._entries(risk, np.arange(math.prod(risk.dims))).reshape(risk.dims)
         return np.array(risk.direction * (self.outcome(risk, {}).upper or 0.0))
+
+    def _entries(self, risk: ex.Risk, entries: Ints) -> Floats:
+        """Solves them together. The gap of their sum says little of a small one, which is solved again."""
+        frozen, outcome = self.solve(entries_of(risk, entries), {})
+        assert outcome.candidate is not None
+        values = outcome.candidate.checker.evaluate(frozen).ravel().copy()
+        found = worst_points(outcome.candidate, frozen)
+        unsure = np.arange(entries.size) if found is None else np.flatnonzero(~(found.shortfalls <= GAP))
+        if unsure.size and entries.size > 1:
+            for part in np.array_split(unsure, 1 + (2 * unsure.size > entries.size)):
+                values[part] = self._entries(risk, entries[part])
+        return values
 
     def interval(self, root: ex.Expr, decisions: Mapping[str, Floats]) -> tuple[Floats, Floats, bool]:
         """A confidence interval for the value at those decisions, and whether anything in it was sampled.

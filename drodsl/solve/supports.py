@@ -9,15 +9,12 @@ from drodsl.base.diagnostics import Diagnostic, DroError, error
 from drodsl.compile.set_registry import kind_of
 from drodsl.data.instance import Instance
 from drodsl.data.samples import Samples
-from drodsl.ir.regions import require_membership
 from drodsl.ir.rewrite import optimised, worst_cases
 from drodsl.ir.sets import Membership, Region, Support
-from drodsl.program.affine import Affine
-from drodsl.program.builder import Builder, Place
-from drodsl.program.conditioning import condition
-from drodsl.program.program import Role
 from drodsl.solve.proofs import is_infeasible
 from drodsl.solve.request import Request
+from drodsl.verify.ranges import Geometry
+from drodsl.verify.robust import geometry_of
 from drodsl.verify.supports import Face, faces_of
 
 _COLUMNS_NAMED = 4
@@ -43,7 +40,7 @@ def admit_samples(instance: Instance) -> Instance:
                 faults.setdefault(face.member.span, _outside(support, face, samples, miss * beyond))
             elif face.member.region is not Region.ZERO:
                 allowances[face.member] = miss.max(axis=1)
-        if (len(faults) > known or not has_samples) and _is_empty(faces):
+        if (len(faults) > known or not has_samples) and _is_empty(geometry_of(instance, support)):
             raise error(
                 "support",
                 f"the support `{support.name}` is empty",
@@ -60,7 +57,7 @@ def _outside(support: Support, face: Face, samples: Samples, miss: Floats) -> Di
     rows = np.flatnonzero(miss.any(axis=0))
     entry = int(np.argmax(miss[:, rows[0]]))
     is_linear = face.member.region.is_linear
-    columns = np.flatnonzero(face.gradient[entry] if is_linear else face.gradient.any(axis=0))
+    columns = np.unique((face.rates[[entry]] if is_linear else face.rates).nonzero()[1])
     point = dense(samples.random[rows[:1]])[0]
     cells = [f"`{samples.random_columns[k]}` is {point[k]:.12g}" for k in columns[:_COLUMNS_NAMED]]
     others = f", and {rows.size - 1:,} more after it" if rows.size > 1 else ""
@@ -73,13 +70,7 @@ def _outside(support: Support, face: Face, samples: Samples, miss: Floats) -> Di
     )
 
 
-def _is_empty(faces: list[Face]) -> bool:
-    if not faces:
-        return False
-    place = Place(Builder(), None, "support", Role.DECISION)
-    point = place.variables("point", faces[0].width)
-    for face in faces:
-        slack = point.premultiplied(face.gradient) + face.slack(np.zeros((1, face.width)))
-        require_membership(place, face.member, slack)
-    program = condition(place.builder.build(Affine.constant(0))).program
-    return is_infeasible(program, Request())
+def _is_empty(geometry: Geometry) -> bool:
+    """Most supports hold the point of their hull that is nearest to the origin, and need no solver."""
+    has_start = not any(face.miss(geometry.start[None]).any() for face in geometry.faces)
+    return not has_start and is_infeasible(geometry.program.program, Request())

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 from itertools import chain
 from typing import TYPE_CHECKING
 
@@ -14,17 +15,19 @@ from drodsl.base.diagnostics import DroError, error
 from drodsl.base.phrases import counted
 from drodsl.base.tolerances import GAP, GAP_FLOOR, SOLVER_FEASIBILITY
 from drodsl.compile.set_registry import kind_of
-from drodsl.data.distribution import Distribution, require_room
+from drodsl.data.distribution import Distribution, Points, require_room
 from drodsl.data.instance import Instance
 from drodsl.data.samples import Samples
 from drodsl.ir.evaluate import Evaluator
 from drodsl.ir.expressions import Risk
-from drodsl.ir.rewrite import optimised, worst_cases
+from drodsl.ir.rewrite import entries_of, optimised, worst_cases
 from drodsl.ir.set_options import TransportBall
 from drodsl.ir.sets import Norm
 from drodsl.solve.candidate import Candidate
 from drodsl.solve.outcome import Outcome
 from drodsl.solve.risk_values import RiskValues
+from drodsl.solve.worst_points import WorstPoints, worst_points
+from drodsl.verify import robust
 from drodsl.verify.case import Case
 from drodsl.verify.norms import norm_of
 
@@ -36,7 +39,8 @@ _SHORTFALL = 10 * GAP  # how far below the worst-case value a distribution's own
 
 @dataclass(frozen=True, eq=False)
 class WorstCase:
-    atoms: DataFrame  # `source`, `weight`, then the table's own columns
+    # The table of one row among thousands is made when it is read, and is not kept.
+    _atoms: DataFrame | Callable[[], DataFrame] = field(repr=False)
     value: float  # the risk under these atoms
     radius_price: float | None  # how much worse the risk gets for each unit of radius
     moved_mass: float
@@ -46,6 +50,11 @@ class WorstCase:
     reweighted_mass: float  # taken from some samples and given to others
     is_limit: bool = False  # the supremum is only approached, by ever less mass moved ever farther
     samples: Samples | None = field(default=None, repr=False)  # the rows that `source` counts
+
+    @property
+    def atoms(self) -> DataFrame:
+        """`source`, `weight`, then the table's own columns."""
+        return self._atoms() if callable(self._atoms) else self._atoms
 
     @property
     def summary(self) -> str:
@@ -59,8 +68,8 @@ class WorstCase:
             parts.append(f"flips {rows} ({_share(self.flipped_mass)} of the mass)")
         if self.reweighted_mass:
             parts.append(f"shifts {_share(self.reweighted_mass)} of the weight between samples")
-        if not parts and self.atoms["source"].isna().all():
-            return f"the worst case has {counted(len(self.atoms), 'atom')}"
+        if not parts and (atoms := self.atoms)["source"].isna().all():
+            return f"the worst case has {counted(len(atoms), 'atom')}"
         text = "the worst case " + (" and ".join(parts) or "is the samples as they are")
         if self.is_limit:
             text += "; the supremum is only approached, by moving ever less mass ever farther"
@@ -89,6 +98,53 @@ def find_worst_case(
         if (found := _audited(own, risk, must_reach=False)) and _is_as_bad(own, risk, found.value):
             return found
         raise
+
+
+@dataclass(eq=False)
+class EntryCases:
+    """The worst cases of the entries of a vector under a bare support, which are found together."""
+
+    instance: Instance
+    risk: Risk
+    outcome: Outcome
+    decisions: Mapping[str, Floats]
+
+    @cached_property
+    def _own(self) -> WorstPoints | None:
+        return worst_points(self.outcome.candidate, self.risk) if self.outcome.status.is_solved else None
+
+    @cached_property
+    def _alone(self) -> WorstPoints | None:
+        """The solve's own multipliers say nothing of a row that does not bind."""
+        try:
+            frozen, alone = RiskValues(self.instance).solve(self.risk, self.decisions)
+        except DroError:  # some other entry may be to blame
+            return None
+        return worst_points(alone.candidate, frozen)
+
+    @cached_property
+    def _case(self) -> Case:
+        return Case(self.instance, self.risk, self.decisions)
+
+    def find(self, entry: int) -> WorstCase:
+        return (
+            self._checked(self._own, entry)
+            or self._checked(self._alone, entry)
+            or worst_case_at(self.instance, entries_of(self.risk, entry), self.decisions)
+        )
+
+    def _checked(self, found: WorstPoints | None, entry: int) -> WorstCase | None:
+        if found is None or not found.shortfalls[entry] <= _SHORTFALL:
+            return None
+        if not robust.violation(self._case, found.points.distribution(entry)) <= GAP:
+            return None
+        samples = self._case.samples
+        atoms = partial(_point_atoms, samples, found.points, entry)
+        return WorstCase(atoms, float(found.values[entry]), None, 0.0, 0.0, 0.0, 0, 0.0, samples=samples)
+
+
+def _point_atoms(samples: Samples, points: Points, entry: int) -> DataFrame:
+    return _atoms(samples, points.distribution(entry))
 
 
 def _is_as_bad(candidate: Candidate, risk: Risk, value: float) -> bool:

@@ -56,12 +56,12 @@ class Case:
 
     def losses(self, label: int | None = None) -> Floats:
         """The loss at each sample, with its own label or with this one."""
-        own, losses = outcomes_of(self.samples), np.empty(self.samples.count)
-        step = rows_at_once(self.samples) if isinstance(own.random, np.ndarray) else losses.size
-        for rows in (slice(start, start + step) for start in range(0, losses.size, step)):
+        own, losses = outcomes_of(self.samples), np.empty((*self.risk.dims, self.samples.count))
+        step = rows_at_once(self.samples) if isinstance(own.random, np.ndarray) else self.samples.count
+        for rows in (slice(start, start + step) for start in range(0, self.samples.count, step)):
             labels = own.labels[rows] if label is None else np.array([label])
-            random = own.random if step >= losses.size else own.random[rows]
-            losses[rows] = self.at(Outcomes(random, own.given[rows], labels))(self.loss)
+            random = own.random if step >= self.samples.count else own.random[rows]
+            losses[..., rows] = self.at(Outcomes(random, own.given[rows], labels))(self.loss)
         return np.where(self.samples.weights > 0, losses, 0.0)
 
     def value(self, distribution: Distribution | None = None) -> Floats:

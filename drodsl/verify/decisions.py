@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from drodsl.base.arrays import Floats, magnitudes
+from drodsl.base.arrays import Floats, Value, dense, magnitudes
 from drodsl.base.tolerances import FEASIBILITY, FEASIBILITY_CAP, GAP, ROUND_OFF
 from drodsl.data.distribution import outcomes_of
 from drodsl.data.instance import Instance
@@ -23,7 +23,7 @@ class Checker:
     """`upper_bound` bounds direction * risk from above. Convexity makes each use err on the safe side."""
 
     def __init__(
-        self, instance: Instance, decisions: Mapping[str, Floats], upper_bound: Callable[[Case], float]
+        self, instance: Instance, decisions: Mapping[str, Floats], upper_bound: Callable[[Case], Value]
     ) -> None:
         self.instance, self.decisions, self._upper_bound = instance, decisions, upper_bound
         self.evaluate = Evaluator(decisions, risk=self._risk)
@@ -64,7 +64,7 @@ class Checker:
         A part without decisions, such as `x - offset`, is one such number unless `within_data` is set.
         """
         is_split = within_data or ex.Uses.DECISION not in node.uses
-        return np.nan_to_num(_Terms(self.instance, self.evaluate, is_split)(node).ravel(), posinf=0)
+        return np.nan_to_num(Terms(self.instance, self.evaluate, is_split)(node).ravel(), posinf=0)
 
 
 def _is_only_probabilities(root: ex.Expr) -> bool:
@@ -82,7 +82,7 @@ def _has_solver_error(node: ex.Expr, is_whole: bool) -> bool:
     return (is_curved or is_tail) and not is_whole
 
 
-class _Terms(Evaluator):
+class Terms(Evaluator):
     """Evaluates with nothing cancelling."""
 
     def __init__(self, instance: Instance, plain: Evaluator, within_data: bool) -> None:
@@ -113,8 +113,11 @@ class _Terms(Evaluator):
         """Those of the median sample, so that an outlier widens no tolerance."""
         case = Case(self.instance, risk, self.plain.decisions)
         rows = np.flatnonzero(case.samples.weights)
-        plain = case.at(outcomes_of(case.samples, rows[:: max(1, rows.size // _PROBE_ROWS)]))
-        sizes, total = _Terms(self.instance, plain, self.within_data), np.zeros(1)
+        probe = outcomes_of(case.samples, rows[:: max(1, rows.size // _PROBE_ROWS)])
+        if risk.terms[0].measure is ex.Measure.POINT:  # it may have too many entries to take at each sample
+            probe = Outcomes(np.median(dense(probe.random), axis=0, keepdims=True))
+        plain = case.at(probe)
+        sizes, total = Terms(self.instance, plain, self.within_data), np.zeros(1)
         for term, operand in zip(risk.terms, risk.args, strict=True):
             if term.measure is not ex.Measure.PROBABILITY:
                 median = np.quantile(sizes(operand), 0.5, axis=-1, method="lower", keepdims=True)

@@ -1,147 +1,151 @@
-"""The highest value of an expression over a support, at fixed decisions.
+"""The highest value of each entry of an expression over a support, at fixed decisions.
 
-Weak duality leaves a small rest of each slope. Where the support is known to end, the rest is priced in
-full. Towards an open side it must be round-off: small beside the terms that it is the sum of.
+Weak duality leaves a rest of each slope. Where the support is known to end, the rest is priced in full.
+Towards an open side it must be round-off: small beside the terms that it is the sum of.
+
+A witness has multipliers for few rows of the support, and names the few values that it kept. Each other
+value is taken to loosen each of those rows as far as its range allows, so nothing rests on its choice.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from scipy import sparse
 
-from drodsl.base.arrays import Floats, magnitudes
-from drodsl.base.tolerances import ROUND_OFF, TINY
-from drodsl.data.distribution import Distribution
+from drodsl.base.arrays import Floats, Ints, sums_without
+from drodsl.base.tolerances import GAP, ROUND_OFF
+from drodsl.data.distribution import Distribution, Points
 from drodsl.data.instance import Instance
 from drodsl.ir.evaluate import Outcomes
 from drodsl.ir.set_options import BareSupport
-from drodsl.ir.sets import Norm, Region, Support
-from drodsl.verify.branches import Branching, Differentiator
+from drodsl.ir.sets import Support
 from drodsl.verify.case import Case
-from drodsl.verify.separable import BoxBound
-from drodsl.verify.supports import Face, Shadow, box_of, faces_of
+from drodsl.verify.decisions import Terms
+from drodsl.verify.pieces import Linearisation, Pieces
+from drodsl.verify.ranges import Geometry
+from drodsl.verify.supports import faces_of
 
 _HINTS = 8  # that are tried for each piece
-_ROUNDS = 4
+
+_GEOMETRIES: WeakKeyDictionary[Instance, dict[Support, Geometry]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
-class PieceWitness:
-    slope: Floats
-    multipliers: Floats
+class Witness:
+    """Hints, as the rows of sparse matrices."""
+
+    entries: Ints  # that each belongs to, ascending
+    slopes: Any  # with a stored entry, which may be 0, for each value that was kept
+    multipliers: Any  # by the rows of the support
 
 
-class _Geometry:
-    def __init__(self, faces: list[Face], width: int) -> None:
-        self.faces, self.width, self.box = faces, width, box_of(faces, width)
-
-    @cached_property
-    def hull(self) -> tuple[Floats, Floats]:
-        """A box around the support, by propagating intervals through rates @ x + offsets >= 0."""
-        if self.box is not None:
-            return self.box
-        rows = np.concatenate([_inequalities(face) for face in self.faces])
-        rates, offsets = rows[:, :-1], rows[:, -1:]
-        lower, upper = np.full(self.width, -np.inf), np.full(self.width, np.inf)
-        for _ in range(_ROUNDS):
-            tops = rates * np.where(rates > 0, upper, np.where(rates < 0, lower, 0))
-            is_open = np.isinf(tops)
-            tops[is_open] = 0
-            usable = (is_open.sum(axis=1, keepdims=True) == is_open) & (rates != 0)
-            ends = (tops - tops.sum(axis=1, keepdims=True) - offsets) / np.where(usable, rates, 1)
-            lower = np.maximum(lower, np.where(usable & (rates > 0), ends, -np.inf).max(axis=0))
-            upper = np.minimum(upper, np.where(usable & (rates < 0), ends, np.inf).min(axis=0))
-        return lower, upper
-
-    @cached_property
-    def start(self) -> Floats:
-        return np.asarray(np.clip(np.zeros((1, self.width)), *self.hull))
-
-    @cached_property
-    def shadow(self) -> Shadow:
-        return Shadow(self.faces, self.start, holds_points=False)
-
-    @cached_property
-    def rates(self) -> Floats:
-        """|C|."""
-        return np.asarray(np.abs(np.concatenate([face.gradient for face in self.faces])))
-
-
-_GEOMETRIES: WeakKeyDictionary[Instance, dict[Support, _Geometry]] = WeakKeyDictionary()
-
-
-def _geometry(case: Case) -> _Geometry:
-    """Thousands of rows may share one support."""
-    known, support = _GEOMETRIES.setdefault(case.instance, {}), BareSupport.of(case.risk).support
+def geometry_of(instance: Instance, support: Support) -> Geometry:
+    """Thousands of risks may share one support."""
+    known = _GEOMETRIES.setdefault(instance, {})
     if support not in known:
-        known[support] = _Geometry(faces_of(case.instance, support), case.samples.random.shape[1])
+        known[support] = Geometry(
+            faces_of(instance, support), instance.samples(support.table).random.shape[1]
+        )
     return known[support]
 
 
-def _inequalities(face: Face) -> Floats:
-    """Linear consequences, as rows of rates followed by an offset."""
-    rows, region = np.c_[face.gradient, face.slack(np.zeros((1, face.width)))], face.member.region
-    if region is Region.BALL:
-        return np.asarray(np.r_[rows[0] - rows[1:], rows[0] + rows[1:]])
-    return np.asarray({Region.ZERO: np.r_[rows, -rows], Region.EXPONENTIAL: rows[1:]}.get(region, rows))
+class Rows:
+    """The entries of direction * risk, flattened."""
+
+    def __init__(self, case: Case) -> None:
+        self._case, self._geometry = case, geometry_of(case.instance, BareSupport.of(case.risk).support)
+        self._fixed = case.at(Outcomes(self._geometry.start[None]))
+        self._pieces: Pieces = Linearisation(case.loss, self._fixed, self._geometry.start).pieces(
+            separately=self._geometry.is_box
+        )
+        self._entries = self._pieces.entries[self._pieces.addends]  # of each piece
+
+    def upper_bounds(self, witness: Witness | None) -> Floats:
+        slopes, count = self._pieces.slopes, self._entries.size
+        nothing = sparse.csr_array((count, self._geometry.slack.size))
+        rises = self._rises(np.arange(count), slopes, nothing)
+        if witness is not None and not self._geometry.is_box:
+            piece, hint = self._nearest(witness)
+            multipliers = self._geometry.admissible(witness.multipliers)
+            np.fmin.at(rises, piece, self._rises(piece, witness.slopes[hint], multipliers[hint]))
+        return self._pieces.total(self._pieces.values + rises)
+
+    def at(self, points: Points) -> tuple[Floats, Floats]:
+        """The value of each entry at its own point, and the size of its terms there."""
+        terms, values = self._pieces.slopes.tocoo(), self._pieces.values
+        moves = points.at(self._entries[terms.row], terms.col) - self._geometry.start[terms.col]
+        rises, sizes = (
+            np.bincount(terms.row, p, values.size) for p in (terms.data * moves, abs(terms.data * moves))
+        )
+        return self._pieces.total(values + rises), self._pieces.total(np.abs(values) + sizes)
+
+    def _nearest(self, witness: Witness) -> tuple[Ints, Ints]:
+        """Pairs of a piece and a hint of its entry, whose slopes are close along one random direction."""
+        direction = np.random.default_rng(0).uniform(1, 2, self._geometry.width)
+        own, hinted = self._pieces.slopes @ direction, witness.slopes @ direction
+        order = np.lexsort((np.r_[hinted, own], np.r_[witness.entries, self._entries]))
+        is_hint, place = order < hinted.size, np.empty(order.size, dtype=np.intp)
+        place[order] = np.cumsum(is_hint)
+        first, last = (np.searchsorted(witness.entries, self._entries, side) for side in ("left", "right"))
+        start = np.maximum(np.minimum(place[hinted.size :] - _HINTS // 2, last - _HINTS), first)
+        piece, step = np.nonzero(np.arange(_HINTS) < (last - start)[:, None])
+        return piece, order[is_hint][start[piece] + step]
+
+    def _rises(self, pieces: Ints, kept: Any, multipliers: Any) -> Floats:
+        """For each of those pieces, an upper bound on slope . (x - start) over the support."""
+        geometry, slopes, count = self._geometry, self._pieces.slopes[pieces], pieces.size
+        width, height = geometry.width, geometry.slack.size
+        keys = np.union1d(_keys(slopes), _keys(kept))
+        owner, coordinate = np.divmod(keys, width)
+        rest = np.bincount(np.searchsorted(keys, _keys(slopes)), slopes.data, keys.size).astype(float)
+        rises, terms = np.zeros(count), np.zeros(keys.size)
+        if multipliers.nnz:
+            multipliers.sort_indices()
+            g, listed = multipliers.data, _keys(multipliers)
+            holder, row = np.divmod(listed, height)
+            # Each term of the support that has both a kept value and a multiplier.
+            met = geometry.terms_of[coordinate].tocoo()
+            wanted = owner[met.row] * height + met.col
+            position = np.minimum(np.searchsorted(listed, wanted), listed.size - 1)
+            key, term, position = (a[listed[position] == wanted] for a in (met.row, met.data - 1, position))
+            pulls = g[position] * geometry.rates.data[term]
+            rest += np.bincount(key, pulls, keys.size)
+            terms += np.bincount(key, np.abs(pulls), keys.size)
+            groups = geometry.rates.row.astype(np.intp)
+            most, least = (sums_without(ends, groups, row, term, position) for ends in geometry.extremes)
+            rises += np.bincount(holder, g * (geometry.slack[row] + np.where(g > 0, most, least)), count)
+        lower, upper, start = (side[coordinate] for side in (*geometry.hull, geometry.start))
+        steps = np.where(rest > 0, upper, np.where(rest < 0, lower, start)) - start
+        is_open = np.isinf(steps)
+        excess = np.where(is_open, np.abs(rest) - ROUND_OFF * terms, 0)
+        if (suspects := np.flatnonzero(excess > 0)).size:
+            sizes = self._slope_terms[self._entries[pieces[owner[suspects]]], coordinate[suspects]]
+            is_open[suspects] = excess[suspects] <= ROUND_OFF * sizes
+        return np.asarray(rises + np.bincount(owner, rest * np.where(is_open, 0, steps), count))
+
+    @cached_property
+    def _slope_terms(self) -> Any:
+        """How steep each entry would be in each coordinate if the terms of its slope did not cancel."""
+        sizes = Terms(self._case.instance, self._fixed, within_data=True)
+        return Linearisation(self._case.loss, sizes, self._geometry.start, as_terms=True).slopes
 
 
-def upper_bound(case: Case, witness: Sequence[PieceWitness] | None) -> float:
-    geometry = _geometry(case)
-    loss = _branches(case, geometry.start)
-    if geometry.box is None:
-        hints = witness or ()
-        slopes = np.reshape([hint.slope for hint in hints], (len(hints), geometry.width))
-        tops = []
-        for value, slope in loss.pieces():
-            nearest = np.argsort(np.abs(slopes - slope[:, 0]).max(axis=1))[:_HINTS]
-            tried = [hints[k].multipliers for k in nearest] if slope.any() else [0 * geometry.rates[:, 0]]
-            tops.append(value[0] + min((_rise(case, geometry, slope, g) for g in tried), default=np.inf))
-        return float(max(tops))
-    (lower, upper), (low, high) = geometry.box, (side[:, 0] for side in loss.slope_range())
-    escapes = np.maximum(high * np.isinf(upper), -low * np.isinf(lower))
-    if (escapes > 0).any() and (escapes > ROUND_OFF * _slope_terms(case, geometry)).any():
-        return np.inf
-    return float(BoxBound(lower, upper, Norm("l1", 1))(loss, geometry.start, 0.0)[0])
+def _keys(matrix: Any) -> Ints:
+    """The flat position of each stored entry."""
+    rows = np.arange(matrix.shape[0]).repeat(np.diff(matrix.indptr))
+    return np.asarray(rows * matrix.shape[1] + matrix.indices)
 
 
-def _rise(case: Case, geometry: _Geometry, slope: Floats, multipliers: Floats) -> float:
-    """An upper bound on slope . (x - start) over the support."""
-    rests, weighted_slack = geometry.shadow(slope, multipliers[:, None])
-    (lower, upper), rest = geometry.hull, rests[:, 0]
-    steps = np.where(rest > 0, upper, np.where(rest < 0, lower, 0)) - geometry.start[0]
-    if (is_open := np.isinf(steps)).any():
-        violation = (np.abs(rest) - ROUND_OFF * np.abs(multipliers) @ geometry.rates)[is_open]
-        if (violation > 0).any() and (violation > ROUND_OFF * _slope_terms(case, geometry)[is_open]).any():
-            return np.inf
-    return float(weighted_slack[0] + rest[~is_open] @ steps[~is_open])
-
-
-def _branches(case: Case, start: Floats) -> Branching:
-    return Differentiator(case.at(Outcomes(start)))(case.loss)
-
-
-def _slope_terms(case: Case, geometry: _Geometry) -> Floats:
-    """How steep each coordinate would be if the terms of its slope did not cancel."""
-    draw = np.random.default_rng(0).uniform
-    probe = {name: np.abs(value) * draw(1, 2, value.shape) for name, value in case.decisions.items()}
-    ranges = [
-        _branches(each, geometry.start).slope_range() for each in (case, replace(case, decisions=probe))
-    ]
-    return np.asarray(np.abs(ranges).max(axis=(0, 1, 3)))
+def upper_bound(case: Case, witness: Witness | None) -> Floats:
+    return Rows(case).upper_bounds(witness).reshape(case.risk.dims)
 
 
 def violation(case: Case, distribution: Distribution) -> float:
     """The most by which a point misses a condition of the support, as a share of that condition's terms."""
-    points, faults = distribution.outcomes(case.samples).random, [abs(distribution.weights.sum() - 1)]
+    points = distribution.outcomes(case.samples).random
     assert isinstance(points, np.ndarray)
-    for face in faces_of(case.instance, BareSupport.of(case.risk).support):
-        offsets = np.abs(face.slack(0 * points[:1]))[:, 0]
-        sizes = magnitudes(face.rates).sum(axis=1) * np.abs(points).max() + offsets
-        is_linear = face.member.region.is_linear
-        faults.append(
-            (face.miss(points).max(axis=1) / np.maximum(sizes if is_linear else sizes.max(), TINY)).max()
-        )
-    return float(np.max(faults))
+    geometry = geometry_of(case.instance, BareSupport.of(case.risk).support)
+    return float(np.max([abs(distribution.weights.sum() - 1), GAP * geometry.outside(points)]))

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -14,9 +16,8 @@ from drodsl.ir.evaluate import Evaluator, Outcomes
 from drodsl.ir.sets import Membership, Norm, Region, Support
 from drodsl.ir.sizes import ordinary_ranges
 from drodsl.program.cones import Cone
-from drodsl.verify.branches import Differentiator
 
-_DENSE_CELLS = 2**20
+_DENSE_CELLS = 2**16
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,24 +31,11 @@ class Face:
     @cached_property
     def rates(self) -> Matrix:
         """-C. A large one, such as that of a wide table's box, is sparse."""
-        entries, step = self.member.slack.dims[0], max(_DENSE_CELLS // self.width, 1)
-        at_origin = Differentiator(Evaluator(outcomes=Outcomes(np.zeros((1, self.width)))))
+        from drodsl.verify.pieces import Linearisation  # it loads SciPy, which checking a model does without
 
-        def rows(start: int) -> Floats:
-            units = np.eye(entries, min(step, entries - start), -start)
-            return np.broadcast_to(at_origin(self.member.slack, units).slope, (self.width, units.shape[1])).T
-
-        if entries <= step:
-            return rows(0)
-        from scipy import sparse
-
-        parts = [sparse.csr_array(rows(start)) for start in range(0, entries, step)]
-        return sparse.csr_array(sparse.vstack(parts))
-
-    @property
-    def gradient(self) -> Floats:
-        """The gradient of each entry of the slack, as a dense matrix."""
-        return dense(self.rates)
+        rates = Linearisation(self.member.slack, Evaluator(), np.zeros(self.width)).slopes
+        rates.eliminate_zeros()
+        return cast("Matrix", rates if math.prod(rates.shape) > _DENSE_CELLS else rates.toarray())
 
     def slack(self, points: Matrix) -> Floats:
         """One column for each point."""
@@ -97,7 +85,7 @@ def box_of(faces: list[Face], width: int) -> tuple[Floats, Floats] | None:
     lower, upper = np.full(width, -np.inf), np.full(width, np.inf)
     for face in faces:
         entry, coordinate = face.rates.nonzero()
-        if not face.member.region.is_linear or len(set(entry)) < entry.size:
+        if not face.member.region.is_linear or np.unique(entry).size < entry.size:
             return None
         rate, is_fixed = np.asarray(face.rates @ np.ones(width))[entry], face.member.region is Region.ZERO
         end = -face.slack(np.zeros((1, width)))[entry, 0] / rate

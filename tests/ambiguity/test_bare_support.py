@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.optimize import linprog
+from scipy.sparse import csr_array
 
 import drodsl
 from drodsl.verify import robust
@@ -103,7 +104,8 @@ def test_a_useless_witness_proves_nothing_false(support, least):
     compiled, w = drodsl.loads(text).compile().compiled, np.array([3e-12, 4e-12])
     case = Case(compiled.instance, next(iter(compiled.duals)), {"w": w, "other": np.array(1e6)})
     rows = sum(member.slack.dims[0] for member in case.risk.ambiguity.support.members)
-    assert robust.upper_bound(case, [robust.PieceWitness(w, np.zeros(rows))]) >= least * (1 - 1e-9)
+    witness = robust.Witness(np.zeros(1, int), csr_array(w[None]), csr_array((1, rows)))
+    assert robust.upper_bound(case, witness) >= least * (1 - 1e-9)
 
 
 def test_a_table_lends_only_its_names():

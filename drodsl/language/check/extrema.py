@@ -63,12 +63,14 @@ def _over_points(n: Nodes, support: Support, direction: int, operand: Expr) -> E
         raise n.error("table", message, "use a support on the same random values")
     ambiguity = every_point_of(support)
 
-    def build(entry: Expr) -> Expr:
-        if Uses.RANDOM not in entry.uses:
-            return entry
-        return risk_of(n, [(RiskTerm(1.0, Measure.POINT), entry)], ambiguity, direction)
+    def build(part: Expr) -> Expr:
+        if Uses.RANDOM not in part.uses:
+            return part
+        if isinstance(part, ex.Stack):  # each item of a list has a curvature of its own
+            return n.ledger.paired(n.stack([build(item) for item in part.args]), part)
+        return risk_of(n, [(RiskTerm(1.0, Measure.POINT), part)], ambiguity, direction)
 
-    return entrywise(n, operand, build)
+    return build(operand)
 
 
 def _over_distributions(n: Nodes, over: DeclaredSet, direction: int, operand: Expr) -> Expr:
