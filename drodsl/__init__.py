@@ -8,10 +8,11 @@ from drodsl.base.diagnostics import DroError
 if TYPE_CHECKING:
     from drodsl.api.model import Model, load, loads
     from drodsl.api.problem import Problem
+    from drodsl.api.pyomo_models import solve_pyomo
     from drodsl.api.result import Result
     from drodsl.learn.saved import load_fit
 
-__all__ = ["DroError", "Model", "Problem", "Result", "load", "load_fit", "loads"]
+__all__ = ["DroError", "Model", "Problem", "Result", "load", "load_fit", "loads", "solve_pyomo"]
 
 # Imported on first use, so that `drodsl --help` need not wait for NumPy.
 _HOMES = {
@@ -21,6 +22,7 @@ _HOMES = {
     "loads": "api.model",
     "Problem": "api.problem",
     "Result": "api.result",
+    "solve_pyomo": "api.pyomo_models",
 }
 
 

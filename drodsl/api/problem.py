@@ -5,10 +5,12 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from drodsl.api.attached import with_attached
 from drodsl.api.result import Result
 from drodsl.base import clock
 from drodsl.base.diagnostics import error
@@ -26,6 +28,7 @@ from drodsl.rewrite.driver import Driver
 from drodsl.solve.alignment import aligned, by_position, in_order_of
 from drodsl.solve.choice import too_large
 from drodsl.solve.edited import require_sound
+from drodsl.solve.joint import Joint
 from drodsl.solve.outcome import Outcome
 from drodsl.solve.request import Request
 
@@ -77,12 +80,31 @@ class Problem(Driver):
             from drodsl.program.pyomo import write
             from drodsl.program.pyomo.ranges import require_faithful
 
-            written = write(self.scaled, self.compiled.sense)
-            require_faithful(self.scaled, written.layout.flat, "the Pyomo model")
+            written = write(self.scaled, self.compiled.sense, self)
+            require_faithful(self.scaled, written.own.layout.flat, "the Pyomo model")
             self._written = written
             if self._last is not None:
                 self._show(self._last)
         return self._written.model
+
+    def attach(self, block: Any, variables: Mapping[str, Any] | None = None) -> None:
+        """Writes the constraints into a block of a Pyomo model, and the objective as `block.value`.
+
+        `variables` has the model's own variables for some of the decisions. The rest are made in the block.
+        """
+        from drodsl.api.given import given_entries, require_block
+        from drodsl.program.pyomo import attach
+
+        self._require_writable("attach the problem for fewer samples")
+        if self._edits() is not None:
+            message = "the changes made to `problem.pyomo` cannot be carried over to another model"
+            raise error("edited", message, help="attach a new problem, and make the changes in your model")
+        if self.compiled.uses_tangents:
+            message = "the generic program of a smooth loss grows during a solve, so it cannot be attached"
+            raise error("attach", message, help="compile without `generic=True`")
+        require_block(block)
+        given = given_entries(self.instance.model, block, {} if variables is None else variables)
+        attach(block, self.scaled, self.compiled.sense, self, given)
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """The program as a .lp, .mps, .nl or .cbf file, with the changes made to `pyomo`."""
@@ -131,10 +153,12 @@ class Problem(Driver):
         try:
             with clock.limit(time_limit):
                 answer, outcome = self._answer(request, self._written)
+                result = Result(**{**vars(answer), "origin": (self.tree, self.instance)})
+                if self._written is not None:
+                    result = with_attached(result, outcome, self._written, request)
         finally:
             self._show(outcome)
-        seconds, origin = time.monotonic() - started, (self.tree, self.instance)
-        return Result(**{**vars(answer), "seconds": seconds, "origin": origin})
+        return replace(result, seconds=time.monotonic() - started)
 
     def _changed(self, params: Mapping[str, object]) -> Problem:
         last = self._last
@@ -177,6 +201,9 @@ class Problem(Driver):
             self._written.clear()
             return
         candidate = outcome.candidate
+        if isinstance(candidate, Joint):
+            self._written.restore(candidate.state)
+            return
         if candidate and candidate.compiled is self.compiled and candidate.claim.values is not None:
             self._written.load(candidate.claim.values)
         self._written.load_decisions(outcome.decisions)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +22,9 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, eq=False)
 class Result(Answer):
     """An answer, with the means to read it, to save it and to use it on new data."""
+
+    # By the name of its block, each problem that is attached to the Pyomo model, at the decisions found.
+    attached: Mapping[str, Result] = field(default_factory=dict, repr=False)
 
     def __getitem__(self, name: str) -> Any:
         values = {**self.reports, **self.variables}

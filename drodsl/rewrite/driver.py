@@ -103,9 +103,14 @@ class Driver:
         outcome = next(filter(None, (step.shortcut(request) for step in self._steps)), None)
         if outcome is None or not edited.admits(written, edits, outcome):
             outcome = outcomes.solve(compiled, request, written, edits is not None)
-        answer = answer_of(compiled, outcome, compiled.sense if written is None else written.current_sense())
+        sense = compiled.sense if written is None else written.current_sense()
+        return self._inverted(outcome, request, sense, edits is not None), outcome
+
+    def _inverted(self, outcome: Outcome, request: Request, sense: int, is_edited: bool) -> Answer:
+        """An outcome of `compiled` as an answer to the model as written."""
+        answer = answer_of(self.compiled, outcome, sense)
         for step in reversed(self._steps):
-            answer = step.invert(answer, Run(request, outcome, edits is not None))
+            answer = step.invert(answer, Run(request, outcome, is_edited))
         if answer.status is Status.INFEASIBLE and not answer.exact:  # a status speaks of the model as written
             answer = replace(answer, status=Status.FAILED, messages=(*answer.messages, _NOT_THE_MODEL))
-        return answer, outcome
+        return answer

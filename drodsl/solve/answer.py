@@ -187,7 +187,7 @@ def certificate_of(outcome: Outcome, sense: int) -> Certificate:
         ::sense
     ]
     proof, attained = ("lower", "upper")[::sense]
-    checked = [proof] * (outcome.is_proved and outcome.lower is not None) + [attained] * outcome.is_recomputed
+    checked = [proof] * (outcome.is_proved and outcome.lower is not None) + [attained]
     return Certificate(lower, upper, outcome.gap, tuple(sorted(checked)))
 
 

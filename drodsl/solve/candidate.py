@@ -144,7 +144,7 @@ class Candidate:
         ]
         program = replace(program, rows=tuple(kept))
         tried = [values]
-        for other in _nearby(program, values):
+        for other in nearby(program, values):
             if not any(all(map(np.array_equal, other, earlier)) for earlier in tried):
                 tried.append(other)
                 yield self._at(other)
@@ -188,7 +188,7 @@ class Candidate:
         return True
 
 
-def _nearby(program: Program, values: Sequence[Floats]) -> Iterator[tuple[Floats, ...]]:
+def nearby(program: Program, values: Sequence[Floats]) -> Iterator[tuple[Floats, ...]]:
     if (linear := decisions_alone(program)).rows:
         yield from islice(feasible_values(linear, values), 1)
     yield tuple(np.where(np.abs(value) > SOLVER_NOISE, value, 0) for value in values)

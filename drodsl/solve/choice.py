@@ -44,7 +44,7 @@ def too_large(program: Program, flat: bool = True, pyomo: bool = False) -> str |
 
 def obstacle(solver: Solver, program: Program, is_edited: bool = False) -> str | None:
     if is_edited and not isinstance(solver, PyomoSolver):
-        return "it would not see the changes made to `problem.pyomo`"
+        return "it would not see the changes made in Pyomo"
     flat, pyomo = not isinstance(solver, Specialist), isinstance(solver, PyomoSolver)
     return refusal(solver, program) or too_large(program, flat, pyomo)
 

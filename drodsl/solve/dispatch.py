@@ -155,7 +155,7 @@ class _Search:
     def _from_evidence(self, solver: str, request: Request, borrows: bool) -> Outcome | None:
         """One attempt's bound may prove another's point optimal."""
         evidence = self.evidence
-        if not evidence.points or self.compiled.program.has_integers:
+        if not evidence.points or self.compiled.program.has_integers or self.is_edited:
             return None
         if borrows:
             borrow_bound(min(evidence.points, key=lambda point: point.upper), request, evidence)

@@ -1,22 +1,19 @@
-"""Judges the answer to a model that the user has changed in Pyomo."""
+"""Judges the answer to a model that the user has changed in Pyomo, or has attached problems to."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import replace
-from itertools import chain
 from typing import TYPE_CHECKING
 
 from drodsl.base.diagnostics import error
-from drodsl.base.tolerances import GAP
 from drodsl.compile.assemble import Compiled
-from drodsl.program.products import Point
-from drodsl.program.program import Program
-from drodsl.program.pyomo_solver import PyomoSolver
+from drodsl.program.pyomo_solver import PyomoSolver, Stated
 from drodsl.program.solver import Solution, Status
 from drodsl.solve import rays
-from drodsl.solve.candidate import Candidate
+from drodsl.solve.candidate import nearby
 from drodsl.solve.evidence import Evidence
+from drodsl.solve.joint import examine
 from drodsl.solve.outcome import Outcome
 from drodsl.solve.proofs import bundled_proofs, is_infeasible
 from drodsl.solve.request import Request
@@ -24,13 +21,10 @@ from drodsl.solve.searches import judge_search
 from drodsl.solve.verdicts import unusable, verdict
 
 if TYPE_CHECKING:
-    from drodsl.program.pyomo import Edits, Written
+    from drodsl.program.pyomo import Edits, Part, Written
 
 _NO_PROOF = (
-    "the changes to the Pyomo model are not linear, so drodsl cannot prove that this answer is the best"
-)
-_OWN_OBJECTIVE = (
-    "the objective was changed in the Pyomo model, so its value is Pyomo's and was not recomputed"
+    "what was added to the Pyomo model is not linear, so drodsl cannot prove that this answer is the best"
 )
 
 
@@ -50,7 +44,8 @@ def admits(written: Written | None, edits: Edits | None, outcome: Outcome) -> bo
         return True
     assert outcome.decisions is not None
     written.load_decisions(outcome.decisions)
-    return not (edits.objective_changed or edits.internals_changed) and written.edit_violation() <= 0
+    is_plain = not (edits.objective_changed or edits.internals_changed or written.attached())
+    return is_plain and written.edit_violation()[0] <= 0
 
 
 def judge_edited(
@@ -64,52 +59,54 @@ def judge_edited(
     edits, name = written.edits(), solver.name
     assert edits is not None
     if claim.values is None:
-        changed = solver.point_of(written)
-        return _without_optimum(claim.status, name, request, edits, changed.program if changed else None)
-
-    def fault(candidate: Candidate) -> str | None:
-        written.load(candidate.claim.values or ())
-        if not candidate.fault and (violation := written.edit_violation()) > GAP:
-            return f"its answer breaks a change to the Pyomo model by {violation:.3g} of its terms"
-        return candidate.fault
-
-    given = Candidate(compiled, claim, edits.removed_origins, edits.relaxed_decisions)
-    if (
-        candidate := next((each for each in chain([given], given.variants()) if not fault(each)), None)
-    ) is None:
-        return unusable(given, name, fault(given) or "")
-    if edits.objective_changed:
-        if (value := written.objective_value()) is None:
-            return unusable(candidate, name, claim.message or "the new objective has no value at its answer")
-        candidate.upper = candidate.claimed = written.current_sense() * value
+        return _without_optimum(claim.status, name, request, edits, solver.stated_by(written))
+    problems = [(written.own, compiled, edits), *attached_problems(written)]
+    written.load(claim.values)
+    stated = solver.stated_by(written)
+    program, values = stated.point.program, stated.point.values
+    candidate = first = examine(written, problems, claim)
+    for other in nearby(program, values) if first.fault else ():
+        stated.load(other)
+        if not (candidate := examine(written, problems, claim)).fault:
+            break
+    if candidate.fault:
+        return unusable(first, name, first.fault or "")
     evidence.points.append(candidate)
-    changed = solver.point_of(written)
+    if stated.is_whole and not program.objective.slot.any():  # every feasible point is optimal
+        return verdict(candidate, name, candidate.upper, True)
     if edits.has_integers:
-        point = changed or Point(compiled.program, candidate.claim.values or ())
-        outcome = judge_search(candidate, name, request, evidence, point, changed is not None)
-    elif changed is None and claim.status is Status.OPTIMAL:
-        outcome = replace(verdict(candidate, name, -math.inf, False, Status.FEASIBLE), messages=(_NO_PROOF,))
-    else:
-        if changed is not None and claim.status not in (Status.LIMIT, Status.FEASIBLE):
-            floor = compiled.scaled.objective_floor
-            evidence.raise_bound(candidate, bundled_proofs(changed.program, request, floor))
-        outcome = verdict(candidate, name, evidence.lower, True)
-    if not edits.objective_changed or outcome.decisions is None:
-        return outcome
-    return replace(outcome.after(_OWN_OBJECTIVE), is_recomputed=False)
+        return judge_search(candidate, name, request, evidence, stated.point, stated.is_whole)
+    if not stated.is_whole and claim.status is Status.OPTIMAL:
+        return replace(verdict(candidate, name, -math.inf, False, Status.FEASIBLE), messages=(_NO_PROOF,))
+    if stated.is_whole and claim.status not in (Status.LIMIT, Status.FEASIBLE):
+        evidence.raise_bound(candidate, bundled_proofs(program, request, compiled.scaled.objective_floor))
+    return verdict(candidate, name, evidence.lower, True)
 
 
-def _without_optimum(
-    status: Status, solver: str, request: Request, edits: Edits, changed: Program | None
-) -> Outcome:
-    finding = f"the model {status} as changed in Pyomo: {'; '.join(edits.descriptions)}"
-    if changed is not None:
+def attached_problems(written: Written) -> list[tuple[Part, Compiled, Edits]]:
+    """Each problem that is attached to the model, with what the user's changes undo of it."""
+    from drodsl.program.pyomo.edits import summarise
+
+    changes, found = written.changes(), []
+    for part in changes.parts[1:]:
+        edits = summarise(changes, part)
+        assert edits is not None
+        require_sound(part.owner.compiled, edits)
+        found.append((part, part.owner.compiled, edits))
+    return found
+
+
+def _without_optimum(status: Status, solver: str, request: Request, edits: Edits, stated: Stated) -> Outcome:
+    finding, program = f"the model {status}", stated.point.program
+    if edits.descriptions:
+        finding += f" as changed in Pyomo: {'; '.join(edits.descriptions)}"
+    if stated.is_whole:
         if status is Status.INFEASIBLE:
-            is_proved = is_infeasible(changed, request)
+            is_proved = is_infeasible(program, request)
         else:
-            is_proved = rays.descent(changed, request) is not None
+            is_proved = rays.descent(program, request) is not None
         if is_proved:
             return Outcome(status, solver, (f"`{solver}` found {finding}",), is_proved=True)
-    if edits.has_integers and (changed is None or status is Status.INFEASIBLE):
+    if edits.has_integers and (not stated.is_whole or status is Status.INFEASIBLE):
         return Outcome(status, solver, (f"`{solver}` found {finding}",))
     return Outcome(Status.FAILED, solver, (f"it called {finding}, but no certificate shows that",))

@@ -27,7 +27,6 @@ class Outcome:
     is_exact: bool = True  # whether the status and `lower` hold for the model too
     candidate: Candidate | None = None
     is_zero_model: bool = False
-    is_recomputed: bool = True  # whether `upper` was
     is_unresolved: bool = False  # a search over integers found the candidate, but at too coarse a scale
 
     @staticmethod

@@ -58,7 +58,7 @@ def test_a_new_objective_is_used():
     problem.pyomo.other = pyo.Objective(expr=2 * problem.pyomo.b, sense=pyo.maximize)
     result = problem.solve()
     assert (result.objective, result["b"]) == (pytest.approx(6), pytest.approx(3))
-    assert result.certificate.checked == ("upper",)
+    assert result.certificate.checked == ("lower", "upper")
 
 
 def test_the_zero_model_respects_additions():

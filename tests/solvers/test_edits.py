@@ -87,7 +87,7 @@ def test_an_edit_takes_part(solver, unit, name, capfd):
     assert solution.values[0] == pytest.approx(expected, abs=2e-3)
     assert written.objective_value() == pytest.approx(optimum, abs=1e-6)
     assert solution.bound == pytest.approx(-optimum if name == "objective" else optimum, abs=1e-6)
-    assert written.edit_violation() <= 1e-8
+    assert written.edit_violation()[0] <= 1e-8
     assert written.edits() == before
     assert before.objective_changed == (name == "objective")
     assert before.removed_origins == ({0} if name in ("deactivate", "delete", "set_value") else set())
@@ -102,7 +102,7 @@ def test_a_point_that_ignores_an_edit_violates_it(name, unit):
     written = write(in_units(unit))
     EDITS[name][0](written.model, unit)
     written.load([np.array([0.5, 1.5]), np.array([5.0]), np.array([OPTIMUM]), np.zeros(1)])
-    assert written.edit_violation() >= 0.3
+    assert written.edit_violation()[0] >= 0.3
 
 
 def test_what_states_no_condition_is_no_edit():
@@ -129,7 +129,7 @@ def test_a_scaled_decision_made_integer():
     SOLVERS["highs"].solve_written(written, Settings())
     assert written.objective_value() == pytest.approx(np.hypot(0.25, 0.75), rel=1e-6)
     written.load([np.array([0.5, 1.5]), np.array([5.0]), np.array([OPTIMUM]), np.zeros(1)])
-    assert written.edit_violation() == pytest.approx(0.2)
+    assert written.edit_violation()[0] == pytest.approx(0.2)
 
 
 def test_a_cone_can_be_deactivated_and_a_failed_solve_leaves_no_values():
@@ -214,4 +214,4 @@ def test_scip_takes_nonlinear_additions(edit, optimum, attempt):
     assert solution.status is Status.OPTIMAL
     assert written.objective_value() == pytest.approx(optimum, rel=1e-6)
     assert solution.bound == pytest.approx(optimum, rel=1e-6)
-    assert written.edit_violation() <= 1e-7
+    assert written.edit_violation()[0] <= 1e-7

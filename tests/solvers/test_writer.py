@@ -53,7 +53,7 @@ def test_names_and_shapes():
     builder.constrain("index", 1 - big.take([0, 1]), origin=2)
     model = model_of(builder.build(big.take([5])))
     assert list(model.W) == [(i, j) for i in range(2) for j in range(3)]
-    assert str(model.objective_2.expr) == "W[1,2]"
+    assert str(model.objective_value.expr) == "W[1,2]"
     assert list(model.component_map(pyo.Var)) == ["W_2", "W", "name__", "name_", "objective", "λ"]
     assert (len(model.cap), len(model.cap_2), list(model.index_)) == (1, 6, [0, 1, 2, 3])
 

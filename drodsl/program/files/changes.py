@@ -13,6 +13,7 @@ from pyomo.core.expr import replace_expressions
 from pyomo.repn import generate_standard_repn
 
 from drodsl.program.pyomo import Written
+from drodsl.program.pyomo.edits import changes_in
 from drodsl.program.pyomo.expressions import sums
 from drodsl.program.pyomo.ranges import INFINITY, USUAL_SIZES, misread, require_readable_costs
 
@@ -20,8 +21,8 @@ _WIDEST_ROW = 1e14  # of largest to smallest coefficient
 
 
 def changed_model(written: Written) -> Any:
-    changes, layout = written.changes(), written.layout
-    copies: dict[int, Any] = {}
+    changes, layout = changes_in(written.model, [written.own]), written.own.layout
+    copies: dict[int, Any] = {id(part): None for part in (written.own, *written.attached())}
     model, twins = written.model.clone(copies), layout.twins
     removed = set(map(id, changes.removed))
     rebounded = set(map(id, changes.bounded + changes.fixed))

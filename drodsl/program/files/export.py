@@ -12,6 +12,7 @@ from drodsl.program.files import CONES, algebraic, cbf, format_of, paths_of
 from drodsl.program.files.changes import changed_model
 from drodsl.program.flat import flatten
 from drodsl.program.pyomo import Written, write
+from drodsl.program.pyomo.edits import changes_in
 from drodsl.program.pyomo.expressions import collector_paused
 from drodsl.program.pyomo.ranges import require_faithful, require_readable_costs
 from drodsl.program.scaled import Scaled
@@ -54,7 +55,7 @@ def _obstacle(suffix: str, cones: frozenset[Cone], edited: Written | None) -> st
         return ""
     if suffix == ".cbf":
         return "the changes made to `problem.pyomo`"
-    changes = edited.changes()
+    changes = changes_in(edited.model, [edited.own])  # an attached problem counts as an addition
     for other in (*changes.others, *changes.objectives[1:]):
         raise _unwritable(other.name, "transform it into constraints, or deactivate it")
     for variable in changes.deleted:
@@ -77,5 +78,6 @@ def _unwritable(name: str, help: str) -> DroError:
 
 def _fresh(scaled: Scaled, sense: int) -> Any:
     written = write(scaled, sense)
-    written.layout.objective.expr = written.layout.objective_value.expr  # always in the user's units
+    layout = written.own.layout
+    layout.objective.expr = layout.objective_value.expr  # always in the user's units
     return written.model

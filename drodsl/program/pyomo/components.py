@@ -12,9 +12,12 @@ from numpy.typing import NDArray
 from pyomo.core import ConcreteModel, Constraint, Var
 
 from drodsl.base.arrays import Ints
+from drodsl.base.diagnostics import error
 from drodsl.program.grouping import disjoint_groups
 
 Objects: TypeAlias = NDArray[Any]
+
+_CLASH = "if it is the model's decision, pass it in `variables`; otherwise attach to a new `Block()`"
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,10 +38,12 @@ def objects(items: Iterable[Any]) -> Objects:
 class Components:
     """Adds components to a model. The user's names are set aside first, so internal ones give way."""
 
-    def __init__(self, model: Any, user_names: Iterable[str]) -> None:
+    def __init__(self, model: Any, user_names: Iterable[str], reserved: Sequence[str] = ()) -> None:
+        """`reserved` are names that even the user's give way to. Refuses a name that the model has in use."""
         self._model = model
         blank = ConcreteModel()
-        blank._repn = None  # Pyomo's MPS writer keeps its own notes under this name
+        for name in ("_repn", *reserved):  # Pyomo's MPS writer keeps its own notes under the first
+            setattr(blank, name, None)
         self._taken = set(user_names)
         self._set_aside: dict[str, str] = {}
         for name in sorted(self._taken):
@@ -47,7 +52,11 @@ class Components:
                 spelling += "_"
             self._set_aside[name] = spelling
             self._taken.add(spelling)
-        self._taken.update(dir(blank))
+        for name in (*reserved, *self._set_aside.values()):
+            if hasattr(model, name):
+                remedy = "attach to a new `Block()`" if name in reserved else _CLASH
+                raise error("attach", f"`{model.name}` already has something named `{name}`", help=remedy)
+        self._taken.update(dir(blank), dir(model))
 
     def add(self, name: str, component: Any, is_users: bool = False) -> Any:
         if is_users and name in self._set_aside:

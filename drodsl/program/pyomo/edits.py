@@ -1,13 +1,13 @@
 """What a user has changed in a model since it was written."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
 
-from drodsl.program.pyomo.layout import Layout
+from drodsl.program.pyomo.part import Part
 
 # These state no condition by themselves.
 _PASSIVE = (
@@ -19,7 +19,7 @@ _UNDERSTOOD = (*_PASSIVE, pyo.Constraint, pyo.Objective, pyo.SOSConstraint, pyo.
 
 @dataclass(frozen=True)
 class Edits:
-    descriptions: tuple[str, ...]  # such as "added the constraint `cap`", one for each component
+    descriptions: tuple[str, ...]  # such as "added the constraint `cap`"; none for the user's own model
     objective_changed: bool
     removed_origins: frozenset[int]  # Rows.origin of the user's constraints that no longer stand as written
     relaxed_decisions: frozenset[str]  # those whose bounds or domain changed
@@ -31,6 +31,8 @@ class Edits:
 class Changes:
     """The Pyomo objects behind the edits."""
 
+    model: Any
+    parts: Sequence[Part]  # what was written, with the model's own first
     constraints: list[Any]  # active, and new or changed
     removed: list[Any]  # written, and now inactive, deleted or changed
     added_variables: list[Any]
@@ -42,58 +44,55 @@ class Changes:
     ordered_sets: list[Any]
     others: list[Any]  # components that no solver takes as they are, such as disjunctions
 
-
-class Snapshot:
-    """Pyomo's expressions are immutable, so a constraint is unchanged if it holds the same one."""
-
-    def __init__(self, model: Any, layout: Layout) -> None:
-        self._model, self._layout = model, layout
-        self._constraints = {id(c): (c, c.expr) for c in _active(model, pyo.Constraint)}
-        self._variables = {id(v): (v, v.bounds, v.domain) for v in _active(model, pyo.Var)}
-        self._objective = layout.objective.expr, layout.objective.sense
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """In a copy the components have other ids."""
-        vars(self).update(state)
-        self._constraints = {id(entry[0]): entry for entry in self._constraints.values()}
-        self._variables = {id(entry[0]): entry for entry in self._variables.values()}
-
-    def changes(self) -> Changes:
-        model, objective = self._model, self._layout.objective
-        intact, constraints = set(), []
-        for constraint in _active(model, pyo.Constraint):
-            written = self._constraints.get(id(constraint))
-            if written is not None and written[1] is constraint.expr:
-                intact.add(id(constraint))
-            else:
-                constraints.append(constraint)
-        present = {id(variable): variable for variable in _active(model, pyo.Var)}
-        variables, objectives = self._variables.values(), _active(model, pyo.Objective)
-        same_objective = (
-            len(objectives) == 1
-            and objectives[0] is objective
-            and objective.expr is self._objective[0]
-            and objective.sense == self._objective[1]
-        )
-        return Changes(
-            constraints=constraints,
-            removed=[c for key, (c, _) in self._constraints.items() if key not in intact],
-            added_variables=[v for key, v in present.items() if key not in self._variables],
-            bounded=[v for v, bounds, domain in variables if v.domain is not domain or _bounds(v) != bounds],
-            fixed=[v for v, _, _ in variables if v.fixed],
-            deleted=[v for v, _, _ in variables if id(v) not in present],
-            objectives=objectives,
-            objective_changed=not same_objective,
-            ordered_sets=_active(model, pyo.SOSConstraint),
-            others=[
-                component
-                for component in model.component_objects(active=True)
-                if component.ctype not in _UNDERSTOOD and component.ctype.__name__ != "Port"
-            ],
-        )
+    @property
+    def objective(self) -> Any:
+        """The expression that is optimised, in the user's units."""
+        if not self.objective_changed:
+            return self.parts[0].layout.objective_value
+        return self.objectives[0].expr if self.objectives else 0.0
 
 
-def summarise(changes: Changes, layout: Layout) -> Edits | None:
+def changes_in(model: Any, parts: Sequence[Part]) -> Changes:
+    relations = {id(c): r for part in parts for c, r in zip(part.constraints, part.relations, strict=True)}
+    active = _active(model, pyo.Constraint)
+    intact = {id(constraint) for constraint in active if relations.get(id(constraint)) is constraint.expr}
+    variables = [variable for part in parts for variable in part.variables]
+    domains = [domain for part in parts for domain in part.domains]
+    present, written = {id(v): v for v in _active(model, pyo.Var)}, set(map(id, variables))
+    objectives, own = _active(model, pyo.Objective), parts[0]
+    same_objective = (
+        len(objectives) == 1
+        and objectives[0] is own.layout.objective
+        and objectives[0].expr is own.objective
+        and own.layout.objective_value.expr is own.objective_value
+        and objectives[0].sense == own.sense
+    )
+    return Changes(
+        model=model,
+        parts=parts,
+        constraints=[constraint for constraint in active if id(constraint) not in intact],
+        removed=[c for part in parts for c in part.constraints if id(c) not in intact],
+        added_variables=[variable for key, variable in present.items() if key not in written],
+        bounded=[
+            variable
+            for variable, (bounds, domain) in zip(variables, domains, strict=True)
+            if variable.domain is not domain or _bounds(variable) != bounds
+        ],
+        fixed=[variable for variable in variables if variable.fixed],
+        deleted=[variable for variable in variables if id(variable) not in present],
+        objectives=objectives,
+        objective_changed=not same_objective,
+        ordered_sets=_active(model, pyo.SOSConstraint),
+        others=[
+            component
+            for component in model.component_objects(active=True)
+            if component.ctype not in _UNDERSTOOD and component.ctype.__name__ != "Port"
+        ],
+    )
+
+
+def summarise(changes: Changes, part: Part) -> Edits | None:
+    """The changes to the whole model, and what they undo of that part."""
     both = {id(c) for c in changes.constraints} & {id(c) for c in changes.removed}
     descriptions = [
         *_describe("added the variable", changes.added_variables),
@@ -105,26 +104,30 @@ def summarise(changes: Changes, layout: Layout) -> Edits | None:
         *_describe("fixed", changes.fixed),
         *_describe("deleted the variable", changes.deleted),
         *_describe("added", changes.others),
+        *(f"attached a problem to `{other.block.name}`" for other in changes.parts[1:]),
         *["changed the objective"] * changes.objective_changed,
     ]
-    if not descriptions:
+    is_written = changes.parts[0].block is changes.model  # or else the whole model is the user's
+    if is_written and not descriptions:
         return None
-    flat = layout.flat
+    layout, flat = part.layout, part.layout.flat
     origin_of = {id(c): flat.program.rows[f.family].origin for f in layout.cones for c in f.constraints.flat}
     families = np.searchsorted(flat.row_starts, layout.row_numbers, side="right") - 1
     origin_of |= {id(c): flat.program.rows[k].origin for c, k in zip(layout.rows, families, strict=True)}
     origins = {origin_of.get(id(constraint)) for constraint in changes.removed}
 
-    decision_of = {id(variable): name for name, variables in layout.decisions() for variable in variables}
+    holders = dict(layout.decisions()) | dict(layout.given())  # of each decision's bounds
+    decision_of = {id(variable): name for name, variables in holders.items() for variable in variables}
     decisions = {decision_of.get(id(variable)) for variable in changes.bounded}
     return Edits(
-        tuple(descriptions),
+        tuple(descriptions) if is_written else (),
         changes.objective_changed,
         frozenset(origin for origin in origins if origin is not None),
         frozenset(name for name in decisions if name is not None),
         None in origins or None in decisions,
         bool(changes.ordered_sets)
-        or any(v.is_integer() for v in (*layout.columns, *changes.added_variables, *changes.bounded)),
+        or any(each.scaled.program.has_integers for each in changes.parts)
+        or any(variable.is_integer() for variable in (*changes.added_variables, *changes.bounded)),
     )
 
 

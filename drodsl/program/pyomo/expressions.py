@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from pyomo.core import exp, log
+from pyomo.core.base.var import VarData
 from pyomo.core.expr import (
     EqualityExpression,
     InequalityExpression,
@@ -30,6 +31,11 @@ def collector_paused() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+def is_variable(entry: Any) -> bool:
+    """Whether it is one variable, and not a number, a parameter or an expression."""
+    return isinstance(entry, VarData)
 
 
 def sums(matrix: Any, variables: Sequence[Any]) -> list[Any]:

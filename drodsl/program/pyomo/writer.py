@@ -1,11 +1,13 @@
 """Writes the model."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
+from pyomo.core.expr import ProductExpression
 from scipy import sparse
 
 from drodsl.base.arrays import Floats
@@ -22,6 +24,8 @@ from drodsl.program.pyomo.expressions import (
     sums,
 )
 from drodsl.program.pyomo.layout import Bounds, Cones, Layout, Twins, integer_columns, is_variable_bound
+from drodsl.program.pyomo.part import Part
+from drodsl.program.pyomo.ranges import require_faithful
 from drodsl.program.pyomo.written import Written
 from drodsl.program.scaled import Scaled
 
@@ -31,26 +35,57 @@ _MILD_OBJECTIVE_FACTORS = (1e-8, 1024.0)
 _SMALL_FACTOR = 1e-3
 
 
-def write(scaled: Scaled, sense: int = 1) -> Written:
-    """Writes the Pyomo model. With `sense` -1 the program minimises the negative of a maximum."""
-    program = scaled.program
-    if Cone.SEMIDEFINITE in program.cones:
+def write(scaled: Scaled, sense: int = 1, owner: Any = None) -> Written:
+    """Writes a model of its own. With `sense` -1 the program minimises the negative of a maximum."""
+    model = pyo.ConcreteModel(name="drodsl")
+    return Written(model, _write(model, scaled, writable(scaled), sense, owner, None))
+
+
+def attach(block: Any, scaled: Scaled, sense: int, owner: Any, given: Mapping[str, Sequence[Any]]) -> None:
+    """Writes into the user's block, or leaves it as it was. `given` has the entries of some decisions."""
+    flat, before = writable(scaled), set(block.component_map())
+    require_faithful(scaled, flat, "the Pyomo model")
+    try:
+        _write(block, scaled, flat, sense, owner, given)
+    except BaseException:
+        for name in set(block.component_map()) - before:
+            block.del_component(name)
+        raise
+
+
+def writable(scaled: Scaled) -> Flat:
+    if Cone.SEMIDEFINITE in scaled.program.cones:
         message = "a Pyomo model cannot hold a semidefinite constraint"
         raise error("pyomo-cone", message, help="solve this model with `clarabel`")
-    flat = flatten(program)
+    flat = flatten(scaled.program)
     if not all(np.isfinite(part).all() for part in (flat.cost, flat.matrix.data, flat.offset)):
         raise error("solver-range", "the program holds a number that is not finite")
-    model = pyo.ConcreteModel(name="drodsl")
-    names = [family.name for family in program.variables if family.role is Role.DECISION]
-    components = Components(model, names + [rows.name for rows in program.rows if rows.origin is not None])
-    twins, bounds = Twins.of(scaled, flat), Bounds.of(flat)
+    return flat
+
+
+def _write(
+    block: Any, scaled: Scaled, flat: Flat, sense: int, owner: Any, given: Mapping[str, Sequence[Any]] | None
+) -> Part:
+    """`given` is None for a model of its own, which gets an objective too."""
+    program, is_attached, given = scaled.program, given is not None, given or {}
+    names = [v.name for v in program.variables if v.role is Role.DECISION and v.name not in given]
+    names += [rows.name for rows in program.rows if rows.origin is not None]
+    components = Components(block, names, ["value"] * is_attached)
+    twins, bounds = Twins.of(scaled, flat, given), Bounds.of(flat)
     with collector_paused():
-        columns, linked = _write_variables(components, flat, twins, bounds)
-        objective, value = _write_objective(components, scaled, flat, columns, sense)
+        columns, linked = _write_variables(components, flat, twins, bounds, given)
+        factor = sense / float(scaled.objective_factor)
+        (total,) = sums(sparse.csr_array(flat.cost[None] * factor), columns.tolist())
+        value, objective = pyo.Expression(expr=total + flat.constant * factor), None
+        if is_attached:
+            block.value = value
+        else:
+            components.add("objective_value", value)
+            objective = components.add("objective", _objective(value, scaled.objective_factor, sense))
         rows, numbers, cones = _write_rows(components, flat, columns)
         links = _write_links(components, program, twins, columns, linked)
         layout = Layout(flat, columns, bounds, rows, numbers, cones, twins, linked, links, objective, value)
-        return Written(model, scaled, sense, layout)
+        return Part(block, scaled, sense, layout, owner)
 
 
 def _family(program: Program, family: Variables | Rows, *lengths: int) -> Family:
@@ -70,16 +105,18 @@ def _joined(parts: list[Objects]) -> Objects:
 
 
 def _write_variables(
-    components: Components, flat: Flat, twins: Twins, bounds: Bounds
+    components: Components, flat: Flat, twins: Twins, bounds: Bounds, given: Mapping[str, Sequence[Any]]
 ) -> tuple[Objects, Objects]:
     program = flat.program
     families = [_family(program, family) for family in program.variables]
-    linked = _joined(components.variables([families[k] for k in twins.families]))
+    twinned = [families[k] for k in twins.families]
+    made = iter(components.variables([family for family in twinned if family.name not in given]))
+    linked = _joined([objects(given[f.name]) if f.name in given else next(made) for f in twinned])
     for k in twins.families:
         families[k] = _internal(families[k], "scaled")
     columns = _joined(components.variables(families))
 
-    plain = twins.are_plain
+    plain = twins.carry_bounds
     lower, upper = (
         side[twins.columns] * twins.factors + twins.offset for side in (bounds.lower, bounds.upper)
     )
@@ -99,21 +136,10 @@ def _set_bounds(variables: Objects, lower: Floats, upper: Floats) -> None:
             setattr(variable, side, level)
 
 
-def _write_objective(
-    components: Components, scaled: Scaled, flat: Flat, columns: Objects, sense: int
-) -> tuple[Any, Any]:
-    def times(factor: float) -> Any:
-        (total,) = sums(sparse.csr_array(flat.cost[None] * factor), columns.tolist())
-        return total + flat.constant * factor
-
+def _objective(value: Any, factor: float, sense: int) -> Any:
     least, most = _MILD_OBJECTIVE_FACTORS
-    in_users_units = sense / float(scaled.objective_factor)
-    expression = times(in_users_units if least <= scaled.objective_factor <= most else sense)
-    objective = pyo.Objective(expr=expression, sense=pyo.minimize if sense > 0 else pyo.maximize)
-    return (
-        components.add("objective", objective),
-        components.add("objective_value", pyo.Expression(expr=times(in_users_units))),
-    )
+    expression = ProductExpression((1.0 if least <= factor <= most else float(factor), value))
+    return pyo.Objective(expr=expression, sense=pyo.minimize if sense > 0 else pyo.maximize)
 
 
 def _write_rows(
@@ -167,7 +193,9 @@ def _write_links(
     components: Components, program: Program, twins: Twins, columns: Objects, linked: Objects
 ) -> Objects:
     matrix, level = twins.links()
-    stated = relations(sums(matrix, [*columns, *linked]), level, level)
+    weights = matrix[:, columns.size :].diagonal().tolist()
+    sides = zip(sums(matrix[:, : columns.size], columns.tolist()), weights, linked, strict=True)
+    stated = relations([twin + weight * entry for twin, weight, entry in sides], level, level)
     families = [program.variables[k] for k in twins.families]
     starts = np.cumsum([0, *(math.prod(program.array_shape(family)) for family in families)])
     return _joined(

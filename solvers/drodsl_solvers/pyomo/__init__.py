@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from drodsl.base.diagnostics import error
 from drodsl.program.cones import Cone
-from drodsl.program.products import Point
 from drodsl.program.program import Program
+from drodsl.program.pyomo_solver import Stated
 from drodsl.program.scaled import Scaled
 from drodsl.program.solver import Capabilities, Settings, Solution, Status
 from drodsl_solvers.pyomo.profiles import CURVED, MAKERS, PROFILES, Profile
@@ -46,10 +46,10 @@ class ModelSolver:
     def solve_written(self, written: "Written", settings: Settings) -> Solution:
         return self._dispatch(written, settings, Watch(settings))
 
-    def point_of(self, written: "Written") -> Point | None:
-        from drodsl_solvers.pyomo.changed import changed_point
+    def stated_by(self, written: "Written") -> Stated:
+        from drodsl_solvers.pyomo.changed import stated_by
 
-        return changed_point(written)
+        return stated_by(written)
 
     def _dispatch(self, written: "Written", settings: Settings, watch: Watch) -> Solution:
         from drodsl_solvers.pyomo.dispatch import dispatch

@@ -1,5 +1,6 @@
-"""A Pyomo model with linear changes as a Program again, so that drodsl can prove bounds on it."""
+"""A changed Pyomo model as a Program again, so that drodsl can repair its points and prove bounds on it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,15 +13,13 @@ from drodsl.program.cones import Cone
 from drodsl.program.products import Point
 from drodsl.program.program import Program, Role, Rows, Variables
 from drodsl.program.pyomo import Written
+from drodsl.program.pyomo_solver import Stated
 from drodsl_solvers.pyomo.reading import Reading
 
 
-def changed_point(written: Written) -> Point | None:
-    """The model's values in the program that it states, or None if some change is not linear."""
-    reading = Reading(written, written.changes())
+def stated_by(written: Written) -> Stated:
+    reading = Reading(written.changes())
     problem = reading.problem
-    if problem.extras.any:
-        return None
     columns, width = problem.columns, problem.columns.cost.size
     matrix = sparse.vstack([problem.rows.matrix, sparse.eye_array(width)], format="csr")
     lower, upper = np.r_[problem.rows.lower, columns.lower], np.r_[problem.rows.upper, columns.upper]
@@ -45,7 +44,11 @@ def changed_point(written: Written) -> Point | None:
     )
     rows = [replace(family, terms=family.terms.substituted(slots)) for family in rows]
     program = Program((), variables, tuple(rows), cost.substituted(slots))
-    return Point(program, np.split(reading.point()[order], [count]))
+
+    def load(values: Sequence[Floats]) -> None:
+        reading.load(np.concatenate(values)[np.argsort(order)])
+
+    return Stated(Point(program, np.split(reading.point()[order], [count])), not problem.extras.any, load)
 
 
 def _less(matrix: Any, levels: Floats) -> Affine:

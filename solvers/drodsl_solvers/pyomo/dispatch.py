@@ -31,10 +31,10 @@ def dispatch(
             other = changes.others[0]
             message = f"{name} cannot take `{other.name}`, a {other.ctype.__name__} in the Pyomo model"
             raise error("solver-refused", message, help="transform it into constraints first")
-        reading = Reading(written, changes)
+        reading = Reading(changes)
     problem, native = reading.problem, profile.native[settings.attempt % len(profile.native)]
     _refuse_additions(name, profile, problem)
-    factor = written.scaled.objective_factor * reading.weight
+    factor = written.own.scaled.objective_factor * reading.weight
     settings = replace(settings, options=for_scaled_objective(name, settings.options, factor))
 
     def refine(native: frozenset[Cone]) -> Answer:

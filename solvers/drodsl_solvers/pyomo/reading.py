@@ -16,8 +16,10 @@ from scipy import sparse
 from drodsl.base.arrays import Bools, Floats
 from drodsl.base.diagnostics import error
 from drodsl.base.tolerances import SOLVER_FEASIBILITY
-from drodsl.program.pyomo import Written
 from drodsl.program.pyomo.edits import Changes
+from drodsl.program.pyomo.evaluation import read_objective
+from drodsl.program.pyomo.expressions import is_variable
+from drodsl.program.pyomo.layout import Twins
 from drodsl_solvers.pyomo.problem import ColumnCones, Columns, Extras, Linear, Problem
 from drodsl_solvers.pyomo.ranges import balanced, checked_bounds, column_scales, require_finite, scaled_rows
 
@@ -25,29 +27,26 @@ from drodsl_solvers.pyomo.ranges import balanced, checked_bounds, column_scales,
 class Reading:
     """Variable k of the model is entry k of `substitution @ x + shift`, where x solves `problem`.
 
-    The model's variables are numbered as they are met: the program's columns first, in their order.
+    The model's variables are numbered as they are met: each part's columns first, in their order.
     """
 
-    def __init__(self, written: Written, changes: Changes) -> None:
-        self._written, self._changes, layout = written, changes, written.layout
+    def __init__(self, changes: Changes) -> None:
+        self._changes, self._layouts = changes, [part.layout for part in changes.parts]
         self._removed = {id(constraint) for constraint in changes.removed}
-        entries = [variable for cones in layout.cones for variable in cones.entries.flat]
-        self._variables = [*layout.columns, *layout.linked, *entries]
+        self._variables = [variable for layout in self._layouts for variable in layout.columns]
         self._number = {id(variable): k for k, variable in enumerate(self._variables)}
-        self._first_added = len(self._variables)
-        self._linked = layout.columns.size + np.arange(layout.linked.size)
+        self._numbers(v for layout in self._layouts for cones in layout.cones for v in cones.entries.flat)
         self._nonlinear: list[Any] = []
         for variable in changes.fixed + changes.added_variables:
             if variable.fixed and variable.value is None:
                 raise error("pyomo-edit", f"`{variable.name}` is fixed, but has no value")
 
         members = [variable for ordered in changes.ordered_sets for variable, _ in ordered.get_items()]
-        special = {id(variable) for variable in members}
-        replaceable = [v.is_continuous() and id(v) not in special for v in layout.linked]
-        replaced = np.array(replaceable, dtype=bool) & self._intact(layout.links)
-        self._kept_rows = self._intact(layout.rows)
-        additions = [*changes.constraints, *layout.links[self._intact(layout.links) & ~replaced]]
-        own, _ = self._read(layout.rows[self._kept_rows])
+        additions = [*changes.constraints, *self._replace_by_twins(set(map(id, members)))]
+        self._first_added = len(self._variables)
+        written_rows = np.concatenate([layout.rows for layout in self._layouts])
+        self._kept_rows = self._intact(written_rows)
+        own, _ = self._read(written_rows[self._kept_rows])
         added, sources = self._read(additions)
         objective = self._read_objective()
         mentioned = [c.body for c in self._nonlinear] + [objective.nonlinear_expr]
@@ -59,8 +58,10 @@ class Reading:
         added.matrix.resize((added.lower.size, width))
         lower, upper, integer = self._domains()
         require_finite(added, sources)
-        scales = self._substitute(replaced, added, integer)
-        bound_rows, bounded = self._move_bounds(replaced, lower, upper)
+        scales = self._substitute(added, integer)
+        bound_rows, bounded = self._move_bounds(lower, upper)
+        lower[integer] = np.ceil(lower[integer] - SOLVER_FEASIBILITY)
+        upper[integer] = np.floor(upper[integer] + SOLVER_FEASIBILITY)
         own, self._row_factors = scaled_rows(self._restated(own))
         added = balanced(self._restated(Linear.stack([added, bound_rows])), sources + bounded)
 
@@ -70,7 +71,7 @@ class Reading:
             columns,
             Linear.stack([own, added]),
             self._variables,
-            [*layout.rows[self._kept_rows], *sources, *bounded],
+            [*written_rows[self._kept_rows], *sources, *bounded],
         )
         extras = Extras(
             self._nonlinear, changes.ordered_sets, curved, self._variables, self._substitution, self._shift
@@ -78,17 +79,14 @@ class Reading:
         self.problem = Problem(columns, constant, rows, self._cones(), extras)
 
     def load(self, point: Floats) -> tuple[Floats, ...]:
-        """Puts a point into the model, and returns it as values of the program."""
+        """Puts a point into the model, and returns it as values of the model's own program."""
         columns = self.problem.columns
         within = np.clip(point[: len(self._variables)], columns.lower, columns.upper)
         numbers = self._substitution @ within + self._shift
-        values = self._written.layout.flat.values(numbers)
-        self._written.load(values)
-        others = np.r_[self._linked, self._first_added : numbers.size]
-        for k, number in zip(others.tolist(), numbers[others].tolist(), strict=True):
-            if not self._variables[k].fixed:
-                self._variables[k].set_value(number, skip_validation=True)
-        return values
+        for variable, number in zip(self._variables, numbers.tolist(), strict=True):
+            if not variable.fixed:
+                variable.set_value(number, skip_validation=True)
+        return self._layouts[0].flat.values(numbers)
 
     def point(self) -> Floats:
         """The model's values as columns of `problem`, with 0 where there is none."""
@@ -99,10 +97,11 @@ class Reading:
     def multipliers(self, duals: Floats) -> tuple[Floats, ...]:
         """The dual of the row that defines a cone's entry is the sum of its cuts' duals, each times
         its normal: the cone's multiplier. A bound's multiplier comes from the reduced cost."""
-        layout, rows = self._written.layout, self.problem.rows
+        layout, rows = self._layouts[0], self.problem.rows
         flat, duals = layout.flat, duals[: rows.lower.size]
         result = np.zeros(flat.offset.size)
-        result[layout.row_numbers[self._kept_rows]] = duals[: self._row_factors.size] * self._row_factors
+        kept = layout.row_numbers[self._kept_rows[: layout.rows.size]]
+        result[kept] = duals[: kept.size] * self._row_factors[: kept.size]
         reduced = (self.problem.columns.cost - rows.matrix.T @ duals)[: flat.cost.size]
         for stated_by in (layout.bounds.lower_row, layout.bounds.upper_row):
             row = stated_by[stated_by >= 0]
@@ -148,26 +147,20 @@ class Reading:
 
     def _read_objective(self) -> Any:
         """What to minimise, in the program's units."""
-        objectives, written = self._changes.objectives, self._written
+        objectives, scaled = self._changes.objectives, self._changes.parts[0].scaled
         if len(objectives) > 1:
             names = " and ".join(f"`{objective.name}`" for objective in objectives)
             message = f"the Pyomo model has more than one active objective: {names}"
             raise error("pyomo-edit", message, help="deactivate all but one")
         if not objectives:
             return generate_standard_repn(0.0)
-        expression = objectives[0].expr if self._changes.objective_changed else written.layout.objective_value
-        factor = float(written.scaled.objective_factor) * (1 if objectives[0].sense == minimize else -1)
-        try:
-            form = generate_standard_repn(factor * expression, quadratic=False)
-        except (ArithmeticError, ValueError) as cause:
-            raise error("pyomo-edit", f"the objective cannot be read: {cause}") from None
-        if not np.isfinite([*form.linear_coefs, form.constant]).all():
-            raise error("solver-range", "the objective holds a number that is not finite")
+        factor = float(scaled.objective_factor) * (1 if objectives[0].sense == minimize else -1)
+        form = read_objective(factor * self._changes.objective)
         self._numbers(form.linear_vars)
         return form
 
     def _domains(self) -> tuple[Floats, Floats, Bools]:
-        layout, sides, integer = self._written.layout, [], []
+        sides, integer = [], []
         for variable in self._variables:
             try:
                 lower, upper = variable.bounds
@@ -185,47 +178,59 @@ class Reading:
 
         # Some written bounds only repeat another's, or help to state a cone, and go when that goes.
         edited = {id(variable) for variable in self._changes.bounded + self._changes.fixed}
-        repeats = list(layout.columns[layout.twins.columns[layout.twins.are_plain]])
-        for cones in layout.cones:
-            repeats += list(cones.entries[~self._intact(cones.constraints[:, 0])].flat)
+        repeats = []
+        for layout in self._layouts:
+            repeats += list(layout.columns[layout.twins.columns[layout.twins.carry_bounds]])
+            for cones in layout.cones:
+                repeats += list(cones.entries[~self._intact(cones.constraints[:, 0])].flat)
         still_stated = {id(v) for c in self._nonlinear for v in identify_variables(c.body)}
-        still_stated -= {id(variable) for variable in layout.columns}
+        still_stated -= {id(variable) for layout in self._layouts for variable in layout.columns}
         free = self._numbers(v for v in repeats if id(v) not in edited and id(v) not in still_stated)
         lower[free], upper[free] = -np.inf, np.inf
-        whole = np.array(integer, dtype=bool)
-        lower[whole], upper[whole] = (
-            np.ceil(lower[whole] - SOLVER_FEASIBILITY),
-            np.floor(upper[whole] + SOLVER_FEASIBILITY),
-        )
-        return lower, upper, whole
+        return lower, upper, np.array(integer, dtype=bool)
 
-    def _substitute(self, replaced: Bools, added: Linear, integer: Bools) -> Floats:
+    def _replace_by_twins(self, kept: set[int]) -> list[Any]:
+        """Chooses the variables that give way to their twins. Returns the links that must stay rows."""
+        layouts, chosen, links = self._layouts, [], []
+        for layout in layouts:
+            for entry, link in zip(layout.linked, layout.links, strict=True):
+                is_free = is_variable(entry) and entry.is_continuous() and not entry.fixed
+                # A variable that stands for several decisions gives way to the first.
+                is_new = id(entry) not in self._number and id(entry) not in kept
+                chosen.append(is_free and is_new and id(link) not in self._removed)
+                if chosen[-1]:
+                    self._numbers([entry])
+                elif id(link) not in self._removed:
+                    links.append(link)
+        self._twins = Twins.joined([layout.twins for layout in layouts], np.array(chosen, dtype=bool))
+        self._linked = np.arange(len(self._variables) - self._twins.columns.size, len(self._variables))
+        return links
+
+    def _substitute(self, added: Linear, integer: Bools) -> Floats:
         """Sets the substitution, and returns the scale that it gives each of the user's added variables."""
-        twins, width = self._written.layout.twins, len(self._variables)
-        gone = self._linked[replaced]
+        twins, gone, width = self._twins, self._linked, len(self._variables)
         diagonal, self._shift = np.ones(width), np.zeros(width)
-        diagonal[gone], self._shift[gone] = 0, twins.offset[replaced]
-        terms = twins.matrix[np.flatnonzero(replaced)].tocoo()
+        diagonal[gone], self._shift[gone] = 0, twins.offset
+        terms = twins.matrix.tocoo()
         through_twins = sparse.csr_array(
             (terms.data, (gone[terms.coords[0]], terms.coords[1])), (width, width)
         )
         sizes = np.ones(width)
-        sizes[self._linked] = np.abs(twins.factors)
+        sizes[gone] = np.abs(twins.factors)
         scales = column_scales(added.matrix, sizes, np.arange(width) >= self._first_added, integer)
         self._substitution = sparse.csr_array(sparse.diags_array(diagonal * scales) + through_twins)
         return scales
 
-    def _move_bounds(self, replaced: Bools, lower: Floats, upper: Floats) -> tuple[Linear, list[Any]]:
+    def _move_bounds(self, lower: Floats, upper: Floats) -> tuple[Linear, list[Any]]:
         """Moves each replaced variable's bounds to its twin or, if it depends on more, to a row."""
-        twins = self._written.layout.twins
-        plain = replaced & twins.are_plain
+        twins, plain = self._twins, self._twins.are_plain
         for side, tighter in ((lower, np.maximum), (upper, np.minimum)):
             moved = (side[self._linked[plain]] - twins.offset[plain]) / twins.factors[plain]
             side[twins.columns[plain]] = tighter(side[twins.columns[plain]], moved)
-        mixed = self._linked[replaced & ~plain]
+        mixed = self._linked[~plain]
         mixed = mixed[(lower[mixed] != -np.inf) | (upper[mixed] != np.inf)]
         rows = Linear(sparse.eye_array(lower.size, format="csr")[mixed], lower[mixed], upper[mixed])
-        lower[self._linked[replaced]] = upper[self._linked[replaced]] = 0
+        lower[self._linked] = upper[self._linked] = 0
         return rows, [self._variables[k] for k in mixed]
 
     def _restated(self, rows: Linear) -> Linear:
@@ -247,8 +252,8 @@ class Reading:
 
     def _cones(self) -> tuple[ColumnCones, ...]:
         found = []
-        for cones in self._written.layout.cones:
-            rows = self._written.scaled.program.rows[cones.family]
+        families = [(each.flat.program.rows[c.family], c) for each in self._layouts for c in each.cones]
+        for rows, cones in families:
             intact = self._intact(cones.constraints.flat).reshape(cones.constraints.shape)
             whole = np.asarray(intact.all(axis=1))
             self._nonlinear += list(cones.constraints[intact & ~whole[:, None]])
