@@ -32,7 +32,9 @@ def admit_samples(instance: Instance) -> Instance:
     faults: dict[object, Diagnostic] = {}
     for support, has_samples in holds_samples.items():
         faces, samples, known = faces_of(instance, support), instance.samples(support.table), len(faults)
-        for face in faces if has_samples else ():
+        for face in faces:
+            if not has_samples or face.holds(samples.random):
+                continue
             miss = face.miss(samples.random) * (samples.weights > 0)
             if not miss.any():
                 continue

@@ -17,7 +17,7 @@ from drodsl.ir.sets import Membership, Norm, Region, Support
 from drodsl.ir.sizes import ordinary_ranges
 from drodsl.program.cones import Cone
 
-_DENSE_CELLS = 2**16
+_DENSE_CELLS, _CACHED_CELLS, _LEAST_ROWS = 2**16, 2**15, 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +41,11 @@ class Face:
         """One column for each point."""
         values = Evaluator(outcomes=Outcomes(points))(self.member.slack) + self.allowance[:, None]
         return np.broadcast_to(values, (len(values), points.shape[0]))
+
+    def holds(self, points: Matrix) -> bool:
+        """Whether no point misses at all. It takes a few rows at a time, so its arrays stay in the cache."""
+        step = max(_CACHED_CELLS // self.width, _LEAST_ROWS)
+        return not any(self.miss(points[k : k + step]).any() for k in range(0, points.shape[0], step))
 
     def miss(self, points: Matrix) -> Floats:
         """What each entry of each point's slack lacks to be in the cone."""
