@@ -14,7 +14,7 @@ from drodsl.program.scaled import Scaled
 from drodsl.program.scales import estimate, group_sizes, noticeable, objective_scale
 from drodsl.program.template import Template
 
-_HARMLESS_BITS = 4  # sizes this close to 1 are left alone, so that ordinary models stay as written
+_HARMLESS_BITS = 5  # sizes this close to 1 are left alone, so that ordinary models stay as written
 _FAR = 1e5  # times the other terms of its row
 _LARGEST_WHOLE = 2.0**16  # an integer is not scaled, so beside larger scales a solver cannot see its steps
 _NOISE = 1e-12  # of a scale: a smaller value says nothing of a variable's size
