@@ -129,6 +129,7 @@ def _distribution(finite: FiniteSupport, samples: Samples, masses: Floats | None
 
 
 def _violation(case: Case, distribution: Distribution) -> float:
+    """A rewrite changes how a set's worst case is found. Its members are those of the declared set."""
     assert case.risk.ambiguity is not None
     return kind_of(case.risk.ambiguity.signature.name).violation(case, distribution)
 

@@ -32,8 +32,7 @@ from drodsl.compile.pieces import Loss
 from drodsl.compile.radius_price import RadiusPrice
 from drodsl.compile.sample_groups import SampleGroup
 from drodsl.compile.scope import Scope
-from drodsl.compile.set_kind import Dual, Point, SetKind
-from drodsl.compile.set_registry import kind_of
+from drodsl.compile.set_kind import Dual, Point
 from drodsl.compile.supports import ConicSupport
 from drodsl.ir import expressions as ex
 from drodsl.ir.rewrite import integrand
@@ -43,6 +42,7 @@ from drodsl.program.affine import Affine
 from drodsl.program.builder import Place
 from drodsl.program.cones import Cone
 from drodsl.program.program import Role
+from drodsl.rewrite.recourse import finite_supports
 from drodsl.rewrite.recourse.stage import Stage, applied
 from drodsl.verify import recourse as verify
 
@@ -245,5 +245,4 @@ def _lowered(scope: Scope, loss: ex.Expr, risk: ex.Risk) -> tuple[Affine, Affine
     return offset, Affine.stack(whole.pieces())
 
 
-_BALL = kind_of("wasserstein")
-KIND = SetKind(_BALL.signature, dualise, verify.upper_bound, _BALL.violation, conventions=_BALL.conventions)
+KIND = replace(finite_supports.KIND, dualise=dualise, upper_bound=verify.upper_bound)
