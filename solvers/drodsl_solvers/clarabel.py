@@ -11,13 +11,13 @@ from scipy import sparse
 from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import error
 from drodsl.base.tolerances import SOLVER_FEASIBILITY
+from drodsl.base.watch import NO_LIMIT, Watch
 from drodsl.program.cones import Cone
 from drodsl.program.flat import Flat, flatten
 from drodsl.program.program import Program
 from drodsl.program.solver import Capabilities, Settings, Solution, Status
 from drodsl_solvers.clarabel_run import RefusedError, Run, Task, run_apart, run_here
 from drodsl_solvers.options import STOPPED_SHORT, bad_value, converted, loosens, unknown_option
-from drodsl_solvers.watch import NO_LIMIT, Watch
 
 _ATTEMPTS: tuple[dict[str, object], ...] = (
     {},
@@ -51,7 +51,7 @@ class ClarabelSolver:
     def solve(self, program: Program, settings: Settings) -> Solution:
         if program.has_integers:
             raise error("solver-refused", "clarabel does not take integer decisions", help="use `highs`")
-        watch, flat = Watch(settings), flatten(program)
+        watch, flat = Watch(settings.time_limit, settings.progress), flatten(program)
         if not all(np.isfinite(part).all() for part in (flat.cost, flat.matrix.data, flat.offset)):
             raise error("solver-range", "the program holds a number that is not finite")
         lift, shift, cones = _standard_form(flat)
@@ -145,7 +145,7 @@ def _standard_form(flat: Flat) -> tuple[Any, Floats, list[Any]]:
     The multipliers of the rows are then lift' times Clarabel's.
     """
     nothing, height, width = np.zeros(0, np.intp), 0, flat.offset.size
-    entries, shifts, cones = [(np.zeros(0), nothing, nothing)], [np.zeros(0)], []
+    entries, shifts, cones = [(np.zeros(0), nothing, nothing)], [np.zeros(0)], list[Any]()
     # Clarabel's rows come in any order, so all cones of one shape are lifted at once.
     for cone, exponent, members in flat.cones():
         if not members.size:

@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import signal
-import threading
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from math import inf
 from typing import Any
 
@@ -15,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from drodsl.base.tolerances import SOLVER_FEASIBILITY
+from drodsl.base.watch import Watch
 from drodsl.ui.crosscheck.classifier import Array
 
 _STATUSES = {"Solved": "optimal", "PrimalInfeasible": "infeasible", "MaxTime": "limit"}
@@ -118,39 +115,21 @@ class StandardForm:
 
     def minimise(self, objective: Rows, time_limit: float = inf) -> tuple[str, float | None]:
         """The status, and the value if it is `optimal`."""
-        rows, costs = (
-            stacked(self._rows).widened(self._width).tocsc(),
-            objective.widened(self._width).toarray()[0],
-        )
+        rows = stacked(self._rows).widened(self._width).tocsc()
+        costs = objective.widened(self._width).toarray()[0]
         flat = sparse.csc_array((self._width - 1, self._width - 1))
-        deadline = time.monotonic() + time_limit
+        watch = Watch(time_limit)
         for tolerance, step in _ATTEMPTS:
             settings = clarabel.DefaultSettings()
             settings.verbose, settings.max_step_fraction = False, step
             settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = tolerance
-            settings.time_limit = max(deadline - time.monotonic(), 1e-3)
+            settings.time_limit = max(watch.remaining, 1e-3)
             solver = clarabel.DefaultSolver(
                 flat, costs[1:], -rows[:, 1:], rows[:, [0]].toarray().ravel(), self._cones, settings
             )
-            with _interruptible(solver):
+            solver.set_termination_callback(lambda _: watch.should_stop())
+            with watch.running():
                 solution = solver.solve()
             if status := _STATUSES.get(str(solution.status)):
                 return status, float(costs[0] + solution.obj_val) if status == "optimal" else None
         return "failed", None
-
-
-@contextmanager
-def _interruptible(solver: Any) -> Iterator[None]:
-    """Clarabel runs outside Python, so Ctrl-C has to ask it to stop."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    pressed: list[int] = []
-    solver.set_termination_callback(lambda _: bool(pressed))
-    previous = signal.signal(signal.SIGINT, lambda number, _: pressed.append(number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, previous)
-    if pressed:
-        raise KeyboardInterrupt

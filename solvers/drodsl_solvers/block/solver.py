@@ -53,7 +53,7 @@ class BlockSolver:
             return 0.5 * entries + 4 * curved + size.nonzeros * (0.1 + 0.001 * width)
 
         ours = 600.0 + 400 * len(program.blocks)
-        if ours >= theirs(sum(np.count_nonzero(rows.terms.feature) for rows in program.rows)):
+        if ours >= theirs(sum(int(np.count_nonzero(rows.terms.feature)) for rows in program.rows)):
             return False  # too small, whatever its structure
         if refusal(self, program) or isinstance(prepared := prepare(program), str):
             return False

@@ -6,13 +6,13 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from drodsl.base.diagnostics import error
+from drodsl.base.watch import Watch
 from drodsl.program.cones import Cone
 from drodsl.program.program import Program
 from drodsl.program.pyomo_solver import Stated
 from drodsl.program.scaled import Scaled
 from drodsl.program.solver import Capabilities, Settings, Solution, Status
 from drodsl_solvers.pyomo.profiles import CURVED, MAKERS, PROFILES, Profile
-from drodsl_solvers.watch import Watch
 
 if TYPE_CHECKING:
     from drodsl.program.pyomo import Written
@@ -40,11 +40,11 @@ class ModelSolver:
     def solve(self, program: Program, settings: Settings) -> Solution:
         from drodsl.program.pyomo import write
 
-        watch = Watch(settings)
+        watch = Watch(settings.time_limit, settings.progress)
         return self._dispatch(write(Scaled.identity(program)), settings, watch)
 
     def solve_written(self, written: "Written", settings: Settings) -> Solution:
-        return self._dispatch(written, settings, Watch(settings))
+        return self._dispatch(written, settings, Watch(settings.time_limit, settings.progress))
 
     def stated_by(self, written: "Written") -> Stated:
         from drodsl_solvers.pyomo.changed import stated_by

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from drodsl.base.diagnostics import error
+from drodsl.base.watch import Watch
 from drodsl.program.cones import Cone
 from drodsl.program.pyomo import Written
 from drodsl.program.pyomo.expressions import collector_paused
@@ -17,7 +18,6 @@ from drodsl_solvers.pyomo.profiles import Profile
 from drodsl_solvers.pyomo.ranges import out_of_range
 from drodsl_solvers.pyomo.reading import Reading
 from drodsl_solvers.pyomo.refine import Refiner
-from drodsl_solvers.watch import Watch
 
 
 def dispatch(

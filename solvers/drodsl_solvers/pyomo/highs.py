@@ -6,10 +6,10 @@ import highspy
 import numpy as np
 
 from drodsl.base.tolerances import SOLVER_FEASIBILITY, SOLVER_GAP, SOLVER_NOISE
+from drodsl.base.watch import Watch
 from drodsl.program.solver import Settings, Status
 from drodsl_solvers.options import bad_value, converted, loosens, unknown_option
 from drodsl_solvers.pyomo.problem import Answer, Columns, Linear
-from drodsl_solvers.watch import Watch
 
 _OPTIONS = {
     "output_flag": False,

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import error
+from drodsl.base.watch import NO_LIMIT, Watch
 from drodsl.program.cones import Cone
 from drodsl.program.pyomo.expressions import collector_paused, cone_relations, relations, sums
 from drodsl.program.solver import Settings, Status
@@ -20,7 +21,6 @@ from drodsl_solvers.pyomo.known_options import checked_options
 from drodsl_solvers.pyomo.problem import WHOLE_NOISE, Answer, Columns, Linear, Problem
 from drodsl_solvers.pyomo.profiles import Profile
 from drodsl_solvers.pyomo.quiet import quietly
-from drodsl_solvers.watch import NO_LIMIT, Watch
 
 
 class MirrorEngine:

@@ -6,12 +6,12 @@ import numpy as np
 
 from drodsl.base.arrays import Floats
 from drodsl.base.tolerances import GAP, SOLVER_FEASIBILITY, SOLVER_GAP
+from drodsl.base.watch import Watch
 from drodsl.program.cones import Cone
 from drodsl.program.solver import Settings, Status
 from drodsl_solvers.options import STOPPED_SHORT, sets_limit
 from drodsl_solvers.pyomo.cuts import CUTS, Cuts
 from drodsl_solvers.pyomo.problem import WHOLE_NOISE, Answer, Columns, Engine, Linear, Problem
-from drodsl_solvers.watch import Watch
 
 _GUESSED_PRICE = 30.0
 _ROUNDS = 500

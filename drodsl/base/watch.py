@@ -7,18 +7,15 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from drodsl.program.solver import Settings
-
 NO_LIMIT = 1e6  # seconds; some solvers and timers overflow on much more
 
 
 class Watch:
     """Started when a solve begins."""
 
-    def __init__(self, settings: Settings) -> None:
-        limit = math.inf if settings.time_limit is None else settings.time_limit
-        self._deadline = time.monotonic() + limit
-        self._progress = settings.progress
+    def __init__(self, time_limit: float | None, progress: Callable[[str], None] = lambda _: None) -> None:
+        self._deadline = time.monotonic() + (math.inf if time_limit is None else time_limit)
+        self._progress = progress
         self._last_report = time.monotonic()
         self._pending: BaseException | None = None
 
