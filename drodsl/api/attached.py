@@ -50,8 +50,7 @@ def _result_of(part: Part, candidate: Candidate, solver: str, request: Request) 
     if stated > upper and candidate.distance(upper, stated) > 10 * GAP:
         figures = f"{part.sense * stated:.6g} where the objective is {part.sense * upper:.6g}"
         messages = [f"nothing pushes `value` to its best, so it is {figures}"]
-    is_exact = not candidate.compiled.is_only_a_bound
-    outcome = Outcome.at(candidate, Status.FEASIBLE, solver, messages, upper, -math.inf, False, is_exact)
+    outcome = Outcome.at(candidate, Status.FEASIBLE, solver, messages, -math.inf)
     answer = problem._inverted(outcome, request, part.sense, is_edited=True)
     return Result(**{**vars(answer), "origin": (problem.tree, problem.instance)})
 

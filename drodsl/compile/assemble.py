@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -34,18 +35,24 @@ class Compiled:
     scaled: Scaled
     decisions: Mapping[str, int]  # the family of variables of each, thresholds included
     constraints: tuple[int, ...]  # the family of rows of each
-    duals: Mapping[Risk, Dual]
+    derived: Mapping[Risk, Dual] | None  # the duals, unless this is a plain copy
     reductions: Mapping[str, str]
     uses_tangents: bool
     gathered: Gathered
     relaxations: Relaxations
 
-    def __getstate__(self) -> dict[str, Any]:
-        """The duals hold functions, so a pickle leaves them out and they are derived again from the model."""
-        return {name: value for name, value in vars(self).items() if name != "duals"}
+    @cached_property
+    def duals(self) -> Mapping[Risk, Dual]:
+        if self.derived is None:
+            return assemble(self.instance, self.mode, self.gathered).duals
+        return self.derived
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, duals=assemble(state["instance"], state["mode"], state["gathered"]).duals)
+    def plain(self) -> Compiled:
+        """A copy without the duals, which hold functions. It derives them again if they are asked for."""
+        return replace(self, derived=None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self.plain())
 
     @property
     def program(self) -> Program:

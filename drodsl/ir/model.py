@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+import numpy as np
+
 from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import Source, Span
 from drodsl.base.provenance import Provenance
@@ -32,6 +34,9 @@ class Variable:
     def dims(self) -> tuple[int, ...]:
         """The shape, in a model checked with its data."""
         return tuple(map(int, self.shape))
+
+    def clipped(self, value: Floats) -> Floats:
+        return np.asarray(np.clip(value, -np.inf if self.lower is None else self.lower, self.upper))
 
 
 @dataclass(frozen=True, eq=False)

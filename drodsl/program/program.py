@@ -128,6 +128,9 @@ class Program:
         convex = f"conic program ({', '.join(curved)})" if curved else "linear program"
         return "mixed-integer " * self.has_integers + convex
 
+    def without_objective(self) -> Program:
+        return replace(self, objective=Affine.constant(0))
+
     def copies(self, block: int | None) -> int:
         return 1 if block is None else self.blocks[block].count
 

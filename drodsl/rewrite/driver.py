@@ -21,7 +21,7 @@ from drodsl.rewrite.constants import Constants
 from drodsl.rewrite.step import Rewrite, Run
 from drodsl.rewrite.two_stages import TwoStages
 from drodsl.rewrite.zero_model import ZeroModel
-from drodsl.solve import edited, outcomes
+from drodsl.solve import diagnosis, edited
 from drodsl.solve.answer import Answer, answer_of
 from drodsl.solve.outcome import Outcome
 from drodsl.solve.request import Request
@@ -102,7 +102,7 @@ class Driver:
         edited.require_sound(compiled, edits)
         outcome = next(filter(None, (step.shortcut(request) for step in self._steps)), None)
         if outcome is None or not edited.admits(written, edits, outcome):
-            outcome = outcomes.solve(compiled, request, written, edits is not None)
+            outcome = diagnosis.solve(compiled, request, written, edits is not None)
         sense = compiled.sense if written is None else written.current_sense()
         return self._inverted(outcome, request, sense, edits is not None), outcome
 

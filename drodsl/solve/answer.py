@@ -129,6 +129,7 @@ def answer_of(compiled: Compiled, outcome: Outcome, sense: int) -> Answer:
         return answer
 
     declared = declared_values(instance.model, outcome.decisions)
+    kept = replace(outcome, candidate=outcome.candidate and outcome.candidate.plain())
     answer = replace(
         answer,
         objective=sense * outcome.upper + 0.0 if has_objective and outcome.upper is not None else None,
@@ -136,7 +137,7 @@ def answer_of(compiled: Compiled, outcome: Outcome, sense: int) -> Answer:
         certificate=certificate_of(outcome, sense),
         duals=_duals(outcome),
         radius_price=_radius_price(outcome),
-        worst_cases=WorstCases(dict(_finders(instance, outcome, declared))),
+        worst_cases=WorstCases(dict(_finders(instance, kept, declared))),
     )
     if has_objective and not outcome.is_exact:  # a safe approximation keeps only the upper bound true
         return answer.unproved(certificate_of(replace(outcome, lower=None, gap=None), sense))
@@ -183,9 +184,8 @@ def as_value(array: Floats) -> Value:
 
 
 def certificate_of(outcome: Outcome, sense: int) -> Certificate:
-    lower, upper = [None if end is None else sense * end + 0.0 for end in (outcome.lower, outcome.upper)][
-        ::sense
-    ]
+    ends = [None if end is None else sense * end + 0.0 for end in (outcome.lower, outcome.upper)]
+    lower, upper = ends[::sense]
     proof, attained = ("lower", "upper")[::sense]
     checked = [proof] * (outcome.is_proved and outcome.lower is not None) + [attained]
     return Certificate(lower, upper, outcome.gap, tuple(sorted(checked)))

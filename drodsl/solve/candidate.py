@@ -41,8 +41,16 @@ class Candidate:
     multipliers: Sequence[Floats] | None = None  # of the unscaled program, once they have proved a bound
     moved: Mapping[str, Floats] | None = None  # decisions to check in place of the claim's
 
+    def plain(self) -> Candidate:
+        """A copy that holds no functions. What it needs of them is derived again on first use."""
+        return replace(self, compiled=self.compiled.plain(), moved=self.decisions)
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "checker"}
+
+    @cached_property
+    def scaled_point(self) -> Point:
+        return Point(self.compiled.program, self.claim.values or ())
 
     @cached_property
     def point(self) -> Point:
@@ -58,11 +66,7 @@ class Candidate:
             if (family := self.compiled.decisions.get(variable.name)) is not None:
                 value = self.point.values[family].reshape(variable.dims)
                 if variable.name not in self.waived_bounds:
-                    value = (
-                        np.clip(value, variable.lower, variable.upper)
-                        if variable.lower is not None or variable.upper is not None
-                        else value
-                    )
+                    value = variable.clipped(value)
                     value = np.round(value) if variable.integer else value
                 found[variable.name] = np.asarray(value + 0.0)
         return ties.without_noise(self.compiled, found, lambda moved: replace(self, moved=moved))
@@ -81,12 +85,9 @@ class Candidate:
         """Why the decisions cannot be used at all."""
         model = self.compiled.instance.model
         for variable in model.variables:
-            if variable.name in self.decisions and variable.name not in self.waived_bounds:
-                value = self.decisions[variable.name]
-                if variable.integer and not (
-                    _within(value, variable.lower, 1) and _within(value, variable.upper, -1)
-                ):
-                    return f"`{variable.name}` is not a whole number within its bounds"
+            value = None if variable.name in self.waived_bounds else self.decisions.get(variable.name)
+            if variable.integer and value is not None and (value != variable.clipped(value)).any():
+                return f"`{variable.name}` is not a whole number within its bounds"
         return self._violation(False) or (
             None if math.isfinite(self.upper) else "the objective is not finite at its answer"
         )
@@ -131,8 +132,7 @@ class Candidate:
     @cached_property
     def claimed(self) -> float:
         """The program's own objective at the point."""
-        scaled = self.compiled.scaled
-        return Point(scaled.program, self.claim.values or ()).cost / scaled.objective_factor
+        return self.scaled_point.cost / self.compiled.scaled.objective_factor
 
     def variants(self) -> Iterator[Candidate]:
         """Points nearby, which may pass where this one just fails. The quickest to find come first."""
@@ -194,7 +194,3 @@ def nearby(program: Program, values: Sequence[Floats]) -> Iterator[tuple[Floats,
     yield tuple(np.where(np.abs(value) > SOLVER_NOISE, value, 0) for value in values)
     if not too_large(program):
         yield from feasible_values(program, values)
-
-
-def _within(value: Floats, bound: Floats | None, side: int) -> bool:
-    return bound is None or bool((side * (value - bound) >= 0).all())

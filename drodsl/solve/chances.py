@@ -49,8 +49,7 @@ def _limited_by_a_tie(outcome: Outcome) -> Outcome | None:
     if lower >= point.upper or point.distance(point.upper, lower) <= GAP:
         return None
     note = f"the optimum is at a tie of a strict inequality, and leaving it costs {point.upper - lower:.1e}"
-    lower, is_exact = min(lower, point.claimed), not point.compiled.is_only_a_bound
-    return Outcome.at(point, Status.FEASIBLE, outcome.solver, [note], point.upper, lower, False, is_exact)
+    return Outcome.at(point, Status.FEASIBLE, outcome.solver, [note], min(lower, point.claimed))
 
 
 def _cleared(broken: Candidate, solver: str, run: Callable[[Compiled], Outcome]) -> Outcome | None:
@@ -76,14 +75,11 @@ def _cleared(broken: Candidate, solver: str, run: Callable[[Compiled], Outcome])
         wider = keeping(10 * clearance).upper
         least = -math.inf if wider is None else found.lower - abs(wider - found.upper) / 9
         if point.distance(found.upper, least) <= GAP:
-            return Outcome.at(
-                point, found.status, solver, [note], found.upper, least, found.is_proved, found.is_exact
-            )
+            closed = Outcome.at(point, found.status, solver, [note], least, found.is_proved)
+            return replace(closed, is_exact=found.is_exact)
     is_closed = relaxed.program.has_integers and point.distance(found.upper, lower) <= GAP
     status = Status.FEASIBLE if found.status is Status.OPTIMAL and not is_closed else found.status
-    return Outcome.at(
-        point, status, solver, [note, *found.messages], found.upper, lower, False, found.is_exact
-    )
+    return replace(Outcome.at(point, status, solver, [note, *found.messages], lower), is_exact=found.is_exact)
 
 
 def _at_scale_of(relaxed: Compiled, tighter: Compiled) -> Compiled:

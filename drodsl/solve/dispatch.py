@@ -17,7 +17,7 @@ from drodsl.program.program import Program
 from drodsl.program.pyomo_solver import PyomoSolver
 from drodsl.program.solver import Solver, Status
 from drodsl.solve import choice, rays
-from drodsl.solve.attempts import attempt, without_solver
+from drodsl.solve.attempts import Attempt, without_solver
 from drodsl.solve.candidate import Candidate
 from drodsl.solve.evidence import Evidence, is_sharp
 from drodsl.solve.no_optimum import no_optimum, unattained
@@ -84,7 +84,7 @@ class _Search:
         failures: list[Outcome] = []
         for compiled, number in self._plan(solver, failures):
             written = self.written if compiled is self.compiled else None
-            outcome = attempt(compiled, solver, request, number, written, self.evidence)
+            outcome = Attempt(solver, request, self.evidence, number).run(compiled, written)
             if not self.is_edited:
                 outcome = self._examined_further(outcome, compiled, solver, request)
             if outcome.status is Status.FAILED and len(failures) == 1 and not self.is_edited:
@@ -170,8 +170,7 @@ class _Search:
         if best is None:
             return Outcome(Status.LIMIT, failure.solver, messages)
         lower = self.evidence.lower if self.evidence.lower <= best.upper else -math.inf
-        is_exact = not best.compiled.is_only_a_bound
-        return Outcome.at(best, Status.LIMIT, failure.solver, messages, best.upper, lower, True, is_exact)
+        return Outcome.at(best, Status.LIMIT, failure.solver, messages, lower, is_proved=True)
 
     def _sharpened(self, outcome: Outcome, solver: Solver, request: Request) -> Outcome:
         """An optimum far below the objective's terms, as a close fit has, gets few digits at first."""
@@ -181,7 +180,7 @@ class _Search:
                 break
             if is_sharp(candidate, lower):
                 break
-            again = attempt(_rescaled(candidate), solver, request, 0, None, self.evidence)
+            again = Attempt(solver, request, self.evidence).run(_rescaled(candidate))
             is_refuted = self.evidence.contradiction(lower) is not None  # it has found a better point
             if not is_refuted and (again.status is not Status.OPTIMAL or again.width >= outcome.width):
                 break
@@ -191,9 +190,7 @@ class _Search:
 
 def _is_searchable(program: Program) -> bool:
     origin = [np.zeros(program.array_shape(family)) for family in program.variables]
-    return program.has_integers and resolves_integers(
-        replace(program, objective=0 * program.objective), origin
-    )
+    return program.has_integers and resolves_integers(program.without_objective(), origin)
 
 
 def _rescaled(candidate: Candidate) -> Compiled:
@@ -210,7 +207,7 @@ def _without_supports(compiled: Compiled, request: Request) -> Outcome | None:
     solver = next(iter(_solvers(relaxed, request, False)))
     if isinstance(solver, PyomoSolver):  # those solve the model that the user can see
         return None
-    outcome = attempt(relaxed, solver, request, 0, None, Evidence())
+    outcome = Attempt(solver, request, Evidence()).run(relaxed)
     if outcome.status is Status.OPTIMAL and outcome.is_exact:
         return outcome.after("the support does not bind: the worst case fits inside it, so it was left out")
     # Decisions from a solve that was cut short are still feasible, and their value is still a bound.

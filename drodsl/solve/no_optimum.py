@@ -1,10 +1,8 @@
 """Proves that a program has no optimum: it is infeasible, unbounded, or its infimum is not attained."""
 
 import math
-from dataclasses import replace
 
 from drodsl.compile.assemble import Compiled
-from drodsl.program.affine import Affine
 from drodsl.program.solver import Status
 from drodsl.solve import rays
 from drodsl.solve.candidate import Candidate
@@ -42,6 +40,6 @@ def unattained(compiled: Compiled, solver: str, request: Request) -> Outcome | N
 
 
 def _has_a_point(compiled: Compiled, request: Request) -> bool:
-    claims = bundled_claims(replace(compiled.program, objective=Affine.constant(0)), request)
+    claims = bundled_claims(compiled.program.without_objective(), request)
     candidates = (Candidate(compiled, claim) for claim in claims if claim.values is not None)
     return any(not Evidence().admit(candidate).fault for candidate in candidates)

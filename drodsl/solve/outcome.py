@@ -35,31 +35,20 @@ class Outcome:
         status: Status,
         solver: str,
         messages: Iterable[str],
-        upper: float,
         lower: float,
-        is_proved: bool,
-        is_exact: bool,
+        is_proved: bool = False,
+        upper: float | None = None,  # in place of the candidate's value
     ) -> Outcome:
-        """A bound that exceeds `upper` within the tolerance is reported as far below it, so the gap shows."""
-        known = min(lower, 2 * upper - lower) if lower > -math.inf else None
-        gap = None
-        if known is not None:
+        """A bound that exceeds the value within the tolerance is reported as far below, so the gap shows."""
+        upper, known, gap = candidate.upper if upper is None else upper, None, None
+        if lower > -math.inf:
+            known = min(lower, 2 * upper - lower)
             width = upper - known
             gap = width / abs(upper) if upper else math.inf if width else 0.0
             if gap > GAP and candidate.distance(upper, known) <= GAP:
                 gap = width  # near zero, where only the floor closes it
-        return Outcome(
-            status,
-            solver,
-            tuple(messages),
-            candidate.decisions,
-            upper,
-            known,
-            gap,
-            is_proved,
-            is_exact,
-            candidate,
-        )
+        found = Outcome(status, solver, tuple(messages), candidate.decisions, upper, known, gap, is_proved)
+        return replace(found, is_exact=not candidate.compiled.is_only_a_bound, candidate=candidate)
 
     @property
     def width(self) -> float:

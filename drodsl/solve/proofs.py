@@ -57,7 +57,7 @@ def is_infeasible(program: Program, request: Request) -> bool:
         (*rows, Rows("share_bound", 1 - share, is_bound=True)),
         -share,
     )
-    bare = replace(program, objective=Affine.constant(0))
+    bare = program.without_objective()
     for claim in bundled_claims(search, request):
         if claim.values is None or claim.multipliers is None:
             continue

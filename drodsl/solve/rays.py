@@ -15,7 +15,6 @@ from drodsl.ir.rewrite import nodes
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
 from drodsl.program.flat import flatten
-from drodsl.program.products import Point
 from drodsl.program.program import Program, Role, Rows, Variables
 from drodsl.program.repair import feasible_values
 from drodsl.program.solver import Status
@@ -69,8 +68,7 @@ def motion(compiled: Compiled, ray: Sequence[Floats]) -> str:
 
 def may_be_separable(candidate: Candidate) -> bool:
     """A cheap sign: samples at whose margins the logistic loss has all but vanished."""
-    program = candidate.compiled.program
-    point = Point(program, candidate.claim.values or ())
+    program, point = candidate.compiled.program, candidate.scaled_point
     arguments = [point(_arguments(rows), rows.block) for rows in program.rows if rows.cone is Cone.SOFTPLUS]
     if not arguments:
         return False

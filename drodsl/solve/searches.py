@@ -72,5 +72,4 @@ def without_a_bound(failures: Iterable[Outcome]) -> Outcome | None:
     if not found:
         return None
     best, solver = min(found, key=lambda pair: pair[0].upper)
-    is_exact = not best.compiled.is_only_a_bound
-    return Outcome.at(best, Status.FEASIBLE, solver, [_UNRESOLVED], best.upper, -math.inf, False, is_exact)
+    return Outcome.at(best, Status.FEASIBLE, solver, [_UNRESOLVED], -math.inf)

@@ -6,7 +6,6 @@ a proposal, and is kept only if it passes the same check as any answer.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -226,8 +225,7 @@ class _Mover:
             variable, old = self.variables[name], decisions[name]
             new = old + part.reshape(old.shape)
             new = np.where(np.abs(new) <= SOLVER_NOISE * np.abs(old), 0, new)  # it was all noise
-            lower, upper = variable.lower, variable.upper
-            moved[name] = np.asarray(np.clip(new, -math.inf if lower is None else lower, upper))
+            moved[name] = variable.clipped(new)
         return moved
 
 

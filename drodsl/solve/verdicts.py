@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 
 from drodsl.base.tolerances import GAP, GAP_FLOOR
 from drodsl.program.solver import Status
@@ -53,10 +54,10 @@ def verdict(
     else:
         reason = ": ".join(filter(None, [claim.message, shortfall(candidate, lower)]))
         return Outcome(Status.FAILED, solver, (reason,), None, upper, lower, None, is_proved, True, candidate)
-    is_exact = not candidate.compiled.is_only_a_bound or (
-        status is Status.OPTIMAL and candidate.reaches_its_bounds()
-    )
-    return Outcome.at(candidate, status, solver, messages, upper, lower, is_proved, is_exact)
+    outcome = Outcome.at(candidate, status, solver, messages, lower, is_proved)
+    if not outcome.is_exact and status is Status.OPTIMAL and candidate.reaches_its_bounds():
+        return replace(outcome, is_exact=True)
+    return outcome
 
 
 def limited_by_round_off(failures: Iterable[Outcome]) -> Outcome | None:
@@ -69,8 +70,7 @@ def limited_by_round_off(failures: Iterable[Outcome]) -> Outcome | None:
         f"terms of size {point.terms:.1e} cancel in the objective, so its optimum is known only to "
         f"{width:.1e}; subtract any large offset from the data, or use larger units"
     )
-    upper, is_exact = lower + width, not point.compiled.is_only_a_bound
-    return Outcome.at(point, Status.FEASIBLE, best.solver, [note], upper, lower, best.is_proved, is_exact)
+    return Outcome.at(point, Status.FEASIBLE, best.solver, [note], lower, best.is_proved, lower + width)
 
 
 def unusable(candidate: Candidate, solver: str, reason: str) -> Outcome:

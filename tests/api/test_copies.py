@@ -1,9 +1,11 @@
 """What a user holds survives `pickle` and `copy.deepcopy`, and works as before."""
 
 import copy
+import gc
 import pickle
 import subprocess
 import sys
+import types
 
 import numpy as np
 import pandas as pd
@@ -91,3 +93,27 @@ def test_a_result_opens_in_another_process():
     script = "import pickle, sys; print(pickle.load(sys.stdin.buffer).worst_cases['objective'].value)"
     run = subprocess.run([sys.executable, "-c", script], input=pickle.dumps(result), capture_output=True)
     assert float(run.stdout) == pytest.approx(result.objective, rel=1e-5), run.stderr
+
+
+def closures_within(root):
+    """The nested functions that an object reaches through its attributes and entries."""
+    found, seen, pending = [], set(), [root]
+    while pending:
+        if id(each := pending.pop()) in seen or isinstance(each, type | types.ModuleType):
+            continue
+        seen.add(id(each))
+        if not isinstance(each, types.FunctionType):
+            pending += gc.get_referents(each)
+        elif each.__closure__:
+            found.append(each.__qualname__)
+    return found
+
+
+@pytest.mark.parametrize("name", ["newsvendor", "newsvendor_recourse"])
+def test_a_result_holds_no_closure_and_still_finds_its_worst_case(name):
+    problem = drodsl.load(MODELS / f"{name}.dro").compile()
+    result = problem.solve()
+    assert closures_within(problem)
+    assert closures_within(result) == []
+    assert result.worst_case["weight"].sum() == pytest.approx(1)
+    pd.testing.assert_frame_equal(pickled(problem.solve()).worst_case, result.worst_case)

@@ -66,9 +66,7 @@ def two_stage_answer(restated: Restated, answer: Answer, run: Run) -> Answer:
     if other and other.is_exact and other.lower is not None and (candidate := outcome.candidate):
         if is_below(candidate, other.lower):
             return Answer(Status.FAILED, answer.solver, answer.size, (_CONTRADICTED,), False)
-        known = Outcome.at(
-            candidate, outcome.status, "", (), candidate.upper, other.lower, other.is_proved, True
-        )
+        known = Outcome.at(candidate, outcome.status, "", (), other.lower, other.is_proved)
     certificate = certificate_of(known, sense)
     if answer.exact and answer.status is Status.OPTIMAL and known.gap is not None and known.gap <= GAP:
         return replace(answer, certificate=certificate).saying(_NOTHING_LOST)
