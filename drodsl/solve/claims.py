@@ -1,6 +1,6 @@
 """Calls solvers, and screens what they return."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -37,13 +37,16 @@ def screened(program: Program, run: Callable[[], Solution]) -> Solution:
 
 
 def bundled_claims(
-    program: Program, request: Request, objective_floor: float = Settings.objective_floor
+    program: Program,
+    request: Request,
+    objective_floor: float = Settings.objective_floor,
+    solvers: Iterable[Solver] | None = None,
 ) -> Iterator[Solution]:
     """The answers of each bundled solver that gives multipliers, and then of their other settings.
 
     A solver that finds no optimum is not asked again. These serve drodsl's own proofs.
     """
-    waiting = ((solver, 0) for solver in choice.able(program) if solver.capabilities.multipliers)
+    waiting = ((solver, 0) for solver in solvers or choice.able(program) if solver.capabilities.multipliers)
     again: list[tuple[Solver, int]] = []
     for queue in (waiting, again):
         for solver, number in queue:

@@ -1,18 +1,37 @@
-"""Finds a small set of the user's constraints that cannot hold together."""
+"""Finds a small set of the user's constraints that cannot hold together.
 
+A simplex method gives a Farkas certificate at a vertex, and none of the rows that such a one uses can be
+spared (Gleeson and Ryan). Where those rows are the user's own, one solve therefore names a conflict. Other
+conflicts are narrowed by leaving conditions out: of the compiled program if possible, and else of the model.
+"""
+
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
+import numpy as np
+
+from drodsl.base.arrays import Ints
 from drodsl.base.diagnostics import DroError
-from drodsl.base.phrases import listed
+from drodsl.base.phrases import first_few, listed
 from drodsl.compile.assemble import assemble
+from drodsl.compile.chances import holds_chance
 from drodsl.compile.context import Mode
 from drodsl.data.instance import Instance
-from drodsl.ir.model import Model
+from drodsl.ir.model import Constraint, Model, Variable
+from drodsl.program import registry
+from drodsl.program.affine import Affine
+from drodsl.program.cones import Cone
+from drodsl.program.program import Rows
 from drodsl.program.solver import Status
-from drodsl.solve import dispatch
+from drodsl.solve import choice, dispatch
+from drodsl.solve.claims import bundled_claims
 from drodsl.solve.outcome import Outcome
+from drodsl.solve.proofs import farkas_certificate
 from drodsl.solve.request import Request
+
+_NAMED = 6  # entries of one condition
 
 
 @dataclass(frozen=True)
@@ -20,10 +39,13 @@ class Condition:
     kind: str  # "constraint", "bounds" or "integrality"
     name: str
     line: int
+    entries: tuple[str, ...] = field(default=(), compare=False)  # between brackets, if not all take part
 
     def __str__(self) -> str:
-        subject = f"`{self.name}`" if self.kind == "constraint" else f"the {self.kind} of `{self.name}`"
-        return f"{subject} (line {self.line})"
+        subject = first_few([f"`{self.name}[{entry}]`" for entry in self.entries], _NAMED) or f"`{self.name}`"
+        subject = subject if self.kind == "constraint" else f"the {self.kind} of {subject}"
+        count = f"{len(self.entries):,} entries, " * (len(self.entries) > _NAMED)
+        return f"{subject} ({count}line {self.line})"
 
 
 def cannot_hold(conditions: Sequence[Condition]) -> str:
@@ -64,12 +86,113 @@ def conflict(
         except DroError:  # a chance constraint has lost the bounds that it needs
             return False
 
-    needed = _needed([], _conditions(instance.model), clash)
+    needed = _from_certificate(instance, request, clash) if probe is feasible_point else None
+    needed = needed or _needed([], _conditions(instance.model), clash)
     narrowed = replace(instance, model=_keeping(instance.model, needed))
     has_integers = any(variable.integer for variable in narrowed.model.variables)
     if has_integers and probe(narrowed, replace(request, doubted=claimant)).status is Status.OPTIMAL:
         return None
     return sorted(needed, key=lambda condition: condition.line)
+
+
+def _from_certificate(
+    instance: Instance, request: Request, clash: Callable[[list[Condition]], bool]
+) -> list[Condition] | None:
+    """A conflict that does without integrality, if there is one."""
+    if any(map(holds_chance, instance.model.constraints)):  # its rows rest on the other conditions
+        return None
+    conditions = [each for each in _conditions(instance.model) if each.kind != "integrality"]
+    rows = _Rows(instance, conditions, request)
+    if (used := rows.certified()) is None:
+        return None
+    if rows.is_irreducible:
+        return used
+    # The rows that a constraint brings with it, such as a logarithm's domain, stay when it is left out of a
+    # program. So a condition that is needed there is needed, but the model must confirm the clash.
+    if not clash(used):
+        return None
+    needed = _needed([], used, _Rows(instance, used, request).clash)
+    if len(needed) < len(used) and not clash(needed):
+        return None
+    return _Rows(instance, needed, request).certified(among=needed) or needed
+
+
+class _Rows:
+    """The program of some conditions, and the families of rows that state each."""
+
+    def __init__(self, instance: Instance, conditions: list[Condition], request: Request) -> None:
+        self._compiled, self._request = assemble(with_only(instance, conditions), Mode()), request
+        self._program, model = self._compiled.program, self._compiled.instance.model
+        named = {(each.kind, each.name): each for each in conditions}
+        sides = {f"{v.name}_{side}": v for v in model.variables for side in ("lower", "upper")}
+        self._owners: dict[int, tuple[Condition, Constraint | Variable]] = {}
+        for k, rows in enumerate(self._compiled.scaled.original.rows):
+            if rows.origin is not None:
+                constraint = model.constraints[rows.origin]
+                self._owners[k] = named["constraint", constraint.name], constraint
+            elif rows.is_bound and (variable := sides.get(rows.name)) and ("bounds", variable.name) in named:
+                self._owners[k] = named["bounds", variable.name], variable
+        self.is_irreducible = False  # whether the last certificate was a vertex, on the user's rows alone
+
+    def certified(self, among: Sequence[Condition] = ()) -> list[Condition] | None:
+        """The conditions that a certificate uses, with their entries. It must use all of `among`."""
+        program, simplex = self._program, registry.find("highs")
+        is_vertex = not choice.obstacle(simplex, program)
+        multipliers = farkas_certificate(program, self._request, [simplex] if is_vertex else None)
+        if multipliers is None:
+            return None
+        by_family = (np.flatnonzero(np.atleast_2d(each).any(axis=0)) for each in multipliers)
+        used = {k: rows for k, rows in enumerate(by_family) if rows.size}
+        self.is_irreducible = is_vertex and used.keys() <= self._owners.keys()
+        entries: dict[Condition, list[tuple[tuple[int, ...], Ints]]] = {}
+        for k in filter(self._owners.__contains__, used):
+            entries.setdefault(self._owners[k][0], []).append(self._entries(k, used[k]))
+        if not entries.keys() >= set(among):
+            return None
+        # An interior point spreads over every row that could take part, so it names no entries.
+        return [replace(c, entries=_names(own) * is_vertex) for c, own in entries.items()]
+
+    def _entries(self, family: int, rows: Ints) -> tuple[tuple[int, ...], Ints]:
+        """The shape of what the family states, and the flat positions of those rows in it."""
+        owner, original = self._owners[family][1], self._compiled.scaled.original
+        if isinstance(owner, Constraint):
+            return owner.violation.dims, rows
+        slots = original.rows[family].terms.take(rows).slot
+        return owner.dims, slots[slots > 0] - original.variables[self._compiled.decisions[owner.name]].start
+
+    @cached_property
+    def _joined(self) -> tuple[dict[int, Rows], Affine, Ints]:
+        """The other families, the shared inequalities as one that is quicker to solve, and where each was."""
+        families = dict(enumerate(self._program.rows))
+        plain = [k for k, rows in families.items() if rows.block is None and rows.cone is Cone.NONNEGATIVE]
+        terms = [families.pop(k).terms for k in plain]
+        return (
+            families,
+            Affine.stack([Affine.constant([]), *terms]),
+            np.repeat(plain, [t.size for t in terms]),
+        )
+
+    def clash(self, kept: Sequence[Condition]) -> bool:
+        """Whether a solver finds no point once the other conditions are left out."""
+        if self._request.is_late:
+            return False
+        wanted, (others, terms, families) = set(kept), self._joined
+        dropped = {k for k, (condition, _) in self._owners.items() if condition not in wanted}
+        rows = [family for k, family in others.items() if k not in dropped]
+        if (staying := np.flatnonzero(~np.isin(families, list(dropped)))).size:
+            rows.append(Rows("conditions", terms.take(staying)))
+        claim = next(bundled_claims(replace(self._program, rows=tuple(rows)), self._request), None)
+        return claim is not None and claim.status is Status.INFEASIBLE
+
+
+def _names(links: list[tuple[tuple[int, ...], Ints]]) -> tuple[str, ...]:
+    """The entries that take part in any link of a chain, or none if that is all of them."""
+    shape, positions = links[0][0], np.unique(np.concatenate([own for _, own in links]))
+    if any(other != shape for other, _ in links) or positions.size == math.prod(shape):
+        return ()
+    return tuple(
+        ", ".join(map(str, place)) for place in zip(*np.unravel_index(positions, shape), strict=True)
+    )
 
 
 def _needed(

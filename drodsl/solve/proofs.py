@@ -1,7 +1,7 @@
 """Lower bounds and certificates of infeasibility, from the bundled solvers' multipliers."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +14,7 @@ from drodsl.program.duality import Proof, prove, proves_infeasible
 from drodsl.program.products import Point
 from drodsl.program.program import Program, Rows, Variables
 from drodsl.program.repair import feasible_multipliers
-from drodsl.program.solver import Solution, Status
+from drodsl.program.solver import Solution, Solver, Status
 from drodsl.solve.choice import too_large
 from drodsl.solve.claims import bundled_claims
 from drodsl.solve.request import Request
@@ -44,7 +44,14 @@ def bundled_proofs(program: Program, request: Request, objective_floor: float) -
 
 
 def is_infeasible(program: Program, request: Request) -> bool:
-    """Whether multipliers prove that no point meets the rows, even with integers taken as continuous.
+    """Whether multipliers prove that no point meets the rows, even with integers taken as continuous."""
+    return farkas_certificate(program, request) is not None
+
+
+def farkas_certificate(
+    program: Program, request: Request, solvers: Iterable[Solver] | None = None
+) -> Sequence[Floats] | None:
+    """Multipliers that add the rows up to a contradiction, from those solvers or else from the bundled ones.
 
     With every constant multiplied by a new variable s <= 1, the largest s is 1 if some point is feasible.
     Otherwise it is 0, and the multipliers that prove so are Farkas's certificate.
@@ -58,16 +65,17 @@ def is_infeasible(program: Program, request: Request) -> bool:
         -share,
     )
     bare = program.without_objective()
-    for claim in bundled_claims(search, request):
+    for claim in bundled_claims(search, request, solvers=solvers):
         if claim.values is None or claim.multipliers is None:
             continue
         if claim.values[-1][0] < 0.5:
             found = tuple(map(_of_original, program.rows, claim.multipliers))
-            if any(proves_infeasible(bare, multipliers) for multipliers in _with_repairs(bare, found)):
-                return True
+            for multipliers in _with_repairs(bare, found):
+                if proves_infeasible(bare, multipliers):
+                    return multipliers
         elif claim.status is Status.OPTIMAL:
             break
-    return False
+    return None
 
 
 def _homogeneous(rows: Rows, slot: int) -> Rows:
