@@ -1,16 +1,21 @@
 """A Program as one sparse matrix, for the solvers that need that."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
-from drodsl.base.arrays import Bools, Floats, Ints
+from drodsl.base.arrays import Bools, Floats, Ints, Matrix
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
 from drodsl.program.program import Program, Rows, Variables
+
+_Entries: TypeAlias = tuple[Floats, Ints, Ints]  # values, rows and columns
+_RUN = 2**16  # entries, which fit in a processor's cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,44 +80,74 @@ def flatten(program: Program) -> Flat:
     counts = np.array([len(each) for each in weights])
     weight_starts, all_weights = np.cumsum(counts) - counts, np.concatenate(weights)
 
-    def expand(terms: Affine, block: int | None, start: int) -> tuple[Floats, Ints, Ints]:
-        if block is None:  # a per-sample slot is a weighted sum
-            owner = program.slot_blocks[terms.slot]
-            term = np.repeat(np.arange(owner.size), counts[owner])
-            sample = np.arange(term.size) - (np.cumsum(counts[owner]) - counts[owner])[term]
-            value, row = terms.value[term] * all_weights[weight_starts[owner[term]] + sample], terms.row[term]
-        else:
-            term, sample, value = _sample_entries(program, terms, block)
-            row = terms.row[term] + sample * terms.size
-        return value, start + row, first[terms.slot[term]] + sample * stride[terms.slot[term]]
+    def shared(terms: Affine, start: int) -> _Entries:
+        owner = program.slot_blocks[terms.slot]  # a per-sample slot is a weighted sum
+        term = np.repeat(np.arange(owner.size), counts[owner])
+        sample = np.arange(term.size) - (np.cumsum(counts[owner]) - counts[owner])[term]
+        value = terms.value[term] * all_weights[weight_starts[owner[term]] + sample]
+        return value, start + terms.row[term], first[terms.slot[term]] + sample * stride[terms.slot[term]]
 
-    costs, _, columns = expand(program.objective, None, 0)
-    objective, height = np.bincount(columns, costs, width + 1).astype(float), int(row_starts[-1])
-    parts = [expand(Affine.constant([]), None, 0)]
-    parts += [expand(r.terms, r.block, start) for r, start in zip(program.rows, row_starts, strict=False)]
-    value, row, column = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
-    varies = column < width
-    offset = np.bincount(row[~varies], value[~varies], height).astype(float)
-    matrix = sparse.csr_array((value[varies], (row[varies], column[varies])), (height, width))
-    matrix.eliminate_zeros()
+    def runs() -> Iterator[tuple[int, _Entries]]:
+        """The entries of consecutive runs of rows, each with the row after its last."""
+        for rows, start in zip(program.rows, row_starts.tolist(), strict=False):
+            terms = rows.terms
+            if rows.block is None:
+                yield start + terms.size, shared(terms, start)
+                continue
+            data = program.blocks[rows.block].data
+            # Sparse data has as many entries as it stores, and is slow to cut into runs.
+            step = 1 + _RUN // (1 + terms.slot.size) if isinstance(data, np.ndarray) else 1 + data.shape[0]
+            for low in range(0, data.shape[0], step):
+                part = data[low : low + step] if step < data.shape[0] else data
+                term, sample, value = _sample_entries(part, terms)
+                sample, slot = sample + low, terms.slot[term]
+                entries = (
+                    value,
+                    start + terms.row[term] + sample * terms.size,
+                    first[slot] + sample * stride[slot],
+                )
+                yield start + (low + part.shape[0]) * terms.size, entries
+
+    costs, _, columns = shared(program.objective, 0)
+    objective = np.bincount(columns, costs, width + 1).astype(float)
+    matrix, offset = _gathered(runs(), int(row_starts[-1]), width)
     return Flat(program, objective[:-1], float(objective[-1]), matrix, offset, column_starts, row_starts)
+
+
+def _gathered(runs: Iterable[tuple[int, _Entries]], height: int, width: int) -> tuple[Any, Floats]:
+    """The matrix, and its constant column. Loose entries take far more memory, so few are held at once."""
+    matrices, offsets, low, held = [], [], 0, 0
+    nothing: _Entries = np.zeros(0), np.zeros(0, dtype=np.intp), np.zeros(0, dtype=np.intp)
+    loose = [nothing]
+    for stop, entries in chain(runs, [(height, nothing)]):
+        loose.append(entries)
+        held += entries[0].size
+        if held > _RUN or entries is nothing:
+            value, row, column = (np.concatenate(arrays) for arrays in zip(*loose, strict=True))
+            row, varies = row - low, column < width
+            offsets.append(np.bincount(row[~varies], value[~varies], stop - low).astype(float))
+            matrices.append(
+                sparse.csr_array((value[varies], (row[varies], column[varies])), (stop - low, width))
+            )
+            matrices[-1].eliminate_zeros()
+            low, held, loose = stop, 0, [nothing]
+    return matrices[0] if len(matrices) == 1 else sparse.vstack(matrices, format="csr"), np.concatenate(
+        offsets
+    )
 
 
 def _starts(program: Program, families: Sequence[Variables | Rows]) -> Ints:
     return np.cumsum([0, *(math.prod(program.array_shape(family)) for family in families)])
 
 
-def _sample_entries(program: Program, terms: Affine, block: int) -> tuple[Ints, Ints, Floats]:
+def _sample_entries(data: Matrix, terms: Affine) -> tuple[Ints, Ints, Floats]:
     """(term, sample, coefficient) for each nonzero product of a term and a sample's feature."""
-    samples = program.blocks[block]
-    if isinstance(samples.data, np.ndarray):
-        products = np.tile(terms.value, (samples.count, 1))
-        products[:, terms.feature > 0] *= samples.data[:, terms.feature[terms.feature > 0] - 1]
+    if isinstance(data, np.ndarray):
+        products = np.tile(terms.value, (data.shape[0], 1))
+        products[:, terms.feature > 0] *= data[:, terms.feature[terms.feature > 0] - 1]
         sample, term = np.nonzero(products)
         return term, sample, products[sample, term]
-    columns = sparse.hstack(
-        [sparse.csc_array(np.ones((samples.count, 1))), samples.data.tocsc()], format="csc"
-    )
+    columns = sparse.hstack([sparse.csc_array(np.ones((data.shape[0], 1))), data.tocsc()], format="csc")
     entries = columns[:, terms.feature].tocoo()
     sample, term = (index.astype(np.intp) for index in entries.coords)
     return term, sample, entries.data * terms.value[term]

@@ -69,7 +69,9 @@ def by_definition(program, values, terms, block=None):
     return result[0] if block is None else result
 
 
-def test_point_and_flat_matrix(rng):
+@pytest.mark.parametrize("entries_at_once", [10, 1000])
+def test_point_and_flat_matrix(rng, entries_at_once, monkeypatch):
+    monkeypatch.setattr("drodsl.program.flat._RUN", entries_at_once)
     program = random_program(rng)
     flat = flatten(program)
     columns = rng.normal(size=flat.cost.size)

@@ -114,7 +114,7 @@ def _end_to_end(families: Sequence[Family]) -> list[Family]:
 def _sample_axis(family: Family) -> list[Sequence[int]]:
     if family.sources is None:
         return []
-    repeats = np.unique(family.sources).size < family.sources.size
+    repeats = np.bincount(family.sources).max(initial=0) > 1
     return [range(family.sources.size) if repeats else family.sources.tolist()]
 
 

@@ -20,6 +20,8 @@ from pyomo.core.expr import (
 from drodsl.base.arrays import Floats
 from drodsl.program.cones import Cone
 
+_ROWS_AT_ONCE = 1024  # so that the lists on the way stay small, and reuse their memory
+
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
@@ -30,6 +32,9 @@ def collector_paused() -> Iterator[None]:
         yield
     finally:
         if was_enabled:
+            if not gc.get_freeze_count():  # makes the new objects old, or each would be traced twice more
+                gc.freeze()
+                gc.unfreeze()
             gc.enable()
 
 
@@ -40,9 +45,14 @@ def is_variable(entry: Any) -> bool:
 
 def sums(matrix: Any, variables: Sequence[Any]) -> list[Any]:
     """matrix @ variables, for a CSR matrix."""
-    pairs = zip(matrix.data.tolist(), map(variables.__getitem__, matrix.indices.tolist()), strict=True)
-    terms = list(map(MonomialTermExpression, pairs))
-    return [LinearExpression(terms[start:stop] or [0.0]) for start, stop in pairwise(matrix.indptr.tolist())]
+    made = []
+    for low in range(0, matrix.shape[0], _ROWS_AT_ONCE):
+        starts = matrix.indptr[low : low + _ROWS_AT_ONCE + 1]
+        run = slice(starts[0], starts[-1])
+        columns = map(variables.__getitem__, matrix.indices[run].tolist())
+        terms = list(map(MonomialTermExpression, zip(matrix.data[run].tolist(), columns, strict=True)))
+        made += [LinearExpression(terms[a:b] or [0.0]) for a, b in pairwise((starts - starts[0]).tolist())]
+    return made
 
 
 def relations(bodies: Sequence[Any], lower: Floats, upper: Floats) -> list[Any]:

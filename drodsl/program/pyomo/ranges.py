@@ -68,9 +68,11 @@ def misread(what: str, reason: str, remedy: str) -> DroError:
 
 def _misread(matrix: "sparse.csr_array[np.float64, tuple[int, int]]", scales: Floats) -> Bools:
     """The columns with a coefficient that is too large, or that matters and is too small."""
-    entries = matrix.tocoo()
+    data = matrix.data  # compared as it is, since a copy of a large matrix is slow
+    extreme = np.flatnonzero((data >= _HUGE) | (data <= -_HUGE) | ((data <= _ZERO) & (data >= -_ZERO)))
+    entries = matrix[np.unique(np.searchsorted(matrix.indptr, extreme, side="right") - 1)].tocoo()
     (row, column), size = entries.coords, np.abs(entries.data)
-    terms, largest = size * scales[column], np.zeros(matrix.shape[0])
+    terms, largest = size * scales[column], np.zeros(entries.shape[0])
     np.maximum.at(largest, row, terms)
     bad = (size >= _HUGE) | ((size <= _ZERO) & (terms > SOLVER_NOISE * largest[row]))
     return np.bincount(column[bad], minlength=scales.size) > 0

@@ -159,7 +159,7 @@ def _write_rows(
     for k, (rows, span) in enumerate(zip(program.rows, spans, strict=True)):
         if is_variable_bound(rows) or not span.size:
             continue
-        matrix, level = flat.matrix[span], 0.0 - flat.offset[span]
+        matrix, level = flat.matrix[span[0] : span[-1] + 1], 0.0 - flat.offset[span]
         if k in entries:
             families.append(_internal(entry_families[k], "definition"))
             matrix = sparse.hstack([matrix, -sparse.eye_array(span.size, format="csr")], format="csr")
