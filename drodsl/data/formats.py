@@ -11,7 +11,8 @@ from drodsl.base.diagnostics import error, suggest
 from drodsl.base.entry_points import require_extra
 from drodsl.data.delimited import read_delimited
 from drodsl.data.memory import from_frame
-from drodsl.data.table import Table, fold, require_size
+from drodsl.data.selection import named_columns
+from drodsl.data.table import Table, joined, require_size
 from drodsl.data.workbook import read_workbook
 from drodsl.ir.tables import TableSpec
 
@@ -19,7 +20,7 @@ PARQUET_SUFFIXES, WORKBOOK_SUFFIXES = (".parquet", ".pq"), (".xlsx", ".xlsm")
 _UNREAD = {".xls", ".xlsb", ".ods", ".numbers", ".json", ".pkl", ".npy", ".npz", ".gz", ".zip", ".feather"}
 
 
-def read_file(spec: TableSpec, path: Path, named: frozenset[str]) -> Table:
+def read_file(spec: TableSpec, path: Path) -> Table:
     origin, suffix = str(path), path.suffix.lower()
     content = _read_bytes(spec, path)
     if suffix in _UNREAD:
@@ -29,12 +30,15 @@ def read_file(spec: TableSpec, path: Path, named: frozenset[str]) -> Table:
             help="save the table as CSV, TSV, Parquet or xlsx",
         )
     if suffix in PARQUET_SUFFIXES:
-        return _read_parquet(origin, content)
+        return from_frame(origin, _read_parquet(origin, content).iloc[: spec.options.rows])
+    named = frozenset(joined(column.name) for column in named_columns(spec))
     if suffix in WORKBOOK_SUFFIXES:
         require_extra("openpyxl", "xlsx", f"reading {origin} needs openpyxl")
-        return read_workbook(origin, content, named)
+        return read_workbook(origin, content, spec.options, named)
     classes = (*spec.categories, *(spec.label.columns if spec.label else ()))
-    return read_delimited(origin, content, named, frozenset(fold(column.name) for column in classes))
+    return read_delimited(
+        origin, content, spec.options, named, frozenset(joined(column.name) for column in classes)
+    )
 
 
 def _read_bytes(spec: TableSpec, path: Path) -> bytes:
@@ -54,10 +58,9 @@ def _read_bytes(spec: TableSpec, path: Path) -> bytes:
         raise error("cannot-read", f"cannot read {path}: {reason}", spec.span, help=advice) from None
 
 
-def _read_parquet(origin: str, content: bytes) -> Table:
+def _read_parquet(origin: str, content: bytes) -> pd.DataFrame:
     require_extra("pyarrow", "parquet", f"reading {origin} needs pyarrow")
     try:
-        frame = pd.read_parquet(io.BytesIO(content), engine="pyarrow")
+        return pd.read_parquet(io.BytesIO(content), engine="pyarrow")
     except Exception as failure:  # a damaged file can fail in any layer of the library
         raise error("cannot-read", f"cannot read {origin} as Parquet: {failure}") from None
-    return from_frame(origin, frame)

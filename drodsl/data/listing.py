@@ -11,11 +11,11 @@ from drodsl.base.arrays import Ints, dense
 from drodsl.base.files import unprotect
 from drodsl.base.phrases import first_few, shown
 from drodsl.data.findings import Findings
-from drodsl.data.numbers import is_blank, to_numbers
+from drodsl.data.numbers import to_numbers
 from drodsl.data.samples import Samples
 from drodsl.data.selection import find
 from drodsl.data.sources import open_source
-from drodsl.data.table import Table, fold, tidy
+from drodsl.data.table import Table, fold, is_blank, tidy
 from drodsl.ir.marginals import Marginals, Network, coin_flips, improper
 from drodsl.ir.tables import Components, Listing, TableFacts, TableSpec
 
@@ -116,20 +116,16 @@ def _arc_names(network: Network) -> list[str]:
 
 
 def _names(table: Table, positions: list[int], findings: Findings) -> _Names:
-    """A code for each cell, and the names in order of appearance. Two spellings of one name are refused."""
+    """A code for each cell, and the names in order of appearance. They are compared as labels are."""
     cells = [table.column(position).tolist() for position in positions]
     texts = [_text(cell, table.lines is not None) for row in zip(*cells, strict=True) for cell in row]
-    codes, names = pd.factorize(np.array(texts, dtype=object))
-    seen: dict[str, str] = {}
-    for name, first in zip(names, np.unique(codes, return_index=True)[1].tolist(), strict=True):
-        row, column = divmod(first, len(positions))
-        if not name:
-            message = f"{table.place(positions[column], row)}: the cell is empty"
-            findings.fail("empty-cell", message, help="write the name in every row")
-        elif (other := seen.setdefault(re.sub(r"^0+(?=\d+$)|[.,;:]+$", "", fold(name)), name)) != name:
-            message = f"{table.place(positions[column], row)}: {shown(name)} looks like {shown(other)}"
-            findings.fail("marginal", message, help="spell them alike, or make them clearly different")
-    return codes.reshape(table.count, -1), tuple(names)
+    keys = [re.sub(r"^0+(?=\d+$)", "", fold(text)) for text in texts]
+    codes = pd.factorize(np.array(keys, dtype=object))[0]
+    firsts = np.unique(codes, return_index=True)[1].tolist()
+    for row, column in (divmod(first, len(positions)) for first in firsts if not texts[first]):
+        message = f"{table.place(positions[column], row)}: the cell is empty"
+        findings.fail("empty-cell", message, help="write the name in every row")
+    return codes.reshape(table.count, -1), tuple(texts[first] for first in firsts)
 
 
 def _text(cell: object, from_file: bool) -> str:

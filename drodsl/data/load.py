@@ -1,22 +1,25 @@
 """The samples that a model takes from a table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
 from drodsl.base.arrays import Floats, Matrix, dense
-from drodsl.base.phrases import shown
+from drodsl.base.phrases import counted, first_few, printable, shown
 from drodsl.data.classes import to_classes
+from drodsl.data.filling import completed
 from drodsl.data.findings import Findings
 from drodsl.data.listing import load_components
-from drodsl.data.numbers import to_numbers
-from drodsl.data.samples import Classes, Samples
+from drodsl.data.numbers import read_numbers
+from drodsl.data.samples import Classes, Fills, Samples
 from drodsl.data.selection import find, leave_out, matches, refuse_non_features, select, selections
 from drodsl.data.sources import Sources, open_source
 from drodsl.data.table import Table, as_written
 from drodsl.ir.tables import Selection, TableFacts, TableSpec
+
+_ROUNDED_SHARES = 0.001  # probabilities that miss 1 by more may have lost a row
 
 
 @dataclass(frozen=True)
@@ -36,15 +39,12 @@ def load_samples(spec: TableSpec, source: object) -> Samples:
         return load_components(spec, spec.listing, source)
     sources = open_source(spec, source)
     table, findings = sources.shared, Findings()
-    for note in table.notes:
-        findings.note(note)
     chosen = {selection.name: _selected(spec, sources, selection, findings) for selection in selections(spec)}
     _separate_roles(spec, chosen, findings)
 
-    random = [_numbers(spec, chosen[selection.name], findings) for selection in spec.random]
-    given = [dense(_numbers(spec, chosen[selection.name], findings)) for selection in spec.given]
+    values = {each.name: _numbers(spec, chosen[each.name], findings) for each in (*spec.random, *spec.given)}
     label = _label(chosen[spec.label.name], findings) if spec.label else None
-    weights = _weights(spec, chosen[spec.weight.name], findings) if spec.weight else None
+    weights = _weights(chosen[spec.weight.name], findings) if spec.weight else None
     categories = {}
     for column in spec.categories:
         holder = next((own for own in (table, *sources.own.values()) if matches(own, column.name)), table)
@@ -53,24 +53,41 @@ def load_samples(spec: TableSpec, source: object) -> Samples:
             categories[column.name] = classes
     findings.raise_errors()
 
-    columns = {selection.name: chosen[selection.name].names for selection in (*spec.random, *spec.given)}
-    ranges = {
-        selection.name: (float(values.min()), float(values.max()))
-        for selection, values in zip(spec.given, given, strict=True)
-    }
-    return Samples(
+    columns = {name: chosen[name].names for name in values}
+    return assemble(spec, table, findings, columns, values, label, weights, categories)
+
+
+def assemble(
+    spec: TableSpec,
+    table: Table,
+    findings: Findings,
+    columns: Mapping[str, tuple[str, ...]],
+    values: Mapping[str, Matrix],
+    label: Classes | None,
+    weights: Floats | None,
+    categories: Mapping[str, Classes],
+    trained: Fills | None = None,
+) -> Samples:
+    """`columns` and `values` are those of each `random` and `given` name. New rows use `trained` fills."""
+    samples = Samples(
         origin=table.origin,
-        random=join(random, table.count),
-        random_columns=tuple(name for selection in spec.random for name in columns[selection.name]),
-        given=dense(join(given, table.count)),
-        given_columns=tuple(name for selection in spec.given for name in columns[selection.name]),
+        random=join([values[each.name] for each in spec.random], table.count),
+        random_columns=tuple(name for each in spec.random for name in columns[each.name]),
+        given=dense(join([values[each.name] for each in spec.given], table.count)),
+        given_columns=tuple(name for each in spec.given for name in columns[each.name]),
         label=label,
         categories=categories,
         weights=np.full(table.count, 1 / table.count) if weights is None else weights,
         lines=table.lines,
-        facts=TableFacts(columns, ranges, tuple(map(str, label.names)) if label else ()),
-        notes=tuple(dict.fromkeys(findings.notes)),
+        facts=TableFacts(columns, {}, tuple(map(str, label.names)) if label else ()),
+        kept=table.kept,
     )
+    samples = completed(spec, samples, trained)
+    notes = [*map(printable, table.notes), *findings.notes]
+    if count := sum(map(len, samples.gaps.values())):
+        names = first_few([shown(column) for _, column in samples.gaps])
+        notes.append(printable(f"{table.origin}: filled {counted(count, 'empty cell')}, in {names}"))
+    return replace(samples, notes=tuple(dict.fromkeys(notes)))
 
 
 def _selected(spec: TableSpec, sources: Sources, selection: Selection, findings: Findings) -> _Selected:
@@ -111,7 +128,8 @@ def _separate_roles(spec: TableSpec, chosen: dict[str, _Selected], findings: Fin
 
 
 def _numbers(spec: TableSpec, part: _Selected, findings: Findings) -> Matrix:
-    values = to_numbers(part.table, part.positions, findings, leave_out(spec, part.selection))
+    advice = leave_out(spec, part.selection)
+    values = read_numbers(part.table, part.positions, findings, advice, spec.options.fills_cells)
     if part.selection.excepting and not part.table.bare and not findings.full:
         refuse_non_features(spec, part.table, part.selection, part.positions, values, findings)
     return values
@@ -133,13 +151,13 @@ def _label(part: _Selected, findings: Findings) -> Classes | None:
     return to_classes(part.table, part.positions[0], findings, is_label=True)
 
 
-def _weights(spec: TableSpec, part: _Selected, findings: Findings) -> Floats | None:
-    if not _is_one_column(part, findings):
-        return None
-    return row_weights(dense(_numbers(spec, part, findings))[:, 0], part.table, part.positions[0], findings)
+def _weights(part: _Selected, findings: Findings) -> Floats | None:
+    return row_weights(part.table, part.positions[0], findings) if _is_one_column(part, findings) else None
 
 
-def row_weights(values: Floats, table: Table, position: int, findings: Findings) -> Floats | None:
+def row_weights(table: Table, position: int, findings: Findings) -> Floats | None:
+    """A column of weights, divided by their sum."""
+    values = dense(read_numbers(table, [position], findings, "a weight is a number"))[:, 0]
     for row in np.flatnonzero(values < 0)[:3].tolist():
         place = table.place(position, row)
         findings.fail(
@@ -149,6 +167,10 @@ def row_weights(values: Floats, table: Table, position: int, findings: Findings)
         findings.fail("bad-weight", f"{table.place(position)}: every weight is zero")
     if findings.errors:
         return None
+    if values.max() < 1 and abs(values.sum() - 1) > _ROUNDED_SHARES:
+        findings.note(
+            f"{table.place(position)}: the weights add up to {values.sum():g}, and were scaled to 1"
+        )
     scaled: Floats = values / values.max()  # so that the sum cannot overflow
     return scaled / float(scaled.sum())
 

@@ -1,154 +1,147 @@
 """Converts columns to finite numbers, and reports the cells that are not."""
 
-import datetime
 import math
 from collections.abc import Sequence
+from datetime import timedelta
 from decimal import Decimal
 from numbers import Real
-from typing import Any
 
 import numpy as np
-import pandas as pd
-from scipy.sparse import csc_array, csr_array
 
-from drodsl.base.arrays import Floats, Matrix
+from drodsl.base.arrays import Floats, Ints, Matrix, dense
 from drodsl.base.phrases import shown
+from drodsl.data.blocks import REAL_KINDS, real_block
+from drodsl.data.body import advice_on_separator, advice_on_words
+from drodsl.data.filling import fill_columns
 from drodsl.data.findings import Findings
-from drodsl.data.spelling import decimal_marks, looks_like_date, read_number
-from drodsl.data.table import PANDAS_VERSION, Table, as_written, tidy
+from drodsl.data.spelling import DATE, OTHER_MARK, Reading, decimal_marks, read_number
+from drodsl.data.table import (
+    Table,
+    as_written,
+    cells_where,
+    distinct_cells,
+    is_blank,
+    is_missing,
+    settle,
+    tidy,
+)
 
-_REAL_KINDS = "biuf"
 _TRUTH = {"true": 1.0, "false": 0.0}
 _CELLS_SHOWN = 3  # of one column
-_COPY_ON_WRITE = PANDAS_VERSION >= (3, 0)
-
-
-class _Pinned:
-    """Lends a frame's memory to NumPy. While the frame lives, pandas copies before any write."""
-
-    def __init__(self, frame: pd.DataFrame, values: Floats) -> None:
-        self.owners = frame, values
-        self.__array_interface__ = values.__array_interface__
+_CODES = (-99, -99.9, -99.99, -99.999, -999, -999.9, -999.99, -9999, -9999.9, -9999.99, -99999, -999999)
 
 
 def to_numbers(table: Table, positions: Sequence[int], findings: Findings, leave_out: str) -> Matrix:
-    """The columns as a matrix that the user cannot alter. `leave_out` tells how to omit column {}."""
-    matrix = _real_block(table, positions)
+    """The columns as a matrix, with empty cells filled as the table's options say, from all its rows."""
+    if not table.options.fills_cells:
+        return read_numbers(table, positions, findings, leave_out)
+    values = dense(read_numbers(table, positions, findings, leave_out, keeps_gaps=True)).copy()
+    if not findings.errors:
+        fill_columns(
+            values, table.options.fill, table.origin, [table.names[position] for position in positions]
+        )
+    return values
+
+
+def read_numbers(
+    table: Table, positions: Sequence[int], findings: Findings, leave_out: str, keeps_gaps: bool = False
+) -> Matrix:
+    """The columns as a matrix that the user cannot alter. `leave_out` tells how to omit column {}.
+
+    An empty cell is an error, or nan if `keeps_gaps`.
+    """
+    matrix = real_block(table, positions)
     if matrix is None:
-        matrix = np.empty((table.count, len(positions)), order="F")
+        matrix = np.zeros((table.count, len(positions)), order="F")
         for target, position in enumerate(positions):
             if not findings.full:
-                matrix[:, target] = _column(table, position, findings, leave_out)
-        return matrix
-    with np.errstate(all="ignore"):
-        finite = np.isfinite((matrix if isinstance(matrix, np.ndarray) else matrix.data).sum())
-    if not finite:
-        if isinstance(matrix, np.ndarray):
-            faulty = np.flatnonzero(~np.isfinite(matrix).all(axis=0))
-        else:
-            faulty = np.unique(matrix.indices[~np.isfinite(matrix.data)])
-        for target in faulty.tolist():
-            if not findings.full:
-                _column(table, positions[target], findings, leave_out)
-    return matrix
-
-
-def _real_block(table: Table, positions: Sequence[int]) -> "Matrix | None":
-    """The columns as one matrix, or None unless they all have a real numeric type."""
-    adjacent = len(positions) > 0 and list(positions) == list(range(positions[0], positions[-1] + 1))
-    index: Any = slice(positions[0], positions[-1] + 1) if adjacent else list(positions)
-    if isinstance(table.cells, pd.DataFrame):
-        return _frame_block(table.cells.iloc[:, index])
-    if table.cells.dtype.kind not in _REAL_KINDS:
-        return None
-    if isinstance(table.cells, np.ndarray):
-        return table.cells[:, index].astype(np.float64, copy=adjacent)
-    whole = adjacent and len(positions) == len(table.names)
-    matrix = csr_array((table.cells if whole else table.cells[:, index]).astype(np.float64, copy=True))
-    matrix.sum_duplicates()
-    return matrix
-
-
-def _frame_block(frame: pd.DataFrame) -> "Matrix | None":
-    dtypes = set(frame.dtypes.tolist())
-    if any(dtype.kind not in _REAL_KINDS for dtype in dtypes):
-        return None
-    if any(isinstance(dtype, pd.SparseDtype) for dtype in dtypes):
-        return _sparse_block(frame)
-    if not all(isinstance(dtype, np.dtype) for dtype in dtypes):
-        return frame.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
-    values = frame.to_numpy(dtype=np.float64, copy=not _COPY_ON_WRITE)
-    if values.size and min(values.strides) != values.itemsize:  # BLAS needs one unit stride
-        return values.copy(order="K")
-    # pandas marks a view of its own memory as read-only.
-    return values if values.flags.writeable else np.asarray(_Pinned(frame, values))
-
-
-def _sparse_block(frame: pd.DataFrame) -> Matrix:
-    rows, entries = [], []
-    for _, column in frame.items():
-        stored: Any = column.array
-        if isinstance(column.dtype, pd.SparseDtype) and pd.notna(stored.fill_value) and not stored.fill_value:
-            rows.append(stored.sp_index.to_int_index().indices)
-            entries.append(stored.sp_values)
-        else:
-            values = column.to_numpy(dtype=np.float64, na_value=np.nan)
-            rows.append(np.flatnonzero(values))
-            entries.append(values[rows[-1]])
-    starts = np.cumsum([0, *map(len, rows)])
-    data = np.concatenate(entries, dtype=np.float64)
-    return csc_array((data, np.concatenate(rows), starts), shape=frame.shape).tocsr()
-
-
-def _column(table: Table, position: int, findings: Findings, leave_out: str) -> Floats:
-    column = table.column(position)
-    ambiguous = np.zeros(len(column), dtype=bool)
-    if column.dtype.kind in _REAL_KINDS:
-        values = column.to_numpy(dtype=np.float64, na_value=np.nan)
-    elif column.dtype.kind in "mMc":
-        values = np.full(len(column), np.nan)
+                matrix[:, target] = _column(table, position, findings, leave_out, keeps_gaps)
     else:
-        try:
-            codes, distinct = pd.factorize(column)
-            cells = distinct.tolist()
-        except TypeError:  # a cell holds a list or the like
-            codes, cells = np.arange(len(column)), column.tolist()
-        read, doubtful = _read_cells(table, position, [*cells, None], findings)
-        values, ambiguous = np.array(read)[codes], np.array(doubtful)[codes]
-    if ambiguous.any():
-        row = int(ambiguous.argmax())
-        text = str(column.iloc[row]).strip()
-        findings.fail(
-            "ambiguous-number",
-            f"{table.place(position, row)}: `{text}` could have a thousands separator or a decimal mark",
-            help=f"write {text.replace(',', '').replace('.', '')} for the one, or {text}0 for the other; "
-            "a comma-separated file with decimal points is never ambiguous",
-        )
+        for target in _not_finite(matrix).tolist():
+            if not findings.full:
+                _column(table, positions[target], findings, leave_out, keeps_gaps)
+    if table.lines is not None and table.options.missing is None:
+        _refuse_codes(table, positions, dense(matrix), findings)
+    return matrix
+
+
+def _not_finite(matrix: Matrix) -> Ints:
+    """The columns that hold a nan or an infinity."""
+    if not isinstance(matrix, np.ndarray):
+        return np.unique(matrix.indices[~np.isfinite(matrix.data)]).astype(np.intp)
+    with np.errstate(all="ignore"):
+        is_finite = np.isfinite(matrix.sum())
+    return np.flatnonzero(False if is_finite else ~np.isfinite(matrix).all(axis=0))
+
+
+def _column(table: Table, position: int, findings: Findings, leave_out: str, keeps_gaps: bool) -> Floats:
+    column = table.column(position)
+    if column.dtype.kind in REAL_KINDS:
+        values = column.to_numpy(dtype=np.float64, na_value=np.nan)
+    else:
+        codes, cells = distinct_cells(column)
+        values = np.array(_read_cells(table, position, codes, cells, findings))[codes]
     faulty = np.flatnonzero(~np.isfinite(values))
+    if keeps_gaps:
+        faulty = faulty[~cells_where(column.iloc[faulty], is_missing)]
     if len(faulty):
-        _report(table, position, column, faulty, findings, leave_out)
+        _report(table, position, faulty, findings, leave_out)
     return values
 
 
 def _read_cells(
-    table: Table, position: int, cells: list[object], findings: Findings
-) -> tuple[list[float], list[bool]]:
-    """Each cell's value, or nan, and whether it is ambiguous."""
-    readings = [read_number(tidy(cell)) if isinstance(cell, str) else None for cell in cells]
-    marks = decimal_marks(readings) or {table.decimal} - {None}
-    values, doubtful, grouped = [], [], None
-    for cell, reading in zip(cells, readings, strict=True):
-        doubtful.append(reading is not None and reading.ambiguous and len(marks) != 1)
-        if reading is None:
-            values.append(_as_float(cell))
-        elif reading.ambiguous and len(marks) == 1 and reading.mark not in marks:
-            values.append(float(round(reading.value * 1000)))
-            grouped = grouped or f"{shown(cell)} as {values[-1]:.0f}"
-        else:
-            values.append(reading.value)
-    if grouped:
-        findings.note(f"{table.place(position)}: read {grouped}, going by the other numbers' decimal mark")
-    return values, doubtful
+    table: Table, position: int, codes: Ints, cells: list[object], findings: Findings
+) -> list[float]:
+    """The value of each distinct cell, or nan."""
+
+    def place(cell: int) -> str:
+        return f"{table.place(position, int(np.argmax(codes == cell)))}: {shown(cells[cell])}"
+
+    readings = {k: read_number(tidy(cell)) for k, cell in enumerate(cells) if isinstance(cell, str)}
+    numbers = {k: reading for k, reading in readings.items() if reading}
+    values = [numbers[k].value if k in numbers else _as_float(cell) for k, cell in enumerate(cells)]
+    units = {reading.unit: k for k, reading in numbers.items() if reading.unit}
+    if "%" in units:  # 0.04 beside 5% is 4%, but 4 may be meant as 4% too
+        units |= {each.unit: k for k, each in numbers.items() if abs(each.value) >= 1}
+    if len(units) > 1:
+        one, other, *_ = units.values()
+        message = f"{place(one)} and {shown(cells[other])} are in different units"
+        findings.fail("not-numeric", message, help="write the whole column in one unit (5% is 0.05)")
+    if twofold := {k: reading.grouped for k, reading in numbers.items() if reading.grouped is not None}:
+        if (mark := _decimal_mark(table, list(numbers.values()))) is None:
+            own = numbers[first := min(twofold)].mark or "."
+            as_decimal, as_whole = (settle(f'decimal = "{each}"') for each in (own, OTHER_MARK[own]))
+            findings.fail(
+                "ambiguous-number",
+                f"{place(first)} could have a thousands separator or a decimal mark",
+                help="write every number of the column with the same decimal mark"
+                if decimal_marks(numbers.values())
+                else f"for {values[first]:g}, {as_decimal}; for {twofold[first]:g}, {as_whole}",
+            )
+        elif whole := [k for k in twofold if numbers[k].mark != mark]:
+            for k in whole:
+                values[k] = twofold[k]
+            if table.options.decimal is None:
+                findings.note(
+                    f"{table.place(position)}: read {shown(cells[whole[0]])} as {values[whole[0]]:g}"
+                )
+    return values
+
+
+def _decimal_mark(table: Table, numbers: list[Reading]) -> str | None:
+    """The decimal mark of a column with numbers like 1.234, or None if it cannot be told."""
+    if marks := decimal_marks(numbers) | set(table.options.decimal or ""):
+        return marks.pop() if len(marks) == 1 else None
+    # Counts such as 985 and 1.110 speak for themselves: whoever writes 985 would write 1.11, and of
+    # numbers that have three decimals, hardly any are whole.
+    marked = [each for each in numbers if each.grouped is not None]
+    whole = [abs(each.value) for each in numbers if not each.mark and abs(each.value) >= 100]
+    is_padded = any((each.grouped or 0) % 10 == 0 for each in marked)
+    if whole and max(whole) < 1000 and (is_padded or (len(whole) > 1 and len(marked) > 2)):
+        marks = {OTHER_MARK[each.mark] for each in marked if each.mark}
+        usual = {",": ".", ";": ","}.get(table.options.separator or "")
+        return marks.pop() if len(marks) == 1 and usual in (None, *marks) else None
+    return table.decimal
 
 
 def _as_float(cell: object) -> float:
@@ -162,60 +155,66 @@ def _as_float(cell: object) -> float:
         return math.nan
 
 
-def is_blank(cell: Any) -> bool:
-    if isinstance(cell, Decimal):
-        return cell.is_nan()
-    return not tidy(cell) if isinstance(cell, str) else pd.isna(cell) is True
+def _refuse_codes(table: Table, positions: Sequence[int], values: Floats, findings: Findings) -> None:
+    """Refuses a column's least value if it is written like -99.99, and is far below the rest or repeated."""
+    lowest = np.fmin.reduce(values, axis=0)
+    for target in np.flatnonzero(np.isin(lowest, _CODES)).tolist():
+        code, column = lowest[target], values[:, target]
+        rows = np.flatnonzero(column == code)
+        is_far, is_repeated = not ((column > code) & (column < code / 2)).any(), len(rows) > 1
+        if (is_far and (is_repeated or code != -99)) or (is_repeated and code % 1):
+            findings.fail(
+                "empty-cell",
+                f"{table.place(positions[target], rows[0])}: {code:g} looks like a code for a missing value",
+                help=f"if it is, {settle(f'missing = [{code:g}], fill = drop')} or `fill = median`; "
+                f"if it is a value, {settle('missing = none')}",
+            )
+
+
+def _report(table: Table, position: int, rows: Ints, findings: Findings, leave_out: str) -> None:
+    column = table.column(position)
+    if len(rows) == len(column) > 1 and not any(map(_is_infinite, column.iloc[:1])):
+        row = next((row for row, cell in enumerate(column) if not is_blank(cell)), 0)
+        cell, advice = column.iloc[row], leave_out.replace("{}", as_written(table.names[position]))
+        code, problem = "not-numeric", f"the column holds {_kind_of(cell)} such as {shown(cell)}, not numbers"
+        if is_blank(cell):
+            code, problem = "empty-cell", "the whole column is empty"
+        advice += advice_on_separator(table)
+        findings.fail(code, f"{table.place(position, row)}: {problem}", help=advice)
+        return
+    for row in rows[:_CELLS_SHOWN]:
+        cell = column.iloc[row]
+        code, problem = "not-numeric", f"{shown(cell)} is not a number"
+        advice = "put a finite number there, or " + settle("fill = drop") + " or `fill = median`"
+        if is_blank(cell):
+            code, problem = (
+                "empty-cell",
+                "the value is missing" if table.lines is None else "the cell is empty",
+            )
+        elif _is_infinite(cell):
+            code, problem, advice = (
+                "infinite-cell",
+                f"{shown(cell)} is not finite",
+                "put a finite number there",
+            )
+        elif not is_missing(cell):
+            advice = "correct it; if it marks a missing value, " + settle(
+                f'missing = ["{cell}"], fill = drop'
+            )
+        if len(rows) > _CELLS_SHOWN and row == rows[_CELLS_SHOWN - 1]:
+            problem += f" (and {len(rows) - _CELLS_SHOWN:,} more bad cells in this column)"
+        advice += advice_on_words(table, row)
+        findings.fail(code, f"{table.place(position, row)}: {problem}", help=advice)
 
 
 def _kind_of(cell: object) -> str:
-    if isinstance(cell, datetime.date | datetime.time | datetime.timedelta | pd.Period | np.datetime64) or (
-        isinstance(cell, str) and looks_like_date(cell)
-    ):
+    if DATE.match(str(cell).strip()) or isinstance(cell, timedelta):
         return "dates or times"
     return "complex numbers" if isinstance(cell, complex | np.complexfloating) else "text"
 
 
-def _report(
-    table: Table, position: int, column: "pd.Series[Any]", rows: Any, findings: Findings, leave_out: str
-) -> None:
-    if len(rows) == len(column) and (len(rows) > 1 or column.dtype.kind in "mMc"):
-        row = next((row for row, cell in enumerate(column) if not is_blank(cell)), 0)
-        cell = column.iloc[row]
-        advice = leave_out.replace("{}", as_written(table.names[position]))
-        if is_blank(cell):
-            findings.fail("empty-cell", f"{table.place(position, 0)}: the whole column is empty", help=advice)
-            return
-        if not _is_infinite(cell):
-            problem = f"the column holds {_kind_of(cell)} such as {shown(cell)}, not numbers"
-            findings.fail(
-                "not-numeric", f"{table.place(position, row)}: {problem}", help=_units(cell) or advice
-            )
-            return
-    for row in rows[:_CELLS_SHOWN]:
-        cell = column.iloc[row]
-        if is_blank(cell):
-            code, problem = (
-                "empty-cell",
-                "the cell is empty" if isinstance(cell, str) else "the value is missing",
-            )
-        elif _is_infinite(cell):
-            code, problem = "infinite-cell", f"{shown(cell)} is not finite"
-        else:
-            code, problem = "not-numeric", f"{shown(cell)} is not a number"
-        if len(rows) > _CELLS_SHOWN and row == rows[_CELLS_SHOWN - 1]:
-            problem += f" (and {len(rows) - _CELLS_SHOWN:,} more bad cells in this column)"
-        advice = _units(cell) or "put a finite number there, or delete the row"
-        findings.fail(code, f"{table.place(position, row)}: {problem}", help=advice)
-
-
 def _is_infinite(cell: object) -> bool:
+    """Of a cell that gave no finite number."""
     if isinstance(cell, str):
         return cell.strip().lower().lstrip("+-") in ("inf", "infinity") or read_number(cell) is not None
-    return isinstance(cell, Real | Decimal)
-
-
-def _units(cell: object) -> str:
-    if isinstance(cell, str) and read_number(cell.strip(" ()%$-\u00a0\u20ac\u00a3\u00a5")):
-        return "save plain numbers, without currency or percent signs (5% is 0.05)"
-    return ""
+    return isinstance(cell, Real | Decimal) and not is_blank(cell)

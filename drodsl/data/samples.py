@@ -1,10 +1,22 @@
 """A table's samples, as the numbers and classes that the compiler uses."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import TypeAlias
 
-from drodsl.base.arrays import Floats, Ints, Matrix
+import numpy as np
+
+from drodsl.base.arrays import Bools, Floats, Ints, Matrix
 from drodsl.ir.tables import TableFacts
+
+Fills: TypeAlias = Mapping[str, Mapping[str, float]]  # for each declared name, a value for each column
+
+
+def row_name(row: int, lines: Ints | None, kept: Bools | None) -> str:
+    """A row as the user would find it: by its line in a file, or its position before any was dropped."""
+    if lines is not None:
+        return f"line {lines[row]}"
+    return f"row {row if kept is None else np.flatnonzero(kept)[row]}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,10 +43,13 @@ class Samples:
     lines: Ints | None  # each row's line in its file, from 1
     facts: TableFacts
     notes: tuple[str, ...] = ()  # messages for the user on how the table was read
+    fills: Fills = field(default_factory=dict)  # what an empty cell becomes
+    gaps: Mapping[tuple[str, str], Ints] = field(default_factory=dict)  # the rows filled, by name and column
+    kept: Bools | None = None  # for each row as it was given, whether `fill = drop` left it in
 
     @property
     def count(self) -> int:
         return len(self.weights)
 
     def place(self, row: int) -> str:
-        return f"{self.origin}, " + (f"row {row}" if self.lines is None else f"line {self.lines[row]}")
+        return f"{self.origin}, {row_name(row, self.lines, self.kept)}"

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from drodsl.base.arrays import Floats, Matrix, dense
+from drodsl.base.arrays import Bools, Floats, Matrix, dense
 from drodsl.base.diagnostics import suggest
 from drodsl.base.phrases import shown
+from drodsl.data.body import advice_on_separator
 from drodsl.data.findings import Findings
-from drodsl.data.table import Table, as_written, fold, is_unnamed
+from drodsl.data.table import Table, as_written, fold, is_unnamed, joined
 from drodsl.ir.tables import Column, Selection, TableSpec
 
 _SUSPECT_NAME = re.compile(
@@ -35,13 +36,9 @@ def matches(table: Table, name: str) -> list[int]:
     found = table.positions.get(fold(name), [])
     for ignored in ("", "#"):  # `sepal length` for sepal_length, and failing that NumPy's `# a` for a
         found = found or [
-            p for p, own in enumerate(table.names) if _joined(own.lstrip(ignored)) == _joined(name)
+            p for p, own in enumerate(table.names) if joined(own.lstrip(ignored)) == joined(name)
         ]
     return [position for position in found if table.names[position] == name] or found
-
-
-def _joined(name: str) -> str:
-    return fold(name).replace(" ", "_")
 
 
 def find(spec: TableSpec, table: Table, column: Column, findings: Findings) -> int | None:
@@ -55,9 +52,7 @@ def find(spec: TableSpec, table: Table, column: Column, findings: Findings) -> i
         entries = ", ".join(f'"{selection.name}": ...' for selection in selections(spec))
         advice = f"its columns are x0 to x{len(table.names) - 1}; pass a DataFrame, or a dict {{{entries}}}"
     elif not findings.full:
-        advice = suggest(column.name, table.names, "columns")
-        if len(table.names) == 1 and " " in table.names[0]:
-            advice += "; separate columns with commas, semicolons or tabs"
+        advice = suggest(column.name, table.names, "columns") + advice_on_separator(table)
     else:
         return None
     findings.fail("unknown-column", f"{table.origin} has no column {shown(column.name)}", column.span, advice)
@@ -117,7 +112,7 @@ def refuse_non_features(
     with np.errstate(all="ignore"):
         counts = (last - first == table.count - 1) & ((first == 0) | (first == 1))
     counts &= table.count >= _COUNTER_ROWS and len(table.names) > 1
-    dates = (first > 19000100) & (first < 21001232)
+    dates = _are_dates(first)
     for target, (position, odd) in enumerate(zip(positions, (counts | dates).tolist(), strict=True)):
         name = table.names[position]
         suspect = _SUSPECT_NAME.fullmatch(re.sub(r"(?<=[a-z])(?=I[Dd]$|Date$)", " ", name).casefold())
@@ -130,7 +125,7 @@ def refuse_non_features(
         whole = bool((column % 1 == 0).all())
         if unnamed:
             problem = "has no name, like an index that was saved with the table"
-        elif (suspect and suspect["date"]) or (whole and _are_dates(column)):
+        elif (suspect and suspect["date"]) or (len(column) > 2 and _are_dates(column).all()):
             problem = "looks like dates"
         elif counts[target] and (np.diff(column) == 1).all():
             problem = "only counts the rows"
@@ -147,8 +142,10 @@ def refuse_non_features(
         )
 
 
-def _are_dates(column: Floats) -> bool:
-    """Whether these integers are all dates of the form 20240131."""
-    year, month, day = column // 10000, column // 100 % 100, column % 100
-    valid = (year >= 1900) & (year <= 2100) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)
-    return len(column) > 2 and bool(valid.all())
+def _are_dates(values: Floats) -> Bools:
+    """Which are days like 20240131, or months like 202401."""
+    with np.errstate(all="ignore"):
+        days = np.where(values < 10**6, values * 100 + 1, values)
+        year, month, day = days // 10000, days // 100 % 100, days % 100
+        is_valid = (year >= 1800) & (year <= 2100) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)
+        return np.asarray(is_valid & (values % 1 == 0))

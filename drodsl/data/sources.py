@@ -12,6 +12,7 @@ from drodsl.base.diagnostics import error
 from drodsl.base.phrases import shown
 from drodsl.data.formats import read_file
 from drodsl.data.memory import from_frame, from_object
+from drodsl.data.missing import without_missing
 from drodsl.data.selection import matches, named_columns, selections
 from drodsl.data.table import Table, fold
 from drodsl.ir.tables import Selection, TableSpec
@@ -26,6 +27,8 @@ class Sources:
 def open_source(spec: TableSpec, source: object) -> Sources:
     """Opens a path, a mapping or an object in memory, and refuses a table without rows."""
     sources = _open(spec, source)
+    shared, *own = without_missing(spec, sources.shared, sources.own)
+    sources = Sources(shared, dict(zip(sources.own, own, strict=True)))
     if sources.shared.count == 0:
         advice = "give each value a row" if spec.listing else "a table needs one row for each sample"
         raise error("no-rows", f"{sources.shared.origin} has no rows of data", help=advice)
@@ -34,8 +37,7 @@ def open_source(spec: TableSpec, source: object) -> Sources:
 
 def _open(spec: TableSpec, source: object) -> Sources:
     if isinstance(source, str | os.PathLike):
-        named = frozenset(fold(column.name) for column in named_columns(spec))
-        return Sources(read_file(spec, Path(source), named))
+        return Sources(read_file(spec, Path(source)))
     if isinstance(source, Mapping):
         return _from_mapping(spec, {str(key): value for key, value in source.items()})
     table = from_object(spec.name, source)

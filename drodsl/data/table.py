@@ -2,7 +2,10 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
@@ -11,12 +14,15 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from drodsl.base import limits
-from drodsl.base.arrays import Ints
-from drodsl.base.diagnostics import DroError, error
+from drodsl.base.arrays import Bools, Ints
+from drodsl.base.diagnostics import error
 from drodsl.base.phrases import shown
+from drodsl.data.samples import row_name
+from drodsl.ir.tables import ReadingOptions
 
 PANDAS_VERSION = tuple(map(int, pd.__version__.split(".")[:2]))
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060"))
+_MISSING = {"nan", "n/a", "#n/a", "null", "<na>", "?", "#value!", "#ref!", "#div/0!", "#name?", "#num!"}
 _UNNAMED = re.compile(r"unnamed: \d+|\.\.\.\d+|__index_level_\d+__", re.IGNORECASE)
 
 
@@ -30,8 +36,45 @@ def fold(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", tidy(text)).casefold().split())
 
 
+def joined(name: str) -> str:
+    """The key by which `sepal_length` finds the column `Sepal Length`."""
+    return fold(name).replace(" ", "_")
+
+
+def as_text(cell: object) -> str:
+    """A cell as CSV would hold it. Workbooks and pandas give every date a time."""
+    return str(cell).removesuffix(" 00:00:00") if isinstance(cell, datetime) else str(cell)
+
+
+def is_blank(cell: Any) -> bool:
+    if isinstance(cell, Decimal):
+        return cell.is_nan()
+    return not tidy(cell) if isinstance(cell, str) else pd.isna(cell) is True
+
+
+def is_missing(cell: object, *, is_name: bool = False) -> bool:
+    """Whether the cell stands for no value. Among names, NA is North America or Namibia."""
+    return is_blank(cell) or (
+        isinstance(cell, str) and (fold(cell) in _MISSING or (fold(cell) == "na" and not is_name))
+    )
+
+
+def distinct_cells(column: "pd.Series[Any]") -> tuple[Ints, list[object]]:
+    """Each row's index among the column's distinct cells, and the list of those cells."""
+    try:
+        codes, distinct = pd.factorize(column, use_na_sentinel=False)
+    except TypeError:  # a cell holds a list or the like
+        return np.arange(len(column)), column.tolist()
+    return codes, distinct.tolist()
+
+
+def cells_where(column: "pd.Series[Any]", holds: Callable[[Any], object]) -> Bools:
+    codes, cells = distinct_cells(column)
+    return np.array([bool(holds(cell)) for cell in cells], dtype=bool)[codes]
+
+
 def header_name(cell: object, position: int) -> str:
-    return tidy(str(cell)) or f"Unnamed: {position}"
+    return tidy(as_text(cell)) or f"Unnamed: {position}"
 
 
 def is_unnamed(name: str) -> bool:
@@ -43,8 +86,9 @@ def as_written(name: str) -> str:
     return name if name.isidentifier() else f'"{name}"'
 
 
-def empty_file(origin: str) -> DroError:
-    return error("no-rows", f"{origin} is empty", help="it needs a header, then one row for each sample")
+def settle(option: str) -> str:
+    """Advice on a reading option."""
+    return f"write `table(..., {option})`"
 
 
 def require_size(origin: str, size: int) -> None:
@@ -65,6 +109,8 @@ class Table:
     decimal: str | None = None  # the decimal mark that the file's numbers show, if they agree
     bare: bool = False  # it came as an array, so its column names are only positions
     notes: tuple[str, ...] = ()
+    options: ReadingOptions = field(default_factory=ReadingOptions)  # with the separator that was found
+    kept: Bools | None = None  # for each row as it was given, whether `fill = drop` left it in
 
     @property
     def count(self) -> int:
@@ -87,5 +133,5 @@ class Table:
         return pd.Series(self.cells[:, [position]].toarray().ravel())
 
     def place(self, position: int, row: int | None = None) -> str:
-        where = "" if row is None else f", row {row}" if self.lines is None else f", line {self.lines[row]}"
+        where = "" if row is None else f", {row_name(row, self.lines, self.kept)}"
         return f"{self.origin}{where}, column {shown(self.names[position])}"

@@ -65,6 +65,10 @@ class ReadingOptions:
     missing: tuple[float | str, ...] | None = None
     fill: float | str | None = None  # a number, "median", "mean" or "drop"
 
+    @property
+    def fills_cells(self) -> bool:
+        return self.fill not in (None, "drop")
+
 
 @dataclass(frozen=True)
 class TableSpec:

@@ -193,7 +193,12 @@ class Fit(StoredFit):
         rule, samples = self._for_prediction(data)
         columns = self._columns(rule, samples)
         source = data.get(rule.table) if isinstance(data, Mapping) else data
-        frame = pd.DataFrame(columns, index=source.index if isinstance(source, pd.DataFrame) else None)
+        frame = pd.DataFrame(columns)
+        if (kept := samples.kept) is not None:  # a dropped row keeps its place, with no prediction
+            frame = frame.astype({"prediction": object} if isinstance(rule, Classifier) else {})
+            frame = frame.set_axis(np.flatnonzero(kept)).reindex(range(len(kept)))
+        if isinstance(source, pd.DataFrame):
+            frame.index = source.index
         frame.attrs["messages"] = samples.notes
         return frame
 

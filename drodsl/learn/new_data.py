@@ -6,29 +6,26 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, eye_array
 
 from drodsl.base.arrays import Matrix, dense
 from drodsl.base.diagnostics import error
 from drodsl.base.phrases import first_few
 from drodsl.data.classes import to_known_classes
 from drodsl.data.findings import Findings
-from drodsl.data.load import join, row_weights
-from drodsl.data.numbers import to_numbers
+from drodsl.data.load import assemble, row_weights
+from drodsl.data.numbers import read_numbers
 from drodsl.data.samples import Classes, Samples
-from drodsl.data.selection import find
+from drodsl.data.selection import find, selections
 from drodsl.data.sources import Sources, open_source
 from drodsl.data.table import Table
-from drodsl.ir.tables import Column, Selection, TableFacts, TableSpec
+from drodsl.ir.tables import Column, Selection, TableSpec
 from drodsl.learn.schema import Schema
 
 
 def read_new(spec: TableSpec, schema: Schema, source: object, used: Mapping[str, set[int]]) -> Samples:
-    """Reads new rows. Only the columns in use must be there, and the others are filled with zeros."""
-    fitted = {
-        selection.name: _listed(selection, schema.columns.get(selection.name))
-        for selection in (*spec.random, *spec.given, *filter(None, (spec.label, spec.weight)))
-    }
+    """Reads new rows. Only the columns in use must be there, and the others get stand-ins."""
+    fitted = {each.name: _listed(each, schema.columns.get(each.name)) for each in selections(spec)}
     wanted = {
         name: replace(selection, columns=tuple(selection.columns[k] for k in sorted(used[name])))
         for name, selection in fitted.items()
@@ -36,47 +33,37 @@ def read_new(spec: TableSpec, schema: Schema, source: object, used: Mapping[str,
     }
     # A dict may also hold entries that are not in use, under their declared names.
     offered = fitted if isinstance(source, Mapping) else wanted
-    sources = open_source(TableSpec(spec.name, spec.path, spec.span, tuple(offered.values())), source)
+    label = offered.get(spec.label.name) if spec.label else None
+    numeric = tuple(each for each in offered.values() if each is not label)
+    asked = TableSpec(spec.name, spec.path, spec.span, numeric, label=label, options=spec.options)
+    sources = open_source(asked, source)
     table, findings = sources.shared, Findings()
     places = _places(spec, sources, fitted, wanted, findings)
     findings.raise_errors()
 
     def numbers(name: str) -> Matrix:
-        width = len(fitted[name].columns)
-        if name not in places:
-            return csr_array((table.count, width))
-        values = to_numbers(*places[name], findings, "the model was fitted to numbers in {}")
-        if values.shape[1] == width:
+        shape, read = (table.count, len(fitted[name].columns)), sorted(used.get(name, ()))
+        values: Matrix = csr_array((table.count, 0))
+        if name in places:
+            advice = "the model was fitted to numbers in {}"
+            values = read_numbers(*places[name], findings, advice, spec.options.fills_cells)
+        if len(read) == shape[1]:
             return values
-        spread = csr_array(values) @ csr_array(
-            (np.ones(len(used[name])), (np.arange(len(used[name])), sorted(used[name]))),
-            shape=(len(used[name]), width),
-        )
-        return csr_array(spread)
+        if name not in schema.ranges:
+            return csr_array(csr_array(values) @ eye_array(shape[1], format="csr")[read])
+        spread = np.full(shape, schema.ranges[name][0])  # which leaves the range as it was fitted
+        spread[:, read] = dense(values)
+        return spread
 
-    random = [numbers(selection.name) for selection in spec.random]
-    given = {selection.name: dense(numbers(selection.name)) for selection in spec.given}
-    label, weights = None, None
+    values = {each.name: numbers(each.name) for each in (*spec.random, *spec.given)}
+    classes, weights = None, None
     if spec.label and (place := places.get(spec.label.name)):
         codes = to_known_classes(place[0], place[1][0], schema.classes, findings)
-        label = Classes(spec.label.columns[0].name, schema.classes, codes)
+        classes = Classes(spec.label.columns[0].name, schema.classes, codes)
     if spec.weight and (place := places.get(spec.weight.name)):
-        weights = row_weights(dense(numbers(spec.weight.name))[:, 0], place[0], place[1][0], findings)
+        weights = row_weights(place[0], place[1][0], findings)
     findings.raise_errors()
-    read = {name: values[:, sorted(used[name])] for name, values in given.items() if name in used}
-    return Samples(
-        origin=table.origin,
-        random=join(random, table.count),
-        random_columns=tuple(name for each in spec.random for name in schema.columns[each.name]),
-        given=dense(join(list(given.values()), table.count)),
-        given_columns=tuple(name for each in spec.given for name in schema.columns[each.name]),
-        label=label,
-        categories={},
-        weights=np.full(table.count, 1 / table.count) if weights is None else weights,
-        lines=table.lines,
-        facts=TableFacts(schema.columns, {k: (float(v.min()), float(v.max())) for k, v in read.items()}),
-        notes=tuple(dict.fromkeys([*table.notes, *findings.notes])),
-    )
+    return assemble(spec, table, findings, schema.columns, values, classes, weights, {}, schema.fills)
 
 
 def _listed(selection: Selection, names: tuple[str, ...] | None) -> Selection:

@@ -92,6 +92,7 @@ def _from_fields(fields: dict[str, Any]) -> Fit:
             {key: (float(low), float(high)) for key, (low, high) in table["ranges"].items()},
             tuple(table["classes"]),
             _components_of(table["components"]) if "components" in table else None,
+            {key: {c: float(v) for c, v in fills.items()} for key, fills in table.get("fills", {}).items()},
         )
         for name, table in fields["tables"].items()
     }
@@ -112,6 +113,9 @@ def _from_fields(fields: dict[str, Any]) -> Fit:
             _require(
                 is_plain and len(set(classes)) == len(classes), f"the classes of `{name}` are not distinct"
             )
+            for key, columns in schemas[name].columns.items() if spec.options.fills_cells else ():
+                fills = [schemas[name].fills[key][column] for column in columns]
+                _require(np.isfinite(fills).all(), f"the fills of `{key}` are not finite")
     _require(schemas.keys() <= fit.model.tables.keys(), "it has a table that its model lacks")
     for variable in fit.model.variables:
         if not variable.hidden:

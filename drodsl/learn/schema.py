@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from drodsl.data.samples import Samples
+from drodsl.data.samples import Fills, Samples
 from drodsl.ir import expressions as ex
 from drodsl.ir.tables import Components, TableFacts
 
@@ -21,13 +21,12 @@ class Schema:
     ranges: Mapping[str, tuple[float, float]]  # of each `given` name, on which convexity may rest
     classes: tuple[object, ...] = ()
     components: Components | None = None  # of a long table, which states distributions and has no samples
+    fills: Fills = field(default_factory=dict)
 
     @classmethod
     def of(cls, samples: Samples) -> Schema:
-        facts = samples.facts
-        return cls(
-            facts.columns, facts.ranges, samples.label.names if samples.label else (), facts.components
-        )
+        facts, classes = samples.facts, samples.label.names if samples.label else ()
+        return cls(facts.columns, facts.ranges, classes, facts.components, samples.fills)
 
     def facts(self, new: Samples | None = None) -> TableFacts:
         """The facts, with ranges that hold the new rows too, since the checker simplifies by them."""

@@ -58,6 +58,7 @@ class StoredFit:
                     "classes": [
                         each if isinstance(each, str | int | float) else str(each) for each in schema.classes
                     ],
+                    **({"fills": schema.fills} if schema.fills else {}),
                     **({"components": _components_as_json(schema.components)} if schema.components else {}),
                 }
                 for name, schema in self.schemas.items()

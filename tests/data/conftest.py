@@ -2,7 +2,7 @@ import pytest
 
 from drodsl.base.diagnostics import DroError, Source, Span
 from drodsl.data.load import load_samples
-from drodsl.ir.tables import Column, Selection, TableSpec
+from drodsl.ir.tables import Column, ReadingOptions, Selection, TableSpec
 
 
 def _column(name):
@@ -21,7 +21,7 @@ def load(tmp_path_factory):
     """Load a source for `random x`, `label y`, `given g` and `weight p`. Text or bytes become a file."""
     path = tmp_path_factory.mktemp("data") / "table.csv"
 
-    def run(source, x="except", y=None, g=None, p=None, by=None):
+    def run(source, x="except", y=None, g=None, p=None, by=None, **options):
         if isinstance(source, str | bytes):
             path.write_bytes(source.encode() if isinstance(source, str) else source)
             source = path
@@ -34,6 +34,7 @@ def load(tmp_path_factory):
             label=y and _selection("y", y),
             weight=p and _selection("p", p),
             categories=(_column(by),) if by else (),
+            options=ReadingOptions(**options),
         )
         return load_samples(spec, source)
 

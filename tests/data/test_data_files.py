@@ -40,6 +40,12 @@ SAVED = {
     "padded title": ("Umfrage, Mai;;\n;;\n" + GERMAN, [4, 5, 6]),
     "comments as a title": ("# by me, in May, for you, 2024\n# a; b\n" + CLEAN, [4, 5, 6]),
     "a long title of comments": ("# one, two, three\n" * 70 + GERMAN, [72, 73, 74]),
+    "utf-16": (CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"), [2, 3, 4]),
+    "windows-1252": (GERMAN.replace("1234,25", "1\u00a0234,25 \u20ac").encode("cp1252"), [2, 3, 4]),
+    "currency": (CLEAN.replace("1234.25", '"$1,234.25"').replace("-2", "($2)"), [2, 3, 4]),
+    "per cent": (CLEAN.replace("-2", "-200%").replace(",4,", ",400 %,").replace("6", "600.0%"), [2, 3, 4]),
+    "spaces": (CLEAN.replace(",", "   ").replace("\n1", "\n 1"), [2, 3, 4]),
+    "a title as wide as the table": ("Sales,North,May\n" + CLEAN, [3, 4, 5]),
     "case and spaces": ("A , b, Kind\n1.5 , -2, yes\n1234.25, 4, no \n0.125, 6, YES\n", [2, 3, 4]),
 }
 
@@ -79,10 +85,15 @@ def test_each_way_of_saving_gives_the_clean_result(load, form):
         ("a,b,kind\n\n", "no-rows", "table.csv"),
         ("", "no-rows", "table.csv"),
         ("a;kind\n1.234;u\n12;v\n", "ambiguous-number", "line 2, column `a`: `1.234`"),
-        ('a,kind\n12,u\n"1,234",v\n', "ambiguous-number", "line 3, column `a`: `1,234`"),
-        (CLEAN.replace("no", "n\u00e9").encode("latin-1"), "not-utf8", "line 3"),
-        (CLEAN.encode("utf-16"), "not-utf8", "save it as UTF-8"),
-        (CLEAN.encode("utf-16-le"), "not-utf8", "save it as UTF-8"),
+        ("a;kind\n1,250;u\n500;v\n", "ambiguous-number", 'for 1.25, write `table(..., decimal = ",")`'),
+        ('a,kind\n"1.110",u\n"894",v\n', "ambiguous-number", 'for 1110, write `table(..., decimal = ",")`'),
+        ("a,kind\n$5,u\n\u20ac4,v\n", "not-numeric", "different units"),
+        (CLEAN.encode("utf-16-le"), "encoding", "save it as UTF-8"),
+        (CLEAN.replace(",4,", ",-99.99,"), "empty-cell", "line 3, column `b`: -99.99 looks like a code"),
+        ("0.5,?,u\n1,2,v\n", "no-header", "header = none"),
+        ("when,kind\n192611,u\n192612,v\n192701,u\n", "not-a-feature", "dates"),
+        (CLEAN + "\nYearly\n" + CLEAN, "ragged-row", "rows = 3"),
+        (CLEAN + "4,2,Average\n1,1,Std Dev\n", "summary-row", "rows = 3"),
         (",a,kind\n0,5,u\n1,7,v\n", "not-a-feature", 't[except kind, "Unnamed: 0"]'),
         ("UserID,a,kind\n70,5,u\n31,7,v\n", "not-a-feature", "t[except kind, UserID]"),
         ("when,kind\n20240130,u\n20240131,v\n20240201,u\n", "not-a-feature", "dates"),
@@ -126,7 +137,7 @@ def test_a_header_may_start_like_a_comment(load, tmp_path):
     assert load("#,a\n#1,2\n#2,4\n3,5\n", x="a").random.tolist() == [[2], [4], [5]]
 
 
-@pytest.mark.parametrize("first", ["n/a,unknown", "5%,6%", "nan,nan"])
+@pytest.mark.parametrize("first", ["n/a,unknown", "nan,nan"])
 def test_a_first_row_without_numbers_is_not_lost_to_a_header_like_a_comment(refusal, first):
     assert "could be on line 1, which starts with #, or on line 2" in str(
         refusal(f"# a,b\n{first}\n1,2\n3,4\n")
@@ -234,8 +245,10 @@ def test_workbook(load, refusal, tmp_path, monkeypatch):
     book.copy_worksheet(sheet)
     book.save(path)
     assert "several sheets" in str(refusal(path, **MODEL))
+    assert load(path, **MODEL, sheet="data copy", skip=2, rows=2).random.tolist() == VALUES[:2]
+    assert "did you mean `Data`?" in str(refusal(path, **MODEL, sheet="Dta"))
     monkeypatch.setattr(limits, "WORKBOOK_CELLS", 10)
-    assert "limit of 10 cells" in str(refusal(path, **MODEL))
+    assert "limit of 10 cells" in str(refusal(path, **MODEL, sheet="Data"))
 
 
 @pytest.mark.parametrize("cells", [["A4", "B4", "C4"], ["D1", "D2", "D3"]], ids=["row", "column"])
@@ -256,3 +269,66 @@ def test_spaces_that_may_part_columns_or_thousands(load, refusal):
     for text in ('"unit price"\n1 200\n', "price\n1 200\n", "unit price\n1\u00a0200\n"):
         assert load(text).random.tolist() == [[1200]]
     assert load("unit price\n1 200\n950\n").random.tolist() == [[1200], [950]]
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("at;n\n12.30;1.110\n11.45;985\n", [1110, 985]),
+        ('at,n\nu,"1,297"\nv,985\n', [1297, 985]),
+        ("at,n\nu,1.125\nv,250\n", [1.125, 250]),
+        ("at;n\n" + "0.5;985\n" * 70 + "0.5;1.110\n", [985] * 70 + [1110]),
+        ("at,n\nu,1.1%\nv,0\n", [0.011, 0]),
+        ("at,n\nu,-99\nv,5\n", [-99, 5]),
+        ("at,n\nu,-999\nv,-700\n", [-999, -700]),
+        ("at,n\ndry,1\nbad,4\naverage,2\nwet,3\n", [1, 4, 2, 3]),
+    ],
+)
+def test_a_column_is_judged_by_its_own_numbers(load, text, values):
+    assert load(text, x="n").random[:, 0].tolist() == values
+
+
+def test_numpy_saves_with_spaces(load, refusal, tmp_path):
+    np.savetxt(path := tmp_path / "t.txt", VALUES, header="a b")
+    assert (load(path).random.tolist(), load(path).random_columns) == (VALUES, ("a", "b"))
+    np.savetxt(path, VALUES)
+    assert "header = none" in str(refusal(path, x="1"))
+    assert load(path, x="1, 0", header=False).random.tolist() == [row[::-1] for row in VALUES]
+
+
+@pytest.mark.parametrize("names", [["NA", "007", "Total Ltd"], ["5%", "$5", "2E5"], ["TRUE", "None", "inf"]])
+def test_keys_arrive_intact(load, names):
+    text = "key,a\n" + "".join(f"{name},1\n" for name in names)
+    assert set(load(text, x="a", by="key").categories["key"].names) == set(names)
+
+
+def test_many_groups_with_similar_names(load):
+    text = "a,store\n" + "".join(f"1,store {k // 2}\n" for k in range(300))
+    assert len(load(text, x="a", by="store").categories["store"].names) == 150
+
+
+def test_probabilities_that_miss_one_are_pointed_out(load):
+    assert "add up to 0.8" in load("a,p\n1,0.5\n2,0.3\n", x="a", p="p").notes[0]
+    assert not load("a,p\n1,0.5\n2,0.5\n", x="a", p="p").notes
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("1,2\n3,4\n", {"header": False}),
+        ("5,2\n1,2\n3,4\n", {"skip": 0}),
+        ("Sales,May\na,b\n1,2\n3,4\n", {"skip": 1}),
+        ("a,b\nkg,kg\n1,2\n3,4\n", {"skip": 2, "header": False}),
+        ("a,b\n1,2\n3,4\n\nYearly\na,b\n5,6\n", {"rows": 2}),
+        ("a,b\n1,2\n3,4\n,\nYearly,\na,b\n5,6\n", {"rows": 2}),
+        ("a;b\n1.000;2\n3.000;4\n", {"decimal": "."}),
+        ("a:b\n1:2\n3:4\n", {"separator": ":"}),
+        ("a,b\n1,2\n-999,7\n3,4\n", {"missing": (-999,), "fill": "drop"}),
+        ("a,b\n1,2\n5,tbd\n3,4\n", {"missing": ("tbd",), "fill": "drop"}),
+    ],
+)
+def test_a_refusal_shows_the_option_that_settles_it(load, refusal, text, options):
+    name, value = next(iter(options.items()))
+    value = "none" if value is False else list(value) if isinstance(value, tuple) else repr(value)
+    assert f"{name} = {value}".replace("'", '"') in str(refusal(text))
+    assert load(text, **options).random.tolist() == [[1, 2], [3, 4]]

@@ -200,9 +200,10 @@ def test_classes(load, labels, names, codes):
         (["high risk", "low risk"], "high-risk"),
     ],
 )
-def test_a_stray_spelling_is_refused(refusal, usual, stray):
-    failure = refusal({"kind": [*usual * 20, stray]}, x=None, y="kind")
-    assert f"row {20 * len(usual)}, column `kind`: the class `{stray}`" in str(failure)
+def test_a_stray_spelling_is_kept_with_a_note(load, usual, stray):
+    samples = load({"kind": [*usual * 20, stray]}, x=None, y="kind")
+    assert len(samples.label.names) == len(usual) + 1
+    assert f"row {20 * len(usual)}, column `kind`: the class `{stray}`" in samples.notes[0]
 
 
 @pytest.mark.parametrize(

@@ -126,7 +126,7 @@ def test_columns_are_matched_by_name_and_arrays_by_order(svm):
         ("predict", {"train": frame(NEW), "test": frame(NEW)}, "no table `test`"),
         ("evaluate", frame(NEW), "has no column `y`"),
         ("evaluate", frame(NEW, y=["yes"] * 20 + ["maybe"]), "row 20, column `y`: .* not fitted to `maybe`"),
-        ("evaluate", frame(NEW, y=["yes"] * 20 + [None]), "row 20, column `y`: the class is missing"),
+        ("evaluate", frame(NEW, y=["yes"] * 20 + [None]), "row 20, column `y`: the cell is empty"),
     ],
 )
 def test_bad_new_data_is_refused(svm, act, data, message):

@@ -11,7 +11,8 @@ import numpy as np
 from drodsl.base.arrays import Ints
 from drodsl.base.diagnostics import error, suggest
 from drodsl.base.phrases import shown
-from drodsl.data.samples import Samples
+from drodsl.data.filling import completed, unfilled
+from drodsl.data.samples import Fills, Samples
 from drodsl.ir.tables import TableSpec
 
 _DEFAULT_COUNTS = {"kfold": 5, "holdout": 1, "time": 5}
@@ -137,22 +138,21 @@ def _require_usable(samples: Samples, rows: Ints, part: str, needs_all: bool) ->
         )
 
 
-def subset(spec: TableSpec, samples: Samples, rows: Ints) -> Samples:
-    """Those rows as a table of their own. Only the columns' and the classes' names come from the others."""
-    given, weights, facts = samples.given[rows], samples.weights[rows], samples.facts
-    ends = np.cumsum([0, *(len(facts.columns[selection.name]) for selection in spec.given)])
-    ranges = {
-        selection.name: (float(given[:, start:end].min()), float(given[:, start:end].max()))
-        for selection, start, end in zip(spec.given, ends, ends[1:], strict=False)
-    }
-    return replace(
+def subset(spec: TableSpec, samples: Samples, rows: Ints, trained: Fills | None = None) -> Samples:
+    """Those rows as a table of their own. Only the columns' and the classes' names come from the others.
+
+    Empty cells are filled anew: from these rows, or for test rows with the `trained` values.
+    """
+    (random, given), weights = unfilled(spec, samples), samples.weights[rows]
+    part = replace(
         samples,
-        random=samples.random[rows],
-        given=given,
+        random=random[rows],
+        given=given[rows],
         label=samples.label and replace(samples.label, codes=samples.label.codes[rows]),
         categories={name: replace(each, codes=each.codes[rows]) for name, each in samples.categories.items()},
         weights=weights / weights.sum(),
         lines=None if samples.lines is None else samples.lines[rows],
-        facts=replace(facts, ranges=ranges),
         notes=(),
+        kept=None,
     )
+    return completed(spec, part, trained)

@@ -72,14 +72,12 @@ class Job:
     def _rows(self, number: int) -> _Fold:
         if self._fold is None or self._fold.split != number:
             split = self.splits[number]
-            train, test = (
-                {
-                    **self.tables,
-                    **{k: subset(self.specs[k], self.tables[k], rows) for k, rows in side.items()},
-                }
-                for side in (split.train, split.test)
-            )
-            self._fold = _Fold(number, train, test)
+            train = {k: subset(self.specs[k], self.tables[k], rows) for k, rows in split.train.items()}
+            test = {
+                k: subset(self.specs[k], self.tables[k], rows, train[k].fills)
+                for k, rows in split.test.items()
+            }
+            self._fold = _Fold(number, {**self.tables, **train}, {**self.tables, **test})
         return self._fold
 
     def _score(self, fold: _Fold, result: Result) -> Trial:

@@ -82,7 +82,7 @@ def _columns(
     if table is None or path is None or document.folder is None:
         return
     listed = {each.text.strip("\"'") for each in line[bracket + 1 : -1]}
-    for name in column_names(document.folder / path):
+    for name in column_names(document.folder / path, "".join(f"{each.text} " for each in table)):
         words = [(word.type, word.text) for word in scanner().scan(Source("", name[:1000]))]
         marks = [mark for mark in (quote or '"', '"', "'") if mark not in name]
         if name in listed or not marks or "\n" in name:

@@ -1,0 +1,95 @@
+"""Empties the cells that `missing` names, and leaves out the rows that `fill = drop` does."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import issparse
+
+from drodsl.base.arrays import Bools
+from drodsl.base.diagnostics import error
+from drodsl.base.phrases import counted
+from drodsl.data.blocks import REAL_KINDS
+from drodsl.data.findings import Findings
+from drodsl.data.selection import matches, named_columns, select, selections
+from drodsl.data.spelling import read_number
+from drodsl.data.table import Table, cells_where, fold, is_missing
+from drodsl.ir.tables import TableSpec
+
+
+def without_missing(spec: TableSpec, shared: Table, own: Mapping[str, Table]) -> list[Table]:
+    """The shared table and then the others, which have the same rows."""
+    tables = [_emptied(spec, table) for table in (shared, *own.values())]
+    if spec.options.fill != "drop":
+        return tables
+    kept = ~_has_gap(spec, tables[0], whole=shared.bare)
+    for table in tables[1:]:
+        kept &= ~_has_gap(spec, table, whole=True)
+    if kept.all():
+        return tables
+    if not kept.any():
+        help = "leave out the columns that are mostly empty, or write `fill = median`"
+        raise error("no-rows", f"every row of {shared.origin} has an empty cell", help=help)
+    first = int(kept.argmin())
+    where = f"row {first}" if shared.lines is None else f"line {shared.lines[first]}"
+    note = f"{shared.origin}: dropped {counted(int((~kept).sum()), 'row')} with an empty cell, first {where}"
+    lines = None if shared.lines is None else shared.lines[kept]
+    return [
+        replace(
+            table, cells=pd.DataFrame(table.cells)[kept], lines=lines, kept=kept, notes=(*table.notes, note)
+        )
+        for table in tables
+    ]
+
+
+def _emptied(spec: TableSpec, table: Table) -> Table:
+    options = spec.options
+    table = replace(table, options=replace(options, separator=table.options.separator))
+    if issparse(table.cells) and (options.missing or options.fill is not None):
+        message = f"{table.origin} is a sparse matrix, to which `missing` and `fill` do not apply"
+        raise error("bad-table", message, help="pass an array or a DataFrame")
+    if not options.missing:
+        return table
+    words = {fold(code) for code in options.missing if isinstance(code, str)}
+    numbers = {code for code in options.missing if not isinstance(code, str)}
+    numbers |= {reading.value for reading in map(read_number, words) if reading}
+
+    def is_code(cell: object) -> bool:
+        if not isinstance(cell, str):
+            return isinstance(cell, int | float) and cell in numbers
+        reading = read_number(cell)
+        return fold(cell) in words or bool(reading and {reading.value, reading.grouped} & numbers)
+
+    cells = pd.DataFrame(table.cells).copy(deep=False)
+    for position in range(len(table.names)):
+        column = table.column(position)
+        if column.dtype.kind == "f":  # the code was rounded as the column's other numbers were
+            found = column.isin(
+                np.array(list(numbers)).astype(getattr(column.dtype, "numpy_dtype", column.dtype))
+            )
+        else:
+            found = cells_where(column, is_code)
+        if found.any():
+            emptied = (column if column.dtype.kind == "f" else column.astype(object)).mask(found)
+            cells.isetitem(position, emptied.array)
+    return replace(table, cells=cells)
+
+
+def _has_gap(spec: TableSpec, table: Table, whole: bool) -> Bools:
+    """Which rows have an empty cell in a column that the model uses."""
+    measured = [each for each in selections(spec) if each is not spec.label]
+    numbers = {position for each in measured for position in select(spec, table, each, Findings())}
+    listed = [each.columns for each in selections(spec) if not each.excepting]
+    others = named_columns(replace(spec, random=(), given=(), label=None, weight=None))
+    names = {position for column in chain(others, *listed) for position in matches(table, column.name)}
+    found = np.zeros(table.count, dtype=bool)
+    for position in range(len(table.names)) if whole else numbers | names:
+        column = table.column(position)
+        if column.dtype.kind in REAL_KINDS:
+            found |= column.isna().to_numpy()
+        else:
+            found |= cells_where(column, partial(is_missing, is_name=position not in numbers))
+    return found
