@@ -15,7 +15,7 @@ from drodsl.solve.proofs import is_infeasible
 from drodsl.solve.request import Request
 from drodsl.verify.ranges import Geometry
 from drodsl.verify.robust import geometry_of
-from drodsl.verify.supports import Face, faces_of
+from drodsl.verify.supports import Face, faces_of, sample_steps
 
 _COLUMNS_NAMED = 4
 
@@ -38,7 +38,9 @@ def admit_samples(instance: Instance) -> Instance:
             miss = face.miss(samples.random) * (samples.weights > 0)
             if not miss.any():
                 continue
-            if (beyond := ~(miss <= face.round_off(samples.random)[:, None])).any():
+            if (
+                beyond := (face.excess(samples.random, sample_steps(samples.random)) > 1) & (miss != 0)
+            ).any():
                 faults.setdefault(face.member.span, _outside(support, face, samples, miss * beyond))
             elif face.member.region is not Region.ZERO:
                 allowances[face.member] = miss.max(axis=1)

@@ -30,6 +30,13 @@ class _MeanFace(Face):
     def slack(self, points: Matrix) -> Floats:
         return (super().slack(points) @ self.weights)[:, None]
 
+    def leeway(self, points: Matrix, steps: Floats, share: float) -> Floats:
+        """By differences around the mean, since this slack may be curved."""
+        middle, slack = self.weights @ points, super().slack
+        with np.errstate(all="ignore"):
+            changes = np.nan_to_num(np.abs(slack(middle + np.diag(steps)) - slack(middle[None])), posinf=0)
+        return np.asarray(changes.sum(axis=1) + GAP * np.abs(slack(points)) @ self.weights)[:, None]
+
 
 def upper_bound(case: Case, witness: Moments | None) -> float:
     moments = witness or moments_of(case.instance, case.risk)
@@ -87,24 +94,14 @@ def _of_squares(case: Case, loss: Branching) -> float:
     )
 
 
-def misses(member: Membership, points: Floats, weights: Floats | None, step: Floats) -> Floats:
-    """How far each point's slack is from its cone, or with weights the mean slack.
+def _face(member: Membership, width: int, weights: Floats | None = None) -> Face:
+    """With weights, the condition is on the mean over the points."""
+    allowance = np.zeros(member.slack.dims[0])
+    return Face(member, allowance, width) if weights is None else _MeanFace(member, allowance, width, weights)
 
-    The unit is the change that moving each value by its `step` makes.
-    """
-    width, allowance = points.shape[1], np.zeros(member.slack.dims[0])
-    face = Face(member, allowance, width)
-    middle = points.mean(axis=0) if weights is None else weights @ points
-    with np.errstate(all="ignore"):
-        here = face.slack(middle[None])
-        change = np.nan_to_num(np.abs(face.slack(middle + np.diag(step)) - here), posinf=0).sum(axis=1)
-        slack = np.abs(face.slack(points))
-        size = change[:, None] + GAP * (slack if weights is None else (slack @ weights)[:, None])
-        if not member.region.is_linear:
-            size = size.max(axis=0)
-        miss = (face if weights is None else _MeanFace(member, allowance, width, weights)).miss(points)
-        shares: Floats = np.where(miss == 0, 0, miss / size).max(axis=0)
-    return np.where(np.isnan(shares), np.inf, shares)
+
+def support_faces(moments: Moments) -> list[Face]:
+    return [_face(member, moments.centre.size) for member in moments.support]
 
 
 def broken_at_mean(moments: Moments) -> Membership | None:
@@ -112,7 +109,7 @@ def broken_at_mean(moments: Moments) -> Membership | None:
     for member in (*moments.support, *moments.bounds):
         noise = EQUATION_NOISE if member.region is Region.ZERO else ROW_NOISE
         step = noise * moments.spread + DIGITS * np.abs(moments.centre)
-        if misses(member, moments.centre[None], None, step)[0] > 1:
+        if _face(member, step.size, np.ones(1)).excess(moments.centre[None], step).max() > 1:
             return member
     return None
 
@@ -134,10 +131,8 @@ def violation(case: Case, distribution: Distribution) -> float:
         own, allowed = np.split(np.linalg.qr(columns, mode="r"), [weights.size], axis=1)
         faults.append(np.linalg.eigvalsh(own @ own.T - allowed @ allowed.T)[-1])
     step = GAP * (spread + DIGITS * np.abs(moments.centre) / GAP)
-    for member in moments.support:
-        noise = EQUATION_NOISE / GAP if member.region is Region.ZERO else 0
-        faults.append(
-            GAP * (misses(member, points, None, step) / (1 + noise * np.abs(moves).max(axis=1))).max()
-        )
-    faults += [GAP * misses(bound, points, weights, step)[0] for bound in moments.bounds]
+    for face in support_faces(moments):
+        noise = EQUATION_NOISE / GAP if face.member.region is Region.ZERO else 0
+        faults.append(GAP * (face.excess(points, step) / (1 + noise * np.abs(moves).max(axis=1))).max())
+    faults += [GAP * _face(bound, step.size, weights).excess(points, step).max() for bound in moments.bounds]
     return float(np.max(faults))

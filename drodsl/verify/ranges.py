@@ -8,7 +8,7 @@ from scipy import sparse
 
 from drodsl.base.arrays import Floats
 from drodsl.base.clock import seconds_for_a_check
-from drodsl.base.tolerances import GAP, ROUND_OFF, TINY
+from drodsl.base.tolerances import GAP, ROUND_OFF
 from drodsl.ir.regions import require_membership
 from drodsl.ir.sets import Norm, Region
 from drodsl.program.affine import Affine
@@ -18,7 +18,7 @@ from drodsl.program.program import Role
 from drodsl.program.registry import find
 from drodsl.program.scaled import Scaled
 from drodsl.program.solver import Settings
-from drodsl.verify.supports import Face, box_of
+from drodsl.verify.supports import Face, box_of, outside
 
 _ROUNDS = 4
 
@@ -98,15 +98,8 @@ class Geometry:
         return found
 
     def outside(self, points: Floats) -> float:
-        """The most by which a point misses a condition, in millionths of that condition's terms."""
-        faults = [0.0]
-        for face, rates, offsets in zip(self.faces, self._rates, self._offsets, strict=True):
-            if (miss := face.miss(points).max(axis=1)).any():
-                sizes = GAP * (abs(rates).sum(axis=1) * np.abs(points).max() + np.abs(offsets))
-                faults.append(
-                    (miss / np.maximum(sizes if face.member.region.is_linear else sizes.max(), TINY)).max()
-                )
-        return float(np.max(faults))
+        """Up to 1, each point misses each condition by at most a millionth of its terms."""
+        return float(outside(self.faces, points, np.full(self.width, GAP * np.abs(points).max()), GAP).max())
 
     @cached_property
     def program(self) -> Scaled:

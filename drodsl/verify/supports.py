@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import cast
 
 import numpy as np
 
 from drodsl.base.arrays import Floats, Matrix, dense, magnitudes
-from drodsl.base.tolerances import EPSILON, GAP, TINY
+from drodsl.base.tolerances import EPSILON, GAP
 from drodsl.data.instance import Instance
 from drodsl.ir.evaluate import Evaluator, Outcomes
 from drodsl.ir.sets import Membership, Norm, Region, Support
@@ -62,14 +63,23 @@ class Face:
             miss[0], miss[1] = np.where(b > 0, 0, a), -b
         return np.maximum(miss, 0)
 
-    def round_off(self, samples: Matrix) -> Floats:
-        """The miss that is forgiven: a millionth of the ordinary extent, or the precision of its size."""
-        low, high = ordinary_ranges(samples)
-        size = np.maximum(np.abs(low), np.abs(high))
-        by_column = GAP * np.where(high > low, high - low, size) + 4 * EPSILON * size
-        by_entry = np.asarray(magnitudes(self.rates) @ by_column)
-        is_linear = self.member.region.is_linear
-        return by_entry if is_linear else np.full(by_entry.size, by_entry.sum())
+    def leeway(self, points: Matrix, steps: Floats, share: float) -> Floats:
+        """How far each entry of each point's slack moves with those steps, plus that share of its terms."""
+        rates, offsets = magnitudes(self.rates), np.abs(self.slack(np.zeros((1, self.width))))
+        terms = dense(cast("Matrix", magnitudes(points) @ rates.T)).T + offsets
+        return np.asarray((rates @ steps)[:, None] + share * terms)
+
+    def excess(self, points: Matrix, steps: Floats, share: float = 4 * EPSILON) -> Floats:
+        """Each miss as a multiple of its leeway. Up to 1, the point counts as inside."""
+        if not (miss := self.miss(points)).any():
+            return miss
+        leeway = self.leeway(points, steps, share)
+        if self.member.region is Region.BALL:
+            leeway = leeway[0] + np.linalg.norm(leeway[1:], self.member.order, axis=0)
+        elif self.member.region is Region.EXPONENTIAL:
+            leeway = leeway.sum(axis=0)
+        with np.errstate(all="ignore"):
+            return np.nan_to_num(np.where(miss == 0, 0, miss / leeway), nan=np.inf, posinf=np.inf)
 
     def admissible(self, g: Floats) -> Floats:
         """A nearby point of the dual cone, for each column."""
@@ -102,11 +112,9 @@ def box_of(faces: list[Face], width: int) -> tuple[Floats, Floats] | None:
 class Shadow:
     """Weak duality: a . (x - x_i) <= (a - C'g) . (x - x_i) + g . (d - C x_i) in the support."""
 
-    def __init__(self, faces: list[Face], points: Matrix, holds_points: bool = True) -> None:
+    def __init__(self, faces: list[Face], points: Matrix) -> None:
         self.faces = faces
-        self.slacks = [
-            face.slack(points) * (not holds_points or face.member.region is not Region.ZERO) for face in faces
-        ]
+        self.slacks = [face.slack(points) * (face.member.region is not Region.ZERO) for face in faces]
 
     def __call__(self, slope: Floats, multipliers: Floats) -> tuple[Floats, Floats]:
         """(a - C'g, g . (d - C x_i)), with one column of `multipliers` for all the points or for each."""
@@ -118,14 +126,13 @@ class Shadow:
         return slope, weighted_slack
 
 
-def outside(faces: list[Face], points: Matrix, samples: Matrix) -> float:
-    """How far the points lie outside, where a millionth is round-off."""
-    worst = 0.0
-    for face in faces:
-        if (miss := face.miss(points)).any():
-            digits = (
-                4 * EPSILON * np.asarray(magnitudes(face.rates) @ np.abs(dense(points)).T)
-            )  # of a far point
-            digits = digits if face.member.region.is_linear else digits.sum(axis=0)
-            worst = np.max(miss / (face.round_off(samples)[:, None] + digits + TINY), initial=worst)
-    return GAP * float(worst)
+def outside(faces: Sequence[Face], points: Matrix, steps: Floats, share: float = 4 * EPSILON) -> Floats:
+    """The largest excess of each point. This is the one test of membership, for every set."""
+    excesses = (face.excess(points, steps, share).max(axis=0) for face in faces)
+    return reduce(np.maximum, excesses, np.zeros(points.shape[0]))
+
+
+def sample_steps(samples: Matrix) -> Floats:
+    """The steps beside samples: a millionth of each column's range, which no sentinel may stretch."""
+    low, high = ordinary_ranges(samples)
+    return GAP * np.where(high > low, high - low, np.abs(low))

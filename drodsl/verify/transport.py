@@ -5,10 +5,11 @@ import math
 import numpy as np
 
 from drodsl.base.arrays import Floats
+from drodsl.base.tolerances import GAP
 from drodsl.data.distribution import Distribution
 from drodsl.verify.case import Case
 from drodsl.verify.norms import norm_of
-from drodsl.verify.supports import faces_of, outside
+from drodsl.verify.supports import faces_of, outside, sample_steps
 
 
 def lengths(case: Case, distribution: Distribution) -> Floats:
@@ -34,5 +35,6 @@ def violation(case: Case, distribution: Distribution) -> float:
         faults.append(spent / options.radius - 1 if options.radius else math.inf)
     if options.support is not None:
         faces = faces_of(case.instance, options.support)
-        faults.append(outside(faces, distribution.outcomes(samples).random, samples.random))
+        points = distribution.outcomes(samples).random
+        faults.append(GAP * outside(faces, points, sample_steps(samples.random)).max())
     return float(np.max(faults))

@@ -24,7 +24,7 @@ from drodsl.ir.sets import Region
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
 from drodsl.program.standard import DIGITS, EQUATION_NOISE, Standard
-from drodsl.verify.moments import misses
+from drodsl.verify.moments import support_faces
 from drodsl.verify.moments_options import Moments
 
 _PARALLEL = 4 * ROUND_OFF  # slopes of length 1 that differ by less have one direction
@@ -160,12 +160,15 @@ def _shares_in_support(moments: Moments, spread: Floats, middle: Floats, moves: 
     """How much of each move to make. Dividing by a small mass has magnified the solver's error in it."""
     digits = DIGITS * np.abs(middle)
     steps = {
-        m: (EQUATION_NOISE if m.region is Region.ZERO else FAINT) * spread + digits for m in moments.support
+        face: (EQUATION_NOISE if face.member.region is Region.ZERO else FAINT) * spread + digits
+        for face in support_faces(moments)
     }
 
     def fits(shares: Floats) -> Bools:
         points = middle + shares[:, None] * moves
-        return np.asarray(np.max([misses(m, points, None, step) for m, step in steps.items()], axis=0) <= 1)
+        return np.asarray(
+            np.vstack([face.excess(points, step) for face, step in steps.items()]).max(axis=0) <= 1
+        )
 
     shares = np.ones(len(moves))
     if moments.support and not (inside := fits(shares)).all():

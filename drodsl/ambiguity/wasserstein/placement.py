@@ -8,10 +8,10 @@ from drodsl.base.tolerances import FAINT, GAP, TINY
 from drodsl.compile.sample_groups import SampleGroup
 from drodsl.compile.supports import ConicSupport
 from drodsl.ir.sets import Region
-from drodsl.ir.sizes import ordinary_ranges
+from drodsl.verify.supports import sample_steps
 
 _UNLIMITED = 1e15  # room, in moves
-_SLIP = FAINT  # of the data's extent: how far round-off may put an atom beyond a face
+_SLIP = FAINT / GAP  # of what the verifier forgives: how far round-off may put an atom beyond a face
 _PROJECTIONS = 30
 
 
@@ -48,10 +48,8 @@ def kept_inside(ball: Ball, sources: Ints, moves: Floats) -> Floats:
 
 
 def _tolerance(ball: Ball, region: ConicSupport) -> Floats:
-    low, high = ordinary_ranges(ball.samples.random)
-    terms, scale = region.rates, np.maximum(high - low, GAP * (high - low).max())
-    sizes = np.bincount(terms.row, np.abs(terms.value) * scale[terms.feature - 1], terms.size)
-    return (_SLIP * sizes).astype(float)
+    terms, steps = region.rates, _SLIP * sample_steps(ball.samples.random)
+    return np.bincount(terms.row, np.abs(terms.value) * steps[terms.feature - 1], terms.size).astype(float)
 
 
 def _onto_faces(region: ConicSupport, points: Floats, moves: Floats) -> Floats:

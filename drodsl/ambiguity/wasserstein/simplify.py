@@ -11,7 +11,7 @@ from drodsl.compile.norms import unit_lengths
 from drodsl.data.distribution import Distribution
 from drodsl.ir.curvature import is_probability
 from drodsl.verify.case import Case
-from drodsl.verify.supports import faces_of, outside
+from drodsl.verify.supports import faces_of, outside, sample_steps
 from drodsl.verify.transport import lengths
 
 _SLIVER = 1e-3  # of a sample's weight
@@ -67,7 +67,12 @@ def _carried(case: Case, found: Distribution, dropped: Bools, escapes: Bools) ->
             carries = rise >= gain - 10 * GAP * abs(gain)
             if (mass := rest.weights @ carries) > 0:
                 moved = replace(rest, moves=rest.moves + np.outer(carries / mass, step))
-                if outside(faces, moved.outcomes(case.samples).random, case.samples.random) <= GAP:
+                if (
+                    outside(
+                        faces, moved.outcomes(case.samples).random, sample_steps(case.samples.random)
+                    ).max()
+                    <= 1
+                ):
                     yield moved
 
 

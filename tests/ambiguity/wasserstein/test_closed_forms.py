@@ -7,7 +7,6 @@ from scipy import sparse
 from scipy.optimize import minimize_scalar
 
 from drodsl import DroError
-from drodsl.verify import case, supports
 from support import (
     CLASSIFIER,
     PORTFOLIO,
@@ -182,13 +181,13 @@ def test_sparse_features_give_what_dense_ones_do(solver, options):
 @pytest.mark.parametrize(
     "options", ["0.05, l2, 1", "0.9, l1, 2, X", "0.5, l2, 2, X, 2", "0.3, l2, 2, X, inf"]
 )
-def test_the_certificate_is_the_same_when_the_table_is_read_in_slices(monkeypatch, options):
+def test_the_certificate_of_a_large_table_is_that_of_its_distinct_rows(options):
+    """Columns of zeros and copies of the rows change nothing, but the table must now be read in slices."""
     x, y = two_classes(70)
     text = svm(options, support="support X { -2.5 <= x <= 2.5 }") + "\nsubject to { w[0] >= 1 }"
-    whole = optimum(text, frame(x, y=y)).objective
-    monkeypatch.setattr(case, "_CELLS_AT_ONCE", 1)
-    monkeypatch.setattr(supports, "_DENSE_CELLS", 6)
-    assert optimum(text, frame(x, y=y)).objective == pytest.approx(whole, rel=1e-12)
+    large = np.tile(np.c_[x, np.zeros((70, 297))], (52, 1))
+    result = optimum(text, frame(large, y=np.tile(y, 52)))
+    assert result.objective == pytest.approx(optimum(text, frame(x, y=y)).objective, rel=2e-6)
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
