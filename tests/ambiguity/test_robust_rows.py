@@ -5,6 +5,7 @@ import pickle
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.optimize import linprog
 
@@ -213,3 +214,12 @@ def test_leaving_a_large_value_out_of_a_sum_costs_no_digits():
     values, groups = np.array([1e17, 0.3, 0.004, np.inf, 0.7]), np.array([0, 0, 0, 1, 1])
     found = sums_without(values, groups, np.array([0, 1, 1]), np.array([0, 3]), np.array([0, 1]))
     assert found == pytest.approx([0.304, 0.7, np.inf], rel=1e-15)
+
+
+def test_a_vector_of_worst_cases_can_stand_inside_a_measure():
+    text = """data t = "t.csv"
+    random d = t[d]
+    support U { 0 <= d <= 10 }
+    report tail = CVaR[d * highest(U) ([1, 2] * d), 0.5]"""
+    result = drodsl.loads(text).compile(pd.DataFrame({"d": [1.0, 3.0]})).solve()
+    assert result["tail"] == pytest.approx([30, 60])

@@ -178,7 +178,7 @@ def entry_at(n: Nodes, node: Expr, at: int | None) -> Expr:
         if isinstance(node, ex.Add | ex.Multiply):
             args = [entry_at(n, arg, _before_broadcast(at, node.shape, arg.shape)) for arg in node.args]
             return n.add(*args) if isinstance(node, ex.Add) else n.multiply(*args)
-        if isinstance(node, Risk):
+        if isinstance(node, Risk) and is_plain_mean(node):
             return mean(Nodes(n.ledger, node.span), entry_at(n, node.args[0], at))
     return n.take(node, None if at is None else np.array(at))
 
