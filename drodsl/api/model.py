@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from drodsl.base import limits
 from drodsl.base.diagnostics import Diagnostic, DroError, Source, error, suggest
 from drodsl.compile.set_registry import Signatures
-from drodsl.language.check import check
+from drodsl.language.check import check, table_specs
 from drodsl.language.check.params import is_labelled
 from drodsl.language.syntax import parse
 
@@ -43,7 +44,7 @@ class Model:
         # A misspelt name is reported before any file is read. Labels are judged against the data.
         if params and not any(map(is_labelled, params.values())):
             check(self.tree, Signatures(), params)
-        return Problem(self.tree, self.read(data), params or {}, generic)
+        return Problem(self.tree, self.read(data, params), params or {}, generic)
 
     def tune(
         self,
@@ -55,11 +56,11 @@ class Model:
         """Tries each setting of the grid on held-out rows. `how` is as for `api.tuning.search.tune`."""
         from drodsl.api.tuning.search import tune
 
-        return tune(self.tree, self.ir, lambda: self.read(data), grid, params, **how)
+        return tune(self.tree, self.ir, lambda: self.read(data, params), grid, params, **how)
 
-    def read(self, data: object = None) -> dict[str, Samples]:
-        """The samples of each table that the model uses."""
-        from drodsl.data.load import load_samples
+    def read(self, data: object = None, params: Mapping[str, object] | None = None) -> dict[str, Samples]:
+        """The samples of each table that the model uses. `params` may decide the sets that they are over."""
+        from drodsl.data.reading import read_tables
 
         specs = self.ir.tables
         if data is not None and not isinstance(data, Mapping):
@@ -74,16 +75,10 @@ class Model:
             for name in sources
             if name not in specs
         ]
-        tables = {}
-        for name, spec in specs.items() if not faults else ():
-            if spec.random or spec.given or spec.label or spec.listing:
-                try:
-                    tables[name] = load_samples(spec, sources.get(name, self.folder / spec.path))
-                except DroError as unreadable:
-                    faults += unreadable.diagnostics
         if faults:
             raise DroError(*faults)
-        return tables
+        sources = {name: sources.get(name, self.folder / spec.path) for name, spec in specs.items()}
+        return read_tables(specs, sources, partial(table_specs, self.tree, Signatures(), params or {}))
 
 
 def loads(text: str, name: str = "<model>") -> Model:

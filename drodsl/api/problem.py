@@ -25,7 +25,7 @@ from drodsl.language.syntax import Tree
 from drodsl.program import registry
 from drodsl.program.products import Point
 from drodsl.rewrite.driver import Driver
-from drodsl.solve.alignment import aligned, by_position, in_order_of
+from drodsl.solve.alignment import aligned, in_order_of
 from drodsl.solve.choice import too_large
 from drodsl.solve.edited import require_sound
 from drodsl.solve.joint import Joint
@@ -215,7 +215,7 @@ def instance_of(tree: Tree, tables: Mapping[str, Samples], params: Mapping[str, 
 
 def _instance(tree: Tree, tables: Mapping[str, Samples], params: Mapping[str, object]) -> Instance:
     facts = {name: samples.facts for name, samples in tables.items()}
-    return Instance(check(tree, Signatures(), by_position(params), facts), tables)
+    return Instance(check(tree, Signatures(), params, facts), tables)
 
 
 def require_time_limit(seconds: object) -> None:

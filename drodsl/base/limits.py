@@ -3,6 +3,7 @@
 LOSS_PIECES = 4096
 DATA_FILE_BYTES = 4 * 2**30  # of a data file, and of a workbook once unpacked
 DATA_COLUMNS = 5_000_000
+KEYED_CELLS = 200_000_000  # samples times the entries of a value over sets
 LABEL_CLASSES = 1000
 WORKBOOK_CELLS = 50_000_000  # of one sheet: nonempty rows times columns
 
@@ -15,6 +16,10 @@ DECLARED_ENTRIES = 5_000_000  # of all the decisions together
 UNSAMPLED_ENTRIES = 100_000  # of all the random values without samples
 ARRAY_ENTRIES = 10_000_000  # of any one value
 CONSTANT_WORK = 50_000_000  # numbers computed while folding constants and indices
+WORK_PER_DECISION = 50  # what each decision over sets adds to that allowance
+AXES = 16  # of a declared value
+SEPARATE_ROWS = 4_000  # of a loop in which each row is a problem of its own, such as a `Prob`
+PREVIEW_ROWS = 100_000  # of a loop; a longer one is checked only once the data is there
 FACTORED_SIDE = 1_500  # of the matrix of a norm or a quadratic form
 RISK_ENTRIES = 4_000  # of all the vectors under `CVaR` or a set of distributions, and of the terms under one
 SUPPORT_TERMS = 50_000_000  # of the dual of one worst case over a bare support

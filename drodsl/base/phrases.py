@@ -1,8 +1,22 @@
 """Names and numbers as they are put before people."""
 
 import math
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
+
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060"))
+
+
+def tidy(text: str) -> str:
+    """The text without surrounding spaces and invisible characters."""
+    return text.strip() if text.isascii() else text.translate(_INVISIBLE).strip()
+
+
+def fold(text: str) -> str:
+    """The key by which headers, labels and members are compared, which ignores case and spacing."""
+    plain = text if text.isascii() else unicodedata.normalize("NFKC", tidy(text))
+    return " ".join(plain.casefold().split())
 
 
 def printable(text: object) -> str:

@@ -15,7 +15,7 @@ from drodsl.ir.evaluate import Evaluator
 from drodsl.ir.model import Constraint
 from drodsl.ir.rewrite import nodes, with_values
 
-_LINEAR = ex.Constant | ex.Add | ex.Multiply | ex.Take | ex.Stack
+_LINEAR = ex.Constant | ex.Add | ex.Multiply | ex.Take | ex.Scatter | ex.Stack
 
 
 def holds_chance(constraint: Constraint) -> bool:

@@ -118,6 +118,8 @@ class Scope:
                 return self._matmul(node.args[0], node.args[1], size)
             case ex.Take():
                 return self.lower(node.args[0]).take(np.asarray(node.index))
+            case ex.Scatter():
+                return self.lower(node.args[0]).scatter(np.ravel(np.asarray(node.index)), size)
             case ex.Stack():
                 return Affine.stack([self._broadcast(arg, node.dims[1:]) for arg in node.args])
             case ex.Sum():

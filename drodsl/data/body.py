@@ -10,10 +10,10 @@ import pandas as pd
 from drodsl.base.arrays import Ints
 from drodsl.base.diagnostics import error
 from drodsl.base.files import unprotect
-from drodsl.base.phrases import counted, shown
+from drodsl.base.phrases import counted, fold, shown
 from drodsl.data.header import Head
 from drodsl.data.spelling import DATE, read_number
-from drodsl.data.table import Table, fold, header_name, is_blank, settle
+from drodsl.data.table import Table, header_name, is_blank, settle
 from drodsl.ir.tables import ReadingOptions
 
 _EDGE_ROWS = 10  # at either end, in which further names and summaries are looked for

@@ -14,11 +14,11 @@ from drodsl.base import limits
 from drodsl.base.arrays import Ints
 from drodsl.base.diagnostics import suggest
 from drodsl.base.files import unprotect
-from drodsl.base.phrases import counted, shown
+from drodsl.base.phrases import counted, fold, shown, tidy
 from drodsl.data.findings import Findings
 from drodsl.data.samples import Classes
 from drodsl.data.spelling import read_number
-from drodsl.data.table import Table, as_text, distinct_cells, fold, is_blank, is_missing, settle, tidy
+from drodsl.data.table import Table, as_text, distinct_cells, is_blank, is_missing, settle
 
 Key = int | float | str  # equal for all spellings of a class
 

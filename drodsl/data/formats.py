@@ -35,7 +35,7 @@ def read_file(spec: TableSpec, path: Path) -> Table:
     if suffix in WORKBOOK_SUFFIXES:
         require_extra("openpyxl", "xlsx", f"reading {origin} needs openpyxl")
         return read_workbook(origin, content, spec.options, named)
-    classes = (*spec.categories, *(spec.label.columns if spec.label else ()))
+    classes = (*spec.categories, *spec.key_columns, *(spec.label.columns if spec.label else ()))
     return read_delimited(
         origin, content, spec.options, named, frozenset(joined(column.name) for column in classes)
     )

@@ -19,6 +19,11 @@ class Instance:
     # What is added to a support's slack, so that samples which miss it by round-off are inside.
     allowances: Mapping[Membership, Floats] = field(default_factory=dict)
 
+    @property
+    def notes(self) -> list[str]:
+        """Messages for the user on how the tables were read."""
+        return [*(note for samples in self.tables.values() for note in samples.notes), *self.model.notes]
+
     def samples(self, table: str) -> Samples:
         """A table's samples. Random values that are declared without a table get one row of zeros."""
         if table != NO_TABLE:

@@ -9,13 +9,13 @@ import pandas as pd
 
 from drodsl.base.arrays import Ints, dense
 from drodsl.base.files import unprotect
-from drodsl.base.phrases import first_few, shown
+from drodsl.base.phrases import first_few, fold, shown, tidy
 from drodsl.data.findings import Findings
 from drodsl.data.numbers import to_numbers
 from drodsl.data.samples import Samples
 from drodsl.data.selection import find
 from drodsl.data.sources import open_source
-from drodsl.data.table import Table, fold, is_blank, tidy
+from drodsl.data.table import Table, is_blank
 from drodsl.ir.marginals import Marginals, Network, coin_flips, improper
 from drodsl.ir.tables import Components, Listing, TableFacts, TableSpec
 

@@ -11,12 +11,12 @@ from scipy.sparse import issparse
 
 from drodsl.base.arrays import Bools
 from drodsl.base.diagnostics import error
-from drodsl.base.phrases import counted
+from drodsl.base.phrases import counted, fold
 from drodsl.data.blocks import REAL_KINDS
 from drodsl.data.findings import Findings
 from drodsl.data.selection import matches, named_columns, select, selections
 from drodsl.data.spelling import read_number
-from drodsl.data.table import Table, cells_where, fold, is_missing
+from drodsl.data.table import Table, cells_where, is_missing
 from drodsl.ir.tables import TableSpec
 
 

@@ -9,22 +9,13 @@ from numbers import Real
 import numpy as np
 
 from drodsl.base.arrays import Floats, Ints, Matrix, dense
-from drodsl.base.phrases import shown
+from drodsl.base.phrases import shown, tidy
 from drodsl.data.blocks import REAL_KINDS, real_block
 from drodsl.data.body import advice_on_separator, advice_on_words
 from drodsl.data.filling import fill_columns
 from drodsl.data.findings import Findings
 from drodsl.data.spelling import DATE, OTHER_MARK, Reading, decimal_marks, read_number
-from drodsl.data.table import (
-    Table,
-    as_written,
-    cells_where,
-    distinct_cells,
-    is_blank,
-    is_missing,
-    settle,
-    tidy,
-)
+from drodsl.data.table import Table, as_written, cells_where, distinct_cells, is_blank, is_missing, settle
 
 _TRUTH = {"true": 1.0, "false": 0.0}
 _CELLS_SHOWN = 3  # of one column

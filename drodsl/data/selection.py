@@ -7,10 +7,10 @@ import numpy as np
 
 from drodsl.base.arrays import Bools, Floats, Matrix, dense
 from drodsl.base.diagnostics import suggest
-from drodsl.base.phrases import shown
+from drodsl.base.phrases import fold, shown
 from drodsl.data.body import advice_on_separator
 from drodsl.data.findings import Findings
-from drodsl.data.table import Table, as_written, fold, is_unnamed, joined
+from drodsl.data.table import Table, as_written, is_unnamed, joined
 from drodsl.ir.tables import Column, Selection, TableSpec
 
 _SUSPECT_NAME = re.compile(
@@ -25,7 +25,8 @@ def selections(spec: TableSpec) -> list[Selection]:
 
 
 def named_columns(spec: TableSpec) -> list[Column]:
-    others = (*spec.categories, *(spec.listing.numbers if spec.listing else ()))
+    read = (column for _, selection in spec.reads for column in selection.columns)
+    others = (*spec.categories, *(spec.listing.numbers if spec.listing else ()), *spec.key_columns, *read)
     return [*(column for selection in selections(spec) for column in selection.columns), *others]
 
 

@@ -9,12 +9,12 @@ from typing import Any
 import pandas as pd
 
 from drodsl.base.diagnostics import error
-from drodsl.base.phrases import shown
+from drodsl.base.phrases import fold, shown
 from drodsl.data.formats import read_file
 from drodsl.data.memory import from_frame, from_object
 from drodsl.data.missing import without_missing
 from drodsl.data.selection import matches, named_columns, selections
-from drodsl.data.table import Table, fold
+from drodsl.data.table import Table
 from drodsl.ir.tables import Selection, TableSpec
 
 
@@ -26,6 +26,8 @@ class Sources:
 
 def open_source(spec: TableSpec, source: object) -> Sources:
     """Opens a path, a mapping or an object in memory, and refuses a table without rows."""
+    if isinstance(source, Sources):
+        return source
     sources = _open(spec, source)
     shared, *own = without_missing(spec, sources.shared, sources.own)
     sources = Sources(shared, dict(zip(sources.own, own, strict=True)))
@@ -40,9 +42,19 @@ def _open(spec: TableSpec, source: object) -> Sources:
         return Sources(read_file(spec, Path(source)))
     if isinstance(source, Mapping):
         return _from_mapping(spec, {str(key): value for key, value in source.items()})
+    if isinstance(source, pd.Series | pd.DataFrame):  # a key may be a level of the index
+        keys = {fold(column.name) for column in spec.key_columns}
+        if levels := [name for name in source.index.names if name is not None and fold(str(name)) in keys]:
+            frame = pd.DataFrame(source)
+            source = frame.reset_index([name for name in levels if name not in frame.columns])
     table = from_object(spec.name, source)
     declared = selections(spec)
-    if table.bare and len(declared) == 1 and not spec.categories and _fits(table, declared[0]):
+    if (
+        table.bare
+        and len(declared) == 1
+        and not (spec.categories or spec.key_columns)
+        and _fits(table, declared[0])
+    ):
         table = _named_after(table, declared[0])
         order = ", ".join(table.names)
         table = replace(table, notes=(f"{spec.name} has no column names; they were taken to be {order}",))

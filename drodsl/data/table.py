@@ -1,7 +1,6 @@
 """A table as read, before any column is converted to numbers or classes."""
 
 import re
-import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -16,24 +15,13 @@ from scipy.sparse import csr_array
 from drodsl.base import limits
 from drodsl.base.arrays import Bools, Ints
 from drodsl.base.diagnostics import error
-from drodsl.base.phrases import shown
+from drodsl.base.phrases import fold, shown, tidy
 from drodsl.data.samples import row_name
 from drodsl.ir.tables import ReadingOptions
 
 PANDAS_VERSION = tuple(map(int, pd.__version__.split(".")[:2]))
-_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060"))
 _MISSING = {"nan", "n/a", "#n/a", "null", "<na>", "?", "#value!", "#ref!", "#div/0!", "#name?", "#num!"}
 _UNNAMED = re.compile(r"unnamed: \d+|\.\.\.\d+|__index_level_\d+__", re.IGNORECASE)
-
-
-def tidy(text: str) -> str:
-    """The text without surrounding spaces and invisible characters."""
-    return text.strip() if text.isascii() else text.translate(_INVISIBLE).strip()
-
-
-def fold(text: str) -> str:
-    """The key by which headers and labels are compared, which ignores case and spacing."""
-    return " ".join(unicodedata.normalize("NFKC", tidy(text)).casefold().split())
 
 
 def joined(name: str) -> str:

@@ -15,10 +15,10 @@ import pandas as pd
 
 from drodsl.base import limits
 from drodsl.base.diagnostics import DroError, error, suggest
-from drodsl.base.phrases import shown
+from drodsl.base.phrases import fold, shown
 from drodsl.data.body import make_table
 from drodsl.data.header import HEAD_ROWS, Row, read_head
-from drodsl.data.table import Table, as_text, fold, is_blank, joined, require_size, settle
+from drodsl.data.table import Table, as_text, is_blank, joined, require_size, settle
 from drodsl.ir.tables import ReadingOptions
 
 

@@ -33,7 +33,7 @@ def program_facts(problem: Driver) -> Facts:
 
 
 def data_notes(problem: Driver) -> list[str]:
-    return [note for samples in problem.instance.tables.values() for note in samples.notes]
+    return problem.instance.notes
 
 
 def solution_facts(result: Answer, worst: WorstCase | None = None) -> tuple[Facts, Facts]:

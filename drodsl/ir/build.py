@@ -35,6 +35,8 @@ def make(kind: type[ex.Expr], args: Sequence[ex.Expr], span: Span | None = None,
     if kind is ex.Take:
         awaited = fields.pop("shape", ())  # counts only for an index that awaits the data
         shape = awaited if fields["index"] is None else fields["index"].shape
+    elif kind is ex.Scatter:
+        shape = fields.pop("shape")
     elif kind is ex.MatMul:
         shape = first[:-1] + args[1].shape[1:]
     elif kind in (ex.Sum, ex.Extreme) or (kind is ex.Apply and fields["atom"].reduces):
@@ -67,7 +69,7 @@ def folded_provenance(node: ex.Expr) -> Provenance:
             return combined(sum(found, ()))
         case ex.Add(shape=()):
             return provenance_of(reduce(operator.add, (arg.number for arg in args)))
-        case ex.Add() | ex.Stack() | ex.Take() | ex.Sum() if len(set(found)) == 1:
+        case ex.Add() | ex.Stack() | ex.Take() | ex.Scatter() | ex.Sum() if len(set(found)) == 1:
             return found[0]
         case ex.Apply() if node.atom == SQUARE:
             return raised(found[0], 2)

@@ -79,6 +79,8 @@ class Evaluator:
                 result = values[0] * values[1]
             case ex.Take():
                 result = values[0].reshape(-1, values[0].shape[-1])[np.asarray(node.index)]
+            case ex.Scatter():
+                result = np.asarray(node.matrix @ values[0].reshape(-1, values[0].shape[-1])).reshape(shape)
             case ex.Stack():
                 full = (*node.dims[1:], max(value.shape[-1] for value in values))
                 result = np.stack([np.broadcast_to(value, full) for value in values])
@@ -140,6 +142,8 @@ class _Terms(Evaluator):
                 return super()._compute(node)
             case ex.Sum() | ex.MatMul():  # a long sum is rounded many times
                 return super()._compute(node) * max(node.args[-1].dims[0] / 8, 1)
+            case ex.Scatter():
+                return super()._compute(node) * np.maximum(node.counts / 8, 1).reshape(*node.dims, 1)
             case ex.Extreme():  # an entry that does not decide it may be a far bound
                 return np.asarray(np.where(plain(node.args[0]) == plain(node), self(node.args[0]), 0).max(0))
             case ex.Apply():

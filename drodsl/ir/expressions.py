@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from math import inf
+from math import inf, prod
 from operator import or_
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
 
 from drodsl.base.arrays import Floats, Ints
 from drodsl.base.provenance import Provenance, traced
@@ -17,6 +19,9 @@ from drodsl.ir.node import Measure as Measure
 from drodsl.ir.node import Shape as Shape
 from drodsl.ir.node import Uses as Uses
 from drodsl.ir.sets import Ambiguity
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 # The least and the greatest value. An end is nan while it awaits the data.
 Interval: TypeAlias = tuple[float, float]
@@ -101,6 +106,30 @@ class Take(Expr):
     """Entries of the flattened argument: any index, slice, reshape or broadcast. `index` has the shape."""
 
     index: Ints | None  # None only while the data is unknown
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Scatter(Expr):
+    """The transpose of a Take: each entry of the argument is added to the flat position that `index` gives.
+
+    `index` has the argument's shape. It writes a sum over groups, and puts parts side by side.
+    """
+
+    index: Ints | None  # None only while the data is unknown
+
+    @cached_property
+    def counts(self) -> Ints:
+        """The number of terms in each entry."""
+        return np.bincount(np.ravel(np.asarray(self.index)), minlength=prod(self.dims))
+
+    @property
+    def matrix(self) -> csr_array[np.float64, tuple[int, int]]:
+        """The map between the flattened entries."""
+        from scipy.sparse import csc_array
+
+        rows = np.ravel(np.asarray(self.index))
+        ones = (np.ones(rows.size), rows, np.arange(rows.size + 1))
+        return csc_array(ones, shape=(prod(self.dims), rows.size)).tocsr()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -10,6 +10,7 @@ from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import Source, Span
 from drodsl.base.provenance import Provenance
 from drodsl.ir.expressions import Expr, Shape
+from drodsl.ir.index_sets import Axes, IndexSet
 from drodsl.ir.marginals import Declared
 from drodsl.ir.sets import Ambiguity, Support
 from drodsl.ir.tables import TableSpec
@@ -29,6 +30,7 @@ class Variable:
     hidden: bool = False  # a CVaR's threshold, under a name that no declaration has
     is_var: bool = False  # declared with `var`, and not made by a rewrite
     provenance: tuple[Provenance, Provenance] = ((), ())  # of the two bounds
+    axes: Axes = ()
 
     @property
     def dims(self) -> tuple[int, ...]:
@@ -51,6 +53,7 @@ class Constraint:
     violation: Expr
     is_equality: bool
     span: Span
+    axes: Axes = ()  # of the violation as written, which a rewrite may replace
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,5 +87,7 @@ class Model:
     lets: Mapping[str, Expr] = field(default_factory=dict)  # as typed: their measures have no direction
     # As declared: columns, classes and components. A single column has one label, though it has no axis.
     labels: Labels = field(default_factory=dict)
+    sets: Mapping[str, IndexSet] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()  # messages for the user on how params were looked up
     # The params that serve only as options of sets, each with those sets and options.
     option_params: Mapping[str, Sequence[tuple[Ambiguity, str]]] = field(default_factory=dict)

@@ -10,6 +10,7 @@ from operator import or_
 from typing import Any, Self, TypeAlias, cast
 
 from drodsl.base.diagnostics import Span
+from drodsl.ir.index_sets import Axes
 
 # A model checked without its data has dimensions such as "len(x)".
 Shape: TypeAlias = tuple[int | str, ...]
@@ -30,6 +31,7 @@ class Expr:
     shape: Shape
     span: Span
     args: tuple[Expr, ...] = ()
+    axes: Axes = ()  # as written; the arguments are already lined up by position
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """Copies the arguments first, since the default recursion overflows on a deep expression."""

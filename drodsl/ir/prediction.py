@@ -20,7 +20,7 @@ from drodsl.ir.expressions import Expr, Uses
 from drodsl.ir.model import Model
 from drodsl.ir.rewrite import nodes, optimised, same, with_values
 
-_LINEAR = (ex.Add, ex.Multiply, ex.MatMul, ex.Take, ex.Sum)
+_LINEAR = (ex.Add, ex.Multiply, ex.MatMul, ex.Take, ex.Scatter, ex.Sum)
 _FLAT = 1e-4  # of a margin of 1, or of the target's range
 
 

@@ -53,6 +53,10 @@ def _compute(node: ex.Expr, ranges: list[Interval]) -> Interval:
             return _repeated(_product(*ranges), node.args[1].shape[0])
         case ex.Sum():
             return _repeated(ranges[0], node.args[0].shape[0])
+        case ex.Scatter(index=None):
+            return _repeated(ranges[0], "any number")
+        case ex.Scatter():
+            return _product(ranges[0], (float(node.counts.min()), float(node.counts.max())))
         case ex.Extreme(args=(ex.Stack() as stack,)):
             lows, highs = np.transpose([value_range(arg) for arg in stack.args])
             if node.sign > 0:

@@ -118,6 +118,6 @@ def _same_operation(a: ex.Expr, b: ex.Expr) -> bool:
     own = (
         field.name
         for field in fields(a)
-        if field.name not in ("shape", "span", "args", "bounds", "provenance")
+        if field.name not in ("shape", "span", "args", "axes", "bounds", "provenance")
     )
     return all(np.array_equal(getattr(a, name), getattr(b, name)) for name in own)

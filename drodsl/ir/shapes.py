@@ -1,6 +1,6 @@
 """NumPy's rules for shapes. A dimension that awaits the data fits any other."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 from math import prod
 
@@ -10,6 +10,12 @@ from drodsl.ir.expressions import Shape
 def size(shape: Shape) -> int | None:
     known = [length for length in shape if isinstance(length, int)]
     return prod(known) if len(known) == len(shape) else None
+
+
+def joined(lengths: Sequence[int | str]) -> int | str:
+    """The length of those axes as one."""
+    known = size(tuple(lengths))
+    return " * ".join(map(str, lengths)) if known is None else known
 
 
 def differ(a: int | str, b: int | str) -> bool:

@@ -1,10 +1,13 @@
 """What a model asks of its tables, and what the checker needs to know of them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from enum import Enum, auto
 
 from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import Span
+from drodsl.ir.entries import Entries
+from drodsl.ir.index_sets import IndexSet
 from drodsl.ir.marginals import Marginals, Network
 
 NO_TABLE = ""  # holds the random values that have no samples, as in `random z[3]`
@@ -24,6 +27,21 @@ class Selection:
     columns: tuple[Column, ...]
     excepting: bool
     span: Span
+    sets: tuple[IndexSet, ...] = ()  # that it is declared over
+    keys: tuple[Column, ...] = ()  # one for each of their places, but the last if it is read from the header
+    default: float | None = None
+
+    @property
+    def is_wide(self) -> bool:
+        return len(self.keys) < sum(len(each.columns) for each in self.sets)
+
+
+class Part(Enum):
+    """What a set or a param takes from a table."""
+
+    KEYS = auto()  # the distinct tuples of the selected columns
+    HEADER = auto()  # the names of the selected columns
+    NUMBERS = auto()  # the selected columns, by the selection's keys or else in the table's order
 
 
 @dataclass(frozen=True)
@@ -82,6 +100,23 @@ class TableSpec:
     categories: tuple[Column, ...] = ()  # columns that options name, as in `groups(by = t[c])`
     listing: Listing | None = None
     options: ReadingOptions = ReadingOptions()
+    per: tuple[Column, ...] = ()  # of a long table: the columns that tell its samples apart
+    reads: tuple[tuple[Part, Selection], ...] = ()  # for sets and params
+
+    @property
+    def has_samples(self) -> bool:
+        return bool(self.random or self.given or self.label)
+
+    @property
+    def key_columns(self) -> tuple[Column, ...]:
+        keyed = (*self.random, *self.given, *(selection for _, selection in self.reads))
+        of_sets = (column for part, each in self.reads if part is Part.KEYS for column in each.columns)
+        return (*self.per, *of_sets, *(column for each in keyed for column in each.keys))
+
+    @property
+    def is_keyed(self) -> bool:
+        """Whether its samples can be laid out only once the sets are known."""
+        return bool(self.per) or any(each.sets for each in (*self.random, *self.given))
 
 
 @dataclass(frozen=True)
@@ -90,3 +125,4 @@ class TableFacts:
     ranges: Mapping[str, tuple[float, float]]  # the least and greatest value of each `given` name
     classes: tuple[str, ...] = ()
     components: Components | None = None
+    entries: Mapping[str, Entries] = field(default_factory=dict)  # for each of the spec's `reads`, by name

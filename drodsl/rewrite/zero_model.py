@@ -114,7 +114,7 @@ def _is_least_at_zero(objective: ex.Expr, risks: list[ex.Risk]) -> bool:
                 return frozenset()
             case ex.Multiply() | ex.MatMul():
                 return frozenset(a * b for a in inner[0] for b in inner[1])
-            case ex.Add() | ex.Stack() | ex.Sum() | ex.Take():
+            case ex.Add() | ex.Stack() | ex.Sum() | ex.Take() | ex.Scatter():
                 return frozenset.intersection(*inner)
             case ex.Apply() if node.atom.trend is Trend.WITH_SIZE:
                 return _EVEN if inner[0] else frozenset()
@@ -128,7 +128,7 @@ def _is_least_at_zero(objective: ex.Expr, risks: list[ex.Risk]) -> bool:
     def vanishes(node: ex.Expr) -> bool:
         if isinstance(node, ex.Multiply | ex.MatMul):
             return any(map(vanishes, node.args))
-        is_linear = isinstance(node, ex.Add | ex.Stack | ex.Sum | ex.Take)
+        is_linear = isinstance(node, ex.Add | ex.Stack | ex.Sum | ex.Take | ex.Scatter)
         return isinstance(node, ex.Decision) or (is_linear and all(map(vanishes, node.args)))
 
     @cache

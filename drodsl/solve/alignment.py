@@ -16,15 +16,17 @@ from typing import Any
 import numpy as np
 
 from drodsl.base.diagnostics import DroError, error
-from drodsl.base.phrases import first_few, shown
+from drodsl.base.phrases import first_few, fold, shown
 from drodsl.compile.set_registry import Signatures
 from drodsl.data.samples import Samples
 from drodsl.ir import expressions as ex
 from drodsl.ir.axes import Axis, Pairings, axis_of, classes_of, outcome_of
 from drodsl.ir.model import Model
 from drodsl.language.check import check
+from drodsl.language.check.matching import sets_of
 from drodsl.language.check.params import is_labelled
 from drodsl.language.syntax import Tree
+from drodsl.language.syntax.tree import Definition, Param
 
 _BY_POSITION = "correct the labels, or pass `.to_numpy()` to go by position"
 _SPELL_OUT = "list the columns of both in the order in which they belong together, as in `t[a, b]`"
@@ -43,7 +45,10 @@ def aligned(
     tree: Tree, tables: Mapping[str, Samples], params: Mapping[str, object]
 ) -> tuple[Mapping[str, Samples], dict[str, object]]:
     """The tables and the params in order. The params keep their labels, and a second call moves nothing."""
-    labelled: dict[str, Any] = {name: value for name, value in params.items() if is_labelled(value)}
+    keyed = _over_sets(tree)
+    labelled: dict[str, Any] = {
+        k: value for k, value in params.items() if is_labelled(value) and k not in keyed
+    }
     if not labelled and not _may_be_shuffled(tables):
         return tables, dict(params)
     pairings = Pairings()
@@ -58,9 +63,18 @@ def aligned(
     return matching.tables, {**params, **matching.params(labelled)}
 
 
-def by_position(params: Mapping[str, object]) -> dict[str, object]:
-    """Aligned params as plain arrays."""
-    return {name: np.asarray(value) if is_labelled(value) else value for name, value in params.items()}
+def _over_sets(tree: Tree) -> set[str]:
+    """The params that are declared over named sets. The checker looks their labels up by key."""
+    sets = {
+        each.name.text
+        for each in tree.statements
+        if isinstance(each, Definition) and each.keyword.text == "set"
+    }
+    return {
+        each.name.text
+        for each in tree.statements
+        if isinstance(each, Param) and any(c.pattern or c.source.span.text in sets for c in each.dimensions)
+    }
 
 
 def in_order_of(value: Any, earlier: Any) -> Any:
@@ -87,10 +101,10 @@ class _Matching:
     def _match_columns(self) -> None:
         """A list that is written out stays as it is. The others follow it, or else the first of them."""
         selections = [
-            (table, each)
+            (table, replace(each, excepting=each.excepting and not each.sets))
             for table, spec in self._model.tables.items()
             for each in (*spec.random, *spec.given)
-            if self._pairings.declared[each.name].shape
+            if len(self._pairings.declared[each.name].shape) == 1
         ]
         for table, spec in self._model.tables.items():
             if len(spec.random) == 1:
@@ -164,6 +178,7 @@ class _Matching:
 
     def params(self, labelled: Mapping[str, Any]) -> dict[str, Any]:
         values = {name: labelled[name].copy() for name in self._model.params if name in labelled}
+        values = {k: v for k, v in values.items() if not sets_of(self._pairings.declared[k])}
         of_data = [order for orders in self._orders.values() for order in orders if order.is_binding]
         axes = [(name, k) for name, value in values.items() for k in range(value.ndim)]
         plain = [(name, k) for name, k in axes if self._is_plain(values[name].axes[k], self._group(name, k))]
@@ -274,8 +289,6 @@ def _places(names: Sequence[str], wanted: Sequence[str]) -> list[int] | None:
 
 def _key(name: str) -> str:
     """Names are compared as headers are. A whole number or a day is one, however it was printed."""
-    from drodsl.data.table import fold
-
     return re.sub(r"(?<=\d)(\.0|_00:00:00)$", "", fold(name).replace(" ", "_"))
 
 

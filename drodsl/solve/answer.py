@@ -176,7 +176,7 @@ def _notes(instance: Instance) -> list[str]:
     for risk in games(instance):
         scored, classes = criterion_of(risk), instance.samples(risk.table).facts.classes
         notes.append(f"the positive class of `{scored.metric.name}` is `{classes[scored.positive]}`")
-    return notes + [note for samples in instance.tables.values() for note in samples.notes]
+    return notes + instance.notes
 
 
 def as_value(array: Floats) -> Value:

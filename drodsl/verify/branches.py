@@ -104,6 +104,8 @@ class Differentiator:
                 spread = np.zeros((math.prod(node.args[0].dims), weight.shape[-1]))
                 np.add.at(spread, np.asarray(node.index).ravel(), weight.reshape(-1, weight.shape[-1]))
                 self._push(node.args[0], spread.reshape(*node.args[0].dims, -1), into)
+            case ex.Scatter():
+                self._push(node.args[0], weight.reshape(-1, weight.shape[-1])[np.asarray(node.index)], into)
             case ex.Multiply():
                 moving, fixed = node.args if ex.Uses.RANDOM in node.args[0].uses else node.args[::-1]
                 self._push(moving, weight * self.evaluate(fixed), into)

@@ -99,6 +99,8 @@ class _Loss:
         inside = self.rows(node.args[0])
         if isinstance(node, ex.Take):
             return inside[np.ravel(np.asarray(node.index))]
+        if isinstance(node, ex.Scatter):
+            return node.matrix @ inside
         if isinstance(node, ex.Sum):
             return sparse.kron(np.ones((1, inside.shape[0] // size)), sparse.eye_array(size)) @ inside
         assert isinstance(node, ex.Extreme | ex.Apply)

@@ -123,6 +123,8 @@ class Linearisation:
                 return self._product(node.args[0], node.args[1])
             case ex.Take():
                 return self._of(node.args[0])[np.asarray(node.index).ravel()]
+            case ex.Scatter():
+                return _summed(self._of(node.args[0]), np.asarray(node.index).ravel(), size)
             case ex.Stack():
                 return sparse.vstack([self._broadcast(arg, node.dims[1:]) for arg in node.args], format="csr")
             case ex.Sum():

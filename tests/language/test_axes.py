@@ -32,7 +32,7 @@ def minimising(terms):
 def test_indexing_follows_numpy():
     n = Nodes(Ledger(), SPAN)
     parts = [[None] * 3, n.constant(2), [n.constant(1), None, n.constant(2)]]
-    picked = index(n, build.decision(X), [Subscript(SPAN, part) for part in parts])
+    picked = index(n, build.decision(X), [Subscript(SPAN, part) for part in parts], str)
     assert np.array_equal(Evaluator({"x": CUBE})(picked)[..., 0], CUBE[:, 2, 1::2])
 
 

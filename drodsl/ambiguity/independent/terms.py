@@ -148,6 +148,10 @@ class Terms:
         match node:
             case ex.Take():
                 return [entries[k] for k in np.ravel(np.asarray(node.index))]
+            case ex.Scatter():
+                zero, matrix = self._make(Op.NUMBER, (), 0.0, 0), node.matrix
+                groups = np.split(matrix.indices, matrix.indptr[1:-1])
+                return [self.join(Op.ADD, [entries[k] for k in group] or [zero]) for group in groups]
             case ex.Apply():
                 return [self._apply(node.atom, node.parameter, entries[k::size]) for k in range(size)]
         op = Op.ADD if not isinstance(node, ex.Extreme) else Op.MAX if node.sign > 0 else Op.MIN

@@ -11,27 +11,31 @@ from drodsl.ir.axes import Pairings
 from drodsl.ir.expressions import Expr
 from drodsl.ir.model import Constraint, Model, Objective, Variable
 from drodsl.ir.sets import SetSignature, Support
-from drodsl.ir.tables import TableFacts
+from drodsl.ir.tables import Selection, TableFacts, TableSpec
 from drodsl.language.check import (
     convexity,
+    index_sets,
     inlining,
     marginals,
+    matching,
     norms,
+    params,
     predictors,
     recourse,
     supports,
     variables,
 )
 from drodsl.language.check.comparisons import Relation, difference, relations
+from drodsl.language.check.conditions import require_covered
 from drodsl.language.check.expressions import Typer
 from drodsl.language.check.faults import each, together
+from drodsl.language.check.headers import header
 from drodsl.language.check.judges import Predictor
+from drodsl.language.check.lookups import by_key, columns_after
 from drodsl.language.check.metrics import declare as declare_metric
 from drodsl.language.check.metrics import require_whole_tables
 from drodsl.language.check.named_losses import named_loss
-from drodsl.language.check.nodes import constant_of
 from drodsl.language.check.orientation import Orientation, Place
-from drodsl.language.check.params import as_param, override
 from drodsl.language.check.predefined import PREDEFINED
 from drodsl.language.check.scope import Names, twice
 from drodsl.language.check.sets import Sets, norm_function
@@ -51,16 +55,30 @@ def check(
     """Without facts, whatever only the data decides is left open and taken to be in order.
 
     `meanings` gains what each declared name and each expression stands for, even if the model has errors.
-    `pairings` gains the axes that the model pairs. The value of a param that has labels is left open.
+    `pairings` gains the axes that the model pairs. It leaves open the value of a param that has labels and no
+    sets, which is otherwise taken in its own order.
     A model that `is_fitted` has its decisions already, so it is too late to ask what its author meant.
     """
     try:
         inlining.require_small(tree.statements)
         checker = _Checker(tree, signatures, params, facts or {}, is_fitted)
         checker.typer.meanings, checker.typer.ledger.pairings = meanings, pairings
+        checker.typer.ledger.is_preview = facts is None
         return checker.model()
     except DroError as failure:
         raise DroError(*sorted(failure.diagnostics, key=partial(_position, tree))) from None
+
+
+def table_specs(
+    tree: tree.Tree,
+    signatures: Mapping[str, SetSignature],
+    params: Mapping[str, object],
+    facts: Mapping[str, TableFacts],
+) -> dict[str, TableSpec]:
+    """What the model asks of its tables, once the facts give its sets but not yet its samples."""
+    checker = _Checker(tree, signatures, params, facts, is_fitted=False)
+    checker.declarations()
+    return {name: table.spec() for name, table in checker.tables.declared.items()}
 
 
 def _position(model: tree.Tree, fault: Diagnostic) -> int:
@@ -107,11 +125,16 @@ class _Checker:
         # A norm covers all of a table's random values, so measures are oriented after the last declaration.
         self._pending: list[Callable[[], None]] = []
 
+    def declarations(self) -> None:
+        each(self._require_param, self.overrides)
+        each(self._statement, [d for d in self.names.declarations if d.keyword.text != "report"])
+
     def model(self) -> Model:
         together(
             lambda: each(self._require_param, self.overrides),
             lambda: each(self._statement, self.tree.statements),
             lambda: together(*self._pending),
+            lambda: each(lambda join: require_covered(self.typer, *join), self.typer.ledger.joins.items()),
         )
         if not (self.objective or self._items or self.reports):
             end = len(self.tree.source.text.rstrip())
@@ -131,6 +154,8 @@ class _Checker:
             marginals={name: known for name, known in self.typer.ledger.marginals.items() if known},
             lets=self.lets,
             labels=self.tables.labels,
+            sets=self.typer.ledger.sets,
+            notes=tuple(dict.fromkeys(self.typer.ledger.notes)),
             # What a second stage may hold depends on whether the radius is 0.
             option_params={} if self._waiting else self.sets.option_params(self.params),
         )
@@ -176,10 +201,14 @@ class _Checker:
 
     def _meaning(self, statement: tree.Declaration) -> object:
         match statement, statement.keyword.text:
-            case tree.Definition() as definition, "param":
-                return self._param(definition)
-            case tree.Definition(value=value), "let":
-                return self.lets.setdefault(statement.name.text, self._value(value))
+            case tree.Param() as param, _:
+                constant = params.declare(self.typer, param, self.overrides)
+                self.params[param.name.text] = constant.value
+                return constant
+            case tree.Definition() as definition, "set":
+                return index_sets.declare(self.typer, definition)
+            case tree.Definition() as definition, "let":
+                return self.lets.setdefault(statement.name.text, self._formula(definition))
             case tree.Definition() as definition, "ambiguity":
                 return self.sets.declare(definition)
             case tree.Definition() as definition, "predictor":
@@ -194,9 +223,11 @@ class _Checker:
             case tree.Data() as data, _:
                 return self.tables.declare(data)
             case tree.Selection() as selection, _:
-                return self.tables.select(selection)
+                return self._selection(selection)
             case tree.Shaped() as shaped, "random":
-                return self.tables.without_samples(shaped, variables.declared_shape(self.typer, shaped))
+                head = header(self.typer, shaped.dimensions)
+                head.require_members(shaped.name)
+                return self.tables.without_samples(shaped, head.shape, head.axes)
             case tree.Shaped() as shaped, "var" | "recourse":
                 variable, decision = variables.variable(self.typer, shaped, self._decision_entries)
                 self._decision_entries += shapes.size(variable.shape) or 0
@@ -220,14 +251,25 @@ class _Checker:
                 return self.supports[-1]
         raise AssertionError(statement)
 
-    def _param(self, statement: tree.Definition) -> Expr:
-        name = statement.name.text
-        value = marginals.constant_column(self.typer, statement.value) or self._value(statement.value)
-        value = constant_of(value, f"the param `{name}`", statement.value.span)
-        if name in self.overrides:
-            value = override(self.typer, name, self.overrides[name], statement.name.span)
-        self.params[name] = value.value
-        return as_param(self.typer, name, value)
+    def _formula(self, statement: tree.Definition) -> Expr:
+        head = header(self.typer, statement.dimensions)
+        head.require_members(statement.name)
+        return head.over(self.typer.at(statement.value.span), self.typer.value(statement.value, head.scope))
+
+    def _selection(self, statement: tree.Selection) -> object:
+        head = header(self.typer, statement.dimensions)
+        head.require_members(statement.name)
+
+        def keyed(selection: Selection) -> Selection:
+            if head.shape:
+                return by_key(self.typer, selection, head, statement.lookups, has_samples=True)
+            for lookup in statement.lookups:
+                if lookup.word.text != "per":
+                    message = f"`{lookup.word.text}` goes with a value that is declared over sets"
+                    raise error("table", message, lookup.span, help=f"write `{selection.name}[Stores] = ...`")
+            return selection
+
+        return self.tables.select(statement, keyed, columns_after(statement.lookups, "per"))
 
     def _norm(self, statement: tree.Function) -> object:
         if not statement.parameters:
@@ -248,7 +290,7 @@ class _Checker:
         self._first_objective = keyword.span
         value = self._value(statement.value)
         if value.shape:
-            message = f"the objective must be a single number, not {shapes.describe(value.shape)}"
+            message = f"the objective must be a single number, not {matching.described(value)}"
             raise error("shape", message, span, help="add up its entries with `sum`, or use `@` for `*`")
         demand = convexity.MINIMIZE if keyword.text == "minimize" else convexity.MAXIMIZE
 
@@ -266,24 +308,31 @@ class _Checker:
         n, body = self.typer.at(item.body.span), tree.ungrouped(item.body)
 
         def finish(violation: Expr, sign: str) -> None:
+            axes = violation.axes
             demand = convexity.EQUATION if sign == "==" else convexity.INEQUALITY
             is_later = self._waiting and recourse.is_for_each_outcome(violation)
             place = Place.EACH_OUTCOME if is_later else Place.CONSTRAINT
             violation = self._orientation.oriented(violation, n.span, place, demand)
             self.constraints.append(
-                Constraint(word.text, item.name is not None, violation, sign == "==", item.span)
+                Constraint(word.text, item.name is not None, violation, sign == "==", item.span, axes)
             )
 
         def add(relation: Relation) -> None:
-            violation = difference(n, relation.small, relation.large, 0 if relation.sign == "==" else -1)
+            (small, large), axes = matching.matched(n, relation[:2])
+            violation = difference(n, small, large, 0 if relation.sign == "==" else -1, axes)
             if violation is not None:
                 self._pending.append(partial(finish, violation, relation.sign))
 
         def add_all() -> None:
             if not isinstance(body, tree.Comparison):
                 help = "compare it with `<=`, `>=` or `==`; a cone is written like `l2(u) <= t`"
+                if isinstance(body, tree.Conditional):
+                    help = "put the `if` and its `else` in parentheses, as in `x == (a if t > 1 else b)`"
                 raise n.error("type", "a constraint must be a comparison", help)
-            each(add, list(relations(body, self.typer.values(body.operands, self.names.scope))))
+            if not (head := header(self.typer, item.dimensions)).is_empty:
+                sides = self.typer.values(body.operands, head.scope)
+                matching.require_related(n, sides)
+                each(add, list(relations(body, [head.over(n, side) for side in sides])))
 
         together(lambda: _claim(word, self._constraint_names), add_all)
 
@@ -295,7 +344,7 @@ class _Checker:
 
         together(
             lambda: _claim(statement.name, self._report_names),
-            lambda: self._pending.append(partial(finish, self._value(statement.value))),
+            lambda: self._pending.append(partial(finish, self._formula(statement))),
         )
 
 

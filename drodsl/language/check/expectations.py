@@ -50,7 +50,7 @@ def bounds(typer: Typer, node: tree.Node) -> tuple[tuple[Membership, ...], str]:
 
     def members(item: tree.Node) -> list[Membership]:
         n, body = typer.at(item.span), tree.ungrouped(item)
-        sides = typer.values(
+        sides = typer.sides(
             body.operands if isinstance(body, tree.Comparison) else (body,), typer.names.scope
         )
         tables.update(mean.table for mean in _means(n, sides))

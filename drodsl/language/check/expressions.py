@@ -1,18 +1,33 @@
 """Gives each written expression its typed one."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from math import inf, isinf
+from typing import Any
 
 from drodsl.base import limits
 from drodsl.base.diagnostics import DroError, Span, error
 from drodsl.ir import shapes
 from drodsl.ir.expressions import Constant, Expr, Measure, Uses
+from drodsl.ir.index_sets import IndexSet
 from drodsl.ir.ranges import value_range
 from drodsl.ir.sets import Support
-from drodsl.language.check import algebra, extrema, measures, networks
+from drodsl.language.check import (
+    algebra,
+    conditions,
+    extrema,
+    generators,
+    headers,
+    index_sets,
+    loops,
+    matching,
+    measures,
+    networks,
+)
 from drodsl.language.check.arguments import Parameters
 from drodsl.language.check.faults import each, quote, together
-from drodsl.language.check.functions import LP, Builtin, norm_function
+from drodsl.language.check.functions import COLUMNS, LENGTH, LP, Builtin, norm_function
 from drodsl.language.check.indexing import Subscript, index
 from drodsl.language.check.judges import Judge, Predictor, verdict
 from drodsl.language.check.metrics import MetricJudge, with_arguments
@@ -20,7 +35,7 @@ from drodsl.language.check.nodes import Ledger, Nodes, mentioned_at, number_of
 from drodsl.language.check.scope import Function, Names, Scope
 from drodsl.language.syntax import tree
 
-_PRODUCTS = {"*": algebra.times, "/": algebra.divide, "@": algebra.dot}
+_PRODUCTS = {"*": algebra.times, "/": algebra.divide}
 _DIRECTIONS = {"worst": 0, "highest": 1, "lowest": -1}
 _USAGES = {Measure.MEAN: "E[X]", Measure.CVAR: "CVaR[X, 0.95]", Measure.PROBABILITY: "Prob[a >= b]"}
 
@@ -62,42 +77,66 @@ class Typer:
             case tree.Call():
                 return self._call(node, scope, n)
             case tree.Sum():
-                first, *others = self.values(node.operands, scope)
+                (first, *others), axes = matching.matched(n, self.values(node.operands, scope))
                 for at, operator in enumerate(node.operators):
                     if operator.text == "-":
                         others[at] = self.at(_joined(operator, node.operands[at + 1])).scale(-1, others[at])
-                return n.add(first, *others)
+                return n.labelled(n.add(first, *others), axes)
             case tree.Product():
-                result, *others = self.values(node.operands, scope)
+                result, *others = factors = self.values(node.operands, scope)
                 for operator, operand, other in zip(node.operators, node.operands[1:], others, strict=True):
-                    result = _PRODUCTS[operator.text](self.at(_joined(node, operand)), result, other)
+                    own = self.at(_joined(node, operand))
+                    if operator.text == "@":
+                        result = matching.dot(own, result, other)
+                    else:
+                        build = partial(_PRODUCTS[operator.text], own)
+                        result = matching.entrywise(own, build, (result, other), factors)
                 return result
+            case tree.Conditional():
+                return generators.chosen(self, node, scope, n)
+            case tree.Generator() if scope.loop is None:
+                head = headers.header(self, node.clauses, scope)
+                head.require_members(tree.Word(node.span, "", quote(node.span)[1:-1]))
+                return head.over(n, self.value(node.element, head.scope))
             case tree.Group():
                 return self.value(node.inner, scope)
             case tree.Negation():
-                return n.scale(-1, self.value(node.operand, scope))
+                return matching.entrywise(n, partial(n.scale, -1), [self.value(node.operand, scope)])
             case tree.Index():
                 return self._index(node, scope, n)
             case tree.Extremum():
                 return self._extremum(node, scope, n)
             case tree.Power():
-                return algebra.power(n, *self.values((node.base, node.exponent), scope))
+                return matching.entrywise(
+                    n, partial(algebra.power, n), self.values((node.base, node.exponent), scope)
+                )
             case tree.Row():
                 return _literal(n, node.values, (len(node.values),))
             case tree.Array():
                 return _array(n, self.values(node.entries, scope))
             case tree.Member(name=tree.Word(text="T")):
-                return n.transpose(self.value(node.base, scope))
+                return matching.transposed(n, self.value(node.base, scope))
             case tree.Member():
                 help = "only `.T` follows a value; pick columns with `random x = t[a, b]`"
                 raise error("type", f"unknown attribute `.{node.name.text}`", node.name.span, help=help)
-            case tree.String():
-                raise n.error("type", "text is not a value", "remove the quotes")
-        help = "compare in `subject to`, `support` or `Prob[...]`; write `worst(P) E[...] <= c`"
-        raise n.error("type", "a comparison is not a value", help)
+        raise n.error("type", *_no_value(node))
+
+    def sides(self, nodes: tuple[tree.Node, ...], scope: Scope) -> list[Expr]:
+        """The sides of a comparison, lined up."""
+        return matching.matched(self.at(_joined(nodes[0], nodes[-1])), self.values(nodes, scope))[0]
+
+    def is_set(self, node: tree.Node, scope: Scope) -> bool:
+        return index_sets.is_set(self, node, scope)
+
+    def index_set(self, node: tree.Node, scope: Scope, names: Sequence[str] = ()) -> IndexSet:
+        return index_sets.index_set(self, node, scope, names)
 
     def _name(self, name: tree.Name, scope: Scope, n: Nodes) -> Expr:
         meaning = self.names.find(name, scope)
+        if isinstance(meaning, tuple) and len(meaning) == 1:
+            return conditions.members(self, name, scope)[0].number(n)
+        if isinstance(meaning, Expr) and scope.loop and matching.loop_of(meaning):
+            return loops.spread(n, meaning, scope.loop)
         if isinstance(meaning, Expr):
             # A leaf is copied to have this span. Anything else is shared, and so computed once.
             if meaning.args:
@@ -118,8 +157,10 @@ class Typer:
             help = f"write `{name.text}[...]`"
         elif isinstance(meaning, Support | extrema.DeclaredSet):
             help = f"use it in `worst({name.text}) ...`"
+        elif isinstance(meaning, IndexSet | tuple):
+            help = "run over a set as in `sum(x[i] for i in S)`, or use it as an index; `len(S)` is its size"
         else:
-            help = "name the columns that you need, with `random x = t[a, b]` or `given g = t[c]`"
+            help = "name the columns first, as in `random x = t[a, b]` or `param c[Plants] = t[cost]`"
         raise self.names.misuse(name, scope, "a value", help)
 
     def function(self, node: tree.Node, scope: Scope) -> Builtin | Function | Judge:
@@ -152,37 +193,63 @@ class Typer:
         try:
             function = self.function(call.function, scope)
         except DroError as failure:
-            inner = [a.value for a in call.arguments if not isinstance(a.value, tree.Comparison)]
+            inner = [
+                a.value for a in call.arguments if not isinstance(a.value, tree.Comparison | tree.Generator)
+            ]
             guesses = {d.name.text for d in self.names.declarations if d.keyword.text == "predictor"}
             inner = [node for node in inner if node.span.text not in guesses]
             self._fail_with(failure, tuple(inner), scope)
             raise
         if isinstance(function, Judge):
             return self._verdict(function, call, scope, n)
-        if isinstance(function, Builtin) and function.build is None:
-            return networks.call(self, function, call, scope)
-        is_extreme = isinstance(function, Builtin) and function.name in ("max", "min")
-        if is_extreme and call.arguments and isinstance(call.arguments[-1].value, tree.Membership):
+        if isinstance(function, Function):
+            return self._inlined(function, call, scope)
+        if index := conditions.named_members(self, call, scope):
+            if len(index) > 1:
+                raise n.error("type", *_no_value(tree.Tuple(call.span, ())))
+            return index[0].number(n)
+        if function is COLUMNS:
+            raise n.error("type", "`columns(t)` is a set, not a value", "name it with `set S = columns(t)`")
+        if function.build is None:
+            return loops.for_each_row(self, scope, call.span, partial(networks.call, self, function, call))
+        last = tree.ungrouped(call.arguments[-1].value) if call.arguments else None
+        if function.name in ("max", "min") and isinstance(last, tree.Membership):
             from drodsl.language.check import polytopes
 
-            return polytopes.extreme(self, 1 if function.name == "max" else -1, call, scope)
+            extreme = partial(polytopes.extreme, self, 1 if function.name == "max" else -1, call)
+            return loops.for_each_row(self, scope, call.span, extreme)
+        if function.reduce and isinstance(last, tree.Generator) and len(call.arguments) == 1:
+            return generators.reduced(self, function, last, scope, n)
         positional = function.parameters
-        if isinstance(function, Builtin) and function.is_variadic:
+        if function.is_variadic:
             positional += tuple(f"u{at}" for at, each in enumerate(call.arguments) if at and not each.keyword)
-        axis = ("axis",) if isinstance(function, Builtin) and function.has_axis else ()
-        given = Parameters(function.name, positional, positional, axis).bind(
-            call.arguments, call.span, lambda _, node: self.value(node, scope)
+
+        def argument(name: str, node: tree.Node) -> Any:
+            may_be_set = name == "axis" or function is LENGTH
+            return (
+                self.index_set(node, scope)
+                if may_be_set and self.is_set(node, scope)
+                else self.value(node, scope)
+            )
+
+        parameters = Parameters(function.name, positional, positional, ("axis",) * function.has_axis)
+        given = parameters.bind(call.arguments, call.span, argument)
+        arguments = [given.pop(name) for name in positional]
+        if function.is_entrywise:
+            return matching.entrywise(n, partial(function.build, n), arguments)
+        return function.build(n, *arguments, **given)
+
+    def _inlined(self, function: Function, call: tree.Call, scope: Scope) -> Expr:
+        given = Parameters(function.name, function.parameters, function.parameters).bind(
+            call.arguments,
+            call.span,
+            lambda _, node: conditions.named_members(self, node, scope) or self.value(node, scope),
         )
-        if isinstance(function, Function):
-            try:
-                return self.value(function.body, Scope(function.horizon, given))
-            except DroError as failure:
-                label = f"in the call on line {call.span.line}"
-                raise type(failure)(
-                    *(replace(d, label=d.label or label) for d in failure.diagnostics)
-                ) from None
-        assert function.build is not None
-        return function.build(n, *[given.pop(name) for name in positional], **given)
+        try:
+            return self.value(function.body, Scope(function.horizon, given, scope.loop))
+        except DroError as failure:
+            label = f"in the call on line {call.span.line}"
+            raise type(failure)(*(replace(d, label=d.label or label) for d in failure.diagnostics)) from None
 
     def _verdict(self, judge: Judge, call: tree.Call, scope: Scope, n: Nodes) -> Expr:
         guess, label = judge.parameters
@@ -215,34 +282,52 @@ class Typer:
                 return self._measure(meaning, node, scope, n)
         base = self.value(node.base, scope)
 
-        def subscript(written: tree.Node) -> Subscript:
+        def subscripts(written: tree.Node) -> list[Subscript]:
+            uses_index = any(isinstance(bound, tuple) for bound in scope.uses(written))
+            values: Sequence[Any]
             if isinstance(written, tree.Slice):
-                return Subscript(written.span, [self.value(p, scope) if p else None for p in written.parts])
-            return Subscript(written.span, self.value(written, scope))
+                values = [[self.value(part, scope) if part else None for part in written.parts]]
+            elif self.is_set(written, scope):
+                values = [self.index_set(written, scope)]
+            else:
+                values = conditions.named_members(self, written, scope) or [self.value(written, scope)]
+            return [Subscript(written.span, value, uses_index) for value in values]
 
-        return index(n, base, each(subscript, node.subscripts))
+        return index(
+            n, base, [part for found in each(subscripts, node.subscripts) for part in found], scope.where
+        )
 
     def _measure(self, measure: Measure, node: tree.Index, scope: Scope, n: Nodes) -> Expr:
         usage, count = _USAGES[measure], 2 if measure is Measure.CVAR else 1
         if len(node.subscripts) != count or any(isinstance(part, tree.Slice) for part in node.subscripts):
             takes = "a value and a level" if count == 2 else "one argument"
             raise n.error("argument", f"`{measure.value}` takes {takes}", f"write `{usage}`")
+        if scope.loop and (
+            measure is Measure.PROBABILITY or (count == 2 and scope.is_varying(node.subscripts[1]))
+        ):
+            return loops.for_each_row(
+                self, scope, node.span, lambda row: self._measure(measure, node, row, n)
+            )
         if measure is not Measure.PROBABILITY:
             operand, *level = self.values(node.subscripts, scope)
             if Uses.RISK in operand.uses and not operand.uses & Uses.SAMPLE:
                 help = "the measure inside it is a plain number already; keep one of the two"
                 raise n.error("random", f"nothing in this `{measure.value}` varies with the outcome", help)
             if measure is Measure.MEAN:
-                return measures.mean(n, operand)
-            return measures.cvar(n, operand, level[0], node.subscripts[1].span)
+                return n.labelled(measures.mean(n, operand), operand.axes)
+            return n.labelled(measures.cvar(n, operand, level[0], node.subscripts[1].span), operand.axes)
         event, quantifier = tree.ungrouped(node.subscripts[0]), "all"
         match event:
             case tree.Call(function=tree.Name(text="any" | "all" as quantifier), arguments=(argument,)):
                 event = tree.ungrouped(argument.value)
+        if isinstance(event, tree.Generator):
+            scope, event = loops.through(self, event.clauses, scope), tree.ungrouped(event.element)
+            if scope.count == 0:
+                return n.constant(quantifier == "all")
         if not isinstance(event, tree.Comparison):
             raise error("type", "`Prob` needs a comparison", event.span, help=f"write `{usage}`")
         return measures.probability(
-            n, self.values(event.operands, scope), event.operators, quantifier == "any"
+            n, self.sides(event.operands, scope), event.operators, quantifier == "any"
         )
 
     def _extremum(self, node: tree.Extremum, scope: Scope, n: Nodes) -> Expr:
@@ -254,7 +339,8 @@ class Typer:
         except DroError as failure:
             self._fail_with(failure, (node.operand,), scope)
             raise
-        return extrema.extremum(n, over, _DIRECTIONS[node.keyword.text], self.value(node.operand, scope))
+        operand = self.value(node.operand, scope)
+        return n.labelled(extrema.extremum(n, over, _DIRECTIONS[node.keyword.text], operand), operand.axes)
 
 
 def _is_level(constant: Constant) -> bool:
@@ -275,11 +361,34 @@ def _literal(n: Nodes, numbers: tuple[float, ...], shape: tuple[int, ...]) -> Co
 
 
 def _array(n: Nodes, entries: list[Expr]) -> Expr:
-    first = entries[0].shape
-    if len(first) > 1:
-        raise n.error("shape", "a value can have at most two dimensions", "use one matrix for each layer")
+    first = matching.own_shape(entries[0])
+    if len(first) >= limits.AXES:
+        raise n.error("shape", f"a value can have at most {limits.AXES} axes", "use a set of tuples")
     for entry in entries:
-        if not shapes.same(first, entry.shape):
-            message = f"this list mixes {shapes.describe(first)} with {shapes.describe(entry.shape)}"
+        if not (shapes.same(first, own := matching.own_shape(entry)) or matching.sets_of(entry)):
+            message = f"this list mixes {shapes.describe(first)} with {shapes.describe(own)}"
             raise n.error("shape", message, "a list holds single numbers, or rows of one length")
-    return n.stack(entries)
+    rows, axes = matching.matched(n, entries)
+    return n.labelled(n.stack(rows), axes and (None, *axes))
+
+
+def _no_value(node: tree.Node) -> tuple[str, str]:
+    """A message and its help."""
+    match node:
+        case tree.String():
+            return "text is not a value", 'remove the quotes; a member is an index, as in `x["Leeds"]`'
+        case tree.Range():
+            return "a range is a set, not a value", "run over it, as in `sum(x[t] for t in 1..T)`"
+        case tree.Tuple():
+            return "a tuple is not a value", "write a vector in square brackets, as in `[a, b]`"
+        case tree.Generator():
+            return (
+                "this list would differ in length between the indices",
+                "put it inside `sum`, `max` or a norm",
+            )
+        case tree.Excepting():
+            return "`except` picks the columns of a table", "name them first, as in `random x = t[except a]`"
+        case tree.Logic() | tree.Denial():
+            return "a condition is not a value", "write `1 if condition else 0`, or `Prob[all(...)]`"
+    help = "compare in `subject to`, `support` or `Prob[...]`; write `worst(P) E[...] <= c`"
+    return "a comparison is not a value", help

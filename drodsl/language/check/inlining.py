@@ -33,6 +33,7 @@ def function(names: Names, statement: tree.Function) -> Function:
     horizon = names.scope.horizon
     nodes = list(statement.body.walk())
     points = {node.element.span.text for node in nodes if isinstance(node, tree.Membership)}
+    points |= {part.span.text for node in nodes if isinstance(node, tree.Clause) for part in node.pattern}
     # Not names: `any` and `all`, which are words of `Prob`, and a network's source and sink.
     ends = {end for node in nodes if isinstance(node, tree.Call) for end in _ends(node)}
     free = [

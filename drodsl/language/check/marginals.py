@@ -35,14 +35,18 @@ def declare(typer: Typer, tables: Tables, statement: tree.Definition) -> Expr:
     given = Parameters(family, _FAMILIES[family], _FAMILIES[family], _KEYS).nodes(call)
     table = next(filter(None, (_table_of(typer, node) for node in given.values())), None)
     shape, marginals = _listed(table, name, given) if table else _written(typer, name, given)
-    random = tables.without_samples(statement, shape)
+    random = tables.without_samples(statement, shape, ())
     typer.ledger.join(components_of(name), axis_of(random, 0))
     is_named = table is not None and bool(given.keys() & _KEYS)
     if marginals and is_named:
         tables.labels[name] = (marginals.names,)
         tables.unsampled[-len(marginals.names) :] = [f"{name}[{own}]" for own in marginals.names]
     typer.ledger.marginals[name] = Declared(random.start, marginals, is_named) if marginals else None
-    return random
+    return (
+        tables.with_header(random, f"the components of `{name}`", marginals.names if marginals else None)
+        if is_named
+        else random
+    )
 
 
 def constant_column(typer: Typer, node: tree.Node) -> Constant | None:

@@ -76,9 +76,9 @@ def cvar(n: Nodes, operand: Expr, level: Expr, span: Span) -> Expr:
 
 def probability(n: Nodes, sides: list[Expr], relations: Sequence[Word], in_some_entry: bool) -> Expr:
     texts = {relation.text for relation in relations}
-    if "==" in texts:
+    for sign in texts & {"==", "!="}:
         raise n.error(
-            "type", "`Prob` cannot take `==`", "bound it from both sides, as in `Prob[a <= x <= b]`"
+            "type", f"`Prob` cannot take `{sign}`", "bound it from both sides, as in `Prob[a <= x <= b]`"
         )
     if len({len(text) for text in texts}) > 1:
         raise n.error("type", "this chain mixes strict and weak comparisons", "use only `<=` or only `<`")

@@ -17,6 +17,7 @@ from drodsl.ir.structures import awaiting_data
 from drodsl.language.check import algebra
 from drodsl.language.check.arguments import Parameters
 from drodsl.language.check.functions import Builtin
+from drodsl.language.check.matching import sets_of
 from drodsl.language.check.nodes import Nodes, number_of
 from drodsl.language.check.scope import Scope, Typing
 from drodsl.language.check.tables import Table
@@ -35,6 +36,9 @@ def call(typer: Typing, function: Builtin, written: tree.Call, scope: Scope) -> 
         raise error("network", f"`{function.name}` starts with a table of arcs", named.span, help=help)
     network = table.facts.components.network if table.facts and table.facts.components else None
     values = typer.value(given[keys[1]], scope)
+    for axis in sets_of(values):
+        help = f"read the arcs' numbers from their own table, as in `param cost = {table.name}[cost]`"
+        raise n.error("sets", f"the arcs of `{table.name}` are not the members of `{axis.name}`", help)
     count = network.tails.size if network else f"len({table.listing.name})"
     if not shapes.same(values.shape, (count,)):
         message = f"table `{table.name}` has {count} arcs, but this is {shapes.describe(values.shape)}"

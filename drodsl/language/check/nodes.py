@@ -20,6 +20,7 @@ from drodsl.ir.axes import Axis, Pairings
 from drodsl.ir.curvature import is_affine, trend
 from drodsl.ir.evaluate import Evaluator
 from drodsl.ir.expressions import Constant, Expr, Shape
+from drodsl.ir.index_sets import Axes, IndexSet
 from drodsl.ir.marginals import Declared
 from drodsl.ir.ranges import sign_of, value_range
 from drodsl.language.check.faults import Overrun, quote, too_big
@@ -43,6 +44,14 @@ class Extent(NamedTuple):
 _LEAF = Extent(1, 1, frozenset())
 
 
+class Join(NamedTuple):
+    """The members of one set select from a place of the tuples of another."""
+
+    selecting: IndexSet
+    among: IndexSet
+    place: int
+
+
 @dataclass
 class Ledger:
     """What the nodes of one model have in common."""
@@ -51,6 +60,11 @@ class Ledger:
     extents: dict[Expr, Extent] = field(default_factory=dict)
     marginals: dict[str, Declared | None] = field(default_factory=dict)  # None while they await the data
     networks: dict[object, atoms.Atom] = field(default_factory=dict)  # by table, source and sink
+    sets: dict[str, IndexSet] = field(default_factory=dict)  # as declared
+    written_sets: dict[str, IndexSet] = field(default_factory=dict)  # those without a name, by their text
+    joins: dict[Join, Span] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    is_preview: bool = False  # there is no data yet
     work: int = 0
     risk_entries: int = 0
     pairings: Pairings | None = None  # kept only where names must be matched
@@ -82,10 +96,10 @@ def awaits_data(node: Expr) -> bool:
     """Whether its own length, value or index is still unknown."""
     if isinstance(node, Constant):
         return node.value is None
-    return node.index is None if isinstance(node, ex.Take) else shapes.size(node.shape) is None
+    return node.index is None if isinstance(node, ex.Take | ex.Scatter) else shapes.size(node.shape) is None
 
 
-def mentioned_at(leaf: Expr, span: Span) -> Expr:
+def mentioned_at(leaf: _Node, span: Span) -> _Node:
     value_range(leaf)  # cached before the copy, since a big constant may be mentioned often
     mention = object.__new__(type(leaf))
     vars(mention).update(vars(leaf), span=span)
@@ -234,6 +248,9 @@ class Nodes:
         if not left.shape or not right.shape:
             help = "use `*` with a single number; one named column is a single number"
             raise self.error("shape", f"`@` cannot multiply {sides}", help)
+        if len(left.shape) > 2 or len(right.shape) > 2:
+            help = "write the sum with indices, as in `sum(a[i, j, k] * b[k] for k in 0..n - 1)`"
+            raise self.error("shape", f"`@` cannot multiply {sides}", help)
         if shapes.differ(left.shape[-1], right.shape[0]):
             help = "size a decision by its data, as in `var w[len(x)]`; `.T` transposes a matrix"
             label = f"{left.shape[-1]} against {right.shape[0]}"
@@ -257,6 +274,39 @@ class Nodes:
         """`shape` counts only for an index that awaits the data."""
         return self._make(ex.Take, [node], index=index, shape=shape)
 
+    def scatter(self, node: Expr, index: Ints | None, shape: Shape) -> Expr:
+        return self._make(ex.Scatter, [node], index=index, shape=shape)
+
+    def labelled(self, node: _Node, axes: Axes) -> _Node:
+        """The same value, with those axes."""
+        axes = axes if any(axes) else ()
+        if node.axes == axes:
+            return node
+        twin = mentioned_at(node, node.span)
+        vars(twin)["axes"] = axes
+        if node.args:
+            self.ledger.extents[twin] = self.ledger.extents[node]
+        return self.ledger.paired(twin, node)
+
+    def rearranged(self, node: Expr, order: Sequence[int], shape: Shape) -> Expr:
+        """The node with its axes in that order, and then in that shape."""
+        if node.shape == shape and list(order) == sorted(order):
+            return node
+        index = self.positions(node.shape)
+        if index is None or shapes.size(shape) is None:
+            return self.take(node, None, shape)
+        return self.take(node, index.transpose(order).reshape([int(length) for length in shape]))
+
+    def picked(self, node: Expr, axis: int, positions: Ints | None, length: int | str) -> Expr:
+        """Those positions along one axis, which then has that length."""
+        shape = (*node.shape[:axis], length, *node.shape[axis + 1 :])
+        if positions is None or (index := self.positions(node.shape)) is None:
+            return self.take(node, None, shape)
+        if shape == node.shape and np.array_equal(positions, np.arange(len(positions))):
+            return node
+        self.spend(self.require_room(shape))
+        return self.take(node, index.take(positions, axis))
+
     def positions(self, shape: Shape) -> Ints | None:
         if shapes.size(shape) is None:
             return None
@@ -265,16 +315,10 @@ class Nodes:
         return np.arange(entries).reshape([int(length) for length in shape])
 
     def flatten(self, node: Expr) -> Expr:
-        if len(node.shape) == 1:
-            return node
-        index = self.positions(node.shape)
-        return self.take(node, None if index is None else index.ravel(), (" * ".join(map(str, node.shape)),))
+        return self.rearranged(node, range(len(node.shape)), (shapes.joined(node.shape),))
 
     def transpose(self, node: Expr) -> Expr:
-        if len(node.shape) < 2:
-            return node
-        index = self.positions(node.shape)
-        return self.take(node, None if index is None else index.T, node.shape[::-1])
+        return self.rearranged(node, range(len(node.shape))[::-1], node.shape[::-1])
 
     def broadcast(self, node: Expr, shape: Shape) -> Expr:
         if node.shape == shape:

@@ -55,10 +55,22 @@ def _inside_abs(n: Nodes, node: Expr) -> Expr | None:
     return None
 
 
-def sized(typer: Typer, function: Function, width: int | str, table: str | None = None) -> Norm:
-    """For that many random values. While the width is unknown only the form is checked."""
+def sized(
+    typer: Typer, function: Function, width: int | str, table: str | None = None, like: Expr | None = None
+) -> Norm:
+    """For that many random values. While the width is unknown only the form is checked.
+
+    `like` is the table's only random value, whose axes the norm's parameter then has.
+    """
     n, (parameter,) = typer.at(function.body.span), function.parameters
-    argument = ex.Random(shape=(width,), span=n.span, name=parameter, table=_ARGUMENT, start=0)
+    argument = ex.Random(
+        shape=like.shape if like else (width,),
+        axes=like.axes if like else (),
+        span=n.span,
+        name=parameter,
+        table=_ARGUMENT,
+        start=0,
+    )
     if table is not None:
         n.ledger.join(outcome_of(table), axis_of(argument, 0))
     body = typer.value(function.body, Scope(function.horizon, {parameter: argument}))
@@ -78,8 +90,10 @@ def sized(typer: Typer, function: Function, width: int | str, table: str | None 
         return Norm(function.name, order)
     if _at(image, np.zeros((1, width))).any():
         raise no_norm(f"this is not 0 where `{parameter}` is 0", "remove the constant term")
-    is_weighted = image.shape == (width,) and all(
-        isinstance(part, ex.Add | ex.Multiply | ex.Random | ex.Constant) for part in parts
+    is_weighted = (
+        image.shape == (width,)
+        and argument.shape == (width,)
+        and all(isinstance(part, ex.Add | ex.Multiply | ex.Random | ex.Constant) for part in parts)
     )
     if is_weighted:
         factor = _at(image, np.ones((1, width)))[:, 0]

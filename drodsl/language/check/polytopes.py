@@ -18,6 +18,7 @@ from drodsl.ir.rewrite import nodes
 from drodsl.ir.structures import awaiting_data
 from drodsl.language.check.comparisons import difference, relations
 from drodsl.language.check.faults import each, too_big
+from drodsl.language.check.matching import matched
 from drodsl.language.check.nodes import Nodes, awaits_data, length_of
 from drodsl.language.check.scope import Scope, Typing
 from drodsl.language.syntax import tree
@@ -49,11 +50,14 @@ def declare(typer: Typing, statement: tree.Polytope) -> DeclaredPolytope:
 
     def rows(item: tree.Item) -> list[tuple[ex.Expr, bool]]:
         n, body = typer.at(item.span), item.body
-        if not isinstance(body, tree.Comparison):
+        if item.dimensions or not isinstance(body, tree.Comparison):
             raise n.error(
-                "polytope", "an item of a polytope must be a comparison", f"write `A @ {name} <= b`"
+                "polytope",
+                "an item of a polytope must be a comparison, with no header",
+                f"write `A @ {name} <= b`",
             )
-        sides = each(lambda side: typer.value(side, Scope(scope.horizon, {name: point})), body.operands)
+        written = each(lambda side: typer.value(side, Scope(scope.horizon, {name: point})), body.operands)
+        sides, _ = matched(n, written)
         leaves = [node for node in nodes(sides) if node.uses and not node.args]
         if not all(map(is_affine, sides)) or not all(_holds(leaf, point) for leaf in leaves):
             help = f"use only constants and `{name}`, as in `A @ {name} <= b`"
@@ -118,7 +122,7 @@ def extreme(typer: Typing, sign: int, call: tree.Call, scope: Scope) -> ex.Expr:
         raise n.error(
             "polytope", "one expression and one point are needed here", "write `max(c @ x, x in X)`"
         )
-    over = tree.Name(member.cone.span, member.cone.text)
+    over = tree.Name(member.among.span, member.among.span.text)
     declared = typer.names.find(over, scope)
     if not isinstance(declared, DeclaredPolytope):
         help = "declare one like `polytope X of x[3] { 0 <= x <= 1; sum(x) == 1 }`"

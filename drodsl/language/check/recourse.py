@@ -28,7 +28,12 @@ def after_outcome(decision: ex.Decision, declarations: Iterable[tree.Declaration
     seen = [randoms[0], *(each for each in randoms if each.span.start < decision.span.start)][-1]
     table = _table_of(seen)
     return ex.Recourse(
-        shape=decision.shape, span=decision.span, name=decision.name, bounds=decision.bounds, table=table
+        shape=decision.shape,
+        axes=decision.axes,
+        span=decision.span,
+        name=decision.name,
+        bounds=decision.bounds,
+        table=table,
     )
 
 

@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
+from drodsl.base.arrays import Bools
 from drodsl.base.diagnostics import DroError, Span, error, suggest
+from drodsl.base.phrases import listed
 from drodsl.ir.atoms import plugged_in
 from drodsl.ir.expressions import Expr, Measure
+from drodsl.ir.index_sets import IndexSet, Loop
 from drodsl.language.check.functions import of_atom
 from drodsl.language.check.judges import Judge
+from drodsl.language.check.matching import loop_of
+from drodsl.language.check.members import Index
 from drodsl.language.check.nodes import Ledger, Nodes
 from drodsl.language.syntax import tree
 
 KINDS = {
     "param": "a param",
+    "set": "a set",
     "data": "a table",
     "random": "a random value",
     "given": "a given value",
@@ -36,11 +44,43 @@ _FAILED = object()
 _LOOK_UPS = 3  # each scans the installed packages, and a model with this many unknown names has failed anyway
 
 
-class Scope(NamedTuple):
+@dataclass(frozen=True)
+class Scope:
     """The first `horizon` declarations, and the parameters of the function being put in."""
 
     horizon: int
-    parameters: Mapping[str, Expr] = {}
+    parameters: Mapping[str, Expr | Index] = field(default_factory=dict)  # with the indices that are bound
+    loop: Loop | None = None
+
+    @property
+    def count(self) -> int | None:
+        """The number of rows, or None while it awaits the data."""
+        return 1 if self.loop is None else None if self.loop.rows is None else len(self.loop.rows)
+
+    def restricted(self, keep: Bools | None, text: str) -> Scope:
+        if keep is not None and keep.all():
+            return self
+        return replace(self, loop=Loop(text, self.loop, None if keep is None else np.flatnonzero(keep)))
+
+    def uses(self, node: tree.Node) -> list[Expr | Index]:
+        """The parameters and indices that the node mentions."""
+        names = (
+            part.text for part in (node.walk() if self.parameters else ()) if isinstance(part, tree.Name)
+        )
+        return [self.parameters[name] for name in names if name in self.parameters]
+
+    def is_varying(self, node: tree.Node) -> bool:
+        """Whether the node may differ between the rows."""
+        return any(bound[0].loop if isinstance(bound, tuple) else loop_of(bound) for bound in self.uses(node))
+
+    def where(self, row: int) -> str:
+        """The indices of a row, for messages."""
+        said = []
+        for name, bound in self.parameters.items():
+            keys = [member.within(self.loop).keys for member in bound] if isinstance(bound, tuple) else []
+            if texts := [own.text(row) for own in keys if own]:
+                said.append(f"{name} = {', '.join(texts)}")
+        return f"where {listed(said)}" if said else ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +163,7 @@ class Names:
     def misuse(self, name: tree.Name, scope: Scope, wanted: str, help: str) -> DroError:
         entry = self._entries.get(name.text)
         if name.text in scope.parameters:
-            kind = "a parameter"
+            kind = "an index" if isinstance(scope.parameters[name.text], tuple) else "a parameter"
         elif entry is not None and entry.position < scope.horizon:
             kind = KINDS[entry.declaration.keyword.text]
         elif isinstance(meaning := self.predefined.get(name.text), Judge):
@@ -136,7 +176,7 @@ class Names:
 
 
 class Typing(Protocol):
-    """What the built-in functions that read their own arguments need of the `Typer` that calls them."""
+    """What the constructs that read their own parts need of the `Typer` that calls them."""
 
     names: Names
     ledger: Ledger
@@ -144,6 +184,12 @@ class Typing(Protocol):
     def at(self, span: Span) -> Nodes: ...
 
     def value(self, node: tree.Node, scope: Scope) -> Expr: ...
+
+    def is_set(self, node: tree.Node, scope: Scope) -> bool: ...
+
+    def index_set(self, node: tree.Node, scope: Scope, names: Sequence[str] = ()) -> IndexSet: ...
+
+    def record(self, node: tree.Node, meaning: object) -> None: ...
 
 
 def twice(name: tree.Word, first: Span) -> DroError:

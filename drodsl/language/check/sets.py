@@ -6,8 +6,9 @@ from dataclasses import replace
 from drodsl.base.diagnostics import error, suggest
 from drodsl.ir.axes import axis_of, outcome_of
 from drodsl.ir.expressions import Constant, Expr, Uses
+from drodsl.ir.index_sets import IndexSet
 from drodsl.ir.sets import Ambiguity, Norm, Option, OptionKind, SetSignature, Support
-from drodsl.language.check import expectations, norms
+from drodsl.language.check import expectations, matching, norms
 from drodsl.language.check.arguments import Parameters
 from drodsl.language.check.expressions import Typer
 from drodsl.language.check.extrema import DeclaredSet
@@ -47,6 +48,20 @@ def _features(n: Nodes, value: Expr, what: str) -> Expr:
     if not value.uses:
         raise n.error("option", f"{what} must vary with the samples", help)
     return n.flatten(value)
+
+
+def _in_order(n: Nodes, value: Expr, like: Expr) -> Expr:
+    """A mean or a covariance whose axes have names, in the order of the random values."""
+    if len(like.shape) > 1:
+        return n.flatten(matching.conformed(n, value, like, "this option"))
+    (own,) = like.axes
+    for number, axis in enumerate(value.axes):
+        matching.matched(n, [like, n.labelled(n.unknown(value.shape[number : number + 1]), (axis,))])
+        if not (isinstance(own, IndexSet) and isinstance(axis, IndexSet) and own.places and axis.places):
+            continue
+        if len(own.columns) == len(axis.columns) and (found := axis.find(own.keys)).min() >= 0:
+            value = n.labelled(n.picked(value, number, found, len(found)), value.axes)
+    return value
 
 
 class Sets:
@@ -162,14 +177,18 @@ class Sets:
         """The set as it covers that table. Every measure on the table gets the same object."""
         key = (ambiguity.name, table)
         if key not in self._fitted:
-            options = dict(ambiguity.options)
+            options, randoms = dict(ambiguity.options), self._tables.randoms.get(table, [])
+            like = randoms[0] if len(randoms) == 1 and randoms[0].axes else None
             for name, value in options.items():
                 if isinstance(value, Function):
                     if not (width := self._tables.width(table)):
                         message = f"{table_name(table)} has no random values for `{value.name}` to measure"
                         raise error("norm", message, ambiguity.option_spans[name], help="leave the norm out")
-                    options[name] = norms.sized(self._typer, value, width, table)
+                    options[name] = norms.sized(self._typer, value, width, table, like)
                 elif isinstance(value, Expr) and not value.uses & Uses.SAMPLE:  # a mean or a covariance
+                    if like and value.axes:
+                        n = self._typer.at(ambiguity.option_spans[name])
+                        value = options[name] = _in_order(n, value, like)
                     for number, length in enumerate(value.shape):
                         if length == self._tables.width(table):
                             self._typer.ledger.join(outcome_of(table), axis_of(value, number))

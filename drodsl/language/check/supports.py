@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from math import inf
 
-from drodsl.base.diagnostics import DroError, error, suggest
+from drodsl.base.diagnostics import DroError, Span, error, suggest
 from drodsl.ir import atoms, shapes
 from drodsl.ir import expressions as ex
 from drodsl.ir.curvature import is_affine
@@ -14,9 +14,12 @@ from drodsl.language.check import algebra
 from drodsl.language.check.comparisons import difference, relations
 from drodsl.language.check.expressions import Typer
 from drodsl.language.check.faults import each
+from drodsl.language.check.headers import header
+from drodsl.language.check.loops import row_by_row
 from drodsl.language.check.measures import find_leaf, one_table
 from drodsl.language.check.nodes import Nodes, is_finite
 from drodsl.language.check.norms import as_norm
+from drodsl.language.check.scope import Scope
 from drodsl.language.syntax import tree
 
 CONES = {"nonneg": Region.NONNEGATIVE, "zero": Region.ZERO, "soc": Region.BALL, "exp": Region.EXPONENTIAL}
@@ -26,22 +29,34 @@ _FORMS = "a support takes linear bounds, `abs`, `max`, a norm bounded from above
 def support(typer: Typer, statement: tree.Support) -> Support:
     tables: set[str] = set()
 
-    def members(item: tree.Item) -> list[Membership]:
+    def members_in(item: tree.Item, scope: Scope) -> list[Membership]:
         n, body = typer.at(item.span), tree.ungrouped(item.body)
         if not isinstance(body, tree.Comparison | tree.Membership):
             raise n.error(
                 "support", "an item of a support must be a comparison", "write it like `0 <= x <= 1`"
             )
-        sides = typer.values(
-            body.operands if isinstance(body, tree.Comparison) else (body.element,), typer.names.scope
-        )
+        sides = typer.sides(body.operands if isinstance(body, tree.Comparison) else (body.element,), scope)
         tables.update(_tables(n, sides))
         if isinstance(body, tree.Membership):
-            return [_in_cone(n, sides[0], body.cone)]
+            return [_in_cone(n, sides[0], body.among.span)]
         found: list[Membership] = []
         for small, large, sign in relations(body, sides):
             found += _equal(n, small, large) if sign == "==" else at_most(n, small, large)
         return found
+
+    def members(item: tree.Item) -> list[Membership]:
+        head = header(typer, item.dimensions)
+        if head.is_empty:
+            return []
+        if head.scope.loop and isinstance(item.body, tree.Comparison):
+            try:
+                return members_in(item, head.scope)
+            except DroError as refused:  # a ball for each index is a cone of its own
+                if any(fault.code not in ("convexity", "shape") for fault in refused.diagnostics):
+                    raise
+        return [
+            found for row in row_by_row(typer.at(item.span), head.scope) for found in members_in(item, row)
+        ]
 
     n = typer.at(statement.name.span)
     if not statement.items:
@@ -63,11 +78,9 @@ def _tables(n: Nodes, sides: list[Expr]) -> set[str]:
     return tables
 
 
-def _in_cone(n: Nodes, element: Expr, cone: tree.Word) -> Membership:
+def _in_cone(n: Nodes, element: Expr, cone: Span) -> Membership:
     if cone.text not in CONES:
-        raise error(
-            "support", f"unknown cone `{cone.text}`", cone.span, help=suggest(cone.text, CONES, "cones")
-        )
+        raise error("support", f"unknown cone `{cone.text}`", cone, help=suggest(cone.text, CONES, "cones"))
     if not is_affine(element):
         raise n.error("support", "the member of a cone must be affine", "write it as `d - C @ x`")
     size, shown = shapes.size(element.shape), shapes.describe(element.shape)

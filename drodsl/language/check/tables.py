@@ -1,6 +1,6 @@
 """Tables, and the values that are declared on them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import nan
 
@@ -8,14 +8,17 @@ import numpy as np
 
 from drodsl.base import limits
 from drodsl.base.diagnostics import error
+from drodsl.base.phrases import fold
 from drodsl.ir import expressions as ex
 from drodsl.ir import shapes
+from drodsl.ir.entries import Entries
+from drodsl.ir.index_sets import Axes, entry_names, header_of, product
 from drodsl.ir.model import AxisLabels
-from drodsl.ir.tables import NO_TABLE, Column, Listing, ReadingOptions, Selection, TableFacts, TableSpec
+from drodsl.ir.tables import NO_TABLE, Column, Listing, Part, ReadingOptions, Selection, TableFacts, TableSpec
 from drodsl.language.check.faults import too_big
-from drodsl.language.check.nodes import Classes, Ledger
+from drodsl.language.check.nodes import Classes, Ledger, Nodes
 from drodsl.language.check.reading import reading_options
-from drodsl.language.check.scope import Names
+from drodsl.language.check.scope import Names, Scope
 from drodsl.language.syntax import tree
 
 
@@ -44,6 +47,8 @@ class Table:
     selections: dict[str, list[Selection]] = field(default_factory=dict)  # by keyword
     categories: dict[str, Column] = field(default_factory=dict)
     listing: Listing | None = None
+    per: tuple[Column, ...] = ()
+    reads: dict[str, tuple[Part, Selection]] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -64,13 +69,38 @@ class Table:
             tuple(self.categories.values()),
             self.listing,
             self.options,
+            self.per,
+            tuple(self.reads.values()),
         )
+
+    def read(self, part: Part, selection: Selection, is_needed: bool = True) -> Entries | None:
+        """Asks for a part of the table. It is None while it awaits the data."""
+        self.reads.setdefault(selection.name, (part, selection))
+        if self.facts and is_needed and selection.name not in self.facts.entries:
+            help = "give it a name of its own, with `set`"
+            raise error("table", "these columns were not read with the table", selection.span, help=help)
+        return self.facts.entries.get(selection.name) if self.facts else None
+
+
+def selected(names: Names, node: tree.Node, scope: Scope) -> tuple[Table, Selection] | None:
+    """The table and the columns of `t`, `t[a, b]` or `t[except a]`. None for any other expression."""
+    base = node.base if isinstance(node, tree.Index | tree.Excepting) else node
+    if not (isinstance(base, tree.Name) and isinstance(table := names.find(base, scope), Table)):
+        return None
+    columns = columns_in(node) if isinstance(node, tree.Index) else ()
+    if isinstance(node, tree.Excepting):
+        columns = tuple(Column(column.text, column.span) for column in node.columns)
+    elif isinstance(node, tree.Index) and not columns:
+        help = 'list them, as in `t[plant, "unit cost"]`'
+        raise error("table", "the names of columns are needed here", node.span, help=help)
+    return table, Selection(node.span.text, columns, not isinstance(node, tree.Index), node.span)
 
 
 class Tables:
     def __init__(self, names: Names, ledger: Ledger, facts: Mapping[str, TableFacts]) -> None:
         self.declared: dict[str, Table] = {}
         self.unsampled: list[str] = []
+        self.randoms: dict[str, list[ex.Expr]] = {}  # by table
         self.labels: dict[str, tuple[AxisLabels, ...]] = {}
         self._names, self._ledger, self._facts = names, ledger, facts
         self._widths: dict[tuple[str, str], int | str] = {}
@@ -96,7 +126,10 @@ class Tables:
             raise self._names.misuse(name, self._names.scope, "a table", help)
         return table
 
-    def select(self, statement: tree.Selection) -> ex.Expr | Selection:
+    def select(
+        self, statement: tree.Selection, keyed: Callable[[Selection], Selection], per: tuple[Column, ...]
+    ) -> ex.Expr | Selection:
+        """`keyed` adds the sets that it is declared over, and the columns of their keys."""
         keyword, name, span = statement.keyword.text, statement.name.text, statement.span
         table = self.find(statement.table)
         if table.listing:
@@ -119,8 +152,15 @@ class Tables:
             if earlier:
                 message = f"table `{table.name}` already has the {keyword} `{earlier[0].name}`"
                 raise error("table", message, statement.name.span, help="read another column with `given`")
-        earlier.append(Selection(name, tuple(columns.values()), statement.excepting, span))
-        facts = table.facts
+        if any(table.selections.values()) and [fold(c.name) for c in per] != [
+            fold(c.name) for c in table.per
+        ]:
+            message = f"the values of table `{table.name}` differ in what makes one sample"
+            raise error("table", message, span, help="give them all the same `per`")
+        table.per = per
+        earlier.append(keyed(Selection(name, tuple(columns.values()), statement.excepting, span)))
+        sets = earlier[-1].sets
+        facts = table.facts if table.facts and (table.facts.columns or table.facts.classes) else None
         if keyword == "weight":
             return earlier[0]
         if facts:
@@ -135,21 +175,48 @@ class Tables:
         )
         if length == 0:
             raise error("table", f"no column is left for `{name}`", span, help="leave out fewer columns")
-        shape = () if is_single else (length,)
+        shape = tuple(each.length for each in sets) or (() if is_single else (length,))
+        if sets and facts and (members := entry_names(sets)) and members != facts.columns[name]:
+            help = "compile the model again with these params"
+            raise error(
+                "table", f"the sets of `{name}` have changed since its table was read", span, help=help
+            )
         start = self._extend(table.name, keyword, shape)
-        if keyword == "random":
-            return ex.Random(shape=shape, span=span, name=name, table=table.name, start=start)
-        low, high = facts.ranges[name] if facts else (nan, nan)
-        bounds = (float(low), float(high))
-        return ex.Given(shape=shape, span=span, name=name, table=table.name, start=start, bounds=bounds)
+        value: ex.Expr = ex.Random(
+            shape=shape, axes=sets, span=span, name=name, table=table.name, start=start
+        )
+        if keyword == "given":
+            low, high = map(float, facts.ranges[name] if facts else (nan, nan))
+            value = ex.Given(**vars(value), bounds=(low, high))
+        if shape and not sets:
+            names = facts.columns[name] if facts else None
+            is_bare = bool(names) and all(own == str(k) for k, own in enumerate(names or ()))
+            value = self.with_header(
+                value, f"the columns of `{name}`", names, is_bare or not statement.excepting
+            )
+        self.randoms.setdefault(table.name, []).extend([value] * (keyword == "random"))
+        return value
 
-    def without_samples(self, statement: tree.Declaration, shape: ex.Shape) -> ex.Random:
+    def with_header(
+        self, value: ex.Expr, what: str, names: Sequence[str] | None, is_ordered_by_model: bool = False
+    ) -> ex.Expr:
+        """The vector with the names that the data gives to its entries, if the model has any set to meet."""
+        if not any(each.keyword.text == "set" for each in self._names.declarations):
+            return value
+        header = header_of(what, names, is_ordered_by_model)
+        return Nodes(self._ledger, value.span).labelled(value, (header,))
+
+    def without_samples(self, statement: tree.Declaration, shape: ex.Shape, axes: Axes) -> ex.Random:
         name, size = statement.name.text, shapes.size(shape)
         if (total := len(self.unsampled) + (size or 0)) > limits.UNSAMPLED_ENTRIES:
             unit, help = "random values without samples", "declare fewer"
             raise too_big("the model", total, unit, limits.UNSAMPLED_ENTRIES, statement.span, help)
         if size is not None:
-            positions = np.ndindex(*map(int, shape))
-            self.unsampled += [f"{name}[{', '.join(map(str, at))}]" if at else name for at in positions]
+            indices = product(axes, [int(length) for length in shape]).texts if any(axes) else None
+            positions = (", ".join(map(str, at)) for at in np.ndindex(*map(int, shape)))
+            self.unsampled += [f"{name}[{at}]" if shape else name for at in indices or positions]
         start = self._extend(NO_TABLE, "random", shape)
-        return ex.Random(shape=shape, span=statement.span, name=name, table=NO_TABLE, start=start)
+        axes = axes if any(axes) else ()
+        value = ex.Random(shape=shape, axes=axes, span=statement.span, name=name, table=NO_TABLE, start=start)
+        self.randoms.setdefault(NO_TABLE, []).append(value)
+        return value

@@ -10,6 +10,7 @@ from drodsl.language.syntax.words import DIRECTIONS, SELECTIONS, STATEMENTS
 FORMS = {
     "param": "param eps = 0.1",
     "data": 'data train = "file.csv"` or `data train = table("file.csv", skip = 2)',
+    "set": 'set Plants = plants[plant]`, `set Weeks = 1..52` or `set Woods = ["oak", "pine"]',
     "random": "random x = train[a, b]",
     "label": "label y = train[c]",
     "given": "given g = train[c]",

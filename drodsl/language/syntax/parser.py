@@ -90,8 +90,11 @@ class _Stuck(Exception):
 def _feed(words: list[Word], start: str) -> Any:
     grammar, scanner = _grammar()
     parser: Any = grammar.parse_interactive(start=start)
+    headers = _headers(words)
     for at, word in enumerate([*words, Word(words[-1].span, "$END", "")]):
         expected = parser.choices()
+        if at in headers and "HEADER" in expected:
+            word = Word(word.span, "HEADER", word.text)
         if (keyword := scanner.keywords.get(word.text)) and keyword in expected:
             following = words[at + 1].text if at + 1 < len(words) else ""
             if is_keyword(word.text, following):
@@ -107,7 +110,24 @@ def is_keyword(text: str, following: str) -> bool:
     """For the few keywords that can stand where a name can."""
     if text in DIRECTIONS:
         return following == "("
-    return text != "except" or following not in (",", "]")
+    return text not in ("except", "not") or following[:1] in ("(", '"', "'", "_") or following[:1].isalnum()
+
+
+def _headers(words: list[Word]) -> set[int]:
+    """The position of each `[` whose `]` a colon follows, outside any other square bracket."""
+    found, opened = set(), []
+    for at, word in enumerate(words[:-1]):
+        if word.text == "[":
+            opened.append(at)
+        elif (
+            word.text == "]"
+            and opened
+            and (start := opened.pop())
+            and not opened
+            and words[at + 1].text == ":"
+        ):
+            found.add(start)
+    return found
 
 
 def _later_items(words: list[Word], at: int) -> list[Word]:

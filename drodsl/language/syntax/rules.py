@@ -38,11 +38,27 @@ def _entries(children: list[Any]) -> tuple[Any, ...]:
     return next((child.entries for child in children if isinstance(child, _Bracketed)), ())
 
 
+def _lookups(children: list[Any]) -> tuple[tree.Lookup, ...]:
+    return tuple(child for child in children if isinstance(child, tree.Lookup))
+
+
+def _pattern(parts: tuple[Node, ...]) -> tuple[Node, ...]:
+    first = tree.ungrouped(parts[0])
+    return first.entries if len(parts) == 1 and isinstance(first, tree.Tuple) else parts
+
+
 class Rules(Transformer[Any, Any]):
     def _definition(self, c: list[Any]) -> Node:
-        return tree.Definition(_span(c), c[0], c[1], c[3])
+        return tree.Definition(_span(c), c[0], c[1], c[-1], _entries(c))
 
-    param = let = ambiguity = report = marginals = _definition
+    index_set = let = ambiguity = report = marginals = _definition
+
+    def param(self, c: list[Any]) -> Node:
+        value = next((child for child in _nodes(c) if isinstance(child, Node)), None)
+        return tree.Param(_span(c), c[0], c[1], _entries(c), value, _lookups(c))
+
+    def lookup(self, c: list[Any]) -> Node:
+        return tree.Lookup(_span(c), c[0], _nodes(c))
 
     def predictor(self, c: list[Any]) -> Node:
         return tree.Definition(_span(c), c[0], c[1], self.name(c[3:]))
@@ -51,8 +67,10 @@ class Rules(Transformer[Any, Any]):
         return tree.Data(_span(c), c[0], c[1], self.string(c[5:] or c[3:]), _nodes(c))
 
     def selection(self, c: list[Any]) -> Node:
-        excepting = len(c) == 4 or c[4].excepting
-        return tree.Selection(_span(c), c[0], c[1], self.name(c[3:]), _entries(c), excepting)
+        at = 4 if isinstance(c[2], _Bracketed) else 3  # of the table's name
+        excepting = all(child.excepting for child in c[at:] if isinstance(child, _Bracketed))
+        table, columns = self.name(c[at:]), _entries(c[at:])
+        return tree.Selection(_span(c), c[0], c[1], table, columns, excepting, _entries(c[:at]), _lookups(c))
 
     def variable(self, c: list[Any]) -> Node:
         attributes = tuple(child for child in c if isinstance(child, tree.Attribute))
@@ -88,7 +106,19 @@ class Rules(Transformer[Any, Any]):
     def block(self, c: list[Any]) -> _Bracketed:
         return _Bracketed(_span(c), _nodes(c))
 
-    dimensions = block
+    dimensions = header = block
+
+    def dimension(self, c: list[Any]) -> Node:
+        if isinstance(c[0], tree.Membership):
+            return tree.Clause(_span(c), _pattern((c[0].element,)), c[0].among, tuple(c[2:]))
+        return tree.Clause(_span(c), (), c[0], tuple(c[2:]))
+
+    def clause(self, c: list[Any]) -> Node:
+        at = next(k for k, child in enumerate(c) if isinstance(child, Word) and child.text == "in")
+        return tree.Clause(_span(c), _pattern(_nodes(c[:at])), c[at + 1], _nodes(c[at + 2 :]))
+
+    def generator(self, c: list[Any]) -> Node:
+        return tree.Generator(_span(c), c[0], tuple(c[1:]))
 
     def parameters(self, c: list[Any]) -> _Bracketed:
         return _Bracketed(_span(c), tuple(c[1:-1:2]))
@@ -97,9 +127,9 @@ class Rules(Transformer[Any, Any]):
         return tree.Attribute(_span(c), c[0], c[1] if len(c) > 1 else None)
 
     def item(self, c: list[Any]) -> Node:
-        return tree.Item(_span(c), c[0] if len(c) > 1 else None, c[-1])
+        return tree.Item(_span(c), c[0] if isinstance(c[0], Word) else None, _entries(c), c[-1])
 
-    def argument(self, c: list[Any]) -> Node:
+    def argument(self, c: list[Any]) -> tree.Argument:
         return tree.Argument(_span(c), c[0] if len(c) > 1 else None, c[-1])
 
     def comparison(self, c: list[Any]) -> Node:
@@ -112,7 +142,28 @@ class Rules(Transformer[Any, Any]):
         return _chain(tree.Product, c)
 
     def membership(self, c: list[Any]) -> Node:
-        return tree.Membership(_span(c), c[0], c[2])
+        member = tree.Membership(_span(c), c[0], c[-1])
+        return member if len(c) == 3 else tree.Denial(member.span, member)
+
+    def conjunction(self, c: list[Any]) -> Node:
+        return _chain(tree.Logic, c)
+
+    disjunction = conjunction
+
+    def denied(self, c: list[Any]) -> Node:
+        return tree.Denial(_span(c), c[1])
+
+    def conditional(self, c: list[Any]) -> Node:
+        return tree.Conditional(_span(c), *c[::2])
+
+    def range(self, c: list[Any]) -> Node:
+        return tree.Range(_span(c), c[0], c[2])
+
+    def tupled(self, c: list[Any]) -> Node:
+        return tree.Tuple(_span(c), _nodes(c))
+
+    def excepting(self, c: list[Any]) -> Node:
+        return tree.Excepting(_span(c), c[0], _nodes(c[1:]))
 
     def sign(self, c: list[Any]) -> Node:
         return (tree.Negation if c[0].text == "-" else tree.Group)(_span(c), c[1])
@@ -124,7 +175,8 @@ class Rules(Transformer[Any, Any]):
         return tree.Extremum(_span(c), c[0], self.name(c[2:]), c[4])
 
     def call(self, c: list[Any]) -> Node:
-        return tree.Call(_span(c), c[0], tuple(c[2:-1:2]))
+        arguments = [self.argument([a]) if isinstance(a, tree.Generator) else a for a in c[2:-1:2]]
+        return tree.Call(_span(c), c[0], tuple(arguments))
 
     def index(self, c: list[Any]) -> Node:
         return tree.Index(_span(c), c[0], tuple(c[2:-1:2]))

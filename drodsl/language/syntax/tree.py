@@ -111,7 +111,49 @@ class Power(Node):
 @_node
 class Membership(Node):
     element: Node
-    cone: Word
+    among: Node  # a set, a cone or a polytope
+
+
+class Logic(Chain):
+    """Conditions joined by `and` alone, or by `or` alone."""
+
+
+@_node
+class Denial(Node):
+    condition: Node
+
+
+@_node
+class Conditional(Node):
+    taken: Node
+    condition: Node
+    otherwise: Node
+
+
+@_node
+class Range(Node):
+    first: Node
+    last: Node
+
+
+@_node
+class Tuple(Node):
+    entries: tuple[Node, ...]
+
+
+@_node
+class Clause(Node):
+    """`pattern in source if conditions`. In a header, a set or a length may stand alone, with no pattern."""
+
+    pattern: tuple[Node, ...]
+    source: Node
+    conditions: tuple[Node, ...]
+
+
+@_node
+class Generator(Node):
+    element: Node
+    clauses: tuple[Clause, ...]
 
 
 @_node
@@ -138,6 +180,12 @@ class Index(Node):
 
 
 @_node
+class Excepting(Node):
+    base: Node
+    columns: tuple[String, ...]
+
+
+@_node
 class Member(Node):
     base: Node
     name: Word
@@ -153,7 +201,14 @@ class Extremum(Node):
 @_node
 class Item(Node):
     name: Word | None
+    dimensions: tuple[Clause, ...]
     body: Node
+
+
+@_node
+class Lookup(Node):
+    word: Word  # by, per or default
+    parts: tuple[Node, ...]  # columns, or the default
 
 
 @_node
@@ -174,9 +229,17 @@ class Declaration(Statement):
 
 @_node
 class Definition(Declaration):
-    """`param`, `let`, `ambiguity`, `report`, `predictor`, and `random` with `~`."""
+    """`set`, `let`, `ambiguity`, `report`, `predictor`, and `random` with `~`."""
 
     value: Node
+    dimensions: tuple[Clause, ...] = ()
+
+
+@_node
+class Param(Declaration):
+    dimensions: tuple[Clause, ...]
+    value: Node | None
+    lookups: tuple[Lookup, ...]
 
 
 @_node
@@ -190,13 +253,15 @@ class Selection(Declaration):
     table: Name
     columns: tuple[String, ...]
     excepting: bool  # a bare table excepts nothing
+    dimensions: tuple[Clause, ...]
+    lookups: tuple[Lookup, ...]
 
 
 @_node
 class Shaped(Declaration):
     """`var`, `recourse`, and `random` without samples."""
 
-    dimensions: tuple[Node, ...]
+    dimensions: tuple[Clause, ...]
     attributes: tuple[Attribute, ...]
 
 

@@ -13,7 +13,7 @@ from drodsl.language.syntax.tree import Word
 
 SELECTIONS = ("random", "label", "given", "weight")
 STATEMENTS = (
-    *("param", "data", *SELECTIONS, "var", "recourse", "predictor", "let", "loss", "metric", "norm"),
+    *("param", "set", "data", *SELECTIONS, "var", "recourse", "predictor", "let", "loss", "metric", "norm"),
     *("support", "polytope", "ambiguity", "minimize", "maximize", "subject", "report"),
 )
 DIRECTIONS = ("worst", "highest", "lowest")
@@ -66,7 +66,7 @@ def starts_statement(words: list[Word], at: int) -> bool:
         return False
     following = words[at + 1]
     if following.type == "NAME":
-        return following.text != "in"
+        return following.text not in ("in", "for", "if", "else", "and", "or", "not")
     starts_value = following.type in ("NUMBER", "ROW") or following.text in ("(", "[", "-")
     return words[at].text in ("minimize", "maximize") and starts_value
 

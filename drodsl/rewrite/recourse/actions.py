@@ -13,12 +13,11 @@ import pandas as pd
 
 from drodsl.base.arrays import Floats, Ints, Value, dense
 from drodsl.base.diagnostics import error, suggest
-from drodsl.base.phrases import shown
+from drodsl.base.phrases import fold, shown
 from drodsl.data.distribution import outcomes_of
 from drodsl.data.instance import Instance
 from drodsl.data.load import load_samples
 from drodsl.data.samples import Samples
-from drodsl.data.table import fold
 from drodsl.ir import expressions as ex
 from drodsl.ir.evaluate import Evaluator, Outcomes
 from drodsl.ir.rewrite import nodes

@@ -48,7 +48,7 @@ def compare(
         message = "there is no optimum to compare, since the model has no objective"
         raise error("no-objective", message, help="add `minimize` or `maximize`")
     runs, inexact = [], set()
-    messages = [note for samples in instance.tables.values() for note in samples.notes]
+    messages = instance.notes
     for method, problem in (("generic", generic), ("reduced", reduced)):
         result = solve(problem)
         variables = result.size.variables

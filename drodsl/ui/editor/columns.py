@@ -4,9 +4,9 @@ from pathlib import Path
 
 from drodsl.base.diagnostics import Source
 from drodsl.base.files import unprotect
+from drodsl.base.phrases import tidy
 from drodsl.data.formats import PARQUET_SUFFIXES, WORKBOOK_SUFFIXES
 from drodsl.data.header import read_head
-from drodsl.data.table import tidy
 from drodsl.data.text import open_text
 from drodsl.data.workbook import candidates, open_sheets
 from drodsl.ir.tables import ReadingOptions

@@ -1,0 +1,71 @@
+"""Converts a column, or a header, to the keys by which rows are found."""
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from pandas.tseries.api import guess_datetime_format
+
+from drodsl.base.arrays import Ints
+from drodsl.base.diagnostics import error
+from drodsl.base.files import unprotect
+from drodsl.base.phrases import shown, tidy
+from drodsl.data.table import Table, distinct_cells, is_blank
+from drodsl.ir.members import Keys, first_rows
+
+
+def to_keys(table: Table, position: int) -> Keys:
+    column = table.column(position)
+    if column.dtype.kind in "iu" and isinstance(column.dtype, np.dtype):
+        return Keys.of(column.to_numpy(), origin=table.origin, lines=table.lines)
+    codes, cells = distinct_cells(column)
+    first = first_rows(codes, len(cells))
+    for cell, row in zip(cells, first.tolist(), strict=True):
+        if is_blank(cell):
+            help = "give every row its key; in a workbook, unmerge the cells and fill them down"
+            raise error("empty-cell", f"{table.place(position, row)}: the key is missing", help=help)
+    lines = None if table.lines is None else table.lines[first]
+    return _keys(table, cells, lines, table.place(position), sort=True).take(codes)
+
+
+def header_keys(table: Table, positions: Sequence[int]) -> Keys:
+    names = [table.names[position] for position in positions]
+    return _keys(table, names, None, f"the header of {table.origin}", sort=False)
+
+
+def _keys(table: Table, cells: Sequence[object], lines: Ints | None, place: str, sort: bool) -> Keys:
+    labels = np.fromiter(map(_label, cells), object, len(cells))
+    order = np.arange(len(labels))
+    if readings := _dates(labels):
+        days, has_day = readings[0]
+        order = np.argsort(days, kind="stable") if sort else order
+        if len(readings) == 1 and has_day:
+            labels = days
+        elif sort and (np.argsort(readings[-1][0], kind="stable") != order).any():
+            message = f"{place}: {shown(labels[-1])} could have the day or the month first"
+            raise error("ambiguous-date", message, help="write the dates like 2024-01-31")
+    keys = Keys.of(labels[order], sort, table.origin, None if lines is None else lines[order])
+    return keys.take(np.argsort(order))
+
+
+def _label(cell: object) -> object:
+    if isinstance(cell, str):
+        return unprotect(tidy(cell))
+    return str(cell) if isinstance(cell, bool | pd.Period) else cell
+
+
+def _dates(labels: np.ndarray) -> list[tuple[np.ndarray, bool]]:
+    """Each way to read all the labels as dates, and whether it gives the day. Plain digits are numbers."""
+    if not (isinstance(first := labels[0], str) and not first.replace(".", "", 1).isalnum()):
+        return []
+    with warnings.catch_warnings(action="ignore"):  # pandas warns when only the other order fits
+        orders = (False,) if first[:4].isdigit() else (False, True)
+        formats = {guess_datetime_format(first, dayfirst=is_first) or "" for is_first in orders}
+    readings: list[tuple[np.ndarray, bool]] = []
+    for format in sorted(formats):
+        if "%Y" in format and "%z" not in format and any(month in format for month in ("%m", "%b", "%B")):
+            days = pd.to_datetime(labels, format=format, errors="coerce").to_numpy()
+            if not np.isnat(days).any() and not any((days == other).all() for other, _ in readings):
+                readings.append((days, "%d" in format))
+    return readings

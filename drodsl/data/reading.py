@@ -1,0 +1,62 @@
+"""Reads all of a model's tables: first what its sets need, and then the samples over those sets."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from drodsl.base.diagnostics import Diagnostic, DroError
+from drodsl.base.phrases import printable
+from drodsl.data.keyed import KeyedTable
+from drodsl.data.load import load_samples
+from drodsl.data.samples import Samples
+from drodsl.data.sources import Sources, open_source
+from drodsl.ir.tables import TableFacts, TableSpec
+
+
+def read_tables(
+    specs: Mapping[str, TableSpec],
+    sources: Mapping[str, object],
+    with_sets: Callable[[Mapping[str, TableFacts]], Mapping[str, TableSpec]],
+) -> dict[str, Samples]:
+    """`with_sets` gives the specs again, with the members that those facts give to their sets."""
+    tables: dict[str, Samples] = {}
+    waiting: dict[str, Sources] = {}
+
+    def read(name: str) -> None:
+        spec = specs[name]
+        opened = open_source(spec, sources[name])
+        entries = KeyedTable(spec, opened.shared).entries()
+        if spec.is_keyed:
+            waiting[name] = opened
+        is_ready = (spec.has_samples or spec.listing) and not spec.is_keyed
+        samples = load_samples(spec, opened) if is_ready else _without_samples(opened)
+        tables[name] = replace(samples, facts=replace(samples.facts, entries=entries))
+
+    _for_each(read, [name for name, spec in specs.items() if spec.has_samples or spec.listing or spec.reads])
+    specs = with_sets({name: samples.facts for name, samples in tables.items()}) if waiting else specs
+
+    def lay_out(name: str) -> None:
+        samples = load_samples(*KeyedTable(specs[name], waiting[name].shared).laid_out(waiting[name]))
+        tables[name] = replace(samples, facts=replace(samples.facts, entries=tables[name].facts.entries))
+
+    _for_each(lay_out, list(waiting))
+    return tables
+
+
+def _for_each(action: Callable[[str], None], names: list[str]) -> None:
+    """One error lists what is wrong with all the tables."""
+    faults: list[Diagnostic] = []
+    for name in names:
+        try:
+            action(name)
+        except DroError as unreadable:
+            faults += unreadable.diagnostics
+    if faults:
+        raise DroError(*faults)
+
+
+def _without_samples(opened: Sources) -> Samples:
+    table, empty = opened.shared, np.empty((1, 0))
+    notes = tuple(map(printable, table.notes))
+    return Samples(table.origin, empty, (), empty, (), None, {}, np.ones(1), None, TableFacts({}, {}), notes)

@@ -1,0 +1,162 @@
+"""The members of sets: numbers, dates or texts, and the keys by which they are compared."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date, datetime
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from drodsl.base.arrays import Floats, Ints
+from drodsl.base.phrases import fold
+
+if TYPE_CHECKING:
+    import pandas as pd  # imported where used, so that a model without sets is checked without it
+
+Cells: TypeAlias = NDArray[Any]
+
+_WHOLE = re.compile(r"[+-]?[0-9]{1,300}")
+_DECIMAL = re.compile(r"[+-]?([0-9]+\.[0-9]*|\.[0-9]+)")  # no exponent, since `1E5` is more often a code
+_DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}([t ].+)?")
+
+
+def key_of(label: object) -> object:
+    """Equal for all spellings of one member: `leeds ` and `Leeds`, or `"7"`, `7` and `7.0`."""
+    if isinstance(label, date):
+        moment = label if isinstance(label, datetime) else datetime(label.year, label.month, label.day)
+        return moment.replace(tzinfo=None)
+    if isinstance(label, int | float | np.number):
+        return label
+    text = fold(str(label))
+    if text[:1].isalpha():
+        return text
+    if _WHOLE.fullmatch(text):
+        return int(text)
+    if _DECIMAL.fullmatch(text):
+        return float(text)
+    if _DAY.fullmatch(text):
+        with suppress(ValueError):
+            return key_of(datetime.fromisoformat(text.upper()))
+    return text
+
+
+@dataclass(frozen=True, eq=False)
+class Members:
+    """Distinct members, in order. Both arrays are numeric or datetime64 where they can be."""
+
+    labels: Cells  # as they are shown
+    keys: Cells
+    origin: str = ""  # the table that they were read from
+    lines: Ints | None = None  # where each first occurs in its file
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_index"}
+
+    @property
+    def numbers(self) -> Floats | None:
+        return self.keys.astype(float) if self.keys.dtype.kind in "iuf" else None
+
+    @cached_property
+    def texts(self) -> NDArray[np.object_]:
+        if self.labels.dtype.kind != "M":
+            return np.fromiter(map(str, self.labels.tolist()), object, len(self))
+        is_days = (self.labels == self.labels.astype("datetime64[D]")).all()
+        return np.datetime_as_string(self.labels, "D" if is_days else "s").astype(object)
+
+    @cached_property
+    def _index(self) -> pd.Index[Any]:
+        import pandas as pd
+
+        return pd.Index(self.keys, dtype=self.keys.dtype)
+
+    def find(self, keys: Keys) -> Ints:
+        """The position of each key among these members, or -1."""
+        import pandas as pd
+
+        if keys.members is self:
+            return keys.codes
+        own, wanted = self._index, keys.members.keys
+        if (self.keys.dtype.kind == "M") != (wanted.dtype.kind == "M"):
+            own, wanted = pd.Index(self.keys.astype(object), dtype=object), wanted.astype(object)
+        return own.get_indexer(pd.Index(wanted, dtype=wanted.dtype))[keys.codes]
+
+    def place(self, code: int) -> str:
+        """Where a member was read, for messages."""
+        return self.origin + ("" if self.lines is None else f", line {self.lines[code]}")
+
+
+@dataclass(frozen=True, eq=False)
+class Keys:
+    """One member for each of several rows."""
+
+    members: Members
+    codes: Ints
+
+    @staticmethod
+    def of(
+        cells: Cells | Sequence[object], sort: bool = True, origin: str = "", lines: Ints | None = None
+    ) -> Keys:
+        """With `sort`, numbers and dates are sorted. Text keeps its order, and its first spelling."""
+        import pandas as pd
+
+        array = cells if isinstance(cells, np.ndarray) else np.fromiter(cells, object, len(cells))
+        codes, labels = pd.factorize(array, use_na_sentinel=False)
+        if labels.dtype.kind in "iufM":
+            labels = keys = _typed(labels)
+        else:
+            labels = labels.astype(object)
+            merged, keys = pd.factorize(np.fromiter(map(key_of, labels), object, len(labels)))
+            codes, labels, keys = merged[codes], labels[first_rows(merged, len(keys))], _typed(keys)
+            if keys.dtype != object and not any(re.match(r"\s*0[0-9]", str(label)) for label in labels):
+                labels = keys  # but a code such as 007 is given back as it was written
+        if sort and keys.dtype != object:
+            order = np.argsort(keys)
+            codes, labels, keys = np.argsort(order)[codes], labels[order], keys[order]
+        first = None if lines is None else lines[first_rows(codes, len(keys))]
+        return Keys(Members(labels, keys, origin, first), codes)
+
+    def take(self, rows: Ints) -> Keys:
+        return Keys(self.members, self.codes[rows])
+
+    def text(self, row: int) -> str:
+        return str(self.members.texts[self.codes[row]])
+
+
+def first_rows(codes: Ints, count: int) -> Ints:
+    """The first row that has each of the codes."""
+    first = np.zeros(count, dtype=np.intp)
+    first[codes[::-1]] = np.arange(len(codes))[::-1]
+    return first
+
+
+def joint_codes(codes: Sequence[Ints], counts: Sequence[int]) -> Ints:
+    """One code for each tuple of codes, in their lexicographic order. It is -1 if any of them is."""
+    if len(codes) == 1:
+        return codes[0]
+    joint = codes[0].astype(np.intp if np.prod(counts, dtype=float) < 2.0**62 else object)
+    for own, count in zip(codes[1:], counts[1:], strict=True):
+        joint = np.where((joint < 0) | (own < 0), -1, joint * count + own)
+    return joint
+
+
+def _typed(keys: Cells) -> Cells:
+    import pandas as pd
+
+    kind = pd.api.types.infer_dtype(keys)
+    if kind in ("datetime", "datetime64"):
+        return keys.astype("datetime64[us]")
+    if kind not in ("integer", "floating", "mixed-integer-float"):
+        return keys
+    with suppress(OverflowError), np.errstate(invalid="ignore"):
+        whole = keys.astype(np.int64)
+        return whole if (whole == keys).all() else keys.astype(float)
+    return keys

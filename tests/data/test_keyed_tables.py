@@ -1,0 +1,175 @@
+"""Params and samples that are looked up by key, against values written by hand or from pandas."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import drodsl
+
+RNG = np.random.default_rng(11)
+STORES = ["York", "Bath", "St Albans"]
+WIDE = pd.DataFrame(RNG.uniform(3, 40, (9, 3)).round(2), columns=STORES).rename_axis("week")
+LONG = WIDE.melt(var_name="store", value_name="units", ignore_index=False).reset_index()
+LONG = LONG.iloc[RNG.permutation(len(LONG))]
+SHOPS = pd.DataFrame({"shop": STORES, "margin": [5.3, 2.9, 8.1]})
+NEWSVENDOR = """data shops = "shops.csv"
+data sales = "sales.csv"
+set Stores = shops[shop]
+param margin[Stores] = shops[margin]
+{}
+var order[Stores] >= 0
+ambiguity P = {}
+maximize worst(P) E[margin @ min(order, demand)] - 2 * sum(order)"""
+BY_POSITION = """data sales = "sales.csv"
+random demand = sales
+var order[3] >= 0
+ambiguity P = {}
+maximize worst(P) E[[5.3, 2.9, 8.1] @ min(order, demand)] - 2 * sum(order)"""
+IN_LONG = "random demand[Stores] = sales[units] by store per week"
+
+
+def reported(text, data=None, **params):
+    result = drodsl.loads(text).compile(data, params).solve()
+    return np.asarray(result.reports["a"]), result.messages
+
+
+def files(folder, **contents):
+    for name, text in contents.items():
+        (folder / f"{name}.csv").write_text(text, encoding="utf-8")
+    return {name: folder / f"{name}.csv" for name in contents}
+
+
+@pytest.mark.parametrize("ambiguity", ["wasserstein(1.7, norm = l1)", "kl(0.21)", "marginals()"])
+@pytest.mark.parametrize(
+    ("declaration", "sales"),
+    [
+        (IN_LONG, LONG),
+        (IN_LONG, LONG.set_index(["week", "store"])),
+        ("random demand[Stores] = sales", WIDE[STORES[::-1]].assign(note="x")),
+        ("random demand[Stores] = sales", WIDE.to_numpy()),
+        ("random demand = sales", WIDE[STORES[::-1]]),
+    ],
+)
+def test_every_layout_gives_the_model_by_position(declaration, sales, ambiguity):
+    named = drodsl.loads(NEWSVENDOR.format(declaration, ambiguity)).compile({"shops": SHOPS, "sales": sales})
+    plain = drodsl.loads(BY_POSITION.format(ambiguity)).compile(WIDE)
+    assert named.solve().objective == pytest.approx(plain.solve().objective)
+
+
+def test_a_long_table_has_samples_over_two_sets_with_weights_and_given_values():
+    rows = pd.MultiIndex.from_product([[2021, 2022], [1, 2], ["b", "a"], [7, 5]], names=[*"ywkh"])
+    table = pd.DataFrame({"v": RNG.normal(size=16)}, rows).reset_index().drop(index=5)
+    table = table.assign(p=table.y - 2020 + table.w, g=0.3 * table.w)
+    text = """data t = "t.csv"
+    set K = t[k]
+    set H = t[h]
+    random d[K, H] = t[v] per (y, w) default 0.5
+    given g = t[g] per (y, w)
+    weight p = t[p] per (y, w)
+    report a = E[g * d]"""
+    wide = table.pivot(index=["y", "w"], columns=["k", "h"], values="v").fillna(0.5)
+    wide = wide[[("b", 5), ("b", 7), ("a", 5), ("a", 7)]]
+    expected = np.average(wide.to_numpy() * [[0.3], [0.6], [0.3], [0.6]], axis=0, weights=[2, 3, 3, 4])
+    assert reported(text, table)[0].ravel() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("column", "order"),
+    [
+        ("10\n9\n-1.5", [2, 1, 0]),
+        ("b\nc\na", [0, 1, 2]),
+        ("2024-02-01\n2023-12-31\n2024-01-15", [1, 2, 0]),
+        ("01/02/2024\n31/12/2023\n15/01/2024", [1, 2, 0]),
+        ("2/1/2024\n12/31/2023\n1/15/2024", [1, 2, 0]),
+        ("2024-02\n2023-12\n2024-01", [1, 2, 0]),
+        ("010\n009\n100", [1, 0, 2]),
+        ("NA\nEU\nTotal Ltd", [0, 1, 2]),
+    ],
+)
+def test_numbers_and_dates_are_sorted_and_text_keeps_its_order(tmp_path, column, order):
+    rows = "".join(f"{key},{k}\n" for k, key in enumerate(column.split("\n")))
+    text = 'data t = "t.csv"\nset S = t[key]\nparam v[S] = t[v]\nreport a = v'
+    assert reported(text, files(tmp_path, t="key,v\n" + rows))[0].tolist() == order
+
+
+def test_a_wide_param_takes_only_the_cells_that_it_needs(tmp_path):
+    data = files(tmp_path, t="town,b,a,remark\na,1.5,,far\nB ,,2.5,near\nc,9,9,\n")
+    text = 'data t = "t.csv"\nset T = ["a", "b"]\nparam d[T, T] = t by town default 7\nreport a = d'
+    values, messages = reported(text, data)
+    assert values.ravel().tolist() == [7, 1.5, 2.5, 7]
+    assert any("`c`" in message for message in messages)
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [
+        ("k,v\noak,1\npyne,2\n", r"(?s)no value for the key `pine`.*t.csv, line 3 has `pyne`"),
+        ("k,v\noak,1\npine,2\nOAK,3\n", r"t.csv, line 4: the key `oak` occurs twice, here and on line 2"),
+        ("k,v\noak,1\npine,\n", r"t.csv, line 3: the cell is empty for the key `pine`"),
+        ("k,v\noak,1\n,2\npine,3\n", r"t.csv, line 3, column `k`: the key is missing"),
+        ("k,v\noak,1\npine,two\n", r"t.csv, line 3, column `v`: `two` is not a number"),
+    ],
+)
+def test_a_bad_key_is_named_with_its_line(tmp_path, contents, message):
+    text = 'data t = "t.csv"\nset S = ["oak", "pine"]\nparam v[S] = t[v] by k\nreport a = v'
+    with pytest.raises(drodsl.DroError, match=message):
+        reported(text, files(tmp_path, t=contents))
+
+
+@pytest.mark.parametrize(
+    ("declaration", "sales", "message"),
+    [
+        (IN_LONG, LONG.iloc[1:], f"no value for the key `{LONG.week.iloc[0]}, {LONG.store.iloc[0]}`"),
+        (IN_LONG + "\nweight p = sales[units] per week", LONG, "has both"),
+        (IN_LONG + "\ngiven g = sales[week]", LONG, "the same `per`"),
+        ("random demand[Stores] = sales[units] by store", LONG, "per week"),
+        ("random demand[Stores] = sales", WIDE.rename(columns={"Bath": "Bathe"}), "(?s)`Bath`.*`Bathe`"),
+        ("random demand = sales", WIDE.rename(columns={"Bath": "Bathe"}), "(?s)not the members.*`Bathe`"),
+        ("random demand = sales", WIDE.set_axis([*"abc"], axis=1), "not the members of `Stores`"),
+    ],
+)
+def test_samples_that_do_not_fit_their_set_are_refused(declaration, sales, message):
+    with pytest.raises(drodsl.DroError, match=message):
+        drodsl.loads(NEWSVENDOR.format(declaration, "kl(0.1)")).compile({"shops": SHOPS, "sales": sales})
+
+
+def test_dates_whose_order_is_in_doubt_are_refused(tmp_path):
+    text = 'data t = "t.csv"\nset S = t[day]\nreport a = len(S)'
+    with pytest.raises(drodsl.DroError, match="day or the month first"):
+        reported(text, files(tmp_path, t="day,v\n01/02/2024,1\n02/01/2024,2\n"))
+
+
+GRID = pd.DataFrame([[1.5, 2.5], [3.5, 4.5]], pd.Index(["pine", "oak"], name="Woods"), [2, 1])
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        GRID,
+        GRID.stack(),
+        GRID.rename_axis(columns="Weeks").T.stack(),
+        GRID.stack().to_dict(),
+        [[4.5, 3.5], [2.5, 1.5]],
+        "[[4.5, 3.5], [2.5, 1.5]]",
+    ],
+)
+def test_a_param_without_a_value_takes_one_by_its_labels(value):
+    text = 'set Woods = ["oak", "pine"]\nset Weeks = 1..2\nparam c[Woods, Weeks]\nreport a = c'
+    assert reported(text, c=value)[0].ravel().tolist() == [4.5, 3.5, 2.5, 1.5]
+
+
+def test_a_param_can_change_a_set():
+    text = "param T = 3\nset Weeks = 1..T\nparam S[T, T]\nreport a = sum(t * S[t - 1, 0] for t in Weeks)"
+    problem = drodsl.loads(text).compile(params={"S": 2})
+    assert (problem.solve()["a"], problem.with_params({"T": 4}).solve()["a"]) == (12, 20)
+
+
+def test_classes_are_matched_with_a_set_by_name():
+    table = pd.DataFrame({"y": [*"bcab"], "g": [0.3, 0.7, 1.1, 1.9]})
+    text = """data t = "t.csv"
+    label y = t[y]
+    given g = t[g]
+    set Classes = t[y]
+    param cost[Classes] = [2, 3, 5]
+    report a = E[g * cost[y]]"""
+    assert reported(text, table)[0] == pytest.approx((0.6 + 2.1 + 5.5 + 3.8) / 4)
