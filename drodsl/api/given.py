@@ -14,12 +14,13 @@ from pyomo.core.base.indexed_component import IndexedComponent
 from pyomo.core.base.indexed_component_slice import IndexedComponent_slice
 from pyomo.core.expr import identify_variables, polynomial_degree
 
+from drodsl.api.naming import members_of
 from drodsl.base.diagnostics import Diagnostic, DroError, error, suggest
 from drodsl.base.phrases import counted, shown
 from drodsl.ir.labels import decision_labels
+from drodsl.ir.members import key_of
 from drodsl.ir.model import Model, Variable
-
-_Key = tuple[object, ...]
+from drodsl.program.pyomo.naming import Key
 
 
 def require_block(block: Any) -> None:
@@ -71,6 +72,9 @@ def _entries(model: Model, variable: Variable, passed: Any) -> list[Any]:
         keys = list(passed.index_set() if passed.index_set().isfinite() else passed)
     elif isinstance(passed, Mapping | pd.Series):
         keys = list(passed.keys())
+    elif members_of(variable.axes, dims) is not None:
+        message = f"`{name}` runs over a set, so it is matched by key, and what was passed for it has no keys"
+        raise error("attach", message, help="pass an indexed Var, or a dictionary")
     else:
         return _by_position(variable, passed)
     if not dims:
@@ -91,50 +95,49 @@ def _by_position(variable: Variable, passed: Any) -> list[Any]:
 
 def _matches(model: Model, variable: Variable, keys: Sequence[Any]) -> list[int]:
     """For each entry of the decision, the position of its key among the user's."""
-    theirs = [key if isinstance(key, tuple) else (key,) for key in keys]
-    # An axis that the model pairs with columns of its data may be indexed by their names.
-    axes = [
-        labels if labels and any(isinstance(key[k], str) for key in theirs if len(key) > k) else range(length)
-        for k, (labels, length) in enumerate(
-            zip(decision_labels(model)[variable.name], variable.dims, strict=True)
-        )
-    ]
-    ours = list(product(*axes))
-    places: dict[_Key, int] = {}
+    name, theirs = variable.name, [key if isinstance(key, tuple) else (key,) for key in keys]
+    members = members_of(variable.axes, variable.dims)
+    ours = _positions(model, variable, theirs) if members is None else members
+    places: dict[Key, int] = {}
     for position, key in enumerate(theirs):
-        if (first := places.setdefault(_folded(key), position)) != position:
-            message = (
-                f"`{variable.name}` was given both {_text(theirs[first])} and {_text(key)}, which are one key"
-            )
-            raise error("attach", message)
-    wanted = {_folded(key): key for key in ours}
+        if (first := places.setdefault(tuple(map(key_of, key)), position)) != position:
+            both = f"{_text(theirs[first])} and {_text(key)}"
+            raise error("attach", f"`{name}` was given both {both}, which are the same key")
+    wanted = {tuple(map(key_of, key)): key for key in ours}
     missing = [key for folded, key in wanted.items() if folded not in places]
     if extra := [theirs[position] for folded, position in places.items() if folded not in wanted]:
-        others = f", nor {counted(len(extra) - 1, 'other')} of those passed" * (len(extra) > 1)
-        help = suggest(_spelt(extra[0]), map(_spelt, missing or ours), "indices")
-        if not any(isinstance(part, str) for part in extra[0]):
-            help = (
-                f"its indices run from {_text(ours[0])} to {_text(ours[-1])}; a list is matched by position"
-            )
-        raise error("attach", f"`{variable.name}` has no index {_text(extra[0])}{others}", help=help)
+        help = suggest(_spelt(extra[0]), map(_spelt, missing), "missing indices")
+        if not missing:
+            help = "pass a dictionary with only the entries that the model has"
+        elif members is None and not any(isinstance(part, str) for part in extra[0]):
+            help = f"its indices run from {_text(ours[0])} to {_text(ours[-1])}; a list goes by position"
+        raise error("attach", f"`{name}` has no index {_first_of(extra)}", help=help)
     if missing:
-        others = f", nor for {counted(len(missing) - 1, 'other')}" * (len(missing) > 1)
-        message = f"nothing was passed for the index {_text(missing[0])} of `{variable.name}`{others}"
+        help = "a dictionary may give a number for an entry that has no variable"
         raise error(
-            "attach", message, help="a dictionary may give a number for an entry that has no variable"
+            "attach", f"for `{name}`, nothing was passed for the index {_first_of(missing)}", help=help
         )
     return [places[folded] for folded in wanted]
 
 
-def _folded(key: _Key) -> _Key:
-    return key
+def _positions(model: Model, variable: Variable, theirs: Sequence[Key]) -> list[Key]:
+    """The keys of an array. An axis that the model pairs with columns of its data may go by their names."""
+    axes: list[Sequence[object]] = []
+    for k, labels in enumerate(decision_labels(model)[variable.name]):
+        is_named = any(isinstance(key[k], str) for key in theirs if len(key) > k)
+        axes.append(labels if labels and is_named else range(variable.dims[k]))
+    return list(product(*axes))
 
 
-def _spelt(key: _Key) -> str:
+def _first_of(keys: Sequence[Key]) -> str:
+    return _text(keys[0]) + f" (and {counted(len(keys) - 1, 'other')})" * (len(keys) > 1)
+
+
+def _spelt(key: Key) -> str:
     return ", ".join(map(str, key))
 
 
-def _text(key: _Key) -> str:
+def _text(key: Key) -> str:
     return shown(_spelt(key))
 
 

@@ -35,6 +35,7 @@ from drodsl.solve.request import Request
 if TYPE_CHECKING:
     from drodsl.display.explain import Subject
     from drodsl.program.pyomo import Edits, Written
+    from drodsl.program.pyomo.naming import Naming
 
 
 class Problem(Driver):
@@ -80,8 +81,8 @@ class Problem(Driver):
             from drodsl.program.pyomo import write
             from drodsl.program.pyomo.ranges import require_faithful
 
-            written = write(self.scaled, self.compiled.sense, self)
-            require_faithful(self.scaled, written.own.layout.flat, "the Pyomo model")
+            written = write(self.scaled, self.compiled.sense, naming := self._naming(), self)
+            require_faithful(self.scaled, written.own.layout.flat, naming, "the Pyomo model")
             self._written = written
             if self._last is not None:
                 self._show(self._last)
@@ -104,7 +105,7 @@ class Problem(Driver):
             raise error("attach", message, help="compile without `generic=True`")
         require_block(block)
         given = given_entries(self.instance.model, block, {} if variables is None else variables)
-        attach(block, self.scaled, self.compiled.sense, self, given)
+        attach(block, self.scaled, self.compiled.sense, self._naming(), self, given)
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """The program as a .lp, .mps, .nl or .cbf file, with the changes made to `pyomo`."""
@@ -113,7 +114,8 @@ class Problem(Driver):
         self._require_writable("write the program for fewer samples")
         edits = self._edits()
         require_sound(self.compiled, edits)
-        export(Path(path), self.scaled, self.compiled.sense, self.exact, self._written if edits else None)
+        edited = self._written if edits else None
+        export(Path(path), self.scaled, self.compiled.sense, self.exact, edited, self._naming())
 
     def explain(self, format: str = "text") -> str:
         """The model and its program as mathematics: as "text", "markdown" or a "latex" document."""
@@ -182,6 +184,11 @@ class Problem(Driver):
             self.exact,
             notes,
         )
+
+    def _naming(self) -> Naming:
+        from drodsl.api.naming import naming_of
+
+        return naming_of(self.instance.model, self.compiled)
 
     def _edits(self) -> Edits | None:
         return None if self._written is None else self._written.edits()

@@ -36,7 +36,7 @@ def solve_pyomo(
     is_users = own is None or own.layout.objective is None  # and not `problem.pyomo`, or a clone of it
     problem: Problem = copy(own.owner) if own and not is_users else _empty_problem(model)
     if own is None or is_users:
-        own = write(problem.scaled, problem.compiled.sense, problem).own
+        own = write(problem.scaled, problem.compiled.sense, owner=problem).own
     problem._written = written = Written(model, own)
     before = written.state()
     try:

@@ -16,7 +16,7 @@ from pyomo.repn.plugins.nl_writer import NLWriter
 
 from drodsl.base.tolerances import SOLVER_FEASIBILITY
 from drodsl.program.files.changes import add_free
-from drodsl.program.files.names import distinct, plain, stems
+from drodsl.program.files.names import indices, stems
 
 _NEGATED = "The model maximises: this file minimises the negative of its objective"
 
@@ -48,8 +48,7 @@ class _Labels:
         self._labels: dict[int, str] = {}
         for component, stem in zip(components, stems([_name(c) for c in components]), strict=True):
             keys = (key if isinstance(key, tuple) else (key,) for key in component)
-            indices = distinct([comma.join(plain(str(part)) for part in key)[:100] for key in keys])
-            for member, index in zip(component.values(), indices, strict=True):
+            for member, index in zip(component.values(), indices(keys, comma), strict=True):
                 label = f"{stem}{opener}{index}{closer}" if component.is_indexed() else stem
                 self._labels.setdefault(id(member), label)
 

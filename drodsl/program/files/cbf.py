@@ -12,10 +12,11 @@ import numpy as np
 from scipy import sparse
 
 from drodsl.program.cones import Cone
-from drodsl.program.files.names import stems
+from drodsl.program.files.names import indices, stems
 from drodsl.program.flat import Flat
-from drodsl.program.program import Role, Rows
+from drodsl.program.program import Rows
 from drodsl.program.pyomo.layout import Twins, integer_columns
+from drodsl.program.pyomo.naming import Family, Naming
 from drodsl.program.scaled import Scaled
 
 _NAMES = {
@@ -28,8 +29,8 @@ _NAMES = {
 }
 
 
-def contents(scaled: Scaled, flat: Flat, sense: int, remarks: Iterable[str]) -> str:
-    program, twins = flat.program, Twins.of(scaled, flat)
+def contents(scaled: Scaled, flat: Flat, sense: int, naming: Naming, remarks: Iterable[str]) -> str:
+    program, twins = flat.program, Twins.of(scaled, flat, naming)
     spans = zip(program.rows, pairwise(flat.row_starts.tolist()), strict=True)
     families = [(rows, start, stop) for rows, (start, stop) in spans if stop > start]
     own, spare = flat.cost.size, flat.cost.size + twins.columns.size
@@ -47,9 +48,10 @@ def contents(scaled: Scaled, flat: Flat, sense: int, remarks: Iterable[str]) -> 
 
     whole = placed(flat.matrix, flat.offset)
     exponents = sorted({rows.exponent for rows in program.rows if rows.cone is Cone.POWER})
+    positions = {id(rows): k for k, rows in enumerate(program.rows)}
     parts: list[Any] = [whole[:0]]
     cones: list[str] = []
-    named: list[tuple[str, int, bool]] = []
+    named: list[tuple[Family, int]] = []
     matrices: list[Any] = []
     for rows, start, stop in families:
         part = whole[start:stop]
@@ -60,7 +62,7 @@ def contents(scaled: Scaled, flat: Flat, sense: int, remarks: Iterable[str]) -> 
             part, spare = _softplus(part, spare), spare + (stop - start) // 2
         parts.append(_conventional(part, rows.cone, rows.dimension))
         cones += _cones(rows, part.shape[0], exponents)
-        named.append((rows.name, part.shape[0], rows.origin is not None))
+        named.append((naming.rows(program, positions[id(rows)]), part.shape[0]))
     if twins.families:
         links, level = twins.links()
         parts.append(placed(links, -level))
@@ -70,7 +72,7 @@ def contents(scaled: Scaled, flat: Flat, sense: int, remarks: Iterable[str]) -> 
     factor = sense / scaled.objective_factor
     cost = placed(sparse.csr_array(flat.cost[None] * factor), [0.0])
     sections = [
-        [*(f"# {remark}" for remark in (*remarks, *_index(flat, named))), "VER", "3"],
+        [*(f"# {remark}" for remark in (*remarks, *_index(flat, naming, named))), "VER", "3"],
         _section(
             "POWCONES", [f"2\n{e!r}\n{1 - e!r}" for e in map(float, exponents)], f" {2 * len(exponents)}"
         ),
@@ -146,17 +148,17 @@ def _section(keyword: str, lines: list[str], rest_of_header: str = "") -> list[s
     return [keyword, f"{len(lines)}{rest_of_header}", *lines] if lines else []
 
 
-def _index(flat: Flat, rows: Sequence[tuple[str, int, bool]]) -> Iterator[str]:
+def _index(flat: Flat, naming: Naming, rows: Sequence[tuple[Family, int]]) -> Iterator[str]:
     """The format has no names, so comments say where the user's are."""
-    variables = [
-        (family.name, int(size), family.role is Role.DECISION)
-        for family, size in zip(flat.program.variables, np.diff(flat.column_starts), strict=True)
-    ]
-    known = list(dict.fromkeys(name for name, _, is_users in (*variables, *rows) if is_users))
+    variables = list(zip(naming.variables(flat.program), np.diff(flat.column_starts).tolist(), strict=True))
+    known = list(dict.fromkeys(f.name for f, _ in (*variables, *rows) if f.is_users or f.members))
     spelling = dict(zip(known, stems(known), strict=True))
-    for kind, families in (("variables", variables), ("rows", rows)):
+    for kind, families in (("variable", variables), ("row", rows)):
         start = 0
-        for name, size, is_users in families:
-            if is_users:
-                yield f"{spelling[name]}: {kind} {start} to {start + size - 1}"
+        for family, size in families:
+            if family.members is not None:
+                for position, index in enumerate(indices(family.keys(), ","), start):
+                    yield f"{spelling[family.name]}[{index}]: {kind} {position}"
+            elif family.is_users:
+                yield f"{spelling[family.name]}: {kind}s {start} to {start + size - 1}"
             start += size

@@ -14,13 +14,21 @@ from drodsl.program.flat import flatten
 from drodsl.program.pyomo import Written, write
 from drodsl.program.pyomo.edits import changes_in
 from drodsl.program.pyomo.expressions import collector_paused
+from drodsl.program.pyomo.naming import BY_POSITION, Naming
 from drodsl.program.pyomo.ranges import require_faithful, require_readable_costs
 from drodsl.program.scaled import Scaled
 
 _INEXACT = "This program only approximates its model: the two optima may differ"
 
 
-def export(path: Path, scaled: Scaled, sense: int, is_exact: bool, edited: Written | None) -> None:
+def export(
+    path: Path,
+    scaled: Scaled,
+    sense: int,
+    is_exact: bool,
+    edited: Written | None,
+    naming: Naming = BY_POSITION,
+) -> None:
     """`edited` is the Pyomo model, if the user has changed it."""
     suffix, program = format_of(path), scaled.program
     if not program.variables and edited is None:
@@ -31,16 +39,16 @@ def export(path: Path, scaled: Scaled, sense: int, is_exact: bool, edited: Writt
         help = f"write {able}" if able else "no format can; solve it with `solve`"
         raise error("format", f"{suffix} files cannot hold {obstacles[suffix]}", help=help)
     flat = flatten(program)
-    require_faithful(scaled, flat, "the file")
+    require_faithful(scaled, flat, naming, "the file")
     if flat.cost.any() and not (edited and edited.changes().objective_changed):
         require_readable_costs(scaled.objective_scale / scaled.objective_factor)
     remarks = [] if is_exact else [_INEXACT]
     with collector_paused():
         if suffix == ".cbf":
-            texts = [cbf.contents(scaled, flat, sense, remarks)]
+            texts = [cbf.contents(scaled, flat, sense, naming, remarks)]
         else:
             try:
-                model = changed_model(edited) if edited else _fresh(scaled, sense)
+                model = changed_model(edited) if edited else _fresh(scaled, sense, naming)
                 texts = algebraic.contents(model, suffix, remarks)
             except (PyomoException, ValueError, ArithmeticError) as cause:  # of what a user has changed
                 reason = " ".join(str(cause).split())
@@ -76,8 +84,8 @@ def _unwritable(name: str, help: str) -> DroError:
     return error("pyomo-edit", f"no file can state what was done with `{name}` in the Pyomo model", help=help)
 
 
-def _fresh(scaled: Scaled, sense: int) -> Any:
-    written = write(scaled, sense)
+def _fresh(scaled: Scaled, sense: int, naming: Naming) -> Any:
+    written = write(scaled, sense, naming)
     layout = written.own.layout
     layout.objective.expr = layout.objective_value.expr  # always in the user's units
     return written.model

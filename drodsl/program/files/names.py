@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from datetime import datetime, time
 from itertools import count
 
 _LONGEST = 100  # of a name, and of an index; GLPK and CPLEX stop at 255 for the whole
@@ -55,6 +56,18 @@ def distinct(wanted: Sequence[str], first: Iterable[int] = ()) -> list[str]:
         taken.add(name)
         given[position] = name
     return [given[position] for position in range(len(wanted))]
+
+
+def indices(keys: Iterable[Sequence[object]], comma: str) -> list[str]:
+    """What stands between the brackets of each entry. A key that is safe as it stands is kept."""
+    texts = [[_text(member) for member in key] for key in keys]
+    wanted = [comma.join(map(plain, key))[:_LONGEST] for key in texts]
+    return distinct(wanted, (k for k, key in enumerate(texts) if comma.join(key) == wanted[k]))
+
+
+def _text(member: object) -> str:
+    is_day = isinstance(member, datetime) and member.time() == time()
+    return str(member)[: len("2000-01-01") if is_day else None]
 
 
 def stems(names: Sequence[str]) -> list[str]:

@@ -1,33 +1,21 @@
 """Names and indices: gathers families into Pyomo components."""
 
-import math
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from itertools import count, product
+from dataclasses import replace
+from itertools import count
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from pyomo.core import ConcreteModel, Constraint, Var
 
-from drodsl.base.arrays import Ints
 from drodsl.base.diagnostics import error
 from drodsl.program.grouping import disjoint_groups
+from drodsl.program.pyomo.naming import Family, Key
 
 Objects: TypeAlias = NDArray[Any]
 
 _CLASH = "if it is the model's decision, pass it in `variables`; otherwise attach to a new `Block()`"
-
-
-@dataclass(frozen=True, eq=False)
-class Family:
-    """An array of that shape, once, or once for each of the sources."""
-
-    name: str
-    shape: tuple[int, ...]
-    sources: Ints | None
-    is_users: bool = False
 
 
 def objects(items: Iterable[Any]) -> Objects:
@@ -87,40 +75,53 @@ class Components:
         """Each family's component and its keys there."""
         indexed: dict[int, tuple[Any, list[Any]]] = {}
         for group in _groups(families):
-            first = families[group[0]]
-            axes = [range(length) for length in first.shape]
-            samples = [_sample_axis(families[k]) for k in group]
-            union = [] if first.sources is None else [sorted(i for (axis,) in samples for i in axis)]
-            component = self.add(first.name, kind(*union, *axes), first.is_users)
-            for k, own in zip(group, samples, strict=True):
-                whole = [*own, *axes]
-                keys = list(product(*whole)) if len(whole) > 1 else list(whole[0]) if whole else [None]
-                indexed[k] = component, keys
+            first, own = families[group[0]], [families[k].keys() for k in group]
+            if first.members is not None:
+                axes: list[Iterable[Any]] = [[_index(key) for keys in own for key in keys]]
+            else:
+                axes = [range(length) for length in first.shape]
+                if first.sources is not None:
+                    axes.insert(0, sorted(sample for k in group for sample in families[k].samples))
+            component = self.add(first.name, kind(*axes), first.is_users)
+            for k, keys in zip(group, own, strict=True):
+                indexed[k] = component, list(map(_index, keys))
         return [indexed[k] for k in range(len(families))]
 
 
+def _index(key: Key) -> Any:
+    """A key as Pyomo spells it."""
+    return key if len(key) > 1 else key[0] if key else None
+
+
 def _end_to_end(families: Sequence[Family]) -> list[Family]:
-    """The links of a user's chain, such as 0 <= w <= 1, share one name and are numbered through."""
-    links = Counter(family.name for family in families if family.is_users and family.sources is None)
-    numbered, used = list(families), Counter[str]()
+    """The links of a user's chain, such as 0 <= w <= 1, share one name.
+
+    Over sets, the link's number comes before each key. Otherwise their entries are numbered through.
+    """
+    chains: dict[str, list[int]] = {}
     for k, family in enumerate(families):
-        if family.is_users and family.sources is None and links[family.name] > 1:
-            size = math.prod(family.shape)
-            numbered[k] = Family(family.name, (), used[family.name] + np.arange(size), True)
-            used[family.name] += size
+        if family.is_users and family.sources is None:
+            chains.setdefault(family.name, []).append(k)
+    numbered = list(families)
+    for name, links in chains.items():
+        widths, used = {_width(families[k]) for k in links}, 0
+        for number, k in enumerate(links if len(links) > 1 else ()):
+            if len(widths) == 1 and families[k].members is not None:
+                numbered[k] = replace(families[k], sources=np.array([number]))
+            else:
+                numbered[k] = Family(name, (), used + np.arange(families[k].size), True)
+                used += families[k].size
     return numbered
 
 
-def _sample_axis(family: Family) -> list[Sequence[int]]:
-    if family.sources is None:
-        return []
-    repeats = np.bincount(family.sources).max(initial=0) > 1
-    return [range(family.sources.size) if repeats else family.sources.tolist()]
+def _width(family: Family) -> int:
+    """The number of members in each key."""
+    return len(family.members[0]) if family.members else 0
 
 
 def _groups(families: Sequence[Family]) -> list[list[int]]:
     """Per-sample families of one name and shape go together, unless they have a source in common."""
     return disjoint_groups(
-        (k, set()) if f.sources is None else ((f.name, f.shape, f.is_users), set(_sample_axis(f)[0]))
+        (k, set()) if f.sources is None else ((f.name, _width(f) or f.shape, f.is_users), set(f.samples))
         for k, f in enumerate(families)
     )

@@ -11,6 +11,7 @@ from drodsl.base.arrays import Bools, Floats, Ints
 from drodsl.program.flat import Flat
 from drodsl.program.program import Role, Rows
 from drodsl.program.pyomo.components import Objects
+from drodsl.program.pyomo.naming import Naming
 from drodsl.program.scaled import Scaled
 
 
@@ -104,14 +105,15 @@ class Twins:
         return Twins([], columns[chosen], matrix, *(np.concatenate(arrays)[chosen] for arrays in rest))
 
     @staticmethod
-    def of(scaled: Scaled, flat: Flat, given: Collection[str] = ()) -> "Twins":
-        slots, width = scaled.slots, flat.cost.size
+    def of(scaled: Scaled, flat: Flat, naming: Naming, given: Collection[str] = ()) -> "Twins":
+        slots, width, named = scaled.slots, flat.cost.size, naming.variables(scaled.program)
         moved = scaled.slot_factors != 1
         moved[slots.row[slots.row != slots.slot]] = True
         families = [
             k
             for k, family in enumerate(scaled.original.variables)
-            if family.role is Role.DECISION and (family.name in given or moved[family.slots].any())
+            if (family.role is Role.DECISION and family.name in given)
+            or (named[k].is_users and moved[family.slots].any())
         ]
         first = np.full(scaled.program.slot_count, width)  # the constant is one more column
         for family, start in zip(scaled.program.variables, flat.column_starts, strict=False):

@@ -15,6 +15,7 @@ from drodsl.base.tolerances import SOLVER_NOISE
 from drodsl.program.flat import Flat
 from drodsl.program.program import Role
 from drodsl.program.pyomo.layout import Bounds, Twins, column_scales
+from drodsl.program.pyomo.naming import Naming
 from drodsl.program.scaled import Scaled
 
 INFINITY = 1e20  # as solvers read it
@@ -25,9 +26,9 @@ _OBJECTIVE_SIZES = (5e-4, 1e13)  # smaller costs are lost in a solver's absolute
 _CANCELLING = 1e10  # how far a link's other terms may outweigh the twin's own, as an offset makes them
 
 
-def require_faithful(scaled: Scaled, flat: Flat, what: str) -> None:
+def require_faithful(scaled: Scaled, flat: Flat, naming: Naming, what: str) -> None:
     """`what` is the thing that would be misread, such as "the Pyomo model"."""
-    program, twins, bounds = flat.program, Twins.of(scaled, flat), Bounds.of(flat)
+    program, twins, bounds = flat.program, Twins.of(scaled, flat, naming), Bounds.of(flat)
     scales = column_scales(scaled)
     factors = np.ones(scales.size)
     factors[twins.columns] = np.abs(twins.factors)

@@ -1,9 +1,9 @@
 """Writes the model."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from itertools import accumulate, pairwise
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyomo.environ as pyo
@@ -14,8 +14,7 @@ from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import error
 from drodsl.program.cones import Cone
 from drodsl.program.flat import Flat, flatten
-from drodsl.program.program import Program, Role, Rows, Variables
-from drodsl.program.pyomo.components import Components, Family, Objects, objects
+from drodsl.program.pyomo.components import Components, Objects, objects
 from drodsl.program.pyomo.expressions import (
     collector_paused,
     cone_relations,
@@ -24,10 +23,13 @@ from drodsl.program.pyomo.expressions import (
     sums,
 )
 from drodsl.program.pyomo.layout import Bounds, Cones, Layout, Twins, integer_columns, is_variable_bound
+from drodsl.program.pyomo.naming import BY_POSITION, Family, Naming
 from drodsl.program.pyomo.part import Part
 from drodsl.program.pyomo.ranges import require_faithful
 from drodsl.program.pyomo.written import Written
 from drodsl.program.scaled import Scaled
+
+_Given: TypeAlias = Mapping[str, Sequence[Any]]  # what the user has passed for the entries of some decisions
 
 # Beyond these factors the user's costs would meet a solver's absolute tolerances, or its infinity.
 _MILD_OBJECTIVE_FACTORS = (1e-8, 1024.0)
@@ -35,25 +37,25 @@ _MILD_OBJECTIVE_FACTORS = (1e-8, 1024.0)
 _SMALL_FACTOR = 1e-3
 
 
-def write(scaled: Scaled, sense: int = 1, owner: Any = None) -> Written:
+def write(scaled: Scaled, sense: int = 1, naming: Naming = BY_POSITION, owner: Any = None) -> Written:
     """Writes a model of its own. With `sense` -1 the program minimises the negative of a maximum."""
     model = pyo.ConcreteModel(name="drodsl")
-    return Written(model, _write(model, scaled, writable(scaled), sense, owner, None))
+    return Written(model, _write(model, scaled, _flat(scaled), sense, naming, owner, None))
 
 
-def attach(block: Any, scaled: Scaled, sense: int, owner: Any, given: Mapping[str, Sequence[Any]]) -> None:
-    """Writes into the user's block, or leaves it as it was. `given` has the entries of some decisions."""
-    flat, before = writable(scaled), set(block.component_map())
-    require_faithful(scaled, flat, "the Pyomo model")
+def attach(block: Any, scaled: Scaled, sense: int, naming: Naming, owner: Any, given: _Given) -> None:
+    """Writes into the user's block, or leaves it as it was."""
+    flat, before = _flat(scaled), set(block.component_map())
+    require_faithful(scaled, flat, naming, "the Pyomo model")
     try:
-        _write(block, scaled, flat, sense, owner, given)
+        _write(block, scaled, flat, sense, naming, owner, given)
     except BaseException:
         for name in set(block.component_map()) - before:
             block.del_component(name)
         raise
 
 
-def writable(scaled: Scaled) -> Flat:
+def _flat(scaled: Scaled) -> Flat:
     if Cone.SEMIDEFINITE in scaled.program.cones:
         message = "a Pyomo model cannot hold a semidefinite constraint"
         raise error("pyomo-cone", message, help="solve this model with `clarabel`")
@@ -64,16 +66,17 @@ def writable(scaled: Scaled) -> Flat:
 
 
 def _write(
-    block: Any, scaled: Scaled, flat: Flat, sense: int, owner: Any, given: Mapping[str, Sequence[Any]] | None
+    block: Any, scaled: Scaled, flat: Flat, sense: int, naming: Naming, owner: Any, given: _Given | None
 ) -> Part:
     """`given` is None for a model of its own, which gets an objective too."""
     program, is_attached, given = scaled.program, given is not None, given or {}
-    names = [v.name for v in program.variables if v.role is Role.DECISION and v.name not in given]
+    families = naming.variables(program)
+    names = [family.name for family in families if family.is_users and family.name not in given]
     names += [rows.name for rows in program.rows if rows.origin is not None]
     components = Components(block, names, ["value"] * is_attached)
-    twins, bounds = Twins.of(scaled, flat, given), Bounds.of(flat)
+    twins, bounds = Twins.of(scaled, flat, naming, given), Bounds.of(flat)
     with collector_paused():
-        columns, linked = _write_variables(components, flat, twins, bounds, given)
+        columns, linked = _write_variables(components, flat, families, twins, bounds, given)
         factor = sense / float(scaled.objective_factor)
         (total,) = sums(sparse.csr_array(flat.cost[None] * factor), columns.tolist())
         value, objective = pyo.Expression(expr=total + flat.constant * factor), None
@@ -82,18 +85,10 @@ def _write(
         else:
             components.add("objective_value", value)
             objective = components.add("objective", _objective(value, scaled.objective_factor, sense))
-        rows, numbers, cones = _write_rows(components, flat, columns)
-        links = _write_links(components, program, twins, columns, linked)
+        rows, numbers, cones = _write_rows(components, flat, naming, columns)
+        links = _write_links(components, families, twins, columns, linked)
         layout = Layout(flat, columns, bounds, rows, numbers, cones, twins, linked, links, objective, value)
         return Part(block, scaled, sense, layout, owner)
-
-
-def _family(program: Program, family: Variables | Rows, *lengths: int) -> Family:
-    """Rows have no shape of their own, and take the lengths that are not 1."""
-    sources = None if family.block is None else program.blocks[family.block].sources
-    if isinstance(family, Variables):
-        return Family(family.name, family.shape, sources, family.role is Role.DECISION)
-    return Family(family.name, tuple(n for n in lengths if n != 1), sources, family.origin is not None)
 
 
 def _internal(family: Family, suffix: str) -> Family:
@@ -105,10 +100,9 @@ def _joined(parts: list[Objects]) -> Objects:
 
 
 def _write_variables(
-    components: Components, flat: Flat, twins: Twins, bounds: Bounds, given: Mapping[str, Sequence[Any]]
+    components: Components, flat: Flat, named: Sequence[Family], twins: Twins, bounds: Bounds, given: _Given
 ) -> tuple[Objects, Objects]:
-    program = flat.program
-    families = [_family(program, family) for family in program.variables]
+    families = list(named)
     twinned = [families[k] for k in twins.families]
     made = iter(components.variables([family for family in twinned if family.name not in given]))
     linked = _joined([objects(given[f.name]) if f.name in given else next(made) for f in twinned])
@@ -143,7 +137,7 @@ def _objective(value: Any, factor: float, sense: int) -> Any:
 
 
 def _write_rows(
-    components: Components, flat: Flat, columns: Objects
+    components: Components, flat: Flat, naming: Naming, columns: Objects
 ) -> tuple[Objects, Any, tuple[Cones, ...]]:
     program, variables = flat.program, columns.tolist()
     spans = [np.arange(*flat.row_starts[k : k + 2]) for k in range(len(program.rows))]
@@ -151,7 +145,7 @@ def _write_rows(
     entry_families = {}
     for k in curved:
         rows = program.rows[k]
-        entry_families[k] = _family(program, rows, rows.terms.size // rows.dimension, rows.dimension)
+        entry_families[k] = naming.rows(program, k, rows.terms.size // rows.dimension, rows.dimension)
     made = components.variables([_internal(family, "entry") for family in entry_families.values()])
     entries = dict(zip(curved, made, strict=True))
 
@@ -164,7 +158,7 @@ def _write_rows(
             families.append(_internal(entry_families[k], "definition"))
             matrix = sparse.hstack([matrix, -sparse.eye_array(span.size, format="csr")], format="csr")
         else:
-            families.append(_family(program, rows, rows.terms.size))
+            families.append(naming.rows(program, k, rows.terms.size))
         bodies = sums(matrix, variables + entries[k].tolist() if k in entries else variables)
         upper = np.full(span.size, np.inf) if rows.cone is Cone.NONNEGATIVE else level
         expressions.append(relations(bodies, level, upper))
@@ -182,7 +176,7 @@ def _write_cones(components: Components, flat: Flat, entries: dict[int, Objects]
             variable.lower = 0.0
         stated = [r for cone in table.tolist() for r in cone_relations(rows.cone, rows.exponent, cone)]
         sides = len(stated) // len(table)
-        families.append(_family(flat.program, rows, rows.terms.size // rows.dimension, sides))
+        families.append(BY_POSITION.rows(flat.program, k, rows.terms.size // rows.dimension, sides))
         expressions.append(stated)
         tables.append(table)
     made = zip(entries, tables, components.constraints(families, expressions), strict=True)
@@ -190,17 +184,14 @@ def _write_cones(components: Components, flat: Flat, entries: dict[int, Objects]
 
 
 def _write_links(
-    components: Components, program: Program, twins: Twins, columns: Objects, linked: Objects
+    components: Components, named: Sequence[Family], twins: Twins, columns: Objects, linked: Objects
 ) -> Objects:
     matrix, level = twins.links()
     weights = matrix[:, columns.size :].diagonal().tolist()
     sides = zip(sums(matrix[:, : columns.size], columns.tolist()), weights, linked, strict=True)
     stated = relations([twin + weight * entry for twin, weight, entry in sides], level, level)
-    families = [program.variables[k] for k in twins.families]
-    starts = np.cumsum([0, *(math.prod(program.array_shape(family)) for family in families)])
+    families = [_internal(named[k], "link") for k in twins.families]
+    sizes = (family.size * (1 if family.sources is None else family.sources.size) for family in families)
     return _joined(
-        components.constraints(
-            [_internal(_family(program, family), "link") for family in families],
-            [stated[starts[k] : starts[k + 1]] for k in range(len(families))],
-        )
+        components.constraints(families, [stated[a:b] for a, b in pairwise([0, *accumulate(sizes)])])
     )
