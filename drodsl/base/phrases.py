@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
+_TYPESET = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2013\u2014", "''\"\"---")
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060"))
 
 
@@ -14,8 +15,8 @@ def tidy(text: str) -> str:
 
 
 def fold(text: str) -> str:
-    """The key by which headers, labels and members are compared, which ignores case and spacing."""
-    plain = text if text.isascii() else unicodedata.normalize("NFKC", tidy(text))
+    """The key by which headers, labels and members are compared, which ignores case, spacing and typography."""
+    plain = text if text.isascii() else unicodedata.normalize("NFKC", tidy(text)).translate(_TYPESET)
     return " ".join(plain.casefold().split())
 
 

@@ -82,7 +82,7 @@ def advice_on_separator(table: Table) -> str:
     """For a text file that was read as one column."""
     if len(table.names) > 1 or table.options.separator is None:
         return ""
-    sign = re.search(r"[^\w.]", table.names[0])
+    sign = re.search(r"(?<=\w)[^\w.]", table.names[0])
     return "; for several columns, " + settle(f'separator = "{sign[0]}"') if sign else ""
 
 

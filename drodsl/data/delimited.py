@@ -4,15 +4,16 @@ import csv
 import io
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice, zip_longest
-from typing import Any
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from drodsl.base.arrays import Ints
 from drodsl.base.diagnostics import DroError, error
 from drodsl.base.files import unprotect
 from drodsl.base.phrases import counted
@@ -20,112 +21,123 @@ from drodsl.data.body import make_table
 from drodsl.data.header import Row
 from drodsl.data.spelling import decimal_marks, read_number
 from drodsl.data.table import PANDAS_VERSION, Table, joined, settle
-from drodsl.data.text import count_bytes, open_text, text_rows
+from drodsl.data.text import Text, count_bytes, open_text, text_rows
 from drodsl.ir.tables import ReadingOptions
 
 _CODE = re.compile(r"^(?:0\d|\d+[eE]\d+$)", re.MULTILINE)  # such as 007, which a number would not keep
 _SAMPLED_COLUMNS = 100
-_PEEK_BYTES = 1000
 _WHOLE_SHARE = 0.01  # of numbers with three decimals, only one in a thousand is whole
 _AS_WRITTEN: dict[str, Any] = {"keep_default_na": False, "skip_blank_lines": False}
 _AS_WRITTEN |= {} if PANDAS_VERSION >= (3, 1) else {"float_precision": "round_trip"}
 
 
+class _Body(NamedTuple):
+    """The rows under the header, from byte `start` on."""
+
+    stream: BinaryIO
+    start: int
+    lines: Ints
+
+
 def read_delimited(
-    origin: str, content: bytes, options: ReadingOptions, named: frozenset[str], classes: frozenset[str]
+    origin: str, file: BinaryIO, options: ReadingOptions, named: frozenset[str], classes: frozenset[str]
 ) -> Table:
     """`named` holds the model's column names after `joined`. Those in `classes` are read as text."""
-    content, separator, head = open_text(origin, content, options, named)
-    header, names = head.header, [joined(unprotect(name)) for name in head.header.cells]
+    text = open_text(origin, file, options, named)
+    (_, header, below), separator = text.head, text.separator
     # Cells past the last name are a column only if every row has room for them.
-    width = len(names) if all(len(row.cells) >= len(names) for row in head.below) else header.extent
-    sample = list(zip_longest(*(row.cells[:width] for row in head.below), fillvalue="")) or [("",)] * width
+    width = len(header.cells) if all(len(row.cells) >= len(header.cells) for row in below) else header.extent
+    sample = list(zip_longest(*(row.cells[:width] for row in below), fillvalue="")) or [("",)] * width
     marks = decimal_marks(map(read_number, set().union(*sample[:_SAMPLED_COLUMNS])))
-    marks = set(options.decimal or "") or marks or set("." * (separator == ","))
+    marks = set(options.decimal or "") or marks
     decimal = marks.pop() if len(marks) == 1 else None
     mark = "," if decimal == "," != separator else "."
     texts: dict[int, Any] = {
         k: "category" if 2 * len(set(column)) < len(column) else object  # few distinct cells, kept once each
         for k, column in enumerate(sample)
-        if names[k] in classes or _is_text(column)
+        if joined(unprotect(header.cells[k])) in classes or _is_text(column)
     }
 
-    def parse(content: bytes, start: int, count: int) -> pd.DataFrame:
-        stream = io.BytesIO(content)
-        stream.seek(start)
-        # Skipping spaces is slow, and matters only to a file that is padded with them or before a quote.
-        is_padded = (
-            separator == " " or width == 1 or f"{separator} ".encode() in content[start : start + _PEEK_BYTES]
-        )
-        layout: dict[str, Any] = {
-            "sep": separator,
-            "decimal": mark,
-            "skipinitialspace": is_padded or b'"' in content,
-        }
+    def parse(body: _Body) -> pd.DataFrame:
+        body.stream.seek(body.start)
         gaps = ["", "NA", "NaN", "nan"] if options.fill is not None else [""]  # so that numbers stay numbers
-        layout["na_values"] = {k: [""] if k in texts else gaps for k in range(width)}
         # A column of mixed types is read cell by cell later, and only if the model selects it.
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             cells: pd.DataFrame = pd.read_csv(
-                stream, names=range(width), nrows=count, dtype=texts or None, **layout, **_AS_WRITTEN
+                body.stream,
+                sep=separator,
+                decimal=mark,
+                names=range(width),
+                nrows=len(body.lines[: options.rows]),
+                dtype=texts or None,
+                na_values={k: [""] if k in texts else gaps for k in range(width)},
+                skipinitialspace=text.is_padded,
+                **_AS_WRITTEN,
             )
         return cells
 
-    def is_doubtful(position: int, column: "pd.Series[Any]") -> bool:
-        """Whether pandas may have taken 1.110 for a decimal, where the column's text says otherwise."""
-        if any(mark in decimal_marks([read_number(cell)]) for cell in sample[position]):
-            return False
-        if mark != decimal or column.dtype.kind == "O":
-            return True
-        return ((column == column.round()) & (column.abs() >= 100)).mean() > _WHOLE_SHARE
-
-    # In most files each line under the header is one whole row.
-    start, tail = sum(map(len, islice(io.BytesIO(content), header.last_line))), content[-_PEEK_BYTES:]
-    count, cells = (
-        count_bytes(content, b"\n", start) - tail[len(tail.rstrip(b"\r\n")) :].count(b"\n") + 1,
-        None,
-    )
-    lines = header.last_line + 1 + np.arange(count)
-    if options.rows is None and head.below and count * width <= len(content):  # or else some rows are short
+    body, cells = _line_by_line(text), None
+    if (
+        options.rows is None
+        and below
+        and len(below[0].cells) == width
+        and len(body.lines) * width <= text.size
+    ):
         with suppress(pd.errors.ParserError):
-            cells = parse(content, start, count)
-    if cells is None or len(cells) != count or not _is_whole(cells, content, start, separator):
-        rows = text_rows(origin, content, separator, header.last_line)
-        content, numbers = _rewritten(origin, islice(rows, options.rows), header, width, separator)
-        lines = np.array(numbers + [row.line for row in islice(rows, 1)], dtype=np.intp)
-        cells = parse(content, start := 0, len(numbers))
+            cells = parse(body)
+    if cells is None or not _is_whole(cells, body, separator):
+        cells = parse(body := _rewritten(origin, text, width, options.rows))
     inexact = [k for k, dtype in enumerate(cells.dtypes) if dtype.kind in "fO" and k not in texts]
-    if doubtful := {k: object for k in inexact if is_doubtful(k, cells[k])}:
-        texts |= doubtful
-        cells = parse(content, start, len(cells))
-    table = make_table(origin, head, cells, lines, replace(options, separator=separator))
+    is_certain = mark == (decimal or ("." if separator == "," else None))
+    if doubtful := [k for k in inexact if _is_doubtful(cells[k], sample[k], mark, is_certain)]:
+        texts |= dict.fromkeys(doubtful, object)
+        cells = parse(body)
+    table = make_table(origin, text.head, cells, body.lines, replace(options, separator=separator))
     return replace(table, decimal=decimal)
 
 
-def _is_text(column: Sequence[str]) -> bool:
-    return any(column) and (not any(map(read_number, column)) or bool(_CODE.search("\n".join(column))))
+def _is_text(sample: Sequence[str]) -> bool:
+    return any(sample) and (not any(map(read_number, sample)) or bool(_CODE.search("\n".join(sample))))
 
 
-def _is_whole(cells: pd.DataFrame, content: bytes, start: int, separator: str) -> bool:
-    """Whether no row is short, long or empty. pandas pads a short row, and makes an index of a long one."""
-    if not cells.iloc[:, -1].hasnans:
-        return isinstance(cells.index, pd.RangeIndex)
-    is_filled = count_bytes(content, separator.encode(), start) == len(cells) * (cells.shape[1] - 1)
-    return is_filled and b'"' not in content and not cells.isna().all(axis=1).any()
+def _is_doubtful(column: "pd.Series[Any]", sample: Sequence[str], mark: str, is_certain: bool) -> bool:
+    """Whether pandas may have taken 1.110 for a decimal, where the column's text says otherwise."""
+    if any(mark in decimal_marks([read_number(cell)]) for cell in sample):
+        return False
+    if not is_certain or column.dtype.kind == "O":
+        return True
+    values = np.abs(column.to_numpy())
+    return bool(np.mean((values == values.round()) & (values >= 100)) > _WHOLE_SHARE)
 
 
-def _rewritten(
-    origin: str, rows: Iterator[Row], header: Row, width: int, separator: str
-) -> tuple[bytes, list[int]]:
-    """The rows, each checked to have as many cells as the header, and their lines."""
-    text, lines, least = io.StringIO(), list[int](), header.extent
-    writer = csv.writer(text, delimiter=separator, lineterminator="\n", quoting=csv.QUOTE_ALL)
-    for row in rows:
+def _line_by_line(text: Text) -> _Body:
+    """The body, on the assumption that each line under the header is one row."""
+    above = text.head.header.last_line
+    text.stream.seek(0)
+    return _Body(text.stream, sum(map(len, islice(text.stream, above))), np.arange(above + 1, text.lines + 1))
+
+
+def _is_whole(cells: pd.DataFrame, body: _Body, separator: str) -> bool:
+    """Whether each line gave one whole row. pandas pads a short or empty row with empty cells."""
+    if len(cells) != len(body.lines) or not cells.iloc[:, -1].hasnans:
+        return len(cells) == len(body.lines)
+    counts = count_bytes(body.stream, f'{separator}"'.encode(), body.start)
+    is_full = counts[ord(separator)] == len(cells) * (cells.shape[1] - 1) and not counts[ord('"')]
+    return is_full and not cells.isna().all(axis=1).any()
+
+
+def _rewritten(origin: str, text: Text, width: int, most: int | None) -> _Body:
+    """The rows that are not empty, each checked against the header. One more line marks what is left out."""
+    header, written, lines = text.head.header, io.StringIO(), list[int]()
+    rows, least = text_rows(origin, text.stream, text.separator, header.last_line), header.extent
+    writer = csv.writer(written, delimiter=text.separator, lineterminator="\n", quoting=csv.QUOTE_ALL)
+    for row in islice(rows, most):
         if len(row.cells) < least or (len(row.cells) > width and row.extent > width):
             raise _ragged(origin, row, least, len(lines))
         writer.writerow([*row.cells, *[""] * (width - len(row.cells))][:width])
         lines.append(row.line)
-    return text.getvalue().encode(), lines
+    lines += [row.line for row in islice(rows, 1)]
+    return _Body(io.BytesIO(written.getvalue().encode()), 0, np.array(lines, dtype=np.intp))
 
 
 def _ragged(origin: str, row: Row, width: int, above: int) -> DroError:

@@ -4,6 +4,7 @@ import io
 import os
 import re
 from pathlib import Path
+from typing import BinaryIO
 
 import pandas as pd
 
@@ -21,32 +22,11 @@ _UNREAD = {".xls", ".xlsb", ".ods", ".numbers", ".json", ".pkl", ".npy", ".npz",
 
 
 def read_file(spec: TableSpec, path: Path) -> Table:
-    origin, suffix = str(path), path.suffix.lower()
-    content = _read_bytes(spec, path)
-    if suffix in _UNREAD:
-        raise error(
-            "unknown-format",
-            f"{origin}: {suffix} files are not read",
-            help="save the table as CSV, TSV, Parquet or xlsx",
-        )
-    if suffix in PARQUET_SUFFIXES:
-        return from_frame(origin, _read_parquet(origin, content).iloc[: spec.options.rows])
-    named = frozenset(joined(column.name) for column in named_columns(spec))
-    if suffix in WORKBOOK_SUFFIXES:
-        require_extra("openpyxl", "xlsx", f"reading {origin} needs openpyxl")
-        return read_workbook(origin, content, spec.options, named)
-    classes = (*spec.categories, *spec.key_columns, *(spec.label.columns if spec.label else ()))
-    return read_delimited(
-        origin, content, spec.options, named, frozenset(joined(column.name) for column in classes)
-    )
-
-
-def _read_bytes(spec: TableSpec, path: Path) -> bytes:
     try:
         if path.is_char_device() or path.is_block_device():
             raise OSError("it is a device, not a file")
         require_size(str(path), path.stat().st_size)
-        return path.read_bytes()
+        file = path.open("rb")
     except (OSError, ValueError) as failure:
         advice = ""
         if re.search(r"(?:^|/)(?:https?|ftp|s3|gs|file):/", path.as_posix()):
@@ -56,6 +36,24 @@ def _read_bytes(spec: TableSpec, path: Path) -> bytes:
             advice = nearest if nearest.endswith("?") else ""
         reason = getattr(failure, "strerror", None) or failure
         raise error("cannot-read", f"cannot read {path}: {reason}", spec.span, help=advice) from None
+    with file:
+        return _read(
+            spec, str(path), path.suffix.lower(), file if file.seekable() else io.BytesIO(file.read())
+        )
+
+
+def _read(spec: TableSpec, origin: str, suffix: str, file: BinaryIO) -> Table:
+    if suffix in _UNREAD:
+        help = "save the table as CSV, TSV, Parquet or xlsx"
+        raise error("unknown-format", f"{origin}: {suffix} files are not read", help=help)
+    if suffix in PARQUET_SUFFIXES:
+        return from_frame(origin, _read_parquet(origin, file.read()).iloc[: spec.options.rows])
+    named = frozenset(joined(column.name) for column in named_columns(spec))
+    if suffix in WORKBOOK_SUFFIXES:
+        require_extra("openpyxl", "xlsx", f"reading {origin} needs openpyxl")
+        return read_workbook(origin, file.read(), spec.options, named)
+    classes = (*spec.categories, *spec.key_columns, *(spec.label.columns if spec.label else ()))
+    return read_delimited(origin, file, spec.options, named, frozenset(joined(each.name) for each in classes))
 
 
 def _read_parquet(origin: str, content: bytes) -> pd.DataFrame:

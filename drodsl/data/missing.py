@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -14,10 +13,10 @@ from drodsl.base.diagnostics import error
 from drodsl.base.phrases import counted, fold
 from drodsl.data.blocks import REAL_KINDS
 from drodsl.data.findings import Findings
-from drodsl.data.selection import matches, named_columns, select, selections
+from drodsl.data.selection import matches, select, selections
 from drodsl.data.spelling import read_number
 from drodsl.data.table import Table, cells_where, is_missing
-from drodsl.ir.tables import TableSpec
+from drodsl.ir.tables import Part, TableSpec
 
 
 def without_missing(spec: TableSpec, shared: Table, own: Mapping[str, Table]) -> list[Table]:
@@ -80,16 +79,16 @@ def _emptied(spec: TableSpec, table: Table) -> Table:
 
 def _has_gap(spec: TableSpec, table: Table, whole: bool) -> Bools:
     """Which rows have an empty cell in a column that the model uses."""
-    measured = [each for each in selections(spec) if each is not spec.label]
-    numbers = {position for each in measured for position in select(spec, table, each, Findings())}
-    listed = [each.columns for each in selections(spec) if not each.excepting]
-    others = named_columns(replace(spec, random=(), given=(), label=None, weight=None))
-    names = {position for column in chain(others, *listed) for position in matches(table, column.name)}
+    read = (each for part, each in spec.reads if part is Part.NUMBERS)
+    used = {k for each in (*selections(spec), *read) for k in select(spec, table, each, Findings())}
+    texts = (*spec.categories, *spec.key_columns, *(spec.label.columns if spec.label else ()))
+    names = {k for column in texts for k in matches(table, column.name)}
+    used.update(*(matches(table, column.name) for column in (spec.listing.numbers if spec.listing else ())))
     found = np.zeros(table.count, dtype=bool)
-    for position in range(len(table.names)) if whole else numbers | names:
+    for position in range(len(table.names)) if whole else used | names:
         column = table.column(position)
         if column.dtype.kind in REAL_KINDS:
             found |= column.isna().to_numpy()
         else:
-            found |= cells_where(column, partial(is_missing, is_name=position not in numbers))
+            found |= cells_where(column, partial(is_missing, is_name=position in names))
     return found

@@ -19,6 +19,7 @@ from drodsl.data.table import Table, as_written, cells_where, distinct_cells, is
 
 _TRUTH = {"true": 1.0, "false": 0.0}
 _CELLS_SHOWN = 3  # of one column
+_USUAL_MARKS: dict[str | None, str] = {",": ".", ";": ","}  # the decimal mark that goes with a separator
 _CODES = (-99, -99.9, -99.99, -99.999, -999, -999.9, -999.99, -9999, -9999.9, -9999.99, -99999, -999999)
 
 
@@ -123,16 +124,18 @@ def _decimal_mark(table: Table, numbers: list[Reading]) -> str | None:
     """The decimal mark of a column with numbers like 1.234, or None if it cannot be told."""
     if marks := decimal_marks(numbers) | set(table.options.decimal or ""):
         return marks.pop() if len(marks) == 1 else None
-    # Counts such as 985 and 1.110 speak for themselves: whoever writes 985 would write 1.11, and of
-    # numbers that have three decimals, hardly any are whole.
     marked = [each for each in numbers if each.grouped is not None]
+    mark, usual = marked[0].mark or ".", _USUAL_MARKS.get(table.options.separator)
+    if any(each.mark != mark for each in marked):
+        return table.decimal
+    # Beside 985, 1.110 is a count, or it would be 1.11. And numbers with three decimals are seldom whole.
     whole = [abs(each.value) for each in numbers if not each.mark and abs(each.value) >= 100]
-    is_padded = any((each.grouped or 0) % 10 == 0 for each in marked)
-    if whole and max(whole) < 1000 and (is_padded or (len(whole) > 1 and len(marked) > 2)):
-        marks = {OTHER_MARK[each.mark] for each in marked if each.mark}
-        usual = {",": ".", ";": ","}.get(table.options.separator or "")
-        return marks.pop() if len(marks) == 1 and usual in (None, *marks) else None
-    return table.decimal
+    if whole and max(whole) < 1000 and any((each.grouped or 0) % 10 == 0 for each in marked):
+        return None if mark == usual else OTHER_MARK[mark]
+    if len(whole) > 1 and max(whole) < 1000 and len(marked) > 2:
+        return OTHER_MARK[mark] if (table.decimal or usual) == OTHER_MARK[mark] else None
+    is_plain = usual == "." and (mark == "." or marked[0].unit in ("$", "\u00a3"))
+    return table.decimal or ("." if is_plain else None)
 
 
 def _as_float(cell: object) -> float:

@@ -14,6 +14,7 @@ _GROUPED = re.compile(
 _UNIT = re.compile(r" *([A-Z]{0,2}\$|[\u00a3\u00a5\u20a0-\u20c0]|%(?=\)?$)) *")  # a currency, or per cent
 _ACCOUNTING = re.compile(r"\((\d[^()]*)\)|(\d.*)-")  # (5) and 5- are negative
 _TYPOGRAPHY = str.maketrans("\u2212\u2013\u00a0\u202f\u2009\u2019", "--   '")
+_TYPOGRAPHY |= {0xFF00 + code: 0x20 + code for code in range(1, 0x20)}  # full-width digits and signs
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 DATE = re.compile(
     rf"\d{{1,4}}([-/.])\d{{1,2}}\1\d{{2,4}}\b|\d{{4}}-\d\d-\d\dT|\d{{4}}[-/ ]?q[1-4]$|\d{{4}}[-/]\d\d$"

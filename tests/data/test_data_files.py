@@ -87,6 +87,7 @@ def test_each_way_of_saving_gives_the_clean_result(load, form):
         ("a;kind\n1.234;u\n12;v\n", "ambiguous-number", "line 2, column `a`: `1.234`"),
         ("a;kind\n1,250;u\n500;v\n", "ambiguous-number", 'for 1.25, write `table(..., decimal = ",")`'),
         ('a,kind\n"1.110",u\n"894",v\n', "ambiguous-number", 'for 1110, write `table(..., decimal = ",")`'),
+        ('a,kind\n12,u\n"1,234",v\n', "ambiguous-number", "line 3, column `a`: `1,234`"),
         ("a,kind\n$5,u\n\u20ac4,v\n", "not-numeric", "different units"),
         (CLEAN.encode("utf-16-le"), "encoding", "save it as UTF-8"),
         (CLEAN.replace(",4,", ",-99.99,"), "empty-cell", "line 3, column `b`: -99.99 looks like a code"),
@@ -275,7 +276,8 @@ def test_spaces_that_may_part_columns_or_thousands(load, refusal):
     ("text", "values"),
     [
         ("at;n\n12.30;1.110\n11.45;985\n", [1110, 985]),
-        ('at,n\nu,"1,297"\nv,985\n', [1297, 985]),
+        ('at,n\nu,"1,290"\nv,985\n', [1290, 985]),
+        ('at,n\nu,"$1,297"\n', [1297]),
         ("at,n\nu,1.125\nv,250\n", [1.125, 250]),
         ("at;n\n" + "0.5;985\n" * 70 + "0.5;1.110\n", [985] * 70 + [1110]),
         ("at,n\nu,1.1%\nv,0\n", [0.011, 0]),

@@ -1,6 +1,7 @@
 """The options of `data t = table("file.csv", ...)`. They are written out, and never use a param."""
 
 import math
+import sys
 from typing import Any
 
 from drodsl.base.diagnostics import error, suggest
@@ -41,7 +42,7 @@ def _option(name: str, node: tree.Node) -> Any:
     match name, value:
         case "sheet", str() | float():
             return value if isinstance(value, str) else node.span.text
-        case "skip" | "rows", float(count) if count.is_integer() and count >= (name == "rows"):
+        case "skip" | "rows", float(count) if count.is_integer() and (name == "rows") <= count < sys.maxsize:
             return int(count)
         case "header", _ if word in ("none", "None"):
             return False

@@ -1,5 +1,6 @@
 """The names of a table's columns, from the start of its file alone."""
 
+import io
 from pathlib import Path
 
 from drodsl.base.diagnostics import Source
@@ -37,7 +38,7 @@ def _names(path: Path, options: ReadingOptions) -> list[str]:
             start = stream.read(_HEAD_BYTES)
         if len(start) == _HEAD_BYTES:
             start = start[: max(start.rfind(b"\n"), start.rfind(b"\r"), 0)]
-        return list(open_text(str(path), start, options, frozenset())[2].header.cells)
+        return list(open_text(str(path), io.BytesIO(start), options, frozenset()).head.header.cells)
     with open_sheets(path) as sheets:
         heads = filter(None, candidates(sheets, options).values())
     return [
