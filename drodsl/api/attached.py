@@ -52,7 +52,7 @@ def _result_of(part: Part, candidate: Candidate, solver: str, request: Request) 
         messages = [f"nothing pushes `value` to its best, so it is {figures}"]
     outcome = Outcome.at(candidate, Status.FEASIBLE, solver, messages, -math.inf)
     answer = problem._inverted(outcome, request, part.sense, is_edited=True)
-    return Result(**{**vars(answer), "origin": (problem.tree, problem.instance)})
+    return Result.of(answer, problem.tree, problem.instance)
 
 
 def _attained(certificate: Certificate, sense: int) -> Certificate:

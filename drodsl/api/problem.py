@@ -155,7 +155,7 @@ class Problem(Driver):
         try:
             with clock.limit(time_limit):
                 answer, outcome = self._answer(request, self._written)
-                result = Result(**{**vars(answer), "origin": (self.tree, self.instance)})
+                result = Result.of(answer, self.tree, self.instance)
                 if self._written is not None:
                     result = with_attached(result, outcome, self._written, request)
         finally:

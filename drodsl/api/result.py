@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
@@ -10,6 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 from drodsl.base.arrays import plain
 from drodsl.base.diagnostics import error, suggest
+from drodsl.data.instance import Instance
+from drodsl.ir.named import named, named_dual
+from drodsl.language.syntax import Tree
 from drodsl.solve.answer import Answer, Bounds
 
 if TYPE_CHECKING:
@@ -26,6 +30,25 @@ class Result(Answer):
     # By the name of its block, each problem that is attached to the Pyomo model, at the decisions found.
     attached: Mapping[str, Result] = field(default_factory=dict, repr=False)
 
+    @classmethod
+    def of(cls, answer: Answer, tree: Tree, instance: Instance) -> Result:
+        """The answer to that model, with a Series for each value over sets."""
+        model = instance.model
+        axes = {v.name: v.axes for v in model.variables} | {k: v.axes for k, v in model.reports.items()}
+        links = defaultdict(list)
+        for constraint in model.constraints:
+            links[constraint.name].append(constraint)
+        values: dict[str, Any] = {
+            "variables": {name: named(name, value, axes[name]) for name, value in answer.variables.items()},
+            "reports": {name: named(name, value, axes[name]) for name, value in answer.reports.items()},
+            "duals": {name: named_dual(name, value, links[name]) for name, value in answer.duals.items()},
+            "intervals": {
+                name: ends if name in links else tuple(named(name, end, axes.get(name, ())) for end in ends)
+                for name, ends in answer.intervals.items()
+            },
+        }
+        return cls(**{**vars(answer), **values, "origin": (tree, instance)})
+
     def __getitem__(self, name: str) -> Any:
         values = {**self.reports, **self.variables}
         if name in values:
@@ -33,6 +56,10 @@ class Result(Answer):
         if self.certificate is None:
             reason = f": {self.messages[-1]}" if self.messages else ""
             raise error("no-solution", f"`{name}` has no value, since the status is `{self.status}`{reason}")
+        later = self.origin[1].model.second_stage if self.origin else None
+        if later and any(variable.name == name for variable in later.variables):
+            message = f"`{name}` is a recourse decision, which has another value in each outcome"
+            raise error("recourse", message, help="`result.recourse(outcomes)` gives those values")
         raise error(
             "unknown-name", f"there is no decision or report `{name}`", help=suggest(name, values, "names")
         )

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from drodsl.base.records import as_table, is_series, records
+
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
@@ -51,7 +53,9 @@ def sums_without(values: Floats, groups: Ints, wanted: Ints, omitted: Ints, owne
 
 
 def plain(value: Any) -> Any:
-    """Fit for strict JSON: lists for arrays, and None for a number that is not finite."""
+    """Fit for strict JSON: lists for arrays, records for a Series, and None for what is not finite."""
+    if is_series(value):
+        return records(as_table(value))
     if isinstance(value, Mapping):
         return {key: plain(entry) for key, entry in value.items()}
     if isinstance(value, np.ndarray | np.generic):

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from drodsl.base.arrays import Floats, Value
+from drodsl.base.arrays import Bools, Floats, Value
+from drodsl.base.records import is_series
 from drodsl.base.tolerances import GAP, SOLVER_FEASIBILITY
+from drodsl.ir.named import Named
 from drodsl.rewrite.driver import Driver
 from drodsl.solve.answer import Answer
 
@@ -28,7 +31,7 @@ def _decisions(problem: Driver, result: Answer) -> dict[str, Value]:
     sizes = {}
     for variable in problem.compiled.instance.model.variables:
         if variable.name in result.variables and variable.name in families and not variable.integer:
-            value = result.variables[variable.name]
+            value = np.reshape(np.asarray(result.variables[variable.name]), variable.dims)
             unit = units[scaled.original.variables[families[variable.name]].slots].reshape(np.shape(value))
             low = -np.inf if variable.lower is None else variable.lower
             high = np.inf if variable.upper is None else variable.upper
@@ -43,7 +46,7 @@ def _duals(problem: Driver, result: Answer) -> dict[str, Value]:
         factors.setdefault(constraint.name, []).append(scaled.row_factors[family])
     unit = scaled.objective_scale / scaled.objective_factor
     sizes = {
-        name: np.abs(dual / (unit * np.concatenate(factors[name]).reshape(np.shape(dual))))
+        name: np.abs(np.asarray(dual) / (unit * np.concatenate(factors[name]).reshape(np.shape(dual))))
         for name, dual in result.duals.items()
     }
     return _cleaned(result.duals, sizes, largest=1.0)
@@ -54,4 +57,12 @@ def _cleaned(
 ) -> dict[str, Value]:
     largest = max([largest, *(float(size.max(initial=0)) for size in sizes.values())])
     noise = max(_BESIDE_OTHERS * min(largest, 1.0), _ALONE)
-    return {name: np.where(sizes.get(name, np.inf) <= noise, 0.0, value) for name, value in values.items()}
+    return {
+        name: _zeroed(value, np.asarray(sizes.get(name, np.inf)) <= noise) for name, value in values.items()
+    }
+
+
+def _zeroed(value: Named, is_noise: Bools) -> Any:
+    if is_series(value):
+        return value.mask(np.broadcast_to(is_noise.ravel(), value.shape), 0.0)
+    return np.where(is_noise, 0.0, value)

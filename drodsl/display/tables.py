@@ -9,9 +9,11 @@ import numpy as np
 
 from drodsl.base.arrays import Value
 from drodsl.base.phrases import counted, number
+from drodsl.base.records import is_series, key_texts
 from drodsl.data.instance import Instance
 from drodsl.ir.labels import decision_labels, entry_index
 from drodsl.ir.model import AxisLabels, Labels
+from drodsl.ir.named import Named
 from drodsl.program.program import Size
 from drodsl.rewrite.driver import Driver
 from drodsl.solve.answer import Answer
@@ -57,7 +59,7 @@ def solution_facts(result: Answer, worst: WorstCase | None = None) -> tuple[Fact
 
 
 def value_tables(result: Answer) -> list[Table]:
-    labels = decision_labels(result.origin[1].model) if result.origin else {}
+    labels = labels_by_size(result)
     of_reports = {name: axes for name, axes in labels.items() if name in result.reports}
     intervals = [
         row for name, ends in result.intervals.items() for row in _entries(name, of_reports.get(name), *ends)
@@ -70,6 +72,14 @@ def value_tables(result: Answer) -> list[Table]:
         [("interval of", "from", "to"), *intervals],
     ]
     return [rows for rows in tables if rows[1:]]
+
+
+def labels_by_size(result: Answer) -> Labels:
+    """Names from the data for the arrays that are declared by size. Finding them walks the whole model."""
+    arrays = (value for value in (*result.variables.values(), *result.reports.values()) if np.ndim(value))
+    return (
+        decision_labels(result.origin[1].model) if result.origin and not all(map(is_series, arrays)) else {}
+    )
 
 
 def _may_be_zero(result: Answer) -> bool:
@@ -117,15 +127,22 @@ def _values(values: Mapping[str, Value], labels: Labels) -> Table:
 
 
 def _entries(name: str, axes: tuple[AxisLabels, ...] | None, *arrays: Value) -> Table:
-    """A row for each entry, or for the largest of many, with a figure from each array."""
-    shape, figures = np.shape(arrays[0]), np.column_stack([np.ravel(array) for array in arrays])
+    """A row for each entry, or for the nonzero or largest of many, with a figure from each array."""
+    first: Named = arrays[0]
+    shape, figures = np.shape(first), np.column_stack([np.ravel(array) for array in arrays])
     sizes, shown = np.abs(figures).max(axis=1), np.arange(len(figures))
     if sizes.size > _ALL_SHOWN:
-        shown = np.sort(np.argsort(-sizes, kind="stable")[:_LARGEST_SHOWN])
-    rows: Table = []
-    for entry in shown:
-        index = entry_index(axes or [None] * len(shape), np.unravel_index(entry, shape))
-        rows.append((f"{name}[{index}]" if shape else name, *map(number, figures[entry])))
+        count = int(np.count_nonzero(sizes))
+        count = max(count, 1) if is_series(first) and count <= _ALL_SHOWN else _LARGEST_SHOWN
+        shown = np.sort(np.argsort(-sizes, kind="stable")[:count])
+    if is_series(first):
+        indices = key_texts(first.index[shown])
+    else:
+        indices = [entry_index(axes or [None] * len(shape), np.unravel_index(k, shape)) for k in shown]
+    rows: Table = [
+        (f"{name}[{index}]" if shape else name, *map(number, figures[entry]))
+        for entry, index in zip(shown, indices, strict=True)
+    ]
     if hidden := sizes.size - shown.size:
         rows.append((f"... and {hidden:,} {'smaller' if np.delete(sizes, shown).any() else 'zero'} entries",))
     return rows

@@ -1,4 +1,4 @@
-"""Names for the entries of decisions, from the data columns and classes that they meet in the model.
+"""Names for the entries of decisions, from their sets, or else the columns and classes that they meet.
 
 Each axis of an expression gets one token for each position: a positive one stands for a position of a
 decision, a negative one for a name, and 0 for neither. Axes that an operation lines up are paired, and
@@ -14,6 +14,7 @@ from drodsl.base.arrays import Ints
 from drodsl.ir import expressions as ex
 from drodsl.ir.axes import links
 from drodsl.ir.model import AxisLabels, Labels, Model
+from drodsl.ir.named import is_named
 from drodsl.ir.rewrite import optimised
 
 _Axes: TypeAlias = list[Ints]
@@ -32,7 +33,13 @@ def decision_labels(model: Model) -> Labels:
         tokens.of(expression)
     axes = {**tokens.decisions, **{name: tokens.of(value) for name, value in model.reports.items()}}
     names = tokens.spread()
-    return {name: tuple(tokens.spelt(axis, names) for axis in each) for name, each in axes.items()}
+    labels = {name: tuple(tokens.spelt(axis, names) for axis in each) for name, each in axes.items()}
+    later_variables = model.second_stage.variables if model.second_stage else ()
+    declared = {v.name: v.axes for v in (*model.variables, *later_variables)}
+    for name, sets in (declared | {name: value.axes for name, value in model.reports.items()}).items():
+        if any(map(is_named, sets)):
+            labels[name] = tuple(axis.texts if is_named(axis) else None for axis in sets)
+    return labels
 
 
 def entry_index(axes: Sequence[AxisLabels], place: Sequence[np.intp]) -> str:

@@ -18,6 +18,7 @@ from drodsl.data.samples import Samples
 from drodsl.ir import expressions as ex
 from drodsl.ir.evaluate import Evaluator
 from drodsl.ir.model import Model
+from drodsl.ir.named import named
 from drodsl.ir.prediction import Classifier, Regressor, Rule, rule_of
 from drodsl.ir.rewrite import optimised
 from drodsl.language.check import check
@@ -46,7 +47,8 @@ class Fit(StoredFit):
         status: Status = Status.OPTIMAL,
         exact: bool = True,
     ) -> Fit:
-        decisions = {name: np.array(value, dtype=float) for name, value in variables.items()}
+        dims = {variable.name: variable.dims for variable in trained.model.variables}
+        decisions = {name: np.array(value, float).reshape(dims[name]) for name, value in variables.items()}
         return cls(
             tree,
             {name: value for name, value in trained.model.params.items() if value is not None},
@@ -65,7 +67,8 @@ class Fit(StoredFit):
         if name not in self.decisions:
             help = suggest(name, self.decisions, "decisions")
             raise error("unknown-name", f"there is no decision `{name}`", help=help)
-        return self.decisions[name][()]
+        axes = next((variable.axes for variable in self.model.variables if variable.name == name), ())
+        return named(name, self.decisions[name][()], axes)
 
     @cached_property
     def model(self) -> Model:
