@@ -43,7 +43,7 @@ def dualise(context: Context, risk: Risk) -> Dual:
 
 
 def upper_bound(case: Case, losses: Floats, weights: Floats) -> float:
-    return tail_mean(losses, weights, Subpopulation.of(case.risk).share)
+    return float(tail_mean(losses, weights, Subpopulation.of(case.risk).share))
 
 
 def overshoot(case: Case, q: Floats, p: Floats) -> float:

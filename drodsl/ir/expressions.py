@@ -187,8 +187,7 @@ class Risk(Expr):
 
     With no ambiguity that is the samples' own. Otherwise it is the one of the set that makes the sum
     highest (direction 1) or lowest (-1); only the checker sees direction 0, which `worst` leaves open.
-    A single plain mean and a worst case over a bare support may have a shape. They are taken entry by
-    entry, and each entry has its own adversary.
+    Any risk but a probability has the shape of its arguments, and each entry has its own adversary.
     """
 
     terms: tuple[RiskTerm, ...]

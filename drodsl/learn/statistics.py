@@ -19,6 +19,7 @@ from drodsl.ir import expressions as ex
 from drodsl.ir.model import Constraint, Model
 from drodsl.ir.rewrite import optimised, with_values, worst_cases
 from drodsl.ir.tables import NO_TABLE
+from drodsl.ir.vector_risks import entry_by_entry
 from drodsl.solve.risk_values import RiskValues
 
 # By a measure's text, since that outlives any change to the compiler. One text may be used several times.
@@ -56,6 +57,7 @@ def _stored_shape(risk: ex.Risk) -> tuple[int, ...]:
 
 
 def statistics_of(instance: Instance, decisions: Mapping[str, Floats]) -> Statistics:
+    instance = replace(instance, model=entry_by_entry(instance.model))
     risk_values, found = RiskValues(instance), dict[str, list[Floats]]()
     for risk in _fixed(instance.model):
         value = risk_values.folded(risk, decisions)

@@ -91,8 +91,8 @@ def criterion_of(risk: ex.Risk) -> Scored:
     return cast("Scored", verdict.criterion)
 
 
-def tail_mean(values: Floats, weights: Floats, share: float) -> float:
-    """The mean of the largest values, over that share of the weight."""
+def tail_mean(values: Floats, weights: Floats, share: float) -> Floats:
+    """The mean of the largest values along the last axis, over that share of the weight."""
     order = np.argsort(-values)
-    taken = np.diff(np.minimum(np.cumsum(weights[order]), share), prepend=0)
-    return float(taken @ values[order] / share)
+    taken = np.diff(np.minimum(np.cumsum(weights[order], axis=-1), share), prepend=0)
+    return np.asarray((taken * np.take_along_axis(values, order, axis=-1)).sum(axis=-1) / share)

@@ -86,8 +86,8 @@ class Terms(Evaluator):
     """Evaluates with nothing cancelling."""
 
     def __init__(self, instance: Instance, plain: Evaluator, within_data: bool) -> None:
-        at, sizes = plain.outcomes, {name: np.abs(value) for name, value in plain.decisions.items()}
-        super().__init__(sizes, Outcomes(magnitudes(at.random), at.given, at.labels))
+        at = plain.outcomes
+        super().__init__(plain.decisions, Outcomes(magnitudes(at.random), at.given, at.labels))
         self.instance, self.plain, self.within_data = instance, plain, within_data
 
     def _compute(self, node: ex.Expr) -> Floats:

@@ -80,7 +80,7 @@ def test_values_on_the_samples(text, expected):
         ("maximize r / -2", [1]),
         ("subject to { -1 <= r <= 1 }", [-1, 1]),
         ("subject to { hinge(r) <= 1; -r >= 1 }", [-1, 1]),
-        ("subject to { worst(P) E[x * w] >= 0 }", [-1, -1, -1]),
+        ("subject to { worst(P) E[x * w] >= 0 }", [-1]),
         ("report a = lowest(P) (1 - Prob[x[0] > b])", [1]),
     ],
 )
@@ -103,9 +103,10 @@ def test_a_chance_constraint_bounds_the_failure_from_above(event, holds):
     assert on_samples(constraint.violation) == pytest.approx(0.9 - holds.mean())
 
 
-def test_each_entry_of_a_cvar_has_its_own_threshold():
-    (constraint,) = model("subject to { worst(P) CVaR[w * x, 0.5] <= 1 }").constraints
-    assert len({risk.terms[0].threshold.name for risk in risks(constraint.violation)}) == 3
+@pytest.mark.parametrize("value", ["CVaR[w * x, 0.5]", "worst(P) (E[w * x] + 2 * CVaR[w * x, 0.5] - w)"])
+def test_a_vector_is_one_risk(value):
+    (constraint,) = model(f"subject to {{ {value} <= 1 }}").constraints
+    assert [risk.shape for risk in risks(constraint.violation)] == [(3,)]
 
 
 def test_a_bare_support():

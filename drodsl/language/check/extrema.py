@@ -19,11 +19,13 @@ from drodsl.ir.tables import NO_TABLE
 from drodsl.language.check import algebra
 from drodsl.language.check.measures import (
     complement,
+    counted,
     entry_at,
     entrywise,
     find_leaf,
     flat_positions,
     inside_mean,
+    item_by_item,
     mean,
     one_table,
     risk_of,
@@ -47,6 +49,8 @@ def extremum(n: Nodes, over: Support | DeclaredSet, direction: int, operand: Exp
         raise error(
             "random", message, leaf.span, help=f"write `worst({name}) E[...]`, or use `CVaR` or `Prob`"
         )
+    if operand.shape and Uses.RISK in operand.uses and _is_uniform(operand, operand.shape):
+        return counted(n, _over_distributions(n, over, direction, operand))
     return entrywise(n, operand, lambda entry: _over_distributions(n, over, direction, entry))
 
 
@@ -63,14 +67,19 @@ def _over_points(n: Nodes, support: Support, direction: int, operand: Expr) -> E
         raise n.error("table", message, "use a support on the same random values")
     ambiguity = every_point_of(support)
 
-    def build(part: Expr) -> Expr:
-        if Uses.RANDOM not in part.uses:
-            return part
-        if isinstance(part, ex.Stack):  # each item of a list has a curvature of its own
-            return n.ledger.paired(n.stack([build(item) for item in part.args]), part)
-        return risk_of(n, [(RiskTerm(1.0, Measure.POINT), part)], ambiguity, direction)
+    term = RiskTerm(1.0, Measure.POINT)
+    return item_by_item(n, operand, lambda part: risk_of(n, [(term, part)], ambiguity, direction))
 
-    return build(operand)
+
+def _is_uniform(node: Expr, shape: ex.Shape) -> bool:
+    """Whether every entry is the same weighted sum of plain measures, so that one risk can hold them all."""
+    if Uses.RISK not in node.uses:
+        return True
+    if isinstance(node, Risk):
+        return node.ambiguity is None and node.shape == shape and not isinstance(node.args[0], ex.Stack)
+    if (split := algebra.split_factor(node)) and not split[0].shape:
+        return _is_uniform(split[1], shape)
+    return isinstance(node, ex.Add) and all(_is_uniform(arg, shape) for arg in node.args)
 
 
 def _over_distributions(n: Nodes, over: DeclaredSet, direction: int, operand: Expr) -> Expr:
@@ -137,7 +146,7 @@ def _weighted(n: Nodes, weight: float, node: Expr) -> Expr:
 
 
 def _terms(n: Nodes, node: Expr, weight: float) -> Iterator[tuple[float, Expr]]:
-    """A single number as a weighted sum of plain measures, and of terms that hold no measure."""
+    """A number or a uniform array, as a weighted sum of plain measures and of terms with no measure."""
     if np.isinf(weight):
         raise n.error("value", "the weight of a term is not finite", "look for an overflow")
     split = algebra.split_factor(node)

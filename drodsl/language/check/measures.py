@@ -69,9 +69,23 @@ def cvar(n: Nodes, operand: Expr, level: Expr, span: Span) -> Expr:
     if not operand.uses & Uses.SAMPLE:
         return operand
     term = RiskTerm(1.0, Measure.CVAR, nan if share is None else share)
-    return entrywise(
-        n, operand, lambda entry: risk_of(n, [(term, entry)]) if entry.uses & Uses.SAMPLE else entry
-    )
+    return item_by_item(n, operand, lambda part: counted(n, risk_of(n, [(term, part)])))
+
+
+def item_by_item(n: Nodes, node: Expr, build: Callable[[Expr], Expr]) -> Expr:
+    """A measure of all that varies. Each item of a list gets its own, since it has its own curvature."""
+    if not node.uses & Uses.SAMPLE:
+        return node
+    if isinstance(node, ex.Stack):
+        return n.ledger.paired(n.stack([item_by_item(n, item, build) for item in node.args]), node)
+    return build(node)
+
+
+def counted(n: Nodes, risk: Expr) -> Expr:
+    """Counts the entries of a risk that will be written out."""
+    if risk.shape:
+        flat_positions(n, risk)
+    return risk
 
 
 def probability(n: Nodes, sides: list[Expr], relations: Sequence[Word], in_some_entry: bool) -> Expr:
@@ -143,7 +157,12 @@ def flat_positions(n: Nodes, node: Expr) -> Sequence[int | None]:
     if (total := n.ledger.risk_entries) > limits.RISK_ENTRIES:
         help = "each entry is a problem of its own; bound their `max` or `sum` instead"
         fault = too_big(
-            "the model", total, "entries under `worst` or `CVaR`", limits.RISK_ENTRIES, n.span, help
+            "the model",
+            total,
+            "entries under `CVaR` or a set of distributions",
+            limits.RISK_ENTRIES,
+            n.span,
+            help,
         )
         raise Overrun(*fault.diagnostics)
     return [None] if count is None else range(count)
@@ -178,8 +197,10 @@ def entry_at(n: Nodes, node: Expr, at: int | None) -> Expr:
         if isinstance(node, ex.Add | ex.Multiply):
             args = [entry_at(n, arg, _before_broadcast(at, node.shape, arg.shape)) for arg in node.args]
             return n.add(*args) if isinstance(node, ex.Add) else n.multiply(*args)
-        if isinstance(node, Risk) and is_plain_mean(node):
-            return mean(Nodes(n.ledger, node.span), entry_at(n, node.args[0], at))
+        if isinstance(node, Risk) and node.ambiguity is None:
+            entry = entry_at(n, node.args[0], at)
+            own = Nodes(n.ledger, node.span)
+            return risk_of(own, [(node.terms[0], entry)]) if entry.uses & Uses.SAMPLE else entry
     return n.take(node, None if at is None else np.array(at))
 
 

@@ -96,8 +96,10 @@ class Orientation:
         args = self._arguments(
             risk, direction if _has_sides(risk) else polarity, _Context(context.place, True)
         )
-        terms = tuple(
-            replace(term, threshold=self._threshold(risk.span)) if term.measure is Measure.CVAR else term
+        terms = tuple(  # the entries of a vector get their thresholds when they are written out
+            replace(term, threshold=self._threshold(risk.span))
+            if term.measure is Measure.CVAR and not risk.shape
+            else term
             for term in risk.terms
         )
         result = replace(risk, args=args, terms=terms, ambiguity=ambiguity, direction=direction or 0)

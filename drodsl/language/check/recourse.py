@@ -11,6 +11,7 @@ from drodsl.ir.rewrite import nodes, optimised
 from drodsl.ir.set_options import TransportBall
 from drodsl.ir.stages import holders
 from drodsl.ir.tables import NO_TABLE
+from drodsl.ir.vector_risks import is_split
 from drodsl.language.check import convexity
 from drodsl.language.check.convexity import Demand
 from drodsl.language.check.faults import each, quote
@@ -149,7 +150,8 @@ def _require_one_measure(risks: Sequence[ex.Risk], first: Variable) -> None:
     for risk in risks:
         if is_probability(risk):
             raise error("recourse", "`Prob` cannot take recourse decisions", risk.span, help="use a `CVaR`")
-        if risk.shape:
+        is_tails = risk.ambiguity is None and risk.terms[0].measure is ex.Measure.CVAR
+        if risk.shape and not (is_tails or (is_split(risk) and risk.shape == (1,))):
             message = "a measure of recourse decisions must be a single number"
             raise error("recourse", message, risk.span, help="move the sum or the product inside it")
     if len(risks) > 1 and any(risk.ambiguity for risk in risks):
