@@ -122,7 +122,7 @@ class Scatter(Expr):
         """The number of terms in each entry."""
         return np.bincount(np.ravel(np.asarray(self.index)), minlength=prod(self.dims))
 
-    @property
+    @cached_property
     def matrix(self) -> csr_array[np.float64, tuple[int, int]]:
         """The map between the flattened entries."""
         from scipy.sparse import csc_array

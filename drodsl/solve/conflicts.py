@@ -9,16 +9,18 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from drodsl.base.arrays import Ints
 from drodsl.base.diagnostics import DroError
-from drodsl.base.phrases import first_few, listed
+from drodsl.base.phrases import first_few, listed, printable
 from drodsl.compile.assemble import assemble
 from drodsl.compile.chances import holds_chance
 from drodsl.compile.context import Mode
 from drodsl.data.instance import Instance
+from drodsl.ir.index_sets import Axes, IndexSet
 from drodsl.ir.model import Constraint, Model, Variable
 from drodsl.program import registry
 from drodsl.program.affine import Affine
@@ -42,7 +44,10 @@ class Condition:
     entries: tuple[str, ...] = field(default=(), compare=False)  # between brackets, if not all take part
 
     def __str__(self) -> str:
-        subject = first_few([f"`{self.name}[{entry}]`" for entry in self.entries], _NAMED) or f"`{self.name}`"
+        subject = (
+            first_few([printable(f"`{self.name}[{entry}]`") for entry in self.entries], _NAMED)
+            or f"`{self.name}`"
+        )
         subject = subject if self.kind == "constraint" else f"the {self.kind} of {subject}"
         count = f"{len(self.entries):,} entries, " * (len(self.entries) > _NAMED)
         return f"{subject} ({count}line {self.line})"
@@ -117,6 +122,14 @@ def _from_certificate(
     return _Rows(instance, needed, request).certified(among=needed) or needed
 
 
+class _Entries(NamedTuple):
+    """Some entries of a constraint or of a decision."""
+
+    shape: tuple[int, ...]
+    axes: Axes
+    positions: Ints  # flat
+
+
 class _Rows:
     """The program of some conditions, and the families of rows that state each."""
 
@@ -144,7 +157,7 @@ class _Rows:
         by_family = (np.flatnonzero(np.atleast_2d(each).any(axis=0)) for each in multipliers)
         used = {k: rows for k, rows in enumerate(by_family) if rows.size}
         self.is_irreducible = is_vertex and used.keys() <= self._owners.keys()
-        entries: dict[Condition, list[tuple[tuple[int, ...], Ints]]] = {}
+        entries: dict[Condition, list[_Entries]] = {}
         for k in filter(self._owners.__contains__, used):
             entries.setdefault(self._owners[k][0], []).append(self._entries(k, used[k]))
         if not entries.keys() >= set(among):
@@ -152,13 +165,13 @@ class _Rows:
         # An interior point spreads over every row that could take part, so it names no entries.
         return [replace(c, entries=_names(own) * is_vertex) for c, own in entries.items()]
 
-    def _entries(self, family: int, rows: Ints) -> tuple[tuple[int, ...], Ints]:
-        """The shape of what the family states, and the flat positions of those rows in it."""
+    def _entries(self, family: int, rows: Ints) -> _Entries:
         owner, original = self._owners[family][1], self._compiled.scaled.original
         if isinstance(owner, Constraint):
-            return owner.violation.dims, rows
+            return _Entries(owner.violation.dims, owner.axes, rows)
         slots = original.rows[family].terms.take(rows).slot
-        return owner.dims, slots[slots > 0] - original.variables[self._compiled.decisions[owner.name]].start
+        start = original.variables[self._compiled.decisions[owner.name]].start
+        return _Entries(owner.dims, owner.axes, slots[slots > 0] - start)
 
     @cached_property
     def _joined(self) -> tuple[dict[int, Rows], Affine, Ints]:
@@ -185,14 +198,18 @@ class _Rows:
         return claim is not None and claim.status is Status.INFEASIBLE
 
 
-def _names(links: list[tuple[tuple[int, ...], Ints]]) -> tuple[str, ...]:
+def _names(links: list[_Entries]) -> tuple[str, ...]:
     """The entries that take part in any link of a chain, or none if that is all of them."""
-    shape, positions = links[0][0], np.unique(np.concatenate([own for _, own in links]))
-    if any(other != shape for other, _ in links) or positions.size == math.prod(shape):
+    (shape, axes, _), positions = links[0], np.unique(np.concatenate([each.positions for each in links]))
+    if any((each.shape, each.axes) != (shape, axes) for each in links) or positions.size == math.prod(shape):
         return ()
-    return tuple(
-        ", ".join(map(str, place)) for place in zip(*np.unravel_index(positions, shape), strict=True)
-    )
+    keys = [
+        np.array(axis.texts, dtype=object)[own]
+        if isinstance(axis, IndexSet) and not axis.is_header
+        else own.astype(str)
+        for axis, own in zip(axes or [None] * len(shape), np.unravel_index(positions, shape), strict=True)
+    ]
+    return tuple(map(", ".join, zip(*keys, strict=True)))
 
 
 def _needed(

@@ -60,3 +60,11 @@ def test_a_long_conflict_is_compiled_only_a_few_times(form, monkeypatch):
     said = message(f"var x[31]\nsubject to {{ {rows}\nends: x[30] <= x[0] + 29.5; spare: x[3] <= 50 }}")
     assert set(re.findall(r"`(\w+)`", said)) == {"ends", *(f"c{k}" for k in range(30))}
     assert len(calls) < 10
+
+
+def test_entries_over_sets_are_named_by_their_keys():
+    text = """set Towns = ["Leeds", "York"]; set Weeks = 1..2
+    var ship[Towns, Weeks] <= 3
+    subject to { serve[c in Towns]: sum(ship[c, t] for t in Weeks) >= (7 if c == "York" else 2) }"""
+    expected = "the bounds of `ship[York, 1]`, `ship[York, 2]` (line 2) and `serve[York]` (line 3)"
+    assert message(text) == f"{expected} cannot hold together"
