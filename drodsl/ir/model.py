@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from drodsl.base.arrays import Floats
+from drodsl.base.arrays import Floats, Ints
 from drodsl.base.diagnostics import Source, Span
 from drodsl.base.provenance import Provenance
 from drodsl.ir.expressions import Expr, Shape
@@ -17,6 +17,18 @@ from drodsl.ir.tables import TableSpec
 
 AxisLabels: TypeAlias = tuple[str, ...] | None  # a name for each position along an axis, if it has names
 Labels: TypeAlias = Mapping[str, tuple[AxisLabels, ...]]  # for each axis of each named value
+
+
+@dataclass(frozen=True, eq=False)
+class Sight:
+    """What a recourse decision knows. Each array has two rows, and one column for each pair, in order.
+
+    A pair is a flat position in the decision, and a column of its table's joined random or given values.
+    """
+
+    random: Ints
+    given: Ints
+    span: Span
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +43,8 @@ class Variable:
     is_var: bool = False  # declared with `var`, and not made by a rewrite
     provenance: tuple[Provenance, Provenance] = ((), ())  # of the two bounds
     axes: Axes = ()
+    sight: Sight | None = None  # of a recourse decision that does not see the whole outcome
+    is_affine: bool = False  # it is one affine function of what it sees, for all samples
 
     @property
     def dims(self) -> tuple[int, ...]:

@@ -8,7 +8,7 @@ from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import Diagnostic, DroError, Span, error, suggest
 from drodsl.ir import shapes
 from drodsl.ir.axes import Pairings
-from drodsl.ir.expressions import Expr
+from drodsl.ir.expressions import Expr, Recourse
 from drodsl.ir.model import Constraint, Model, Objective, Variable
 from drodsl.ir.sets import SetSignature, Support
 from drodsl.ir.tables import Selection, TableFacts, TableSpec
@@ -229,15 +229,7 @@ class _Checker:
                 head.require_members(shaped.name)
                 return self.tables.without_samples(shaped, head.shape, head.axes)
             case tree.Shaped() as shaped, "var" | "recourse":
-                variable, decision = variables.variable(self.typer, shaped, self._decision_entries)
-                self._decision_entries += shapes.size(variable.shape) or 0
-                self.variables.append(variable)
-                if shaped.keyword.text == "recourse":
-                    decision = recourse.after_outcome(decision, self.names.declarations)
-                    if not self._is_fitted:
-                        recourse.require_one_side(decision, self.names.declarations)
-                    self._waiting[variable.name] = decision.table
-                return decision
+                return self._decision(shaped)
             case tree.Function() as function, "metric":
                 return declare_metric(self.names, function)
             case tree.Function() as function, "norm":
@@ -250,6 +242,20 @@ class _Checker:
                 self.supports.append(supports.support(self.typer, support))
                 return self.supports[-1]
         raise AssertionError(statement)
+
+    def _decision(self, statement: tree.Shaped) -> Expr:
+        declarations = self.names.declarations
+        table = recourse.table_seen(statement, declarations) if statement.keyword.text == "recourse" else None
+        variable, decision = variables.variable(self.typer, statement, self._decision_entries, table)
+        self._decision_entries += shapes.size(variable.shape) or 0
+        self.variables.append(variable)
+        if table is None:
+            return decision
+        later = Recourse(**vars(decision), table=table)
+        if not (self._is_fitted or variable.sight):
+            recourse.require_one_side(later, declarations)
+        self._waiting[variable.name] = table
+        return later
 
     def _formula(self, statement: tree.Definition) -> Expr:
         head = header(self.typer, statement.dimensions)

@@ -20,22 +20,13 @@ from drodsl.language.check.nodes import Ledger
 from drodsl.language.syntax import tree
 
 
-def after_outcome(decision: ex.Decision, declarations: Iterable[tree.Declaration]) -> ex.Recourse:
-    """It sees the table of the nearest `random` above it, or else of the first below."""
+def table_seen(decision: tree.Declaration, declarations: Iterable[tree.Declaration]) -> str:
+    """That of the nearest `random` above the decision, or else of the first below."""
     randoms = [each for each in declarations if each.keyword.text == "random"]
     if not randoms:
-        message = f"`{decision.name}` is a recourse decision, but nothing in the model is `random`"
+        message = f"`{decision.name.text}` is a recourse decision, but nothing in the model is `random`"
         raise error("recourse", message, decision.span, help="declare it with `var`")
-    seen = [randoms[0], *(each for each in randoms if each.span.start < decision.span.start)][-1]
-    table = _table_of(seen)
-    return ex.Recourse(
-        shape=decision.shape,
-        axes=decision.axes,
-        span=decision.span,
-        name=decision.name,
-        bounds=decision.bounds,
-        table=table,
-    )
+    return _table_of([randoms[0], *(each for each in randoms if each.span.start < decision.span.start)][-1])
 
 
 def _table_of(random: tree.Declaration) -> str:
@@ -53,8 +44,7 @@ def require_one_side(decision: ex.Recourse, declarations: Iterable[tree.Declarat
             f"`{name}` is declared between the random values `{above[-1]}` and `{later}`",
             decision.span,
             f"a recourse decision sees the whole outcome, so it would know `{later}` too",
-            f"if it may, move it below `{own[-1].name.text}`; if not, declare it with `var`, "
-            "which sees no random value",
+            f"if it may, move it below `{own[-1].name.text}`; if not, add `sees({above[-1]})`",
         )
 
 
@@ -69,6 +59,10 @@ def with_second_stage(model: Model, waiting: Mapping[str, str], ledger: Ledger) 
     constraints = tuple(c for c in model.constraints if is_for_each_outcome(c.violation))
     table = waiting[later[0].name]
     for variable in later:
+        if variable.sight or variable.is_affine:
+            raise error(
+                "unsupported", "`sees` and `affine` cannot be solved yet", variable.span, help="leave it out"
+            )
         if waiting[variable.name] != table:
             message = f"`{variable.name}` and `{later[0].name}` depend on the outcomes of different tables"
             help = "a recourse decision sees the table of the nearest `random` above it"

@@ -14,10 +14,14 @@ from drodsl.language.check.faults import too_big
 from drodsl.language.check.headers import Header, header
 from drodsl.language.check.matching import conformed, loop_of
 from drodsl.language.check.nodes import constant_of
+from drodsl.language.check.sight import sight_of
 from drodsl.language.syntax import tree
 
 
-def variable(typer: Typer, statement: tree.Shaped, entries_before: int) -> tuple[Variable, Decision]:
+def variable(
+    typer: Typer, statement: tree.Shaped, entries_before: int, table: str | None
+) -> tuple[Variable, Decision]:
+    """`table` is the one whose outcome a recourse decision sees."""
     name, head = statement.name.text, header(typer, statement.dimensions)
     head.require_members(statement.name)
     shape, axes = head.shape, head.axes if any(head.axes) else ()
@@ -26,12 +30,18 @@ def variable(typer: Typer, statement: tree.Shaped, entries_before: int) -> tuple
         raise too_big("the model", total, "decisions", limits.DECLARED_ENTRIES, statement.span, help)
     typer.ledger.work -= limits.WORK_PER_DECISION * (total - entries_before) * bool(axes)
     bounds: dict[str, Constant | None] = {}
+    sight = None
     for attribute in statement.attributes:
         word = attribute.word
         if word.text in bounds:
             raise error(
                 "duplicate", f"`{word.text}` is given twice", attribute.span, help="remove one of them"
             )
+        if word.text in ("sees", "affine") and table is None:
+            message = f"a `var` is chosen before any outcome, so it takes no `{word.text}`"
+            raise error("recourse", message, attribute.span, help="declare it with `recourse`")
+        if isinstance(attribute, tree.Sees) and table is not None:
+            sight = sight_of(typer, attribute, head, table)
         mention = Decision(shape=shape, axes=axes, span=word.span, name=name)
         bounds[word.text] = _bound(typer, attribute.bound, head, mention) if attribute.bound else None
     ends = bounds.get(">="), bounds.get("<=")
@@ -59,6 +69,8 @@ def variable(typer: Typer, statement: tree.Shaped, entries_before: int) -> tuple
         upper,
         is_integer,
         axes=axes,
+        sight=sight,
+        is_affine="affine" in bounds,
         is_var=statement.keyword.text == "var",
         provenance=(provenance[0], provenance[1]),
     )

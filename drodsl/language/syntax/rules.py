@@ -126,6 +126,9 @@ class Rules(Transformer[Any, Any]):
     def attribute(self, c: list[Any]) -> Node:
         return tree.Attribute(_span(c), c[0], c[1] if len(c) > 1 else None)
 
+    def sees(self, c: list[Any]) -> Node:
+        return tree.Sees(_span(c), c[0], None, _nodes(c))
+
     def item(self, c: list[Any]) -> Node:
         return tree.Item(_span(c), c[0] if isinstance(c[0], Word) else None, _entries(c), c[-1])
 

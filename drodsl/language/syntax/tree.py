@@ -213,8 +213,13 @@ class Lookup(Node):
 
 @_node
 class Attribute(Node):
-    word: Word  # >=, <=, integer or binary
+    word: Word  # >=, <=, integer, binary, affine or sees
     bound: Node | None
+
+
+@_node
+class Sees(Attribute):
+    values: tuple[Node, ...]
 
 
 @_node
