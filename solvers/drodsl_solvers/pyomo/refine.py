@@ -18,6 +18,7 @@ _ROUNDS = 500
 _IDLE_ROUNDS = 30  # in a row, in which the bound does not rise and the violation does not halve
 # A convex solve that takes this many seconds, and this many more for each nonzero, is going round in circles.
 _PATIENCE, _PATIENCE_PER_NONZERO = 20.0, 0.01
+_COMPLETION = 0.1  # the share of the time left that a search under cuts may not use
 _BOXES = (1e2, 1e4, 1e6, 1e8)
 
 
@@ -91,7 +92,12 @@ class Refiner:
         patience = (
             np.inf if is_search or self._is_limited else _PATIENCE + _PATIENCE_PER_NONZERO * self._nonzeros
         )
-        answer = self._engine.solve(columns, SOLVER_GAP * self._floor, min(self._watch.remaining, patience))
+        # Integers that were chosen under cuts are no answer until the rest has been solved for them.
+        kept = _COMPLETION * self._watch.remaining if self._cuts and columns.integer.any() else 0.0
+        seconds = self._watch.remaining - kept if np.isfinite(kept) else np.inf
+        answer = self._engine.solve(columns, SOLVER_GAP * self._floor, min(seconds, patience))
+        if answer.status in (Status.LIMIT, Status.FAILED) and 0 < self._watch.remaining <= kept < np.inf:
+            answer = replace(answer, status=Status.LIMIT, message="the time limit was reached")
         if answer.status is Status.LIMIT and np.isfinite(patience):
             answer = replace(answer, status=Status.FAILED, message=f"it did not finish in {patience:.0f} s")
         self._rounds += 1
