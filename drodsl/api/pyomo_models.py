@@ -32,6 +32,8 @@ def solve_pyomo(
     if not isinstance(model, pyo.Block) or model.is_indexed() or not model.is_constructed():
         found = "an abstract model" if isinstance(model, pyo.AbstractModel) else type(model).__name__
         raise error("argument", f"`solve_pyomo` takes a concrete Pyomo model, not {found}")
+    if model.parent_block() is not None:
+        raise error("argument", f"`solve_pyomo` takes a whole model, and `{model.name}` is a block of one")
     own = Part.of(model)
     is_users = own is None or own.layout.objective is None  # and not `problem.pyomo`, or a clone of it
     problem: Problem = copy(own.owner) if own and not is_users else _empty_problem(model)
@@ -77,4 +79,4 @@ def _typical_cost(model: Any, objective: Any) -> float:
 def _size(model: Any) -> Size:
     rows = list(model.component_data_objects(pyo.Constraint, active=True))
     nonzeros = sum(1 for row in rows for _ in identify_variables(row.expr))
-    return Size(model.nvariables(), len(rows), nonzeros)
+    return Size(sum(1 for _ in model.component_data_objects(pyo.Var)), len(rows), nonzeros)

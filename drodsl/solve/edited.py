@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -58,9 +59,9 @@ def judge_edited(
 ) -> Outcome:
     edits, name = written.edits(), solver.name
     assert edits is not None
+    problems = [(written.own, compiled, edits), *_attached_problems(written, edits)]
     if claim.values is None:
         return _without_optimum(claim.status, name, request, edits, solver.stated_by(written))
-    problems = [(written.own, compiled, edits), *attached_problems(written)]
     written.load(claim.values)
     stated = solver.stated_by(written)
     program, values = stated.point.program, stated.point.values
@@ -74,7 +75,7 @@ def judge_edited(
     evidence.points.append(candidate)
     if stated.is_whole and not program.objective.slot.any():  # every feasible point is optimal
         return verdict(candidate, name, candidate.upper, True)
-    if edits.has_integers:
+    if program.has_integers or edits.has_ordered_sets:
         return judge_search(candidate, name, request, evidence, stated.point, stated.is_whole)
     if not stated.is_whole and claim.status is Status.OPTIMAL:
         return replace(verdict(candidate, name, -math.inf, False, Status.FEASIBLE), messages=(_NO_PROOF,))
@@ -83,17 +84,15 @@ def judge_edited(
     return verdict(candidate, name, evidence.lower, True)
 
 
-def attached_problems(written: Written) -> list[tuple[Part, Compiled, Edits]]:
+def _attached_problems(written: Written, edits: Edits) -> Iterator[tuple[Part, Compiled, Edits]]:
     """Each problem that is attached to the model, with what the user's changes undo of it."""
-    from drodsl.program.pyomo.edits import summarise
+    from drodsl.program.pyomo.edits import of_attached
 
-    changes, found = written.changes(), []
+    changes = written.changes()
     for part in changes.parts[1:]:
-        edits = summarise(changes, part)
-        assert edits is not None
-        require_sound(part.owner.compiled, edits)
-        found.append((part, part.owner.compiled, edits))
-    return found
+        own = of_attached(changes, part, edits)
+        require_sound(part.owner.compiled, own)
+        yield part, part.owner.compiled, own
 
 
 def _without_optimum(status: Status, solver: str, request: Request, edits: Edits, stated: Stated) -> Outcome:
@@ -107,6 +106,7 @@ def _without_optimum(status: Status, solver: str, request: Request, edits: Edits
             is_proved = rays.descent(program, request) is not None
         if is_proved:
             return Outcome(status, solver, (f"`{solver}` found {finding}",), is_proved=True)
-    if edits.has_integers and (not stated.is_whole or status is Status.INFEASIBLE):
+    is_search = program.has_integers or edits.has_ordered_sets
+    if is_search and (not stated.is_whole or status is Status.INFEASIBLE):
         return Outcome(status, solver, (f"`{solver}` found {finding}",))
     return Outcome(Status.FAILED, solver, (f"it called {finding}, but no certificate shows that",))

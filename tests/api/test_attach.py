@@ -306,6 +306,15 @@ def test_a_value_that_the_verifier_does_not_confirm_is_no_answer():
     assert m.make[0].value is None
 
 
+def test_a_block_without_its_links_is_refused():
+    m = attached()
+    m.robust.make_link.deactivate()
+    with pytest.raises(DroError, match="deactivate its whole block"):
+        drodsl.solve_pyomo(m)
+    with pytest.raises(DroError, match="takes a whole model"):
+        drodsl.solve_pyomo(m.robust)
+
+
 def test_a_refusal_leaves_the_values_alone():
     m = attached()
     m.make[0].value, m.curved = 2.5, pyo.Constraint(expr=m.make[0] * m.make[1] <= 50)

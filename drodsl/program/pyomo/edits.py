@@ -1,12 +1,13 @@
 """What a user has changed in a model since it was written."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
 
+from drodsl.base.diagnostics import error
 from drodsl.program.pyomo.part import Part
 
 # These state no condition by themselves.
@@ -24,7 +25,7 @@ class Edits:
     removed_origins: frozenset[int]  # Rows.origin of the user's constraints that no longer stand as written
     relaxed_decisions: frozenset[str]  # those whose bounds or domain changed
     internals_changed: bool  # a row or bound of the reformulation itself no longer stands as written
-    has_integers: bool  # some variable is whole, or in an ordered set
+    has_ordered_sets: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,8 +92,8 @@ def changes_in(model: Any, parts: Sequence[Part]) -> Changes:
     )
 
 
-def summarise(changes: Changes, part: Part) -> Edits | None:
-    """The changes to the whole model, and what they undo of that part."""
+def summarise(changes: Changes) -> Edits | None:
+    """The changes to the whole model, and what they undo of its own part."""
     both = {id(c) for c in changes.constraints} & {id(c) for c in changes.removed}
     descriptions = [
         *_describe("added the variable", changes.added_variables),
@@ -110,25 +111,40 @@ def summarise(changes: Changes, part: Part) -> Edits | None:
     is_written = changes.parts[0].block is changes.model  # or else the whole model is the user's
     if is_written and not descriptions:
         return None
-    layout, flat = part.layout, part.layout.flat
-    origin_of = {id(c): flat.program.rows[f.family].origin for f in layout.cones for c in f.constraints.flat}
-    families = np.searchsorted(flat.row_starts, layout.row_numbers, side="right") - 1
-    origin_of |= {id(c): flat.program.rows[k].origin for c, k in zip(layout.rows, families, strict=True)}
-    origins = {origin_of.get(id(constraint)) for constraint in changes.removed}
-
-    holders = dict(layout.decisions()) | dict(layout.given())  # of each decision's bounds
-    decision_of = {id(variable): name for name, variables in holders.items() for variable in variables}
-    decisions = {decision_of.get(id(variable)) for variable in changes.bounded}
+    origins, decisions = _undone(changes, changes.parts[0])
     return Edits(
         tuple(descriptions) if is_written else (),
         changes.objective_changed,
         frozenset(origin for origin in origins if origin is not None),
         frozenset(name for name in decisions if name is not None),
         None in origins or None in decisions,
-        bool(changes.ordered_sets)
-        or any(each.scaled.program.has_integers for each in changes.parts)
-        or any(variable.is_integer() for variable in (*changes.added_variables, *changes.bounded)),
+        bool(changes.ordered_sets),
     )
+
+
+def of_attached(changes: Changes, part: Part, edits: Edits) -> Edits:
+    """The model's edits, with what they undo of an attached problem."""
+    removed = set(map(id, changes.removed))
+    for link in part.layout.links[part.layout.twins.are_given] if removed else ():
+        if id(link) in removed:
+            message = f"`{part.block.name}` is no longer tied to your variables, since a link was removed"
+            raise error("edited", message, help="to leave the problem out, deactivate its whole block")
+    origins, decisions = _undone(changes, part)
+    return replace(
+        edits, removed_origins=frozenset(origins - {None}), relaxed_decisions=frozenset(decisions - {None})
+    )
+
+
+def _undone(changes: Changes, part: Part) -> tuple[set[Any], set[Any]]:
+    """The origins of the part's removed rows, and its decisions with new bounds. None is any other."""
+    if not (changes.removed or changes.bounded):
+        return set(), set()
+    layout, flat = part.layout, part.layout.flat
+    families = np.searchsorted(flat.row_starts, layout.row_numbers, side="right") - 1
+    origin_of = {id(c): flat.program.rows[k].origin for c, k in zip(layout.rows, families, strict=True)}
+    holders = dict(layout.decisions()) | dict(layout.given())  # of each decision's bounds
+    decision_of = {id(variable): name for name, variables in holders.items() for variable in variables}
+    return {origin_of.get(id(c)) for c in changes.removed}, {decision_of.get(id(v)) for v in changes.bounded}
 
 
 def _bounds(variable: Any) -> Any:

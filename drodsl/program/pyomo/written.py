@@ -34,7 +34,7 @@ class Written:
 
     def edits(self) -> Edits | None:
         """The user's changes, or None if the model still states exactly what was written."""
-        return summarise(self.changes(), self.own)
+        return summarise(self.changes())
 
     def load(self, values: Sequence[Floats]) -> None:
         """Puts values of `own.scaled.program` into the model. A fixed variable keeps its own."""
