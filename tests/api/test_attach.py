@@ -15,7 +15,6 @@ from drodsl import DroError
 from drodsl.program import registry
 from support import compiled
 
-INSTALLED = [solver.name for solver in registry.installed()]
 RNG = np.random.default_rng(15)
 HOURS = RNG.uniform(0.7, 3.1, (12, 3))
 PROFIT, SETUP = np.array([4.3, 5.9, 3.7]), np.array([21.0, 47.0, 33.0])
@@ -72,6 +71,13 @@ def optimum(m, solver=None):
     return result
 
 
+def require(solver):
+    try:
+        registry.find(solver)
+    except DroError:
+        pytest.skip("not installed")
+
+
 def values(variable):
     return np.array([entry.value for entry in variable.values()])
 
@@ -95,15 +101,15 @@ def test_the_constraints_hold_over_the_users_variables(norm, unit):
     ("solver", "norm"), [("highs", "l1"), ("glpk", "l1"), ("cbc", "l1"), ("scip", "l2"), ("ipopt", "l2")]
 )
 def test_pyomos_own_solvers_take_the_block(solver, norm):
-    if solver not in INSTALLED:
-        pytest.skip("not installed")
+    require(solver)
     m = attached(norm=norm)
     pyo.SolverFactory({"scip": "scip_direct"}.get(solver, solver)).solve(m)
     assert pyo.value(m.profit) == pytest.approx(best_profit(norm), rel=1e-5)
 
 
-@pytest.mark.parametrize("solver", [name for name in ("highs", "glpk", "cbc", "scip") if name in INSTALLED])
+@pytest.mark.parametrize("solver", ["highs", "glpk", "cbc", "scip"])
 def test_the_users_integers_meet_attached_cones(solver):
+    require(solver)
     m = attached()
     m.runs = pyo.Var(range(3), domain=pyo.Binary)
     m.switch = pyo.Constraint(range(3), rule=lambda m, k: m.make[k] <= 100 * m.runs[k])
