@@ -4,6 +4,7 @@ import gc
 import multiprocessing
 import statistics
 import time
+import tracemalloc
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
@@ -37,6 +38,15 @@ def certified(result: Result) -> Result:
 def solve(text: str, frame: DataFrame, solver: str | None = None, **params: object) -> Result:
     """All that a user waits for, from the model's text and a table to a checked answer."""
     return certified(drodsl.loads(text).compile(frame, params).solve(solver))
+
+
+def peak(work: Callable[[], object]) -> Measure:
+    tracemalloc.start()
+    try:
+        work()
+        return Measure(tracemalloc.get_traced_memory()[1] / 1e6, unit="MB")
+    finally:
+        tracemalloc.stop()
 
 
 @dataclass(frozen=True)

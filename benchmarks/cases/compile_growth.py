@@ -2,14 +2,13 @@
 
 import statistics
 import time
-import tracemalloc
 from collections.abc import Callable, Iterator
 from functools import partial
 
 from pandas import DataFrame
 
 import drodsl
-from benchmarks.harness import PROCESSES, Bench
+from benchmarks.harness import PROCESSES, Bench, peak
 from benchmarks.portfolio import MODEL, returns
 from benchmarks.rows import Measure, Row
 
@@ -37,15 +36,6 @@ def in_new_processes(bench: Bench, stage: Stage, frame: DataFrame) -> Measure:
     """Run again in one process, a small model would reuse its memory, while a large one maps it anew."""
     with PROCESSES.Pool(1, maxtasksperchild=1) as pool:
         return Measure(statistics.median(pool.apply(seconds, (stage, frame)) for _ in range(bench.repeats)))
-
-
-def peak(work: Callable[[], object]) -> Measure:
-    tracemalloc.start()
-    try:
-        work()
-        return Measure(tracemalloc.get_traced_memory()[1] / 1e6, unit="MB")
-    finally:
-        tracemalloc.stop()
 
 
 def run(bench: Bench) -> Iterator[Row]:

@@ -116,6 +116,8 @@ class Scope:
                 return self.product(*(self._broadcast(arg, node.dims) for arg in node.args))
             case ex.MatMul():
                 return self._matmul(node.args[0], node.args[1], size)
+            case ex.Take(args=(ex.Random() as whole,)):  # a support may take thousands of small parts
+                return Affine.of_features(1 + whole.start + np.asarray(node.index))
             case ex.Take():
                 return self.lower(node.args[0]).take(np.asarray(node.index))
             case ex.Scatter():

@@ -110,8 +110,9 @@ class Linearisation:
             return self._constants(self._fixed(node).ravel())
         match node:
             case ex.Random():
-                own = node.start + np.arange(size)
-                return self._constants(self._point[own]) + self._units(1 + own)
+                return self._values(node.start + np.arange(size))
+            case ex.Take(args=(ex.Random() as whole,)):  # a support may take thousands of small parts
+                return self._values(whole.start + np.ravel(np.asarray(node.index)))
             case ex.Add():
                 parts = [self._broadcast(arg, node.dims) for arg in node.args]
                 return _summed(sparse.vstack(parts, format="csr"), np.tile(np.arange(size), len(parts)), size)
@@ -167,6 +168,9 @@ class Linearisation:
         if node.dims == shape:
             return rows
         return rows[np.broadcast_to(np.arange(rows.shape[0]).reshape(node.dims), shape).ravel()]
+
+    def _values(self, coordinates: Ints) -> Any:
+        return self._constants(self._point[coordinates]) + self._units(1 + coordinates)
 
     def _constants(self, values: Floats) -> Any:
         return _one_per_row(values, np.zeros(values.size, dtype=np.intp), self._columns)

@@ -7,6 +7,7 @@ A witness has multipliers for few rows of the support, and names the few values 
 value is taken to loosen each of those rows as far as its range allows, so nothing rests on its choice.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -21,7 +22,7 @@ from drodsl.data.distribution import Distribution, Points
 from drodsl.data.instance import Instance
 from drodsl.ir.evaluate import Outcomes
 from drodsl.ir.set_options import BareSupport
-from drodsl.ir.sets import Support
+from drodsl.ir.sets import Membership, Support
 from drodsl.verify.case import Case
 from drodsl.verify.decisions import Terms
 from drodsl.verify.pieces import Linearisation, Pieces
@@ -30,7 +31,7 @@ from drodsl.verify.supports import faces_of
 
 _HINTS = 8  # that are tried for each piece
 
-_GEOMETRIES: WeakKeyDictionary[Instance, dict[Support, Geometry]] = WeakKeyDictionary()
+_GEOMETRIES: WeakKeyDictionary[Support, tuple[Mapping[Membership, Floats], Geometry]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,13 +44,12 @@ class Witness:
 
 
 def geometry_of(instance: Instance, support: Support) -> Geometry:
-    """Thousands of risks may share one support."""
-    known = _GEOMETRIES.setdefault(instance, {})
-    if support not in known:
-        known[support] = Geometry(
-            faces_of(instance, support), instance.samples(support.table).random.shape[1]
-        )
-    return known[support]
+    """Thousands of risks and many solves may share one support, unless it has been widened meanwhile."""
+    known = _GEOMETRIES.get(support)
+    if known is None or (known[0] is not instance.allowances and (known[0] or instance.allowances)):
+        geometry = Geometry(faces_of(instance, support), instance.samples(support.table).random.shape[1])
+        known = _GEOMETRIES[support] = instance.allowances, geometry
+    return known[1]
 
 
 class Rows:

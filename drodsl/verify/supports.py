@@ -18,7 +18,7 @@ from drodsl.ir.sets import Membership, Norm, Region, Support
 from drodsl.ir.sizes import ordinary_ranges
 from drodsl.program.cones import Cone
 
-_DENSE_CELLS, _CACHED_CELLS, _LEAST_ROWS = 2**16, 2**15, 256
+_DENSE_CELLS, _CACHED_CELLS, _LEAST_ROWS = 2**10, 2**15, 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,9 @@ class Face:
 
         rates = Linearisation(self.member.slack, Evaluator(), np.zeros(self.width)).slopes
         rates.eliminate_zeros()
-        return cast("Matrix", rates if math.prod(rates.shape) > _DENSE_CELLS else rates.toarray())
+        return cast(
+            "Matrix", rates if math.prod(rates.shape) > _DENSE_CELLS + 4 * rates.nnz else rates.toarray()
+        )
 
     def slack(self, points: Matrix) -> Floats:
         """One column for each point."""
