@@ -162,7 +162,10 @@ def pyomo_weekly(tables: Tables) -> Any:
     capacity = _by_key(tables["plants"], ["plant"], "capacity")
     cost = _by_key(tables["lanes"], ["plant", "store"], "cost")
     demand = _by_key(tables["orders"], ["store", "week"], "demand")
-    plants, stores, weeks = list(capacity), *(tables["orders"][key].unique().tolist() for key in ("store", "week"))
+    plants, stores, weeks = (
+        list(capacity),
+        *(tables["orders"][key].unique().tolist() for key in ("store", "week")),
+    )
     model = pyo.ConcreteModel()
     model.ship = ship = pyo.Var(plants, stores, weeks, domain=pyo.NonNegativeReals)
     model.stock = stock = pyo.Var(stores, weeks, domain=pyo.NonNegativeReals)

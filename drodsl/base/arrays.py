@@ -18,6 +18,8 @@ Bools: TypeAlias = NDArray[np.bool_]
 Matrix: TypeAlias = "Floats | csr_array[np.float64, tuple[int, int]]"
 Value: TypeAlias = float | Floats  # as a user is given it
 
+_SHORT = 1024  # entries, for which the number of NumPy calls decides the time
+
 
 def dense(matrix: Matrix) -> Floats:
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
@@ -32,6 +34,43 @@ def column_ranges(matrix: Matrix) -> tuple[Floats, Floats]:
 
 def magnitudes(matrix: Matrix) -> Matrix:
     return np.abs(matrix) if isinstance(matrix, np.ndarray) else abs(matrix)
+
+
+def filled(single: NDArray[Any], count: int) -> NDArray[Any]:
+    """That many entries which all read the one given. It takes no memory, and cannot be written to."""
+    view: NDArray[Any] = np.ndarray(count, single.dtype, single, 0, (0,))
+    view.flags.writeable = False
+    return view
+
+
+def is_filled(entries: NDArray[Any]) -> bool:
+    return entries.strides == (0,) and entries.size > 0
+
+
+def is_rising(numbers: Ints) -> bool:
+    return bool((numbers[1:] > numbers[:-1]).all())
+
+
+def stable_order(keys: Ints) -> Ints:
+    """The stable argsort of keys >= 0. Sorting them with their positions in the low bits is much quicker."""
+    bits = keys.size.bit_length()
+    if (
+        keys.size < _SHORT
+        or keys.dtype != np.intp
+        or int(keys.max()).bit_length() + bits > 63
+        or _has_few_runs(keys)
+    ):
+        return keys.argsort(kind="stable")
+    packed = keys << bits
+    packed |= np.arange(keys.size)
+    packed.sort()
+    packed &= (1 << bits) - 1
+    return packed
+
+
+def _has_few_runs(keys: Ints) -> bool:
+    """NumPy's stable sort only merges the runs that are sorted already."""
+    return int(np.count_nonzero(keys[1:] < keys[:-1])) < 8
 
 
 def sums_without(values: Floats, groups: Ints, wanted: Ints, omitted: Ints, owners: Ints) -> Floats:

@@ -15,9 +15,15 @@ def tidy(text: str) -> str:
 
 
 def fold(text: str) -> str:
-    """The key by which headers, labels and members are compared, which ignores case, spacing and typography."""
+    """The key by which names are compared, which ignores case, spacing and typography."""
     plain = text if text.isascii() else unicodedata.normalize("NFKC", tidy(text)).translate(_TYPESET)
     return " ".join(plain.casefold().split())
+
+
+def fold_all(texts: Sequence[str]) -> list[str]:
+    """`fold` of each. They are folded as one text, which is several times as quick."""
+    folded = fold("\0".join(texts)).replace(" \0", "\0").replace("\0 ", "\0").split("\0")
+    return folded if len(folded) == len(texts) else list(map(fold, texts))
 
 
 def printable(text: object) -> str:

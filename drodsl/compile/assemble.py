@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -145,15 +144,19 @@ def _declare(context: Context, variable: Variable) -> None:
     sides = ((1, "lower", variable.lower), (-1, "upper", variable.upper))
     for (sign, side, bound), provenance in zip(sides, variable.provenance, strict=True):
         if bound is not None:
-            ends = np.broadcast_to(bound, shape).ravel()
-            if (finite := np.flatnonzero(np.isfinite(ends))).size:
-                gaps = entries.take(finite) - Affine.constant(ends[finite], provenance)
+            ends, finite = np.broadcast_to(bound, shape), np.isfinite(bound)
+            if finite.all():
+                gaps = entries - Affine.constant(bound if np.size(bound) == 1 else ends, provenance)
+            else:
+                chosen = np.flatnonzero(np.isfinite(ends))
+                gaps = entries.take(chosen) - Affine.constant(ends.ravel()[chosen], provenance)
+            if gaps.size:
                 context.builder.bound(f"{variable.name}_{side}", sign * gaps)
 
 
 def _require_finite(program: Program, instance: Instance) -> None:
     for terms in (program.objective, *(rows.terms for rows in program.rows)):
-        if not math.isfinite(np.abs(terms.value).max(initial=0)):
+        if not np.isfinite(terms.value).all():
             raise error(
                 "overflow",
                 f"the numbers in {instance.model.source.name} multiply out to more than a float can hold",
@@ -164,6 +167,7 @@ def _require_finite(program: Program, instance: Instance) -> None:
 def _with_margins(scaled: Scaled, mode: Mode) -> Scaled:
     if mode.generic:
         return scaled
-    program = share_margins(scaled.program)
+    if (program := share_margins(scaled.program)) is scaled.program:
+        return scaled
     scales = np.r_[scaled.scales, np.ones(program.slot_count - scaled.scales.size)]
     return replace(scaled, program=program, scales=scales)

@@ -14,6 +14,7 @@ import numpy as np
 
 from drodsl.base.arrays import Bools, Floats, Ints
 from drodsl.base.diagnostics import error
+from drodsl.base.provenance import traced
 from drodsl.compile.context import Context
 from drodsl.compile.kinks import Kinks
 from drodsl.compile.sample_groups import SampleGroup
@@ -51,12 +52,17 @@ class Scope:
         """The entries of `node`, flattened: from above if it is convex, and from below if concave."""
         is_shared = not node.uses & ex.Uses.SAMPLE
         known = self.context.shared if is_shared and self.group is None else self._known
-        if node not in known:
-            known[node] = self._shared(node) if is_shared and self.group else self._lower(node)
-        return known[node]
+        if node in known:
+            return known[node]
+        terms = self._shared(node) if is_shared and self.group else self._lower(node)
+        if self.group or not isinstance(node, ex.Take | ex.Scatter):  # quick to redo, and large to keep
+            known[node] = terms
+        return terms
 
     def product(self, left: Affine, right: Affine) -> Affine:
         """Entrywise."""
+        if left.has_one_term_each and right.has_one_term_each:
+            return self._paired(left, right, left.row, left.size)
         own, other = right.terms_of(left.row)
         return self._paired(left.where(own), right.where(other), left.row[own], left.size)
 
@@ -94,7 +100,8 @@ class Scope:
             place = self.context.place("mean_definition")
             self.context.shared[node] = place.variables("mean", terms.size)
             place.constrain(terms - self.context.shared[node], Cone.ZERO)
-        return self.context.shared[node]
+            return self.context.shared[node]
+        return terms
 
     def _lower(self, node: ex.Expr) -> Affine:
         if isinstance(node, ex.Constant):
@@ -112,6 +119,8 @@ class Scope:
                 return self.context.lower_risk(self.context, node)
             case ex.Add():
                 return Affine.total([self._broadcast(arg, node.dims) for arg in node.args])
+            case ex.Multiply(args=(ex.Constant(shape=()) as factor, other)) if factor.number:
+                return (self.lower(other) * traced(float(factor.number), factor.provenance)).merged()
             case ex.Multiply():
                 return self.product(*(self._broadcast(arg, node.dims) for arg in node.args))
             case ex.MatMul():
@@ -126,7 +135,11 @@ class Scope:
                 return Affine.stack([self._broadcast(arg, node.dims[1:]) for arg in node.args])
             case ex.Sum():
                 addends = self.lower(node.args[0])
-                return addends.scatter(np.arange(addends.size) % size, size)
+                return (
+                    addends.sum()
+                    if size == 1
+                    else replace(addends, size=size, row=addends.row % size).merged()
+                )
             case ex.Extreme():
                 return node.sign * self._atom(node, node.sign * self.lower(node.args[0]), size)
             case ex.Apply():
@@ -166,6 +179,8 @@ class Scope:
     def _matmul(self, left_node: ex.Expr, right_node: ex.Expr, size: int) -> Affine:
         left, right = self.lower(left_node), self.lower(right_node)
         inner = right_node.dims[0]
+        if size == 1:
+            return self.product(left, right).sum()
         columns = right.size // inner
         own, other = replace(right, size=inner, row=right.row // columns).terms_of(left.row % inner)
         rows = left.row[own] // inner * columns + right.row[other] % columns
@@ -173,11 +188,15 @@ class Scope:
 
     def _paired(self, left: Affine, right: Affine, rows: Ints, size: int) -> Affine:
         """Term by term. The checker has made sure that no two variables meet."""
+        terms = replace(left.times_terms(right), size=size, row=rows)
+        if left.is_constant:
+            return terms.merged()
+        if right.is_constant:
+            return replace(terms, slot=left.slot, feature=left.feature).merged()
         assert not np.logical_and(left.slot, right.slot).any()
         multiply = np.add if self.group is None else self.group.multiplied
         features = multiply(left.feature, right.feature)
-        terms = left.times_terms(right)
-        return replace(terms, size=size, row=rows, slot=left.slot + right.slot, feature=features).merged()
+        return replace(terms, slot=left.slot + right.slot, feature=features).merged()
 
     def _atom(self, node: ex.Extreme | ex.Apply, argument: Affine, size: int) -> Affine:
         if not (self.moves and ex.Uses.RANDOM in node.uses):

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,8 +12,8 @@ from drodsl.base.arrays import Ints
 from drodsl.base.diagnostics import error
 from drodsl.base.files import unprotect
 from drodsl.base.phrases import shown, tidy
-from drodsl.data.table import Table, distinct_cells, is_blank
-from drodsl.ir.members import Keys, first_rows
+from drodsl.data.table import Table, distinct_cells
+from drodsl.ir.members import Cells, Keys, first_rows
 
 
 def to_keys(table: Table, position: int) -> Keys:
@@ -20,22 +21,21 @@ def to_keys(table: Table, position: int) -> Keys:
     if column.dtype.kind in "iu" and isinstance(column.dtype, np.dtype):
         return Keys.of(column.to_numpy(), origin=table.origin, lines=table.lines)
     codes, cells = distinct_cells(column)
-    first = first_rows(codes, len(cells))
-    for cell, row in zip(cells, first.tolist(), strict=True):
-        if is_blank(cell):
-            help = "give every row its key; in a workbook, unmerge the cells and fill them down"
-            raise error("empty-cell", f"{table.place(position, row)}: the key is missing", help=help)
-    lines = None if table.lines is None else table.lines[first]
-    return _keys(table, cells, lines, table.place(position), sort=True).take(codes)
+    labels = _labels(cells)
+    if (is_blank := pd.isna(labels)).any() or (is_blank := labels == "").any():
+        help = "give every row its key; in a workbook, unmerge the cells and fill them down"
+        place = table.place(position, int(is_blank[codes].argmax()))
+        raise error("empty-cell", f"{place}: the key is missing", help=help)
+    lines = None if table.lines is None else table.lines[first_rows(codes, len(cells))]
+    return _keys(table, labels, lines, table.place(position), sort=True).take(codes)
 
 
 def header_keys(table: Table, positions: Sequence[int]) -> Keys:
     names = [table.names[position] for position in positions]
-    return _keys(table, names, None, f"the header of {table.origin}", sort=False)
+    return _keys(table, _labels(names), None, f"the header of {table.origin}", sort=False)
 
 
-def _keys(table: Table, cells: Sequence[object], lines: Ints | None, place: str, sort: bool) -> Keys:
-    labels = np.fromiter(map(_label, cells), object, len(cells))
+def _keys(table: Table, labels: Cells, lines: Ints | None, place: str, sort: bool) -> Keys:
     order = np.arange(len(labels))
     if readings := _dates(labels):
         days, has_day = readings[0]
@@ -47,6 +47,12 @@ def _keys(table: Table, cells: Sequence[object], lines: Ints | None, place: str,
             raise error("ambiguous-date", message, help="write the dates like 2024-01-31")
     keys = Keys.of(labels[order], sort, table.origin, None if lines is None else lines[order])
     return keys.take(np.argsort(order))
+
+
+def _labels(cells: Sequence[Any]) -> Cells:
+    """Plain text needs only its spaces taken off."""
+    is_plain = {*map(type, cells)} == {str} and (text := "".join(cells)).isascii() and "'" not in text
+    return np.fromiter(map(str.strip if is_plain else _label, cells), object, len(cells))
 
 
 def _label(cell: object) -> object:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from drodsl.base.arrays import Ints
+from drodsl.base.arrays import Ints, is_rising, stable_order
 from drodsl.ir.members import Keys, first_rows, joint_codes
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ class IndexSet:
     @cached_property
     def _sorted(self) -> tuple[Ints, Ints]:
         codes = self._joint(range(len(self.columns)), self.keys)
-        order = np.argsort(codes, kind="stable")
+        order = stable_order(codes)
         return codes[order], order
 
     def _joint(self, places: Sequence[int], keys: Sequence[Keys]) -> Ints:
@@ -63,6 +63,8 @@ class IndexSet:
 
     def find(self, keys: Sequence[Keys]) -> Ints:
         """The position of each row's tuple in the set, or -1."""
+        if all(own.is_same(other) for own, other in zip(self.keys, keys, strict=True)):
+            return np.arange(int(self.length))
         wanted = self._joint(range(len(self.columns)), keys)
         if len(self.columns) == 1:
             positions = np.full(len(self.keys[0].members) + 1, -1)
@@ -71,16 +73,20 @@ class IndexSet:
         codes, order = self._sorted
         if not codes.size:
             return np.full(len(wanted), -1)
-        if len(wanted) == len(order) and np.array_equal(wanted[order], codes):
-            return np.arange(len(order))
-        at = np.minimum(np.searchsorted(codes, wanted), len(codes) - 1)
-        return np.where(codes[at] == wanted, order[at], -1)
+        by_key = stable_order(wanted + 1)  # a search for sorted keys stays in the processor's cache
+        wanted, positions = wanted[by_key], np.empty_like(by_key)
+        if not np.array_equal(wanted, codes):
+            at = np.minimum(np.searchsorted(codes, wanted), len(codes) - 1)
+            order = np.where(codes[at] == wanted, order[at], -1)
+        positions[by_key] = order
+        return positions
 
     def runs(self, places: Sequence[int], keys: Sequence[Keys]) -> tuple[Ints, Ints, Ints]:
         """(order, starts, counts): row r has its keys at those places in the members order[starts[r]:...]."""
         own = self._joint(places, [self.keys[place] for place in places])
-        wanted, order = self._joint(places, keys), np.argsort(own, kind="stable")
-        starts, stops = (np.searchsorted(own[order], wanted, side) for side in ("left", "right"))
+        wanted, order = self._joint(places, keys), stable_order(own)
+        own = own[order]
+        starts, stops = (np.searchsorted(own, wanted, side) for side in ("left", "right"))
         return order, starts, stops - starts
 
     def text(self, position: int) -> str:
@@ -139,6 +145,8 @@ def members_of(name: str, columns: Sequence[str], rows: Sequence[Keys] | None, s
 
     joint = joint_codes([keys.codes for keys in rows], [len(keys.members) for keys in rows])
     is_sorted = len(rows) == 1 or any(keys.members.keys.dtype != object for keys in rows)
+    if len(rows) > 1 and not (sort and is_sorted) and is_rising(np.sort(joint)):  # as in a table of lanes
+        return IndexSet(name, tuple(columns), tuple(rows))
     codes, distinct = pd.factorize(joint, sort=sort and is_sorted)
     first = first_rows(codes, len(distinct))
     return IndexSet(name, tuple(columns), tuple(keys.take(first) for keys in rows))

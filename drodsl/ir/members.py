@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from drodsl.base.arrays import Floats, Ints
-from drodsl.base.phrases import fold
+from drodsl.base.phrases import fold, fold_all
 
 if TYPE_CHECKING:
     import pandas as pd  # imported where used, so that a model without sets is checked without it
@@ -44,6 +44,15 @@ def key_of(label: object) -> object:
         with suppress(ValueError):
             return key_of(datetime.fromisoformat(text.upper()))
     return text
+
+
+def _keys_of(labels: Cells) -> Cells:
+    """`key_of` each. Names need only be folded."""
+    listed = labels.tolist()
+    if {*map(type, listed)} != {str}:
+        return np.fromiter(map(key_of, listed), object, len(listed))
+    keys = [text if text[:1].isalpha() else key_of(text) for text in fold_all(listed)]
+    return np.fromiter(keys, object, len(keys))
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +123,7 @@ class Keys:
             labels = keys = _typed(labels)
         else:
             labels = labels.astype(object)
-            merged, keys = pd.factorize(np.fromiter(map(key_of, labels), object, len(labels)))
+            merged, keys = pd.factorize(_keys_of(labels))
             codes, labels, keys = merged[codes], labels[first_rows(merged, len(keys))], _typed(keys)
             if keys.dtype != object and not any(re.match(r"\s*0[0-9]", str(label)) for label in labels):
                 labels = keys  # but a code such as 007 is given back as it was written
@@ -127,6 +136,10 @@ class Keys:
     def take(self, rows: Ints) -> Keys:
         return Keys(self.members, self.codes[rows])
 
+    def is_same(self, other: Keys) -> bool:
+        """Whether both were taken from the same members, row for row."""
+        return self.members is other.members and np.array_equal(self.codes, other.codes)
+
     def text(self, row: int) -> str:
         return str(self.members.texts[self.codes[row]])
 
@@ -134,7 +147,7 @@ class Keys:
 def first_rows(codes: Ints, count: int) -> Ints:
     """The first row that has each of the codes."""
     first = np.zeros(count, dtype=np.intp)
-    first[codes[::-1]] = np.arange(len(codes))[::-1]
+    first[codes[::-1]] = np.arange(len(codes) - 1, -1, -1)
     return first
 
 
@@ -144,7 +157,10 @@ def joint_codes(codes: Sequence[Ints], counts: Sequence[int]) -> Ints:
         return codes[0]
     joint = codes[0].astype(np.intp if np.prod(counts, dtype=float) < 2.0**62 else object)
     for own, count in zip(codes[1:], counts[1:], strict=True):
-        joint = np.where((joint < 0) | (own < 0), -1, joint * count + own)
+        joint *= count
+        joint += own
+    for own in codes:
+        joint[own < 0] = -1
     return joint
 
 

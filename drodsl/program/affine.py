@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from drodsl.base.arrays import Bools, Floats, Ints
+from drodsl.base.arrays import Bools, Floats, Ints, filled, is_filled, is_rising, stable_order
 from drodsl.base.provenance import Provenance, provenance_of
 
 _CANCELLED = 8 * np.finfo(float).eps
+_ZERO, _ONE = np.zeros(1, np.intp), np.ones(1)
 _PLAIN = np.fromiter([()], object)  # the empty provenance, as an array that broadcasts
 
 
@@ -21,7 +23,7 @@ class Affine:
     """A vector whose entry r is the sum of value * z[slot] * f[feature] over the terms with row == r.
 
     z holds the variables and f one sample's data. Slot 0 and feature 0 stand for the constant 1,
-    so the number of samples never enters.
+    so the number of samples never enters. An array whose entries are all alike may be `filled`.
     """
 
     size: int
@@ -36,14 +38,16 @@ class Affine:
     @staticmethod
     def constant(values: ArrayLike, provenance: Provenance = ()) -> Affine:
         flat = np.asarray(values, dtype=float).ravel()
-        row = np.flatnonzero(flat)
-        each = _for_each(provenance or provenance_of(values), row.size)
-        return Affine(flat.size, row, np.zeros_like(row), np.zeros_like(row), flat[row], each)
+        row = np.flatnonzero(flat != 0)
+        each, zeros = _for_each(provenance or provenance_of(values), row.size), filled(_ZERO, row.size)
+        return Affine(flat.size, row, zeros, zeros, flat[row], each)
 
     @staticmethod
     def of_slots(slots: ArrayLike) -> Affine:
         slot = np.asarray(slots, dtype=np.intp).ravel()
-        return Affine(slot.size, np.arange(slot.size), slot, np.zeros_like(slot), np.ones(slot.size))
+        return Affine(
+            slot.size, np.arange(slot.size), slot, filled(_ZERO, slot.size), filled(_ONE, slot.size)
+        )
 
     @staticmethod
     def of_features(features: ArrayLike) -> Affine:
@@ -54,14 +58,8 @@ class Affine:
     def stack(parts: Sequence[Affine]) -> Affine:
         """One part after the other."""
         starts = list(accumulate((part.size for part in parts), initial=0))
-        return Affine(
-            int(starts[-1]),
-            np.concatenate([part.row + start for part, start in zip(parts, starts, strict=False)]),
-            np.concatenate([part.slot for part in parts]),
-            np.concatenate([part.feature for part in parts]),
-            np.concatenate([part.value for part in parts]),
-            _stacked_provenance(parts),
-        )
+        rows = [part.row + start for part, start in zip(parts, starts, strict=False)]
+        return _joined(int(starts[-1]), rows, parts)
 
     @staticmethod
     def interleave(parts: Sequence[Affine | float]) -> Affine:
@@ -75,21 +73,43 @@ class Affine:
     def total(parts: Sequence[Affine | ArrayLike]) -> Affine:
         """The entrywise sum. A part of size 1 is broadcast."""
         vectors = _broadcast(parts)
-        stacked = Affine.stack(vectors)
-        return replace(stacked, size=vectors[0].size, row=stacked.row % max(vectors[0].size, 1)).merged()
+        addends = [vector for vector in vectors if vector.row.size] or vectors[:1]
+        if len(addends) == 1:
+            return addends[0].merged()
+        return _joined(addends[0].size, [vector.row for vector in addends], addends).merged()
 
     def where(self, keep: Bools | Ints) -> Affine:
         """The expression with only some of its terms."""
-        kept = None if self.provenance is None else self.provenance[keep]
-        return Affine(self.size, self.row[keep], self.slot[keep], self.feature[keep], self.value[keep], kept)
+        return self._picked(keep, self.size, self.row[keep])
+
+    def _picked(self, keep: Bools | Ints, size: int, row: Ints) -> Affine:
+        """Some of the terms, put into those rows."""
+        slot, feature, value = (_at(each, keep, row.size) for each in (self.slot, self.feature, self.value))
+        kept = None if self.provenance is None else _at(self.provenance, keep, row.size)
+        return Affine(size, row, slot, feature, value, kept)
+
+    def _keys(self) -> Ints:
+        """Numbers that order the terms by row, slot and feature, and are equal for like terms."""
+        keys, count = self.row, self.size
+        for index in (self.slot, self.feature):
+            if not is_filled(index):
+                width = int(index.max()) + 1
+                if count * width >= 2**63:
+                    keys, count = np.unique(keys, return_inverse=True)[1], keys.size
+                keys, count = keys * width, count * width
+                keys += index
+        return keys
 
     def merged(self) -> Affine:
         """The canonical form: terms sorted, like terms added, and those that cancel dropped."""
-        if self.row.size < 2 and self.value.all():
-            return self
-        terms = self.where(np.lexsort((self.feature, self.slot, self.row)))
-        row, slot, feature, is_new = terms.row, terms.slot, terms.feature, np.ones(self.row.size, dtype=bool)
-        is_new[1:] = (row[1:] != row[:-1]) | (slot[1:] != slot[:-1]) | (feature[1:] != feature[:-1])
+        if is_rising(self.row) or is_rising(keys := self._keys()):
+            return self if self.value.all() else self.where(self.value != 0)
+        order = stable_order(keys)
+        terms, is_new = self.where(order), np.ones(order.size, dtype=bool)
+        row, slot, feature = terms.row, terms.slot, terms.feature
+        is_new[1:] = (row[1:] != row[:-1]) | (slot[1:] != slot[:-1])
+        if not is_filled(feature):
+            is_new[1:] |= feature[1:] != feature[:-1]
         if is_new.all() and terms.value.all():
             return terms
         first = np.flatnonzero(is_new)
@@ -98,7 +118,8 @@ class Affine:
         summed = replace(terms.where(first), value=sums)
         if terms.provenance is not None and summed.provenance is not None:  # kept where the terms agree on it
             differs = np.r_[False, terms.provenance[1:] != terms.provenance[:-1]] & ~is_new
-            summed.provenance[np.logical_or.reduceat(differs, first)] = _PLAIN
+            agreed = np.where(np.logical_or.reduceat(differs, first), _PLAIN, summed.provenance)
+            summed = replace(summed, provenance=agreed)
         return summed.where(~(cancelled & np.isfinite(sums)))
 
     @property
@@ -112,20 +133,34 @@ class Affine:
         terms = self.merged()
         return b"".join(a.tobytes() for a in (terms.row, terms.slot, terms.feature, terms.value))
 
+    @property
+    def is_constant(self) -> bool:
+        return not any(
+            (index[:1] if is_filled(index) else index).any() for index in (self.slot, self.feature)
+        )
+
+    @property
+    def has_one_term_each(self) -> bool:
+        """Whether term t is the whole of entry t, as in a variable."""
+        return self.row.size == self.size and is_rising(self.row)
+
     def terms_of(self, rows: Ints) -> tuple[Ints, Ints]:
         """Pairs (k, t), one for each term t in row rows[k]."""
-        order = self.row.argsort(kind="stable")
+        if self.has_one_term_each:
+            return np.arange(rows.size), rows
         per_row = np.bincount(self.row, minlength=self.size)
         counts = per_row[rows]
         position = np.arange(rows.size).repeat(counts)
-        within = np.arange(position.size) - (counts.cumsum() - counts)[position]
-        return position, order[(per_row.cumsum() - per_row)[rows][position] + within]
+        shifts = (per_row.cumsum() - per_row)[rows] - (counts.cumsum() - counts)
+        return position, stable_order(self.row)[shifts[position] + np.arange(position.size)]
 
     def take(self, rows: ArrayLike) -> Affine:
         """The entries `rows`, in that order; they may repeat."""
         wanted = np.asarray(rows, dtype=np.intp).ravel()
+        if wanted.size == self.size and is_rising(wanted) and not (self.row[1:] < self.row[:-1]).any():
+            return self
         position, term = self.terms_of(wanted)
-        return replace(self.where(term), size=wanted.size, row=position)
+        return self._picked(term, wanted.size, position)
 
     def split(self, length: int = 1) -> list[Affine]:
         """The runs of that many entries."""
@@ -136,10 +171,10 @@ class Affine:
 
     def scatter(self, targets: Ints, size: int) -> Affine:
         """Adds entry r into entry targets[r] of a vector of that size."""
-        return replace(self, size=size, row=targets[self.row]).merged()
+        return replace(self, size=size, row=targets if self.has_one_term_each else targets[self.row]).merged()
 
     def sum(self) -> Affine:
-        return self.scatter(np.zeros(self.size, dtype=np.intp), 1)
+        return replace(self, size=1, row=filled(_ZERO, self.row.size)).merged()
 
     def premultiplied(self, matrix: Floats) -> Affine:
         """matrix @ self."""
@@ -155,23 +190,34 @@ class Affine:
     def times_terms(self, other: Affine) -> Affine:
         """Each value times the term of `other` at the same position, in this expression's rows."""
         provenance = _product_provenance(self.provenance, other.provenance)
-        return Affine(self.size, self.row, other.slot, other.feature, self.value * other.value, provenance)
+        return Affine(
+            self.size, self.row, other.slot, other.feature, _times(self.value, other.value), provenance
+        )
 
     def __mul__(self, factor: ArrayLike) -> Affine:
         factors, each = np.asarray(factor, dtype=float).ravel(), self.provenance
         if factors.size == 1 and factors[0]:
             each = _product_provenance(each, _for_each(provenance_of(factor), self.row.size))
-            return Affine(self.size, self.row, self.slot, self.feature, self.value * factors, each)
+            return Affine(
+                self.size,
+                self.row,
+                self.slot,
+                self.feature,
+                _times(self.value, filled(factors, self.row.size)),
+                each,
+            )
         if self.size == 1 and factors.size != 1:
             return self.take(np.zeros(factors.size)) * factors
         by_term = np.broadcast_to(factors, self.size)[self.row]
+        if by_term.all():
+            return replace(self, value=self.value * by_term)
         kept = self.where(by_term != 0)
         return replace(kept, value=kept.value * by_term[by_term != 0])
 
     __rmul__ = __mul__
 
     def __neg__(self) -> Affine:
-        return replace(self, value=-self.value)
+        return self * -1.0
 
     def __add__(self, other: Affine | ArrayLike) -> Affine:
         return Affine.total([self, other])
@@ -186,15 +232,38 @@ class Affine:
 
 
 def _for_each(provenance: Provenance, count: int) -> NDArray[np.object_] | None:
-    return np.fromiter([provenance], object).repeat(count) if provenance else None
+    return filled(np.fromiter([provenance], object), count) if provenance else None
 
 
-def _stacked_provenance(parts: Sequence[Affine]) -> NDArray[np.object_] | None:
-    if all(part.provenance is None for part in parts):
-        return None
-    return np.concatenate(
-        [_PLAIN.repeat(p.row.size) if p.provenance is None else p.provenance for p in parts]
-    )
+def _at(entries: NDArray[Any], keep: Bools | Ints, count: int) -> NDArray[Any]:
+    return filled(entries[:1].copy(), count) if is_filled(entries) else entries[keep]
+
+
+def _times(left: Floats, right: Floats) -> Floats:
+    if is_filled(left) and is_filled(right):
+        return filled(left[:1] * right[:1], left.size)
+    if is_filled(left):
+        left, right = right, left
+    return left if is_filled(right) and right[0] == 1 else left * right
+
+
+def _chained(parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    first = parts[0][:1].copy()
+    if all(is_filled(part) and part[0] == first[0] for part in parts):
+        return filled(first, sum(map(len, parts)))
+    return np.concatenate(parts)
+
+
+def _joined(size: int, rows: Sequence[Ints], parts: Sequence[Affine]) -> Affine:
+    """The terms of all the parts, each in the rows given for it."""
+    provenance = None
+    if any(part.provenance is not None for part in parts):
+        provenance = _chained(
+            [filled(_PLAIN, p.row.size) if p.provenance is None else p.provenance for p in parts]
+        )
+    columns = zip(*((part.slot, part.feature, part.value) for part in parts), strict=True)
+    slot, feature, value = map(_chained, columns)
+    return Affine(size, _chained(rows), slot, feature, value, provenance)
 
 
 def _product_provenance(
@@ -211,4 +280,8 @@ def _as_affine(part: Affine | ArrayLike) -> Affine:
 def _broadcast(parts: Sequence[Affine | ArrayLike]) -> list[Affine]:
     vectors = [_as_affine(part) for part in parts]
     (size,) = {vector.size for vector in vectors} - {1} or {1}
-    return [vector if vector.size == size else vector.take(np.zeros(size)) for vector in vectors]
+    return [vector if vector.size == size else _repeated(vector, size) for vector in vectors]
+
+
+def _repeated(single: Affine, size: int) -> Affine:
+    return single.take(np.zeros(size, np.intp)) if single.row.size else replace(single, size=size)

@@ -9,6 +9,7 @@ from drodsl.base.arrays import Floats
 from drodsl.program.affine import Affine
 from drodsl.program.centring import centre
 from drodsl.program.cones import Cone
+from drodsl.program.miniature import miniature
 from drodsl.program.program import Program
 from drodsl.program.scaled import Scaled
 from drodsl.program.scales import estimate, group_sizes, noticeable, objective_scale
@@ -22,6 +23,8 @@ _NOISE = 1e-12  # of a scale: a smaller value says nothing of a variable's size
 
 def condition(program: Program) -> Scaled:
     centred, slots, feature_sizes = centre(program)
+    if (small := miniature(centred)) is not None:
+        return _by_family(program, centred, slots, Template(small, []))
     template = Template(centred, feature_sizes)
     return _scaled(program, slots, template, estimate(template))
 
@@ -56,24 +59,51 @@ def without_far_bounds(scaled: Scaled) -> Scaled | None:
 
 
 def _scaled(original: Program, slots: Affine, template: Template, scales: Floats) -> Scaled:
+    return _applied(original, template.program, slots, *_factors(template, scales))
+
+
+def _by_family(original: Program, centred: Program, slots: Affine, small: Template) -> Scaled:
+    """Gives each family the scale that it has in the miniature."""
+    scales, columns, factors, scale = _factors(small, estimate(small))
+    sizes = [1, *(family.size for family in centred.variables)]
+    middles = (np.sort(own)[own.size // 2] if own.size else 1.0 for own in factors)
+    factors = tuple(np.full(rows.terms.size, own) for rows, own in zip(centred.rows, middles, strict=True))
+    return _applied(original, centred, slots, scales.repeat(sizes), columns.repeat(sizes), factors, scale)
+
+
+def _factors(template: Template, scales: Floats) -> tuple[Floats, Floats, tuple[Floats, ...], float]:
+    """The slots' sizes once scaled, their factors, those of the rows, and the size of the objective."""
     if any(v.integer and scales[v.slots].max() > _LARGEST_WHOLE for v in template.program.variables):
         scales = np.minimum(scales, _LARGEST_WHOLE)
-    centred, columns = template.program, _rounded(scales)
+    columns = _rounded(scales)
     columns[template.is_integer] = 1
     groups = _rounded(group_sizes(template, scales))
     a, b = groups[template.triples[:, 0]], groups[template.triples[:, 1]]
     groups[template.triples[:, 2]] = a**template.exponents * b ** (1 - template.exponents)
-    cuts = np.cumsum([rows.terms.size for rows in centred.rows], dtype=np.intp)
+    cuts = np.cumsum([rows.terms.size for rows in template.program.rows], dtype=np.intp)
     factors = tuple(np.split(1 / groups[template.row_groups], cuts)[:-1])
+    return scales / columns, columns, factors, objective_scale(template, scales)
 
-    def in_columns(terms: Affine) -> Affine:
-        return replace(terms, value=terms.value * columns[terms.slot])
 
-    scale = objective_scale(template, scales)
+def _applied(
+    original: Program,
+    centred: Program,
+    slots: Affine,
+    sizes: Floats,
+    columns: Floats,
+    factors: tuple[Floats, ...],
+    scale: float,
+) -> Scaled:
+    has_columns = (columns != 1).any()
+
+    def scaled(terms: Affine, by_row: Floats | float = 1.0) -> Affine:
+        terms = replace(terms, value=terms.value * columns[terms.slot]) if has_columns else terms
+        return terms * by_row if np.any(by_row != 1) else terms
+
     weight = 1 / float(_rounded(np.array([scale]))[0])
-    rows = [replace(r, terms=in_columns(r.terms) * f) for r, f in zip(centred.rows, factors, strict=True)]
-    program = replace(centred, rows=tuple(rows), objective=in_columns(centred.objective) * weight)
-    return Scaled(original, program, in_columns(slots), factors, weight, scales / columns, scale * weight)
+    rows = [replace(r, terms=scaled(r.terms, f)) for r, f in zip(centred.rows, factors, strict=True)]
+    program = replace(centred, rows=tuple(rows), objective=scaled(centred.objective, weight))
+    return Scaled(original, program, scaled(slots), factors, weight, sizes, scale * weight)
 
 
 def _rounded(sizes: Floats) -> Floats:

@@ -68,6 +68,8 @@ class Flat:
 
 def flatten(program: Program) -> Flat:
     column_starts, row_starts = _starts(program, program.variables), _starts(program, program.rows)
+    if not program.blocks:
+        return _without_samples(program, column_starts, row_starts)
     # Sample i of slot k is column first[k] + i * stride[k]. The constant is one more column at the end.
     width = int(column_starts[-1])
     first, stride = np.full(program.slot_count, width), np.zeros(program.slot_count, dtype=np.intp)
@@ -112,6 +114,27 @@ def flatten(program: Program) -> Flat:
     objective = np.bincount(columns, costs, width + 1).astype(float)
     matrix, offset = _gathered(runs(), int(row_starts[-1]), width)
     return Flat(program, objective[:-1], float(objective[-1]), matrix, offset, column_starts, row_starts)
+
+
+def _without_samples(program: Program, column_starts: Ints, row_starts: Ints) -> Flat:
+    """Slot k is column k - 1, so merged terms are the matrix's entries in its own order."""
+    height, width = int(row_starts[-1]), int(column_starts[-1])
+    offset, starts = np.zeros(height), np.zeros(height + 1, dtype=np.intp)
+    values, columns = [np.zeros(0)], [np.zeros(0, dtype=np.intp)]
+    for rows, low, high in zip(program.rows, row_starts, row_starts[1:], strict=False):
+        terms = rows.terms.merged()
+        constants = np.flatnonzero(terms.slot == 0)
+        offset[low + terms.row[constants]] = terms.value[constants]
+        starts[low + 1 : high + 1] = np.bincount(terms.row, minlength=terms.size)
+        starts[low + 1 + terms.row[constants]] -= 1
+        varies = terms.slot > 0 if constants.size else slice(None)
+        values.append(terms.value[varies])
+        columns.append(terms.slot[varies])
+    indices = np.concatenate(columns)
+    indices -= 1
+    matrix = sparse.csr_array((np.concatenate(values), indices, starts.cumsum(out=starts)), (height, width))
+    costs = np.bincount(program.objective.slot, program.objective.value, width + 1).astype(float, copy=False)
+    return Flat(program, costs[1:], float(costs[0]), matrix, offset, column_starts, row_starts)
 
 
 def _gathered(runs: Iterable[tuple[int, _Entries]], height: int, width: int) -> tuple[Any, Floats]:

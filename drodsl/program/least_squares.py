@@ -1,4 +1,4 @@
-"""Sparse least squares through a saddle-point system, which stays sparse where A'A would not."""
+"""Sparse least squares: exactly, by a saddle-point system that stays sparse, or roughly."""
 
 from typing import Any
 
@@ -7,6 +7,18 @@ import qdldl
 from scipy import sparse
 
 from drodsl.base.arrays import Floats
+
+_STEPS = 25
+
+
+def by_gradients(matrix: Any, target: Floats, weights: Floats, top: float, start: Floats) -> Floats:
+    """Roughly minimises top |x|^2 + sum(weights (A x - b)^2) in linear time, as Curtis and Reid do."""
+    from scipy.sparse.linalg import cg
+
+    weighted = matrix.T.multiply(weights).tocsr()
+    normal = weighted @ matrix + top * sparse.eye_array(start.size)
+    jacobi = sparse.diags_array(1 / normal.diagonal())
+    return np.asarray(cg(normal, weighted @ target, start, maxiter=_STEPS, M=jacobi)[0])
 
 
 class SaddlePoint:

@@ -70,7 +70,8 @@ def share_margins(program: Program) -> Program:
             rows[k] = replace(rows[k], terms=terms)
         definition = margins - Affine.of_slots(start + np.arange(margins.size))
         rows.append(Rows("margin_definition", definition, Cone.ZERO, block=block, defines=len(variables) - 1))
-    return replace(program, variables=tuple(variables), rows=tuple(rows))
+    is_same = len(rows) == len(program.rows)
+    return program if is_same else replace(program, variables=tuple(variables), rows=tuple(rows))
 
 
 def _unstack(whole: Affine, like: Sequence[Affine]) -> list[Affine]:

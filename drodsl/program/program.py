@@ -150,6 +150,8 @@ class Program:
         )
 
     def _nonzeros(self, family: Rows) -> int:
+        if not self.blocks:
+            return int(np.count_nonzero(family.terms.merged().slot))
         terms = family.terms.where(family.terms.slot > 0)
         _, first = np.unique(terms.row * self.slot_count + terms.slot, return_index=True)
         if family.block is None:

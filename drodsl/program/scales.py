@@ -10,11 +10,13 @@ import numpy as np
 from scipy import sparse
 
 from drodsl.base.arrays import Bools, Floats, Ints
-from drodsl.program.least_squares import SaddlePoint
+from drodsl.program.least_squares import SaddlePoint, by_gradients
 from drodsl.program.template import Template
 
+MANY_TERMS = 100_000  # beyond this, a factorisation may cost more than solving the program
+
 _HEADROOM = 1e3  # how far a term that only loosens a row may outweigh the others
-_ROUNDS = 12
+_ROUNDS, _LARGE_ROUNDS = 12, 4
 _SMALLEST_ERROR = 2.0  # bits; smaller errors are fitted by least squares
 _CONVERGED = 0.1  # bits
 _PULL = 1e-6  # towards the units that the model is written in, where nothing else decides
@@ -44,11 +46,15 @@ def estimate(t: Template) -> Floats:
 
 def _least_penalty(design: Any, bits: Floats, too_large: Floats, too_small: Floats) -> Floats:
     """The x that makes the errors bits + design @ x cheapest, by iteratively reweighted least squares."""
-    system = SaddlePoint(design, _PULL)
     weights, solution = np.minimum(too_large, too_small), np.full(design.shape[1], np.inf)
-    for _ in range(_ROUNDS):
-        system.factor(1 / weights)
-        last, solution = solution, system.solve(-bits)
+    system = None if bits.size > MANY_TERMS else SaddlePoint(design, _PULL)
+    for _ in range(_ROUNDS if system else _LARGE_ROUNDS):
+        last = solution
+        if system is None:
+            solution = by_gradients(design, -bits, weights, _PULL, np.where(np.isinf(last), 0, last))
+        else:
+            system.factor(1 / weights)
+            solution = system.solve(-bits)
         if np.abs(solution - last).max() < _CONVERGED:
             break
         errors = bits + design @ solution

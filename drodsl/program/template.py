@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from drodsl.base.arrays import Bools, Floats, Ints
+from drodsl.base.arrays import Bools, Floats, Ints, is_rising
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
 from drodsl.program.program import Program, Role
@@ -43,10 +43,9 @@ class Template:
         ]
         size = np.abs(terms.value) * np.concatenate([np.zeros(0), *features])
         # The largest term stands for a variable in a row. The others may be mere traces of round-off.
-        order = np.lexsort((-size, terms.slot, terms.row))
-        is_first = (np.diff(terms.row[order], prepend=-1) != 0) | (
-            np.diff(terms.slot[order], prepend=-1) != 0
-        )
+        keys = terms.row * program.slot_count + terms.slot
+        order = np.arange(size.size) if is_rising(keys) else np.lexsort((-size, keys))
+        is_first = np.diff(keys[order], prepend=-1) != 0
         kept = order[is_first & (size[order] > 0)]
         terms = terms.where(kept)
         self.group, self.slot, self.size = self.row_groups[terms.row], terms.slot, size[kept]
