@@ -113,7 +113,7 @@ class KeyedTable:
         if spec.per:
             keys = self.keys(spec.per)
             samples = members_of("the samples", [column.name for column in spec.per], keys)
-            shared = self._one_row_each(samples, samples.find(keys))
+            shared = replace(self._one_row_each(samples, samples.find(keys)), sample_keys=samples)
         for selection in (each for each in selections(spec) if each.sets):
             names = entry_names(selection.sets) or ()
             if shared.count * len(names) > limits.KEYED_CELLS:
@@ -189,6 +189,30 @@ class KeyedTable:
         )
 
 
+def laid_out_anew(spec: TableSpec, opened: Sources) -> tuple[TableSpec, Sources]:
+    """New samples over the same sets. For a long table of one value over one set, they may be wide too."""
+    table, keyed = opened.shared, [each for each in selections(spec) if each.sets]
+    if spec.per and len(keyed) == 1 and len(keyed[0].keys) == 1 and not keyed[0].is_wide:
+        (own,), (among,) = keyed, keyed[0].sets
+        if own.name in opened.own or table.bare or _has_members(table, own, among):
+            per = tuple(column for column in spec.per if matches(table, column.name))
+            wide = Selection(own.name, per, True, own.span, own.sets, default=own.default)
+            random, given = (
+                tuple(wide if each is own else each for each in part) for part in (spec.random, spec.given)
+            )
+            spec = replace(spec, random=random, given=given, per=())
+    return KeyedTable(spec, table).laid_out(opened)
+
+
+def _has_members(table: Table, selection: Selection, among: IndexSet) -> bool:
+    """Whether the header has members of the set, in place of a column of keys."""
+    if matches(table, selection.keys[0].name) or not table.names:
+        return False
+    return bool((among.find([header_keys(table, range(len(table.names)))]) >= 0).any())
+
+
 def _whole(selection: Selection) -> Selection:
     """A value over sets takes all of the table that was laid out for it."""
-    return Selection(selection.name, (), True, selection.span) if selection.sets else selection
+    return (
+        Selection(selection.name, (), True, selection.span, selection.sets) if selection.sets else selection
+    )

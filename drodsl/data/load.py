@@ -72,15 +72,16 @@ def assemble(
     samples = Samples(
         origin=table.origin,
         random=join([values[each.name] for each in spec.random], table.count),
-        random_columns=tuple(name for each in spec.random for name in columns[each.name]),
+        random_columns=_joined_names(spec.random, columns),
         given=dense(join([values[each.name] for each in spec.given], table.count)),
-        given_columns=tuple(name for each in spec.given for name in columns[each.name]),
+        given_columns=_joined_names(spec.given, columns),
         label=label,
         categories=categories,
         weights=np.full(table.count, 1 / table.count) if weights is None else weights,
         lines=table.lines,
         facts=TableFacts(columns, {}, tuple(map(str, label.names)) if label else ()),
         kept=table.kept,
+        keys=table.sample_keys,
     )
     samples = completed(spec, samples, trained)
     notes = [*map(printable, table.notes), *findings.notes]
@@ -88,6 +89,11 @@ def assemble(
         names = first_few([shown(column) for _, column in samples.gaps])
         notes.append(printable(f"{table.origin}: filled {counted(count, 'empty cell')}, in {names}"))
     return replace(samples, notes=tuple(dict.fromkeys(notes)))
+
+
+def _joined_names(declared: Sequence[Selection], columns: Mapping[str, tuple[str, ...]]) -> tuple[str, ...]:
+    """Two values may be over one set, so a member alone would not tell their columns apart."""
+    return tuple(f"{each.name}[{c}]" if each.sets else c for each in declared for c in columns[each.name])
 
 
 def _selected(spec: TableSpec, sources: Sources, selection: Selection, findings: Findings) -> _Selected:

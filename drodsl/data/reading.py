@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from os import PathLike
+from pathlib import Path
 
 import numpy as np
 
@@ -41,7 +43,10 @@ def read_tables(
         tables[name] = replace(samples, facts=replace(samples.facts, entries=tables[name].facts.entries))
 
     _for_each(lay_out, list(waiting))
-    return tables
+    files = {
+        name: Path(path).absolute() for name, path in sources.items() if isinstance(path, str | PathLike)
+    }
+    return {name: replace(samples, file=files.get(name)) for name, samples in tables.items()}
 
 
 def _for_each(action: Callable[[str], None], names: list[str]) -> None:

@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 
 from drodsl.base.arrays import Bools, Floats, Ints, Matrix
+from drodsl.base.phrases import shown
+from drodsl.ir.index_sets import IndexSet
 from drodsl.ir.tables import TableFacts
 
 Fills: TypeAlias = Mapping[str, Mapping[str, float]]  # for each declared name, a value for each column
@@ -34,7 +37,7 @@ class Samples:
 
     origin: str  # the file's name, or the table's for data passed from Python
     random: Matrix
-    random_columns: tuple[str, ...]
+    random_columns: tuple[str, ...]  # for a value over sets, like `demand[York]`
     given: Floats
     given_columns: tuple[str, ...]
     label: Classes | None
@@ -46,10 +49,14 @@ class Samples:
     fills: Fills = field(default_factory=dict)  # what an empty cell becomes
     gaps: Mapping[tuple[str, str], Ints] = field(default_factory=dict)  # the rows filled, by name and column
     kept: Bools | None = None  # for each row as it was given, whether `fill = drop` left it in
+    keys: IndexSet | None = None  # of a long table: each sample's values in the `per` columns
+    file: Path | None = None  # that it was read from
 
     @property
     def count(self) -> int:
         return len(self.weights)
 
     def place(self, row: int) -> str:
+        if self.keys is not None:
+            return f"{self.origin}, {', '.join(self.keys.columns)} {shown(self.keys.text(row))}"
         return f"{self.origin}, {row_name(row, self.lines, self.kept)}"

@@ -17,6 +17,7 @@ from drodsl.base.arrays import Bools, Ints
 from drodsl.base.diagnostics import error
 from drodsl.base.phrases import fold, shown, tidy
 from drodsl.data.samples import row_name
+from drodsl.ir.index_sets import IndexSet
 from drodsl.ir.tables import ReadingOptions
 
 PANDAS_VERSION = tuple(map(int, pd.__version__.split(".")[:2]))
@@ -99,6 +100,7 @@ class Table:
     notes: tuple[str, ...] = ()
     options: ReadingOptions = field(default_factory=ReadingOptions)  # with the separator that was found
     kept: Bools | None = None  # for each row as it was given, whether `fill = drop` left it in
+    sample_keys: IndexSet | None = None  # once a long table is laid out with a row for each sample
 
     @property
     def count(self) -> int:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
 
 import numpy as np
@@ -28,11 +28,11 @@ def entry_set(axes: Axes, dims: Sequence[int]) -> IndexSet | None:
     return product(sets, dims) if any(sets) else None
 
 
-def entry_texts(axes: Axes, dims: Sequence[int], positions: Iterable[int]) -> list[str]:
-    """What stands between the brackets of the entries at those flat positions."""
+def entry_texts(axes: Axes, dims: Sequence[int]) -> Sequence[str]:
+    """What stands between the brackets of each entry."""
     if entries := entry_set(axes, dims):
-        return list(map(entries.text, positions))
-    return [", ".join(map(str, np.unravel_index(position, dims))) for position in positions]
+        return entries.texts
+    return [", ".join(map(str, place)) for place in np.ndindex(*dims)]
 
 
 def named(name: str, value: Value, axes: Axes) -> Named:

@@ -19,10 +19,11 @@ from drodsl.ir.expressions import Constant, Risk
 from drodsl.ir.rewrite import nodes
 from drodsl.program.solver import Status
 from drodsl.rewrite.step import Rewrite, Run
-from drodsl.solve.answer import Answer, as_value, declared_values, named_risks, places
+from drodsl.solve.answer import Answer, as_value, declared_values
 from drodsl.solve.candidate import Candidate
 from drodsl.solve.estimates import CONFIDENCE
 from drodsl.solve.outcome import Outcome
+from drodsl.solve.risk_names import named_risks, places
 from drodsl.solve.risk_values import RiskValues
 
 _SAMPLED = (
@@ -82,7 +83,7 @@ class Constants(Rewrite):
         """An interval for each place that holds a sampled measure. A constraint's is of its violation."""
         found: dict[str, tuple[Value, Value]] = {}
         model = self.source.model
-        for name, expression in places(model) if self.draws or values.draws else ():
+        for name, expression, _ in places(model) if self.draws or values.draws else ():
             risks = [node for node in nodes([expression]) if isinstance(node, Risk)]
             if any(risk.ambiguity and risk.ambiguity.signature.has_one_member for risk in risks):
                 with suppress(DroError):

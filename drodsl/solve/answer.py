@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -13,7 +12,7 @@ import numpy as np
 from drodsl.base.arrays import Floats, Value
 from drodsl.compile.assemble import Compiled
 from drodsl.data.instance import Instance
-from drodsl.ir.expressions import Expr, Risk, Verdict
+from drodsl.ir.expressions import Risk, Verdict
 from drodsl.ir.metrics.criterion import Scored
 from drodsl.ir.model import Model
 from drodsl.ir.rewrite import optimised, worst_cases
@@ -22,6 +21,7 @@ from drodsl.program.program import Size
 from drodsl.program.solver import Status
 from drodsl.solve.open_supports import notes_on_open_supports
 from drodsl.solve.outcome import Outcome
+from drodsl.solve.risk_names import named_entries
 from drodsl.solve.worst_case import EntryCases, WorstCase, find_worst_case
 from drodsl.verify.case import criterion_of
 
@@ -147,7 +147,7 @@ def answer_of(compiled: Compiled, outcome: Outcome, sense: int) -> Answer:
 def _finders(
     instance: Instance, outcome: Outcome, decisions: Mapping[str, Floats]
 ) -> Iterator[tuple[str, Callable[[], WorstCase]]]:
-    for names, risk in _named_entries(instance.model):
+    for names, risk in named_entries(instance.model):
         if risk.shape:
             cases = EntryCases(instance, risk, outcome, decisions)
             yield from ((name, partial(cases.find, entry)) for entry, name in enumerate(names))
@@ -218,23 +218,3 @@ def _radius_price(outcome: Outcome) -> float | None:
         return None
     risks = worst_cases([objective.expression])
     return candidate.compiled.duals[risks[0]].radius_price(candidate.point) if risks else None
-
-
-def places(model: Model) -> list[tuple[str, Expr]]:
-    places = [("objective", model.objective.expression)] if model.objective else []
-    return places + [(c.name, c.violation) for c in model.constraints] + list(model.reports.items())
-
-
-def named_risks(model: Model) -> dict[str, Risk]:
-    """Each worst case, under the name of its first entry."""
-    return {names[0]: risk for names, risk in _named_entries(model)}
-
-
-def _named_entries(model: Model) -> Iterator[tuple[list[str], Risk]]:
-    """Each worst case with a name for each of its entries: that of its place, numbered from the second on."""
-    counts: dict[str, int] = {}
-    for place, expression in places(model):
-        for risk in worst_cases([expression]):
-            first = counts.get(place, 0)
-            counts[place] = first + math.prod(risk.dims)
-            yield [f"{place} {k + 1}" if k else place for k in range(first, counts[place])], risk

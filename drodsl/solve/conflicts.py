@@ -6,10 +6,11 @@ conflicts are narrowed by leaving conditions out: of the compiled program if pos
 """
 
 import math
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -20,8 +21,10 @@ from drodsl.compile.assemble import assemble
 from drodsl.compile.chances import holds_chance
 from drodsl.compile.context import Mode
 from drodsl.data.instance import Instance
-from drodsl.ir.index_sets import Axes, IndexSet
+from drodsl.ir.build import take
+from drodsl.ir.index_sets import Axes
 from drodsl.ir.model import Constraint, Model, Variable
+from drodsl.ir.named import is_named
 from drodsl.program import registry
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
@@ -34,6 +37,8 @@ from drodsl.solve.proofs import farkas_certificate
 from drodsl.solve.request import Request
 
 _NAMED = 6  # entries of one condition
+_NARROWED_ENTRIES, _NARROWING_SECONDS = 1000, 10  # without a certificate, each step of narrowing is a solve
+_Part = TypeVar("_Part")
 
 
 @dataclass(frozen=True)
@@ -83,21 +88,53 @@ def conflict(
     """
 
     def clash(kept: Sequence[Condition]) -> bool:
+        return is_infeasible(_keeping(instance.model, kept))
+
+    def is_infeasible(model: Model) -> bool:
         if request.is_late:
             return False
-        narrowed = replace(instance, model=_keeping(instance.model, kept))
         try:
-            return probe(narrowed, request).status is Status.INFEASIBLE
+            return probe(replace(instance, model=model), request).status is Status.INFEASIBLE
         except DroError:  # a chance constraint has lost the bounds that it needs
             return False
 
     needed = _from_certificate(instance, request, clash) if probe is feasible_point else None
+    is_certified = bool(needed)
     needed = needed or _needed([], _conditions(instance.model), clash)
     narrowed = replace(instance, model=_keeping(instance.model, needed))
     has_integers = any(variable.integer for variable in narrowed.model.variables)
     if has_integers and probe(narrowed, replace(request, doubted=claimant)).status is Status.OPTIMAL:
         return None
+    if not is_certified:
+        members = _members(narrowed.model, is_infeasible)
+        needed = [
+            replace(c, entries=members.get(c.name, ())) if c.kind == "constraint" else c for c in needed
+        ]
     return sorted(needed, key=lambda condition: condition.line)
+
+
+def _members(model: Model, is_infeasible: Callable[[Model], bool]) -> dict[str, tuple[str, ...]]:
+    """Narrows an infeasible model's constraints over sets to some members, by leaving the others out."""
+    indexed = [c for c in model.constraints if any(map(is_named, c.axes))]
+    deadline = time.monotonic() + _NARROWING_SECONDS
+
+    def parts(kept: Sequence[tuple[Constraint, int]]) -> dict[Constraint, Ints]:
+        return {c: np.sort(own) for c in indexed if (own := [k for owner, k in kept if owner is c])}
+
+    def clash(kept: Sequence[tuple[Constraint, int]]) -> bool:
+        own = [replace(c, violation=take(c.violation, at), axes=()) for c, at in parts(kept).items()]
+        others = [c for c in model.constraints if c not in indexed]
+        return time.monotonic() < deadline and is_infeasible(replace(model, constraints=(*others, *own)))
+
+    if sum(math.prod(c.violation.dims) for c in indexed) > _NARROWED_ENTRIES:
+        return {}
+    entries = [(c, k) for c in indexed for k in range(math.prod(c.violation.dims))]
+    links: dict[str, list[_Entries]] = {}
+    for constraint, positions in parts(_needed([], entries, clash)).items():
+        links.setdefault(constraint.name, []).append(
+            _Entries(constraint.violation.dims, constraint.axes, positions)
+        )
+    return {name: _names(own) for name, own in links.items()}
 
 
 def _from_certificate(
@@ -204,17 +241,13 @@ def _names(links: list[_Entries]) -> tuple[str, ...]:
     if any((each.shape, each.axes) != (shape, axes) for each in links) or positions.size == math.prod(shape):
         return ()
     keys = [
-        np.array(axis.texts, dtype=object)[own]
-        if isinstance(axis, IndexSet) and not axis.is_header
-        else own.astype(str)
+        np.array(axis.texts, dtype=object)[own] if is_named(axis) else own.astype(str)
         for axis, own in zip(axes or [None] * len(shape), np.unravel_index(positions, shape), strict=True)
     ]
     return tuple(map(", ".join, zip(*keys, strict=True)))
 
 
-def _needed(
-    fixed: list[Condition], open_: list[Condition], clash: Callable[[list[Condition]], bool]
-) -> list[Condition]:
+def _needed(fixed: list[_Part], open_: list[_Part], clash: Callable[[list[_Part]], bool]) -> list[_Part]:
     """Junker's QuickXplain: the part of `open_` that `fixed` needs to clash, by halving."""
     if len(open_) <= 1:
         return open_

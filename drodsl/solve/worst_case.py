@@ -53,7 +53,7 @@ class WorstCase:
 
     @property
     def atoms(self) -> DataFrame:
-        """`source`, `weight`, then the table's own columns."""
+        """`source`, `weight`, the `per` columns of a long table, and then the values."""
         return self._atoms() if callable(self._atoms) else self._atoms
 
     @property
@@ -240,6 +240,9 @@ def _atoms(samples: Samples, distribution: Distribution) -> DataFrame:
             names = pd.Series(samples.label.names).to_numpy()
             parts.append(pd.DataFrame({samples.label.column: names[outcomes.labels]}))
     table = pd.concat(parts, axis=1)
+    if samples.keys is not None and distribution.sources is not None:
+        keys = samples.keys.index[distribution.sources].to_frame(index=False)
+        table = pd.concat([keys.drop(columns=keys.columns.intersection(table.columns)), table], axis=1)
     first = {"source": sources, "weight": distribution.weights}
     first |= {} if distribution.draws is None else {"draw": distribution.draws}
     table = table.rename(columns={name: f"{name} (data)" for name in first})

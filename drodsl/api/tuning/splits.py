@@ -154,5 +154,6 @@ def subset(spec: TableSpec, samples: Samples, rows: Ints, trained: Fills | None 
         lines=None if samples.lines is None else samples.lines[rows],
         notes=(),
         kept=None,
+        keys=samples.keys and samples.keys.subset(samples.keys.name, rows),
     )
     return completed(spec, part, trained)

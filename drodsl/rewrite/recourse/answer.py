@@ -13,9 +13,10 @@ from drodsl.rewrite.recourse.actions import Actions
 from drodsl.rewrite.recourse.conflicts import explain
 from drodsl.rewrite.recourse.restate import Restated
 from drodsl.rewrite.step import Run
-from drodsl.solve.answer import Answer, WorstCases, certificate_of, declared_values, named_risks
+from drodsl.solve.answer import Answer, WorstCases, certificate_of, declared_values
 from drodsl.solve.evidence import is_below
 from drodsl.solve.outcome import Outcome
+from drodsl.solve.risk_names import named_risks
 from drodsl.solve.worst_case import WorstCase, worst_case_at
 
 _APPROXIMATE = (

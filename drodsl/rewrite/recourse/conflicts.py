@@ -72,7 +72,7 @@ def _apart(restated: Restated, joined: Model) -> Model:
     second, risk = joined.second_stage, restated.risk
     assert second is not None
     names = {variable.name for variable in second.variables}
-    first = tuple(c for c in joined.constraints if c not in second.constraints)
+    first = tuple(c for c in joined.constraints if ex.Uses.RANDOM not in c.violation.uses)
     objective = None
     if not holders(c.violation for c in first):  # a measure must still say which outcomes count
         variable = second.variables[0]
@@ -91,6 +91,6 @@ def _apart(restated: Restated, joined: Model) -> Model:
         second_stage=replace(
             second,
             variables=tuple(v for v in joined.variables if v.name in names),
-            constraints=tuple(c for c in joined.constraints if c in second.constraints),
+            constraints=tuple(c for c in joined.constraints if ex.Uses.RANDOM in c.violation.uses),
         ),
     )

@@ -18,13 +18,15 @@ from scipy import sparse
 from drodsl.base import limits
 from drodsl.base.arrays import Bools, Floats, Ints
 from drodsl.base.diagnostics import Span, error
-from drodsl.base.phrases import listed
+from drodsl.base.phrases import first_few, listed, printable
 from drodsl.base.tolerances import CLEAR_OF_ROUND_OFF
 from drodsl.ir import build
 from drodsl.ir import expressions as ex
 from drodsl.ir.curvature import slopes
 from drodsl.ir.evaluate import Evaluator
+from drodsl.ir.index_sets import IndexSet
 from drodsl.ir.model import Model, Variable
+from drodsl.ir.named import entry_set
 from drodsl.ir.rewrite import optimised
 from drodsl.ir.stages import holders
 from drodsl.program.affine import Affine
@@ -32,6 +34,7 @@ from drodsl.program.affine import Affine
 Sparse: TypeAlias = "sparse.csr_array[np.float64, tuple[int, int]]"
 
 _COLUMNS_AT_ONCE = 128
+_NAMED = 6  # members of one condition
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +46,14 @@ class Condition:
     offset: ex.Expr  # a vector
     is_equality: bool = False
     is_bound: bool = False
+    members: IndexSet | None = None  # of its rows, if it is over sets
 
-    def __str__(self) -> str:
-        return f"{'the bounds of ' * self.is_bound}`{self.name}` (line {self.span.line})"
+    def named(self, rows: Ints) -> str:
+        entries = (
+            [f"[{self.members.text(row)}]" for row in rows[: _NAMED + 1].tolist()] if self.members else [""]
+        )
+        subject = printable(first_few([f"`{self.name}{entry}`" for entry in entries], _NAMED))
+        return f"{'the bounds of ' * self.is_bound}{subject} (line {self.span.line})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +94,12 @@ class Stage:
         return _split(self.variables, entries)
 
     def named(self, rows: Iterable[int]) -> str:
-        return listed([*dict.fromkeys(str(self.conditions[self.owners[row]]) for row in sorted(rows))])
+        ordered = np.unique(np.fromiter(rows, np.intp))
+        owners = self.owners[ordered]
+        within = ordered - np.searchsorted(self.owners, owners)
+        return listed(
+            [*dict.fromkeys(self.conditions[k].named(within[owners == k]) for k in np.unique(owners))]
+        )
 
     def terms(self, rows: Ints, weights: Floats) -> ex.Expr:
         """weights * h[rows], which mentions only the conditions that it needs."""
@@ -127,7 +140,13 @@ def standard_form(
         return _coefficients(node, holding, second.variables, entries)
 
     conditions = [
-        Condition(c.name, c.span, build.flat(fold(rest(c.violation))), c.is_equality)
+        Condition(
+            c.name,
+            c.span,
+            build.flat(fold(rest(c.violation))),
+            c.is_equality,
+            members=entry_set(c.axes, c.violation.dims),
+        )
         for c in second.constraints
     ]
     blocks = [coefficients(c.violation) for c in second.constraints]
@@ -137,7 +156,11 @@ def standard_form(
             ends = np.broadcast_to(np.inf if bound is None else bound, variable.dims)
             if (finite := np.isfinite(ends)).any():
                 offset = build.constant(-sign * ends[finite], variable.span)
-                conditions.append(Condition(variable.name, variable.span, offset, is_bound=True))
+                members = entry_set(variable.axes, variable.dims)
+                members = members and members.subset(members.name, np.flatnonzero(finite))
+                conditions.append(
+                    Condition(variable.name, variable.span, offset, is_bound=True, members=members)
+                )
                 blocks.append(sign * sparse.eye_array(entries, format="csr")[columns[variable.name][finite]])
     if not any(not condition.is_bound for condition in conditions):  # no array below may be empty
         first = second.variables[0]
