@@ -7,10 +7,12 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from drodsl.base.arrays import plain
 from drodsl.base.diagnostics import error, suggest
+from drodsl.base.files import has_content
 from drodsl.data.instance import Instance
 from drodsl.ir.named import named, named_dual
 from drodsl.language.syntax import Tree
@@ -74,14 +76,14 @@ class Result(Answer):
         """The atoms of the first worst case: the objective's, if it has one."""
         return next((found.atoms for found in self.worst_cases.values()), None)
 
-    def recourse(self, outcome: object) -> Any:
+    def recourse(self, outcome: object, *, as_table: bool = False) -> Any:
         """The best recourse decisions at new outcomes, given the returned first-stage decisions.
 
         One outcome (a dict, a Series or a row of values) gives a dict by name. A DataFrame, a 2-D array or a
-        file gives a DataFrame with a row for each.
+        file gives a DataFrame with a row for each, as does any outcome with `as_table`.
         """
         if self.actions is not None:
-            return self.actions(outcome)
+            return self.actions(outcome, as_table)
         if self.certificate is None:
             raise error("no-solution", f"there is no recourse to take, since the status is `{self.status}`")
         raise error("recourse", "the model has no `recourse` decisions")
@@ -104,6 +106,37 @@ class Result(Answer):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes JSON that `drodsl.load_fit` opens. A solve that did not finish replaces no file."""
         self.fit.save(path)
+
+    def tables(self, outcomes: object = None) -> dict[str, DataFrame]:
+        """A table of keys and values for each decision and report, and under `NAME.dual` for each dual.
+
+        With `outcomes`, there is one for each recourse decision at those too.
+        """
+        from drodsl.display import sheets
+
+        if self.certificate is None or self.origin is None:
+            raise error("no-solution", f"there are no tables, since the status is `{self.status}`")
+        found = sheets.answer_tables(self)
+        if outcomes is None:
+            return found
+        return found | sheets.action_tables(self.origin[1].model, self.recourse(outcomes, as_table=True))
+
+    def write_tables(self, path: str | os.PathLike[str], outcomes: object = None) -> None:
+        """Writes those tables as CSV files in a folder, or as the sheets of a workbook that ends in .xlsx."""
+        from drodsl.display import sheets
+
+        tables, target = self.tables(outcomes), Path(path)
+        assert self.origin is not None
+        instance = self.origin[1]
+        if not self.status.is_solved and any(map(has_content, sheets.table_files(instance.model, target))):
+            message = (
+                f"{path} was not replaced, since the solve did not finish: the status is `{self.status}`"
+            )
+            raise error("cannot-write", message, help="to keep these values, write them under a new name")
+        inputs = [*(samples.file for samples in instance.tables.values()), outcomes]
+        sheets.write_tables(
+            instance.model, tables, target, [Path(p) for p in inputs if isinstance(p, str | os.PathLike)]
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, fit for strict JSON: one that is not finite becomes None."""

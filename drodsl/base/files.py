@@ -25,6 +25,23 @@ def has_content(path: str | os.PathLike[str]) -> bool:
     return os.path.isfile(path) and os.path.getsize(path) > 0
 
 
+def is_same(output: Path, other: Path) -> bool:
+    """Whether writing the output would replace the other file."""
+    try:
+        return output.samefile(other) and output.is_file()
+    except OSError:
+        return os.path.realpath(output) == os.path.realpath(other)
+    except ValueError:  # a path in the model holds a null character
+        return False
+
+
+def make_folder(path: Path) -> None:
+    try:
+        path.mkdir(exist_ok=True)
+    except (OSError, ValueError) as failure:
+        raise error("cannot-write", f"cannot make {path}: {getattr(failure, 'strerror', failure)}") from None
+
+
 def write_atomically(path: str | os.PathLike[str], content: str | bytes) -> None:
     """Replace the file in one step, keeping its permissions. On failure the old file stays."""
     write_together({Path(path): content})
@@ -85,9 +102,11 @@ def as_csv(frame: "DataFrame") -> str:
     texts = set(header)
     for position, dtype in enumerate(frame.dtypes):
         if dtype.kind not in "biufcmM":
-            cells = frame.iloc[:, position].astype(object).map(protect)
-            texts.update(map(str, cells.unique()))
-            safe.isetitem(position, cells.array)
+            cells = frame.iloc[:, position].astype(object)
+            distinct = cells.unique()  # a column of keys repeats a few texts many times
+            texts.update(map(str, distinct))
+            if any(protect(cell) is not cell for cell in distinct):
+                safe.isetitem(position, cells.map(protect).array)
     # Where a spreadsheet splits at these, what follows them would start a cell of its own.
     splits = re.search(r"[;\t\r]", "".join(texts))
     quoting: Any = csv.QUOTE_NONNUMERIC if splits else csv.QUOTE_MINIMAL

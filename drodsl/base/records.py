@@ -30,6 +30,13 @@ def with_keys(index: pd.Index[Any], columns: dict[str, Any]) -> pd.DataFrame:
     return pd.concat([pd.DataFrame(keys, dtype=object), pd.DataFrame(columns)], axis=1)
 
 
+def with_named_index(frame: pd.DataFrame) -> pd.DataFrame:
+    """The keys of a long table's samples become the first columns."""
+    if not all(frame.index.names):
+        return frame
+    return with_keys(frame.index, {str(name): column.array for name, column in frame.items()})
+
+
 def _plain_members(members: pd.Index[Any]) -> np.ndarray:
     if members.dtype.kind == "M":
         moments = members.to_numpy()

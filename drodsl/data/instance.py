@@ -24,6 +24,14 @@ class Instance:
         """Messages for the user on how the tables were read."""
         return [*(note for samples in self.tables.values() for note in samples.notes), *self.model.notes]
 
+    @property
+    def sampled(self) -> dict[str, Samples]:
+        """The tables, without those that only give sets and params."""
+        unsampled = {
+            name for name, spec in self.model.tables.items() if not (spec.has_samples or spec.listing)
+        }
+        return {name: samples for name, samples in self.tables.items() if name not in unsampled}
+
     def samples(self, table: str) -> Samples:
         """A table's samples. Random values that are declared without a table get one row of zeros."""
         if table != NO_TABLE:

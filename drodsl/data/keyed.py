@@ -192,10 +192,12 @@ class KeyedTable:
 def laid_out_anew(spec: TableSpec, opened: Sources) -> tuple[TableSpec, Sources]:
     """New samples over the same sets. For a long table of one value over one set, they may be wide too."""
     table, keyed = opened.shared, [each for each in selections(spec) if each.sets]
+    per = tuple(column for column in spec.per if matches(table, column.name))
+    if not keyed and not per:
+        spec = replace(spec, per=())
     if spec.per and len(keyed) == 1 and len(keyed[0].keys) == 1 and not keyed[0].is_wide:
         (own,), (among,) = keyed, keyed[0].sets
         if own.name in opened.own or table.bare or _has_members(table, own, among):
-            per = tuple(column for column in spec.per if matches(table, column.name))
             wide = Selection(own.name, per, True, own.span, own.sets, default=own.default)
             random, given = (
                 tuple(wide if each is own else each for each in part) for part in (spec.random, spec.given)

@@ -62,7 +62,9 @@ def value_tables(result: Answer) -> list[Table]:
     labels = labels_by_size(result)
     of_reports = {name: axes for name, axes in labels.items() if name in result.reports}
     intervals = [
-        row for name, ends in result.intervals.items() for row in _entries(name, of_reports.get(name), *ends)
+        row
+        for name, ends in result.intervals.items()
+        for row in entry_rows(name, of_reports.get(name), *ends)
     ]
     tables = [
         [("decision", "value"), *_values(result.variables, labels)],
@@ -123,12 +125,12 @@ def _criticality(result: Answer) -> Table:
 
 
 def _values(values: Mapping[str, Value], labels: Labels) -> Table:
-    return [row for name, value in values.items() for row in _entries(name, labels.get(name), value)]
+    return [row for name, value in values.items() for row in entry_rows(name, labels.get(name), value)]
 
 
-def _entries(name: str, axes: tuple[AxisLabels, ...] | None, *arrays: Value) -> Table:
+def entry_rows(name: str, axes: tuple[AxisLabels, ...] | None, *arrays: Named) -> Table:
     """A row for each entry, or for the nonzero or largest of many, with a figure from each array."""
-    first: Named = arrays[0]
+    first = arrays[0]
     shape, figures = np.shape(first), np.column_stack([np.ravel(array) for array in arrays])
     sizes, shown = np.abs(figures).max(axis=1), np.arange(len(figures))
     if sizes.size > _ALL_SHOWN:

@@ -23,6 +23,7 @@ from drodsl.base.diagnostics import DroError, error
 from drodsl.data.samples import Samples
 from drodsl.estimators.rows import checked_weights, merged, unmerged
 from drodsl.ir import expressions as ex
+from drodsl.ir import model as ir
 from drodsl.ir.atoms import SOFTPLUS
 from drodsl.ir.metrics.criterion import Scored
 from drodsl.ir.prediction import Classifier, Regressor, rule_of
@@ -66,6 +67,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         """X serves each declaration but y's, which takes its own columns from it."""
         if self._uses_names and hasattr(self, "feature_names_in_"):
             features = pd.DataFrame(dense(features), columns=self.feature_names_in_)
+        if spec.reads and isinstance(features, pd.DataFrame):  # a set may take the names of the columns
+            return {str(name): column for name, column in features.items()}
         names = [each.name for each in (*spec.random, *spec.given) if each.name != self.target_name_]
         if len(names) > 1 and not isinstance(features, pd.DataFrame):
             raise error("bad-table", "the model declares several lists of columns, so X must be a DataFrame")
@@ -74,11 +77,12 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def _solve(
         self, model: Model, params: Mapping[str, object], features: Any, targets: Any, weights: Floats
     ) -> tuple[Fit, Samples]:
-        spec = _only_table(model)
+        spec = _only_table(model.ir)
         entries = {**self._entries(spec, features), self.target_name_: targets}
         if spec.weight:
             entries[spec.weight.name] = weights
-        tables = {spec.name: replace(model.read({spec.name: entries})[spec.name], weights=weights)}
+        tables = model.read({spec.name: entries}, params)
+        tables[spec.name] = replace(tables[spec.name], weights=weights)
         result = Problem(model.tree, tables, params).solve(self.solver, time_limit=self.time_limit)
         said = "; ".join(result.messages)
         if result.certificate is None or result.origin is None:
@@ -94,14 +98,20 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self, "fits_")
         features = validate_data(self, features, accept_sparse="csr", dtype=np.float64, reset=False)
         with _as_value_errors():
-            spec = next(iter(self.fits_[0].model.tables.values()))
+            spec = _only_table(self.fits_[0].model)
             return [fit.scores({spec.name: self._entries(spec, features)}) for fit in self.fits_]
 
 
-def _only_table(model: Model) -> TableSpec:
-    if len(model.ir.tables) != 1:
-        raise error("table", f"an estimator's model has one table, and this has {len(model.ir.tables)}")
-    return next(iter(model.ir.tables.values()))
+def _only_table(model: ir.Model) -> TableSpec:
+    """The table that X and y stand for. Those that only give sets and params are read from their files."""
+    specs = [spec for spec in model.tables.values() if spec.has_samples or not spec.reads]
+    if len(specs) != 1:
+        raise error("table", f"an estimator's model has one table, and this has {len(specs)}")
+    if specs[0].per:
+        raise error(
+            "table", "each row of X is one sample, so an estimator's model has no `per`", specs[0].span
+        )
+    return specs[0]
 
 
 def _has_metric(model: Model) -> bool:
@@ -136,7 +146,7 @@ class BaseClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
             raise ValueError(f"a classifier needs two classes with weight, but y has one class: {classes[0]}")
         with _as_value_errors():
             model, params = self._model(len(classes))
-            if (label := _only_table(model).label) is None:
+            if (label := _only_table(model.ir).label) is None:
                 raise error("table", "a classifier's model needs a `label`", help="use ModelRegressor")
             self.target_name_ = label.name
             codes = np.searchsorted(classes, y)
@@ -217,7 +227,7 @@ class BaseRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         with _as_value_errors():
             model, params = self._model(0)
             params = {**params, **self._params_from(X[rows], weights, max(float(given.sum()), len(rows)))}
-            rule = None if _only_table(model).label else rule_of(model.ir)
+            rule = None if _only_table(model.ir).label else rule_of(model.ir)
             if not isinstance(rule, Regressor) or not isinstance(rule.target, ex.Given | ex.Random):
                 help = "write it like `abs(target - (w @ x + b))`, with `given target = t[column]`"
                 raise error(

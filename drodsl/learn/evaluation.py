@@ -16,6 +16,7 @@ from drodsl.data.instance import Instance
 from drodsl.ir import expressions as ex
 from drodsl.ir.evaluate import Evaluator
 from drodsl.ir.model import Model
+from drodsl.ir.named import Named, named
 from drodsl.ir.prediction import Classifier, Regressor, Rule
 from drodsl.ir.rewrite import nodes, optimised, worst_cases
 from drodsl.learn import scores
@@ -41,7 +42,7 @@ class Evaluation:
     risks: Mapping[str, Value]  # each mean and CVaR of the objective and the constraints, by its text
     constraints: Mapping[str, Violation]  # those that depend on the rows
     scores: Mapping[str, float]  # of a classifier or a regression
-    reports: Mapping[str, Value]
+    reports: Mapping[str, Named]
     messages: tuple[str, ...]
 
     def to_dict(self) -> dict[str, Any]:
@@ -106,13 +107,13 @@ def evaluate(
                 mean = replace(alone, terms=(ex.RiskTerm(1.0, ex.Measure.MEAN),), ambiguity=None)
                 loss = float(value(mean))
     reports = {
-        name: value(report)
+        name: named(name, value(report), report.axes)
         for name, report in model.reports.items()
         if all(risk.table in instance.tables for risk in measures(report))
     }
     tables = instance.tables.values()
     return Evaluation(
-        sum(samples.count for samples in tables),
+        sum(samples.count for samples in instance.sampled.values()),
         objective,
         promised,
         holds,

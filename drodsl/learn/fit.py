@@ -11,6 +11,7 @@ import numpy as np
 
 from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import Diagnostic, DroError, error, suggest
+from drodsl.base.phrases import listed
 from drodsl.compile.set_registry import Signatures
 from drodsl.data.distribution import outcomes_of
 from drodsl.data.instance import Instance
@@ -18,7 +19,7 @@ from drodsl.data.samples import Samples
 from drodsl.ir import expressions as ex
 from drodsl.ir.evaluate import Evaluator
 from drodsl.ir.model import Model
-from drodsl.ir.named import named
+from drodsl.ir.named import entry_texts, named
 from drodsl.ir.prediction import Classifier, Regressor, Rule, rule_of
 from drodsl.ir.rewrite import optimised
 from drodsl.language.check import check
@@ -123,6 +124,13 @@ class Fit(StoredFit):
             if weighs and spec.weight:
                 used[spec.weight.name] = {0}
             read[name] = read_new(spec, self.schemas[name], data[name], used)
+            if unread := [
+                f"`{other}`" for other in data if other not in tables and self.model.tables[other].reads
+            ]:
+                note = f"the fit keeps its own sets and params, so it did not read {listed(unread)}"
+                read[name] = (
+                    replace(read[name], notes=(*read[name].notes, note)) if name == tables[0] else read[name]
+                )
             if not self.status.is_solved:
                 note = f"the fit is of a solve that did not finish: its status is `{self.status}`"
                 read[name] = replace(read[name], notes=(note, *read[name].notes))
@@ -200,7 +208,9 @@ class Fit(StoredFit):
         if (kept := samples.kept) is not None:  # a dropped row keeps its place, with no prediction
             frame = frame.astype({"prediction": object} if isinstance(rule, Classifier) else {})
             frame = frame.set_axis(np.flatnonzero(kept)).reindex(range(len(kept)))
-        if isinstance(source, pd.DataFrame):
+        if samples.keys is not None:
+            frame.index = samples.keys.index
+        elif isinstance(source, pd.DataFrame):
             frame.index = source.index
         frame.attrs["messages"] = samples.notes
         return frame
@@ -213,10 +223,11 @@ class Fit(StoredFit):
             return {"prediction": per_row(rule.score)}
         if not isinstance(rule, Classifier):
             return {
-                f"{name}[{', '.join(map(str, entry))}]" if entry else name: values[entry]
+                f"{name}[{entry}]" if node.dims else name: values
                 for name, node in rule.named.items()
-                for values in [per_row(node)]
-                for entry in np.ndindex(node.dims)
+                for entry, values in zip(
+                    entry_texts(node.axes, node.dims), per_row(node).reshape(-1, samples.count), strict=True
+                )
             }
         classes, scores = self.schemas[rule.table].classes, per_row(rule.score)
         offered = (*classes, *(rule.costs.extra if rule.costs else ()))

@@ -13,6 +13,7 @@ from drodsl.base.diagnostics import error
 from drodsl.base.phrases import first_few
 from drodsl.data.classes import to_known_classes
 from drodsl.data.findings import Findings
+from drodsl.data.keyed import laid_out_anew
 from drodsl.data.load import assemble, row_weights
 from drodsl.data.numbers import read_numbers
 from drodsl.data.samples import Classes, Samples
@@ -31,14 +32,23 @@ def read_new(spec: TableSpec, schema: Schema, source: object, used: Mapping[str,
         for name, selection in fitted.items()
         if name in used
     }
+    keyed = {each.name: each for each in selections(spec) if each.sets}
+
+    def asking(names: Mapping[str, Selection]) -> TableSpec:
+        label = names.get(spec.label.name) if spec.label else None
+        numeric = tuple(keyed.get(name, each) for name, each in names.items() if each is not label)
+        return TableSpec(
+            spec.name, spec.path, spec.span, numeric, label=label, options=spec.options, per=spec.per
+        )
+
     # A dict may also hold entries that are not in use, under their declared names.
-    offered = fitted if isinstance(source, Mapping) else wanted
-    label = offered.get(spec.label.name) if spec.label else None
-    numeric = tuple(each for each in offered.values() if each is not label)
-    asked = TableSpec(spec.name, spec.path, spec.span, numeric, label=label, options=spec.options)
-    sources = open_source(asked, source)
+    sources = open_source(asking(fitted if isinstance(source, Mapping) else wanted), source)
+    if spec.is_keyed:
+        sources = laid_out_anew(asking(wanted), sources)[1]
     table, findings = sources.shared, Findings()
-    places = _places(spec, sources, fitted, wanted, findings)
+    plain = {name: each for name, each in wanted.items() if name not in keyed}
+    places = _places(spec, sources, fitted, plain, findings) if plain or not keyed else {}
+    places |= {name: (sources.own[name], sorted(used[name])) for name in wanted if name in keyed}
     findings.raise_errors()
 
     def numbers(name: str) -> Matrix:

@@ -12,7 +12,9 @@ import numpy as np
 from drodsl.base import limits
 from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import DroError, Source, error
+from drodsl.ir.entries import Entries
 from drodsl.ir.marginals import Marginals, Network, improper
+from drodsl.ir.members import Keys
 from drodsl.ir.tables import Components
 from drodsl.language.syntax import parse
 from drodsl.learn.fit import Fit
@@ -42,6 +44,20 @@ def _components_of(fields: dict[str, Any]) -> Components:
         network = Network(tuple(map(str, arcs["nodes"])), ends[0], ends[1], bool(arcs["is_directed"]))
     constants = {name: _array(value) for name, value in fields["constants"].items()}
     return Components(Marginals.of(names, owners, values, chances), network, constants)
+
+
+def _members_of(table: str, places: list[dict[str, Any]]) -> Entries:
+    keys = []
+    for place in places:
+        labels, positions = place["members"], np.array(place["positions"], np.intp)
+        is_plain = isinstance(labels, list) and all(isinstance(label, str | int | float) for label in labels)
+        _require(is_plain and positions.ndim == 1, "the members of a set are not a list of texts or numbers")
+        _require(
+            ((positions >= 0) & (positions < len(labels))).all(), "a set has members that are not listed"
+        )
+        keys.append(Keys.of(labels, sort=False, origin=table).take(positions))
+    _require(len({len(each.codes) for each in keys}) == 1, "the tuples of a set differ in length")
+    return Entries(table, tuple(keys))
 
 
 def _array(value: Any) -> Floats:
@@ -93,6 +109,7 @@ def _from_fields(fields: dict[str, Any]) -> Fit:
             tuple(table["classes"]),
             _components_of(table["components"]) if "components" in table else None,
             {key: {c: float(v) for c, v in fills.items()} for key, fills in table.get("fills", {}).items()},
+            {text: _members_of(name, places) for text, places in table.get("sets", {}).items()},
         )
         for name, table in fields["tables"].items()
     }

@@ -10,6 +10,7 @@ import numpy as np
 
 from drodsl.data.samples import Fills, Samples
 from drodsl.ir import expressions as ex
+from drodsl.ir.entries import Entries
 from drodsl.ir.tables import Components, TableFacts
 
 
@@ -22,18 +23,20 @@ class Schema:
     classes: tuple[object, ...] = ()
     components: Components | None = None  # of a long table, which states distributions and has no samples
     fills: Fills = field(default_factory=dict)
+    members: Mapping[str, Entries] = field(default_factory=dict)  # what each set took, by the text that asks
 
     @classmethod
     def of(cls, samples: Samples) -> Schema:
         facts, classes = samples.facts, samples.label.names if samples.label else ()
-        return cls(facts.columns, facts.ranges, classes, facts.components, samples.fills)
+        members = {text: entries for text, entries in facts.entries.items() if entries.values is None}
+        return cls(facts.columns, facts.ranges, classes, facts.components, samples.fills, members)
 
     def facts(self, new: Samples | None = None) -> TableFacts:
         """The facts, with ranges that hold the new rows too, since the checker simplifies by them."""
         ranges = dict(self.ranges)
         for name, (low, high) in new.facts.ranges.items() if new else ():
             ranges[name] = (min(low, ranges[name][0]), max(high, ranges[name][1]))
-        return TableFacts(self.columns, ranges, tuple(map(str, self.classes)), self.components)
+        return TableFacts(self.columns, ranges, tuple(map(str, self.classes)), self.components, self.members)
 
 
 def used_entries(roots: Iterable[ex.Expr], table: str) -> dict[str, set[int]]:

@@ -89,5 +89,8 @@ def with_statistics(model: Model, statistics: Statistics) -> Model:
         objective=objective and replace(objective, expression=with_values(objective.expression, known.get)),
         constraints=with_known(model.constraints),
         second_stage=later and replace(later, constraints=with_known(later.constraints)),
-        reports={name: with_values(value, known.get) for name, value in plain_reports(model).items()},
+        reports={
+            name: replace(with_values(value, known.get), axes=value.axes)
+            for name, value in plain_reports(model).items()
+        },
     )

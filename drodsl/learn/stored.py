@@ -15,6 +15,8 @@ import numpy as np
 from drodsl.base.arrays import Floats, plain
 from drodsl.base.diagnostics import error
 from drodsl.base.files import has_content, write_atomically
+from drodsl.ir.entries import Entries
+from drodsl.ir.members import Keys
 from drodsl.ir.tables import Components
 from drodsl.language.syntax import Tree
 from drodsl.language.syntax.tree import Data
@@ -59,6 +61,7 @@ class StoredFit:
                         each if isinstance(each, str | int | float) else str(each) for each in schema.classes
                     ],
                     **({"fills": schema.fills} if schema.fills else {}),
+                    **({"sets": _sets_as_json(schema.members)} if schema.members else {}),
                     **({"components": _components_as_json(schema.components)} if schema.components else {}),
                 }
                 for name, schema in self.schemas.items()
@@ -83,6 +86,17 @@ def _components_as_json(components: Components) -> Any:
             "constants": components.constants,
         }
     )
+
+
+def _sets_as_json(members: Mapping[str, Entries]) -> Any:
+    """For each place of a set's tuples: its distinct members, and the position among them for each tuple."""
+    return {text: [_keys_as_json(keys) for keys in entries.keys] for text, entries in members.items()}
+
+
+def _keys_as_json(keys: Keys) -> Any:
+    labels = zip(plain(list(keys.members.labels)), keys.members.texts, strict=True)
+    members = [label if isinstance(label, int | float) else text for label, text in labels]
+    return {"members": members, "positions": keys.codes.tolist()}
 
 
 def _last_part(path: str) -> str:

@@ -93,7 +93,7 @@ class Answer:
     # By place, as the worst cases are: the probability that each component counts under `marginals`.
     criticality: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     intervals: Mapping[str, tuple[Value, Value]] = field(default_factory=dict)  # of what was sampled
-    actions: Callable[[object], Any] | None = field(default=None, repr=False)  # behind `recourse`
+    actions: Callable[[object, bool], Any] | None = field(default=None, repr=False)  # behind `recourse`
     origin: tuple[Tree, Instance] | None = field(default=None, repr=False)  # behind `fit`
 
     @property

@@ -19,8 +19,10 @@ from drodsl.api.result import Result
 from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import DroError, error
 from drodsl.base.phrases import counted, first_few, number
+from drodsl.data.samples import Samples
 from drodsl.display import html, tables
 from drodsl.display.noise import without_noise
+from drodsl.ir.index_sets import IndexSet
 from drodsl.pictures.files import rendered
 from drodsl.pictures.sweep import Sweep
 
@@ -86,9 +88,10 @@ def page(
         head.append(("bounds checked", checked or "neither"))
     values = [html.table(rows) for rows in tables.value_tables(without_noise(problem, result))]
     inputs = [
-        (name, f"{counted(samples.count, 'row')} from {Path(samples.origin).name}")
+        (name, f"{_use(samples, name in instance.sampled)} from {Path(samples.origin).name}")
         for name, samples in instance.tables.items()
     ]
+    inputs += [(name, _members(among)) for name, among in instance.model.sets.items()]
     inputs += [
         (name, _entries(np.ravel(value)) + " (set for this run)" * (name in problem.params))
         for name, value in instance.model.params.items()
@@ -114,8 +117,18 @@ def page(
     )
 
 
+def _use(samples: Samples, is_sampled: bool) -> str:
+    return counted(samples.count, "sample" if samples.keys else "row") if is_sampled else "sets and params"
+
+
 def _entries(values: Floats) -> str:
     return first_few([number(value) for value in values[: _PARAM_ENTRIES + 1]], _PARAM_ENTRIES)
+
+
+def _members(among: IndexSet) -> str:
+    count = int(among.length)
+    first = first_few(list(map(among.text, range(min(count, _PARAM_ENTRIES + 1)))), _PARAM_ENTRIES, "; ")
+    return f"{counted(count, 'member')}: {first}"
 
 
 def _notes(notes: list[str]) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -30,7 +30,11 @@ def key_of(job: Job, params: Mapping[str, object]) -> str:
     digest = hashlib.sha256(repr(described).encode())
     arrays = [np.asarray(value) for value in params.values()]
     for name, samples in job.tables.items():
-        digest.update(repr((name, asdict(samples.facts), samples.random.shape)).encode())
+        digest.update(repr((name, asdict(replace(samples.facts, entries={})), samples.random.shape)).encode())
+        for text, entries in samples.facts.entries.items():
+            digest.update(repr((text, [keys.members.texts.tolist() for keys in entries.keys])).encode())
+            arrays += [keys.codes for keys in entries.keys]
+            arrays += [] if entries.values is None else [entries.values]
         arrays += _arrays(samples)
     for split in job.splits:
         digest.update(repr(list(split.train)).encode())

@@ -19,7 +19,6 @@ from drodsl.data.instance import Instance
 from drodsl.data.keyed import laid_out_anew
 from drodsl.data.load import load_samples
 from drodsl.data.samples import Samples
-from drodsl.data.selection import matches
 from drodsl.data.sources import open_source
 from drodsl.ir import expressions as ex
 from drodsl.ir.entries import Entries, looked_up
@@ -41,7 +40,7 @@ class Actions:
     chooser: Chooser
     decisions: Mapping[str, Floats]
 
-    def __call__(self, outcome: object) -> dict[str, Named] | pd.DataFrame:
+    def __call__(self, outcome: object, as_table: bool = False) -> dict[str, Named] | pd.DataFrame:
         table, is_single = self._as_table(outcome)
         stage, (read, outcomes) = self.chooser.stage, self._read(table)
         offsets = Evaluator(self.decisions, outcomes)(stage.offset)
@@ -60,7 +59,7 @@ class Actions:
                 span,
                 help="only the outcomes that the model covers are sure to have a feasible recourse",
             )
-        if is_single:
+        if is_single and not as_table:
             actions = stage.split(found.actions[:, 0])
             return {v.name: named(v.name, as_value(actions[v.name]), v.axes) for v in stage.variables}
         columns = [
@@ -211,11 +210,7 @@ class Actions:
             rest = [column for column in used if column not in keyed]
             own = replace(spec, given=(*_listed(rest, span), *self._keyed), per=self._spec.per)
             table = opened = open_source(own, table)
-            if keyed:  # the columns may be named like a worst case's, as `demand[York]`
-                is_laid_out = not opened.shared.positions.keys().isdisjoint(map(fold, keyed))
-            else:
-                is_laid_out = not all(matches(opened.shared, column.name) for column in own.per)
-            if not is_laid_out:
+            if opened.shared.positions.keys().isdisjoint(map(fold, keyed)):  # no column like `demand[York]`
                 (spec, table), used = laid_out_anew(own, opened), [*rest, *keyed]
         read = load_samples(spec, table)
         values = np.c_[dense(read.given), np.zeros(read.count)]  # the zeros stand in for unused columns

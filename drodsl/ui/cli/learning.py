@@ -8,8 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from drodsl.api.tuning.ranking import Standing, Tuning
-from drodsl.base.arrays import Value
 from drodsl.base.phrases import counted, first_few, number
+from drodsl.base.records import is_series
+from drodsl.display.tables import Table, entry_rows
+from drodsl.ir.named import Named
 from drodsl.learn.evaluation import Evaluation
 from drodsl.ui.cli.text import columns, notes, paragraphs
 
@@ -36,8 +38,12 @@ def _figure(value: float | None, digits: int = 6) -> str:
     return "-" if value is None or math.isnan(value) else number(value, digits)
 
 
-def _values(value: Value) -> str:
+def _values(value: Named) -> str:
     return first_few([_figure(entry) for entry in np.ravel(value)[: _ENTRIES_SHOWN + 1]], _ENTRIES_SHOWN, " ")
+
+
+def _rows(name: str, value: Named) -> Table:
+    return entry_rows(name, None, value) if is_series(value) else [(name, _values(value))]
 
 
 def tuning_table(tuning: Tuning, messages: Sequence[str]) -> list[str]:
@@ -97,7 +103,7 @@ def evaluation_table(found: Evaluation) -> list[str]:
         ("risk", "value"): [(name, _values(value)) for name, value in found.risks.items()],
         ("constraint", "excess"): constraints,
         ("score", "value"): [(name, _figure(value)) for name, value in found.scores.items()],
-        ("report", "value"): [(name, _values(value)) for name, value in found.reports.items()],
+        ("report", "value"): [row for name, value in found.reports.items() for row in _rows(name, value)],
     }
     shown = [columns([header, *rows], right=[1]) for header, rows in tables.items() if rows]
     return paragraphs(columns(facts), *shown, notes(found.messages))

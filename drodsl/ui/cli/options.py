@@ -175,6 +175,9 @@ program_option = click.option(
 save_option = click.option(
     "--save", type=FILE, metavar="FIT.json", help="Save the fit, for `predict` and `evaluate`."
 )
+tables_option = click.option(
+    "--tables", type=FILE, metavar="DIR|FILE.xlsx", help="Write a table for each decision, report and dual."
+)
 worst_case_option = click.option(
     "--worst-case", type=FILE, metavar="FILE.csv", help="Write the worst-case distribution."
 )

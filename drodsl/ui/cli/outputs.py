@@ -6,6 +6,7 @@ from pathlib import Path
 
 from drodsl.base.diagnostics import error
 from drodsl.base.entry_points import require_extra
+from drodsl.base.files import is_same
 from drodsl.program.files import is_program, paths_of
 
 
@@ -26,7 +27,9 @@ def require_pictures(path: Path | None = None) -> None:
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> None:
     taken = [(path, "the model or its data") for path in inputs]
     for path in filter(None, outputs):
-        reason = _obstacle(path) or next((f"it is {what}" for other, what in taken if _same(path, other)), "")
+        reason = _obstacle(path) or next(
+            (f"it is {what}" for other, what in taken if is_same(path, other)), ""
+        )
         if reason:
             raise error("cannot-write", f"cannot write {path}: {reason}", help="choose another file")
         taken.append((path, "this command's other output"))
@@ -46,12 +49,3 @@ def _obstacle(path: Path) -> str:
     if not os.path.isdir(folder):
         return f"there is no folder {path.parent}"
     return "" if os.access(folder, os.W_OK | os.X_OK) else "its folder is read-only"
-
-
-def _same(output: Path, other: Path) -> bool:
-    try:
-        return output.samefile(other) and output.is_file()
-    except OSError:
-        return os.path.realpath(output) == os.path.realpath(other)
-    except ValueError:  # a path in the model holds a null character
-        return False

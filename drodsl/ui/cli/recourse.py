@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from drodsl.base.diagnostics import error
 from drodsl.base.files import write_csv
 from drodsl.base.phrases import number
+from drodsl.base.records import key_texts, records, with_named_index
 from drodsl.base.tolerances import SOLVER_NOISE
 from drodsl.ui.cli.text import columns
 
@@ -34,18 +35,17 @@ class RecourseFiles:
         if self.outcomes and not self.outcomes.exists():
             raise error("file", f"cannot read {self.outcomes}: there is no such file")
 
-    def answer(self, result: Result, fields: dict[str, Any]) -> list[str]:
+    def found(self, result: Result, messages: list[str]) -> DataFrame | None:
+        if self.outcomes is not None and result.actions is None:
+            messages.append(f"no recourse was found: the status is `{result.status}`")
+        return result.recourse(self.outcomes) if self.outcomes and result.actions else None
+
+    def answer(self, actions: DataFrame, fields: dict[str, Any]) -> list[str]:
         """Writes the actions, or else adds them to the fields and returns them as lines of text."""
-        if self.outcomes is None:
-            return []
-        if result.actions is None:
-            fields["messages"].append(f"no recourse was found: the status is `{result.status}`")
-            return []
-        actions: DataFrame = result.recourse(self.outcomes)
         if self.actions:
-            write_csv(actions, self.actions)
+            write_csv(with_named_index(actions), self.actions)
             return []
-        fields["recourse"] = actions.to_dict("records")
+        fields["recourse"] = records(with_named_index(actions))
         return _shown(actions)
 
 
@@ -55,8 +55,17 @@ def _shown(actions: DataFrame) -> list[str]:
     if not outcomes.size:
         return ["", "the recourse is 0 at every outcome"]
     shown = zip(outcomes[:_LINES_SHOWN], entries[:_LINES_SHOWN], strict=True)
-    rows = [(outcome, actions.columns[entry], number(values[outcome, entry])) for outcome, entry in shown]
-    lines = ["", *columns([("outcome", "recourse", "value"), *rows], right=[2])]
+    names = key_texts(actions.index)
+    rows = [
+        (names[outcome], actions.columns[entry], number(values[outcome, entry])) for outcome, entry in shown
+    ]
+    lines = [
+        "",
+        *columns(
+            [(", ".join(str(name or "outcome") for name in actions.index.names), "recourse", "value"), *rows],
+            right=[2],
+        ),
+    ]
     if outcomes.size > _LINES_SHOWN:
         return [*lines, f"... and {outcomes.size - _LINES_SHOWN:,} more; --actions FILE.csv writes them all"]
     return lines + ["the rest is 0"] * (outcomes.size < values.size)

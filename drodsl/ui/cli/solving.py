@@ -9,6 +9,7 @@ from drodsl.api.problem import Problem
 from drodsl.api.result import Result
 from drodsl.base import files
 from drodsl.base.diagnostics import DroError, error
+from drodsl.display import sheets
 from drodsl.display.noise import without_noise
 from drodsl.display.tables import solution_facts, value_tables
 from drodsl.ir.rewrite import optimised, worst_cases
@@ -31,14 +32,17 @@ def solve_and_show(
     output: Path | None,
     worst_case: Path | None,
     recourse: RecourseFiles,
+    tables: Path | None,
     save: Path | None = None,
 ) -> Exit:
     exported = program_paths(output)
+    model, read = inputs.model.ir, [*inputs.files, *filter(None, [recourse.outcomes])]
+    sheet_files = sheets.table_files(model, tables) if tables else []
+    # A folder that is not there yet is checked as a new file would be.
+    targets = sheet_files if tables and tables.is_dir() else [tables]
     check_outputs(
-        [*exported, None if exported else output, worst_case, recourse.actions, save],
-        [*inputs.files, *filter(None, [recourse.outcomes])],
+        [*exported, None if exported else output, worst_case, recourse.actions, save, *targets], read
     )
-    model = inputs.model.ir
     recourse.check(model)
     if worst_case and not worst_cases([*optimised(model), *model.reports.values()]):
         message = "--worst-case has nothing to write: the model uses no ambiguity set with several members"
@@ -57,18 +61,20 @@ def solve_and_show(
             except DroError as failure:
                 fault = failure
 
-    fields = result.to_dict()
+    # The records of a million entries take a while, so they are made only for those who read them.
+    fields = result.to_dict() if wants_json or output else {"messages": list(result.messages)}
     if worst_case:
         fields["worst_case"] = found and _fields(found)
         if found is None:
             reason = fault.diagnostics[0].message if fault else f"the status is `{result.status}`"
             fields["messages"].append(f"{worst_case} was not written: {reason}")
-    if save and result.certificate is None:
-        fields["messages"].append(f"{save} was not written: the status is `{result.status}`")
+    for path in filter(None, [save, tables] if result.certificate is None else []):
+        fields["messages"].append(f"{path} was not written: the status is `{result.status}`")
     # These files do not show the status to their reader, so an unfinished solve only makes new ones.
     answers = [save, worst_case, recourse.actions]
     is_unfinished = result.certificate is not None and not result.status.is_solved
     kept = [path for path in answers if is_unfinished and path and files.has_content(path)]
+    kept += [tables] * (is_unfinished and any(map(files.has_content, sheet_files)))
     fields["messages"] += [f"{path} was not replaced: the status is `{result.status}`" for path in kept]
     if recourse.actions in kept:
         recourse = replace(recourse, actions=None)
@@ -78,9 +84,13 @@ def solve_and_show(
         try:
             if save and save not in kept and result.certificate is not None:
                 result.save(save)
-            actions = recourse.answer(result, fields)
+            if (taken := recourse.found(result, fields["messages"])) is not None:
+                actions = recourse.answer(taken, fields)
         finally:
             save_json(fields, None if exported else output)
+        if tables and tables not in kept and result.certificate is not None:
+            later = {} if taken is None else sheets.action_tables(problem.instance.model, taken)
+            sheets.write_tables(problem.instance.model, result.tables() | later, tables, read)
         if worst_case and found and worst_case not in kept:
             files.write_csv(found.atoms, worst_case)
     finally:
@@ -100,7 +110,7 @@ def _as_text(problem: Problem, result: Result, worst: WorstCase | None, messages
 
 
 def _is_cheap(problem: Problem, result: Result) -> bool:
-    cells = sum(table.count * (table.random.shape[1] + 1) for table in problem.instance.tables.values())
+    cells = sum(table.count * (table.random.shape[1] + 1) for table in problem.instance.sampled.values())
     cells += sum(len(chances) ** 2 for chances in result.criticality.values())
     return result.status.is_solved and cells <= _CHEAP_CELLS
 

@@ -19,6 +19,7 @@ from drodsl.ui.cli.text import columns, notes, paragraphs, save_json, show
 @options.json_option
 @options.program_option
 @options.worst_case_option
+@options.tables_option
 @options.with_recourse
 def command(
     inputs: options.Inputs,
@@ -28,6 +29,7 @@ def command(
     output: Path | None,
     worst_case: Path | None,
     recourse: RecourseFiles,
+    tables: Path | None,
 ) -> int:
     """Compile a model and describe it; with --solver, solve it.
 
@@ -38,9 +40,9 @@ def command(
     from drodsl.ui.cli.solving import solve_and_show
 
     if solver.name is not None:
-        return solve_and_show(inputs, solver, generic, wants_json, output, worst_case, recourse)
+        return solve_and_show(inputs, solver, generic, wants_json, output, worst_case, recourse, tables)
     given = {"--worst-case": worst_case, "--time-limit": solver.time_limit, "--option": solver.options}
-    given |= {"--recourse": recourse.outcomes, "--actions": recourse.actions}
+    given |= {"--recourse": recourse.outcomes, "--actions": recourse.actions, "--tables": tables}
     for flag in filter(given.get, given):
         raise error("usage", f"{flag} needs a solve", help="add --solver NAME, or use `drodsl solve`")
     exported = program_paths(output)

@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from drodsl.base import files
+from drodsl.base.records import with_named_index
 from drodsl.ui.cli import options
 from drodsl.ui.cli.outputs import check_outputs
 from drodsl.ui.cli.text import as_json, notes, say, say_csv
@@ -21,7 +22,7 @@ def command(given: options.NewData, wants_json: bool, output: Path | None) -> No
 
     check_outputs([output], given.files)
     rows = given.fit.predict(given.data)
-    messages = rows.attrs["messages"]
+    messages, rows = rows.attrs["messages"], with_named_index(rows)
     if output:
         files.write_csv(rows, output)
     if wants_json:

@@ -12,6 +12,7 @@ from drodsl.ui.cli import options
 @options.json_option
 @options.program_option
 @options.worst_case_option
+@options.tables_option
 @options.save_option
 @options.with_recourse
 def command(**given: Any) -> int:
