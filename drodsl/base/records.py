@@ -26,7 +26,7 @@ def with_keys(index: pd.Index[Any], columns: dict[str, Any]) -> pd.DataFrame:
     for name, members, codes in zip(map(str, levels.names), levels.levels, levels.codes, strict=True):
         while name in columns or name in keys:
             name += "_key"
-        keys[name] = np.append(_plain_members(members), None)[codes]  # the code -1 is no key
+        keys[name] = np.append(_plain_members(members), np.array([None]))[codes]  # the code -1 is no key
     return pd.concat([pd.DataFrame(keys, dtype=object), pd.DataFrame(columns)], axis=1)
 
 
@@ -67,6 +67,8 @@ def key_texts(index: pd.Index[Any]) -> list[str]:
 def records(table: pd.DataFrame) -> list[dict[str, Any]]:
     """The rows for strict JSON, with None for a number that is not finite."""
     columns = [table.iloc[:, k].to_numpy() for k in range(table.shape[1])]
-    cells = [(np.where(np.isfinite(c), c, None) if c.dtype.kind == "f" else c).tolist() for c in columns]
+    cells = [
+        (np.where(np.isfinite(c), c, np.array(None)) if c.dtype.kind == "f" else c).tolist() for c in columns
+    ]
     names = table.columns.tolist()
     return [dict(zip(names, row, strict=True)) for row in zip(*cells, strict=True)]

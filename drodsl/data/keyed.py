@@ -192,17 +192,20 @@ class KeyedTable:
 def laid_out_anew(spec: TableSpec, opened: Sources) -> tuple[TableSpec, Sources]:
     """New samples over the same sets. For a long table of one value over one set, they may be wide too."""
     table, keyed = opened.shared, [each for each in selections(spec) if each.sets]
-    per = tuple(column for column in spec.per if matches(table, column.name))
-    if not keyed and not per:
-        spec = replace(spec, per=())
-    if spec.per and len(keyed) == 1 and len(keyed[0].keys) == 1 and not keyed[0].is_wide:
-        (own,), (among,) = keyed, keyed[0].sets
-        if own.name in opened.own or table.bare or _has_members(table, own, among):
-            wide = Selection(own.name, per, True, own.span, own.sets, default=own.default)
-            random, given = (
-                tuple(wide if each is own else each for each in part) for part in (spec.random, spec.given)
-            )
-            spec = replace(spec, random=random, given=given, per=())
+    is_long = bool(keyed) or any(matches(table, column.name) for column in spec.per)
+    if spec.per and len(keyed) == 1 and len((own := keyed[0]).keys) == 1 and not own.is_wide:
+        is_long = not (own.name in opened.own or table.bare or _has_members(table, own, own.sets[0]))
+
+    def as_found(each: Selection) -> Selection:
+        if each.sets and spec.per and not is_long:
+            each = replace(each, columns=spec.per, excepting=True, keys=())
+        if each.sets and each.excepting:  # a column that is left out need not be there
+            holder = opened.own.get(each.name, table)
+            return replace(each, columns=tuple(c for c in each.columns if matches(holder, c.name)))
+        return each
+
+    random, given = (tuple(map(as_found, part)) for part in (spec.random, spec.given))
+    spec = replace(spec, random=random, given=given, per=spec.per if is_long else ())
     return KeyedTable(spec, table).laid_out(opened)
 
 

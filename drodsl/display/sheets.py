@@ -155,7 +155,7 @@ def _workbook(sheets: Mapping[str, DataFrame]) -> bytes:
     for name, table in sheets.items():
         sheet = book.create_sheet(name)
         sheet.freeze_panes = "A2"
-        for row in chain([table.columns], table.itertuples(index=False, name=None)):
+        for row in chain([tuple(table.columns)], table.itertuples(index=False, name=None)):
             sheet.append(list(map(cell, row)))
     book.save(stream)
     return stream.getvalue()

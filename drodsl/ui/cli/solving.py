@@ -62,7 +62,7 @@ def solve_and_show(
                 fault = failure
 
     # The records of a million entries take a while, so they are made only for those who read them.
-    fields = result.to_dict() if wants_json or output else {"messages": list(result.messages)}
+    fields: dict[str, Any] = result.to_dict() if wants_json or output else {"messages": list(result.messages)}
     if worst_case:
         fields["worst_case"] = found and _fields(found)
         if found is None:
@@ -74,7 +74,7 @@ def solve_and_show(
     answers = [save, worst_case, recourse.actions]
     is_unfinished = result.certificate is not None and not result.status.is_solved
     kept = [path for path in answers if is_unfinished and path and files.has_content(path)]
-    kept += [tables] * (is_unfinished and any(map(files.has_content, sheet_files)))
+    kept += [tables] if tables and is_unfinished and any(map(files.has_content, sheet_files)) else []
     fields["messages"] += [f"{path} was not replaced: the status is `{result.status}`" for path in kept]
     if recourse.actions in kept:
         recourse = replace(recourse, actions=None)
