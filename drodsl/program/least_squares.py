@@ -8,17 +8,19 @@ from scipy import sparse
 
 from drodsl.base.arrays import Floats
 
-_STEPS = 25
+_STEPS = 15
 
 
 def by_gradients(matrix: Any, target: Floats, weights: Floats, top: float, start: Floats) -> Floats:
     """Roughly minimises top |x|^2 + sum(weights (A x - b)^2) in linear time, as Curtis and Reid do."""
-    from scipy.sparse.linalg import cg
+    from scipy.sparse.linalg import LinearOperator, cg
 
-    weighted = matrix.T.multiply(weights).tocsr()
-    normal = weighted @ matrix + top * sparse.eye_array(start.size)
-    jacobi = sparse.diags_array(1 / normal.diagonal())
-    return np.asarray(cg(normal, weighted @ target, start, maxiter=_STEPS, M=jacobi)[0])
+    def normal(x: Floats) -> Floats:
+        return np.asarray(matrix.T @ (weights * (matrix @ x)) + top * x)
+
+    system = LinearOperator((start.size, start.size), normal, dtype=float)
+    jacobi = sparse.diags_array(1 / (matrix.power(2).T @ weights + top))
+    return np.asarray(cg(system, matrix.T @ (weights * target), start, maxiter=_STEPS, M=jacobi)[0])
 
 
 class SaddlePoint:

@@ -50,6 +50,7 @@ class Settings:
     objective_floor: float = GAP_FLOOR  # close the gap to 1e-7 of max(|objective|, this)
     progress: Callable[[str], None] = lambda _: None
     start: Floats | None = None  # by slot, a guess at the shared variables: the answer to a similar program
+    objective_factor: float = 1.0  # the objective over the user's, for options that are in the user's units
 
 
 @dataclass(frozen=True)

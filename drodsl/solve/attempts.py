@@ -61,13 +61,12 @@ class Attempt:
 
     def _once(self, compiled: Compiled, written: Written | None = None) -> Outcome:
         program, solver, request = compiled.program, self.solver, self.request
-        if isinstance(solver, PyomoSolver):
-            from drodsl.program.pyomo import write
-
-            run = partial(solver.solve_written, written or write(compiled.scaled))
+        if isinstance(solver, PyomoSolver) and written is not None:
+            run = partial(solver.solve_written, written)
         else:
             run = partial(solver.solve, program)
         settings = request.settings(self.number, compiled.scaled.objective_floor)  # with the time left now
+        settings = replace(settings, objective_factor=compiled.scaled.objective_factor)
         if request.start is not None and uses_start(solver, program):
             settings = replace(settings, start=compiled.scaled.guess(request.start))
         claim = screened(program, partial(run, settings))

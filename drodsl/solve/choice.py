@@ -8,11 +8,13 @@ from typing import Protocol, runtime_checkable
 from drodsl.base import limits
 from drodsl.base.diagnostics import DroError, error
 from drodsl.program import registry
-from drodsl.program.program import Program
+from drodsl.program.program import Program, Role
 from drodsl.program.pyomo_solver import PyomoSolver
+from drodsl.program.scales import MANY_TERMS
 from drodsl.program.solver import Solver, refusal
 
 _GENERAL = ("block", "clarabel", "highs", "scip")  # the quickest first
+_FOR_PLANS = ("highs", "clarabel", "block", "scip")
 _FOR_PYOMO = ("highs", "scip", "ipopt")
 _BYTES_PER_ENTRY, _BYTES_PER_FLAT_NONZERO, _BYTES_PER_PYOMO_NONZERO = 80, 150, 400
 
@@ -68,7 +70,7 @@ def automatic(program: Program, is_edited: bool = False) -> Iterator[Solver]:
     """The solvers of `able`. It is an error if there is none."""
     solvers = able(program, is_edited)
     if (first := next(solvers, None)) is None:
-        unfit = _by_speed(_FOR_PYOMO if is_edited else _GENERAL, program)
+        unfit = _by_speed(_names(program, is_edited), program)
         reasons = "; ".join(f"`{solver.name}`: {obstacle(solver, program, is_edited)}" for solver in unfit)
         raise error("solver-unfit", "no installed solver can solve this model", help=reasons)
     return chain([first], solvers)
@@ -76,8 +78,17 @@ def automatic(program: Program, is_edited: bool = False) -> Iterator[Solver]:
 
 def able(program: Program, is_edited: bool = False) -> Iterator[Solver]:
     """The solvers that fit in order of preference, each loaded only when its turn comes."""
-    solvers = _by_speed(_FOR_PYOMO if is_edited else _GENERAL, program)
+    solvers = _by_speed(_names(program, is_edited), program)
     return (solver for solver in solvers if not obstacle(solver, program, is_edited))
+
+
+def _names(program: Program, is_edited: bool) -> tuple[str, ...]:
+    """HiGHS suits a large network, whose factors may fill in. Clarabel is quicker on dualised rows."""
+    if is_edited:
+        return _FOR_PYOMO
+    is_plan = not program.blocks and all(cone.is_linear for cone in program.cones)
+    is_plan = is_plan and not program.slots_of(lambda v: v.role is Role.PRICE).any()
+    return _FOR_PLANS if is_plan and program.size.nonzeros > MANY_TERMS else _GENERAL
 
 
 def _by_speed(names: tuple[str, ...], program: Program) -> Iterator[Solver]:

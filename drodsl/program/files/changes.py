@@ -12,10 +12,11 @@ import pyomo.environ as pyo
 from pyomo.core.expr import replace_expressions
 from pyomo.repn import generate_standard_repn
 
+from drodsl.program.algebraic import INFINITY, USUAL_SIZES
 from drodsl.program.pyomo import Written
 from drodsl.program.pyomo.edits import changes_in
 from drodsl.program.pyomo.expressions import sums
-from drodsl.program.pyomo.ranges import INFINITY, USUAL_SIZES, misread, require_readable_costs
+from drodsl.program.pyomo.ranges import misread, require_readable_costs
 
 _WIDEST_ROW = 1e14  # of largest to smallest coefficient
 

@@ -70,12 +70,6 @@ def _relation(body: Any, lower: float, upper: float) -> Any:
     return RangedExpression((lower, body, upper), (False, False))
 
 
-def nonnegative_entries(cone: Cone) -> list[int]:
-    """The entries whose sign the expressions of `cone_relations` take for granted."""
-    signs = {Cone.SECOND_ORDER: [0], Cone.ROTATED: [0, 1], Cone.POWER: [0, 1], Cone.EXPONENTIAL: [1, 2]}
-    return signs.get(cone, [])
-
-
 def cone_relations(cone: Cone, exponent: float, entries: Sequence[Any]) -> list[Any]:
     """One cone over plain variables, in the forms that solvers recognise."""
     match cone:

@@ -8,16 +8,12 @@ import numpy as np
 from scipy import sparse
 
 from drodsl.base.arrays import Bools, Floats, Ints
+from drodsl.program.algebraic import Bounds
 from drodsl.program.flat import Flat
-from drodsl.program.program import Role, Rows
+from drodsl.program.program import Role
 from drodsl.program.pyomo.components import Objects
 from drodsl.program.pyomo.naming import Naming
 from drodsl.program.scaled import Scaled
-
-
-def is_variable_bound(rows: Rows) -> bool:
-    """A bound that the user stated as a constraint stays one, so that it can be found by its name."""
-    return rows.is_bound and rows.origin is None
 
 
 def integer_columns(flat: Flat) -> Ints:
@@ -32,33 +28,6 @@ def column_scales(scaled: Scaled) -> Floats:
         np.tile(scaled.scales[family.slots], program.copies(family.block)) for family in program.variables
     )
     return np.concatenate([np.zeros(0), *parts])
-
-
-@dataclass(frozen=True, eq=False)
-class Bounds:
-    """Per column, the tightest bounds and the flat rows that state them (-1 if none does)."""
-
-    lower: Floats
-    upper: Floats
-    lower_row: Ints
-    upper_row: Ints
-
-    @staticmethod
-    def of(flat: Flat) -> "Bounds":
-        chosen = np.array([is_variable_bound(rows) for rows in flat.program.rows], dtype=bool)
-        rows = np.flatnonzero(np.repeat(chosen, np.diff(flat.row_starts)))
-        terms = flat.matrix[rows].tocoo()
-        row, column = rows[terms.coords[0]], terms.coords[1]
-        sides = []
-        for sign in (1, -1):  # sign * x >= level
-            side = np.flatnonzero(terms.data * sign > 0)
-            level = -flat.offset[row[side]] / np.abs(terms.data[side])
-            tightest, stated_by = np.full(flat.cost.size, -np.inf), np.full(flat.cost.size, -1)
-            np.maximum.at(tightest, column[side], level)
-            winners = side[level == tightest[column[side]]]
-            stated_by[column[winners]] = row[winners]
-            sides.append((sign * tightest + 0.0, stated_by))
-        return Bounds(sides[0][0], sides[1][0], sides[0][1], sides[1][1])
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,14 +12,13 @@ from scipy import sparse
 from drodsl.base.arrays import Bools, Floats
 from drodsl.base.diagnostics import DroError, error
 from drodsl.base.tolerances import SOLVER_NOISE
+from drodsl.program.algebraic import Bounds
 from drodsl.program.flat import Flat
 from drodsl.program.program import Role
-from drodsl.program.pyomo.layout import Bounds, Twins, column_scales
+from drodsl.program.pyomo.layout import Twins, column_scales
 from drodsl.program.pyomo.naming import Naming
 from drodsl.program.scaled import Scaled
 
-INFINITY = 1e20  # as solvers read it
-USUAL_SIZES = (1e-3, 1e6)  # a row with such coefficients needs no scaling
 _ZERO = 1e-9  # a coefficient of this size is dropped, and two bounds this close are one
 _HUGE = 1e15  # a larger coefficient is rejected, and a larger value is on its way to counting as infinite
 _OBJECTIVE_SIZES = (5e-4, 1e13)  # smaller costs are lost in a solver's absolute tolerances

@@ -11,18 +11,17 @@ from pyomo.core.expr import ProductExpression
 from scipy import sparse
 
 from drodsl.base.arrays import Floats
-from drodsl.base.diagnostics import error
+from drodsl.program.algebraic import Bounds, is_variable_bound, nonnegative_entries, writable
 from drodsl.program.cones import Cone
-from drodsl.program.flat import Flat, flatten
+from drodsl.program.flat import Flat
 from drodsl.program.pyomo.components import Components, Objects, objects
 from drodsl.program.pyomo.expressions import (
     collector_paused,
     cone_relations,
-    nonnegative_entries,
     relations,
     sums,
 )
-from drodsl.program.pyomo.layout import Bounds, Cones, Layout, Twins, integer_columns, is_variable_bound
+from drodsl.program.pyomo.layout import Cones, Layout, Twins, integer_columns
 from drodsl.program.pyomo.naming import BY_POSITION, Family, Naming
 from drodsl.program.pyomo.part import Part
 from drodsl.program.pyomo.ranges import require_faithful
@@ -40,12 +39,12 @@ _SMALL_FACTOR = 1e-3
 def write(scaled: Scaled, sense: int = 1, naming: Naming = BY_POSITION, owner: Any = None) -> Written:
     """Writes a model of its own. With `sense` -1 the program minimises the negative of a maximum."""
     model = pyo.ConcreteModel(name="drodsl")
-    return Written(model, _write(model, scaled, _flat(scaled), sense, naming, owner, None))
+    return Written(model, _write(model, scaled, writable(scaled.program), sense, naming, owner, None))
 
 
 def attach(block: Any, scaled: Scaled, sense: int, naming: Naming, owner: Any, given: _Given) -> None:
     """Writes into the user's block, or leaves it as it was."""
-    flat, before = _flat(scaled), set(block.component_map())
+    flat, before = writable(scaled.program), set(block.component_map())
     require_faithful(scaled, flat, naming, "the Pyomo model")
     try:
         _write(block, scaled, flat, sense, naming, owner, given)
@@ -53,16 +52,6 @@ def attach(block: Any, scaled: Scaled, sense: int, naming: Naming, owner: Any, g
         for name in set(block.component_map()) - before:
             block.del_component(name)
         raise
-
-
-def _flat(scaled: Scaled) -> Flat:
-    if Cone.SEMIDEFINITE in scaled.program.cones:
-        message = "a Pyomo model cannot hold a semidefinite constraint"
-        raise error("pyomo-cone", message, help="solve this model with `clarabel`")
-    flat = flatten(scaled.program)
-    if not all(np.isfinite(part).all() for part in (flat.cost, flat.matrix.data, flat.offset)):
-        raise error("solver-range", "the program holds a number that is not finite")
-    return flat
 
 
 def _write(

@@ -1,4 +1,4 @@
-"""The solvers that are given a Pyomo model. Pyomo itself is imported only to solve."""
+"""The solvers that can be given a Pyomo model. Pyomo itself is imported only where it is needed."""
 
 import math
 from dataclasses import replace
@@ -10,12 +10,13 @@ from drodsl.base.watch import Watch
 from drodsl.program.cones import Cone
 from drodsl.program.program import Program
 from drodsl.program.pyomo_solver import Stated
-from drodsl.program.scaled import Scaled
 from drodsl.program.solver import Capabilities, Settings, Solution, Status
 from drodsl_solvers.pyomo.profiles import CURVED, MAKERS, PROFILES, Profile
 
 if TYPE_CHECKING:
     from drodsl.program.pyomo import Written
+    from drodsl_solvers.pyomo.direct import Direct
+    from drodsl_solvers.pyomo.reading import Reading
 
 
 class ModelSolver:
@@ -38,31 +39,41 @@ class ModelSolver:
         return None
 
     def solve(self, program: Program, settings: Settings) -> Solution:
-        from drodsl.program.pyomo import write
-
-        watch = Watch(settings.time_limit, settings.progress)
-        return self._dispatch(write(Scaled.identity(program)), settings, watch)
+        return self._dispatch(program, settings)
 
     def solve_written(self, written: "Written", settings: Settings) -> Solution:
-        return self._dispatch(written, settings, Watch(settings.time_limit, settings.progress))
+        return self._dispatch(written, settings)
 
     def stated_by(self, written: "Written") -> Stated:
         from drodsl_solvers.pyomo.changed import stated_by
 
         return stated_by(written)
 
-    def _dispatch(self, written: "Written", settings: Settings, watch: Watch) -> Solution:
+    def _dispatch(self, model: "Written | Program", settings: Settings) -> Solution:
         from drodsl_solvers.pyomo.dispatch import dispatch
 
+        watch = Watch(settings.time_limit, settings.progress)
         try:
             interface = self._interface(watch.remaining)
         except TimeoutError:
             return Solution(Status.LIMIT, message="the time limit was reached")
         if interface is None and self._profile.interfaces:
             raise error("solver-missing", f"Pyomo cannot run `{self.name}`", help=self._profile.advice)
-        return dispatch(self.name, interface, self._profile, written, settings, watch)
+        return dispatch(self.name, interface, self._profile, self._read(model), settings, watch)
+
+    def _read(self, model: "Written | Program") -> "Direct | Reading":
+        if isinstance(model, Program):
+            from drodsl.program.algebraic import writable
+            from drodsl_solvers.pyomo.direct import Direct
+
+            return Direct(writable(model))
+        from drodsl_solvers.pyomo.reading import read
+
+        return read(self.name, model)
 
     def _interface(self, seconds: float = math.inf) -> str | None:
+        if not self._profile.interfaces:
+            return None
         from pyomo.environ import SolverFactory
 
         from drodsl_solvers.pyomo.quiet import quietly

@@ -1,48 +1,48 @@
-"""From a written model to a Solution: read it, refuse what the solver cannot take, refine, and load."""
+"""From a model as arrays to a Solution: refuse what the solver cannot take, refine, and load."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from drodsl.base.diagnostics import error
 from drodsl.base.watch import Watch
 from drodsl.program.cones import Cone
-from drodsl.program.pyomo import Written
-from drodsl.program.pyomo.expressions import collector_paused
 from drodsl.program.solver import Settings, Solution, Status
 from drodsl_solvers.options import for_scaled_objective
+from drodsl_solvers.pyomo.direct import Direct
 from drodsl_solvers.pyomo.highs import HighsEngine
-from drodsl_solvers.pyomo.mirror import MirrorEngine
 from drodsl_solvers.pyomo.problem import Answer, Engine, Problem
 from drodsl_solvers.pyomo.profiles import Profile
 from drodsl_solvers.pyomo.ranges import out_of_range
-from drodsl_solvers.pyomo.reading import Reading
 from drodsl_solvers.pyomo.refine import Refiner
+
+if TYPE_CHECKING:
+    from drodsl_solvers.pyomo.reading import Reading
 
 
 def dispatch(
-    name: str, interface: str | None, profile: Profile, written: Written, settings: Settings, watch: Watch
+    name: str,
+    interface: str | None,
+    profile: Profile,
+    reading: "Direct | Reading",
+    settings: Settings,
+    watch: Watch,
 ) -> Solution:
     """Solves the model through that Pyomo interface, or without one, through HiGHS's own."""
-    written.clear()
-    with collector_paused():
-        changes = written.changes()
-        if changes.others:
-            other = changes.others[0]
-            message = f"{name} cannot take `{other.name}`, a {other.ctype.__name__} in the Pyomo model"
-            raise error("solver-refused", message, help="transform it into constraints first")
-        reading = Reading(changes)
     problem, native = reading.problem, profile.native[settings.attempt % len(profile.native)]
     _refuse_additions(name, profile, problem)
-    factor = written.own.scaled.objective_factor * reading.weight
+    factor = settings.objective_factor * reading.weight
     settings = replace(settings, options=for_scaled_objective(name, settings.options, factor))
 
     def refine(native: frozenset[Cone]) -> Answer:
-        engine: Engine = (
-            HighsEngine(problem.constant, settings, watch)
-            if interface is None
-            else MirrorEngine(name, interface, profile, problem, native, settings, watch)
-        )
+        engine: Engine
+        if interface is None:
+            engine = HighsEngine(problem.constant, settings, watch)
+        else:
+            from drodsl_solvers.pyomo.mirror import MirrorEngine
+
+            engine = MirrorEngine(name, interface, profile, problem, native, settings, watch)
         return Refiner(problem, engine, native, settings, watch, reading.weight).solve()
 
     answer = refine(native)

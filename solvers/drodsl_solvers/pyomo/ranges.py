@@ -12,7 +12,7 @@ from scipy import sparse
 
 from drodsl.base.arrays import Bools, Floats
 from drodsl.base.diagnostics import DroError, error
-from drodsl.program.pyomo.ranges import INFINITY, USUAL_SIZES
+from drodsl.program.algebraic import INFINITY, USUAL_SIZES
 from drodsl_solvers.pyomo.problem import Columns, Linear
 
 _WIDEST_ROW = 1e16  # of largest to smallest coefficient: a wider sum loses its small terms in round-off
@@ -36,6 +36,13 @@ def scaled_rows(rows: Linear) -> tuple[Linear, Floats]:
     usual = (largest >= USUAL_SIZES[0]) & (largest <= USUAL_SIZES[1])
     factors = np.where(usual, 1.0, _power_of_two(1 / largest))
     return _times(rows, factors), factors
+
+
+def cost_weight(cost: Floats) -> float:
+    """The factor that brings the typical cost near 1: tolerances on duals are absolute."""
+    sizes = np.abs(cost[cost != 0])
+    typical = max(np.median(sizes), 1e-6 * sizes.max()) if sizes.size else 1.0
+    return float(np.exp2(-np.round(np.log2(typical))))
 
 
 def balanced(rows: Linear, sources: Sequence[Any]) -> Linear:

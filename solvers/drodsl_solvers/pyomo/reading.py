@@ -16,12 +16,32 @@ from scipy import sparse
 from drodsl.base.arrays import Bools, Floats
 from drodsl.base.diagnostics import error
 from drodsl.base.tolerances import SOLVER_FEASIBILITY
+from drodsl.program.pyomo import Written
 from drodsl.program.pyomo.edits import Changes
 from drodsl.program.pyomo.evaluation import read_objective
-from drodsl.program.pyomo.expressions import is_variable
+from drodsl.program.pyomo.expressions import collector_paused, is_variable
 from drodsl.program.pyomo.layout import Twins
+from drodsl_solvers.pyomo.direct import multipliers
 from drodsl_solvers.pyomo.problem import ColumnCones, Columns, Extras, Linear, Problem
-from drodsl_solvers.pyomo.ranges import balanced, checked_bounds, column_scales, require_finite, scaled_rows
+from drodsl_solvers.pyomo.ranges import (
+    balanced,
+    checked_bounds,
+    column_scales,
+    cost_weight,
+    require_finite,
+    scaled_rows,
+)
+
+
+def read(name: str, written: Written) -> "Reading":
+    written.clear()
+    with collector_paused():
+        changes = written.changes()
+        if changes.others:
+            other = changes.others[0]
+            message = f"{name} cannot take `{other.name}`, a {other.ctype.__name__} in the Pyomo model"
+            raise error("solver-refused", message, help="transform it into constraints first")
+        return Reading(changes)
 
 
 class Reading:
@@ -95,18 +115,10 @@ class Reading:
         return np.asarray(np.divide(numbers, scales, np.zeros_like(numbers), where=scales != 0))
 
     def multipliers(self, duals: Floats) -> tuple[Floats, ...]:
-        """The dual of the row that defines a cone's entry is the sum of its cuts' duals, each times
-        its normal: the cone's multiplier. A bound's multiplier comes from the reduced cost."""
-        layout, rows = self._layouts[0], self.problem.rows
-        flat, duals = layout.flat, duals[: rows.lower.size]
-        result = np.zeros(flat.offset.size)
+        layout = self._layouts[0]
         kept = layout.row_numbers[self._kept_rows[: layout.rows.size]]
-        result[kept] = duals[: kept.size] * self._row_factors[: kept.size]
-        reduced = (self.problem.columns.cost - rows.matrix.T @ duals)[: flat.cost.size]
-        for stated_by in (layout.bounds.lower_row, layout.bounds.upper_row):
-            row = stated_by[stated_by >= 0]
-            result[row] = np.maximum(reduced[stated_by >= 0] / flat.matrix[row].data, 0)
-        return flat.multipliers(result / self.weight)
+        stated = multipliers(layout.flat, layout.bounds, kept, self._row_factors, self.problem, duals)
+        return layout.flat.multipliers(stated / self.weight)
 
     def _intact(self, constraints: Iterable[Any]) -> Bools:
         return np.array([id(constraint) not in self._removed for constraint in constraints], dtype=bool)
@@ -240,13 +252,11 @@ class Reading:
         )
 
     def _cost(self, objective: Any) -> tuple[Floats, float, Any]:
-        """Sets `weight`, which brings the typical cost near 1: tolerances on duals are absolute."""
+        """Also sets `weight`."""
         slope = np.zeros(len(self._variables))
         slope[self._numbers(objective.linear_vars)] = objective.linear_coefs
         cost = self._substitution.T @ slope
-        sizes = np.abs(cost[cost != 0])
-        typical = max(np.median(sizes), 1e-6 * sizes.max()) if sizes.size else 1.0
-        self.weight = float(np.exp2(-np.round(np.log2(typical))))
+        self.weight = cost_weight(cost)
         curved = None if objective.nonlinear_expr is None else self.weight * objective.nonlinear_expr
         return cost * self.weight, float(objective.constant + slope @ self._shift) * self.weight, curved
 
