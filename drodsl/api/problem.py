@@ -21,7 +21,7 @@ from drodsl.data.samples import Samples
 from drodsl.ir.model import Model
 from drodsl.ir.refill import refilled
 from drodsl.language.check import check
-from drodsl.language.syntax import Tree
+from drodsl.language.syntax.tree import Node, Tree
 from drodsl.program import registry
 from drodsl.program.products import Point
 from drodsl.rewrite.driver import Driver
@@ -175,6 +175,12 @@ class Problem(Driver):
     def _subject(self) -> Subject:
         from drodsl.display.explain import Subject
 
+        def meanings() -> dict[Node, object]:
+            found: dict[Node, object] = {}
+            facts = {name: samples.facts for name, samples in self.instance.tables.items()}
+            check(self.tree, Signatures(), self._params, facts, found, is_fitted=True)
+            return found
+
         notes = ("This is the program of one batch of samples.",) * (self._unwritable is not None)
         notes += ("The changes made to the Pyomo model are not shown.",) * (self._edits() is not None)
         return Subject(
@@ -183,6 +189,8 @@ class Problem(Driver):
             self.reductions,
             self.exact,
             notes,
+            self.tree,
+            meanings,
         )
 
     def _naming(self) -> Naming:

@@ -33,7 +33,7 @@ SEEDS = [
         "subject to { worst(U) m <= 1; worst(P) Prob[0 <= x <= w] >= 0.9 }\nreport r = highest(P) E[x] / w^2",
     )
 ]
-_WORD = re.compile(r'"[^"]*"|[\w.]+|[<>=]=|\n|\S')
+WORD = re.compile(r'"[^"]*"|[\w.]+|[<>=]=|\n|\S')
 ODD = [
     "inf",
     "nan",
@@ -76,7 +76,7 @@ def well_formed(rng):
 
 
 def damaged(rng):
-    words = _WORD.findall(rng.choice(SEEDS).removeprefix(HEAD))
+    words = WORD.findall(rng.choice(SEEDS).removeprefix(HEAD))
     for _ in range(rng.choice([1, 1, 2, 4])):
         at = rng.randrange(len(words))
         other = rng.choice(rng.choice([ODD, words]))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 
@@ -10,14 +11,18 @@ import numpy as np
 
 from drodsl.compile.assemble import Compiled
 from drodsl.display.explain.constants import Constants, size_in_words
-from drodsl.display.explain.layout import Layout
-from drodsl.display.explain.primal import Primal, roots
+from drodsl.display.explain.indexed import is_indexed
+from drodsl.display.explain.kept import Comparer
+from drodsl.display.explain.layout import Group, Layout
+from drodsl.display.explain.primal import LAW, Primal, roots
 from drodsl.display.explain.rows import Statement, Writer
 from drodsl.display.explain.sets import Sets
+from drodsl.display.explain.statements import Statements
 from drodsl.display.explain.tree import (
     CASE,
     SAMPLE,
     Kind,
+    Line,
     Node,
     Op,
     Sentence,
@@ -30,15 +35,19 @@ from drodsl.display.explain.tree import (
 from drodsl.ir import expressions as ex
 from drodsl.ir.model import Model
 from drodsl.ir.rewrite import nodes, optimised, worst_cases
+from drodsl.language.syntax.tree import Node as Written
+from drodsl.language.syntax.tree import Tree
 from drodsl.program.cones import Cone
 from drodsl.program.program import Program
 
 _NAMED = 6  # columns or classes
+_CALLED = ("call", "each")  # the forms whose first part is their name
 _SIGNS = {
+    "worst": "is the supremum where its value is minimised or bounded above, and otherwise the infimum",
     "entrywise": "multiplies entry by entry",
     "kronecker": "lists all products of two vectors' entries, with the second index varying fastest",
     "holds": "is 1 where the condition holds, and otherwise 0",
-    "vec": "lists a matrix row by row",
+    "vec": "lists the entries of an array row by row",
     "smat": "fills a symmetric matrix: the upper triangle by columns, divided by sqrt(2) off the diagonal",
     "onehot": "is 1 at the class and 0 elsewhere",
     "range": "takes the entries from the first position up to, but not including, the second",
@@ -55,18 +64,12 @@ class Subject:
     reductions: Mapping[str, str]
     exact: bool
     notes: tuple[str, ...]  # on the program
+    written: Tree
+    meanings: Callable[[], Mapping[Written, object]]  # of its parts; this checks the model again
 
     @property
     def program(self) -> Program:
         return self.compiled.scaled.original
-
-
-@dataclass(frozen=True)
-class Line:
-    lead: str
-    formulas: Sequence[Node]
-    scope: Sequence[Node] = ()
-    name: str = ""
 
 
 @dataclass(frozen=True)
@@ -90,8 +93,18 @@ class Explanation:
         self.primal = Primal(model, constants)
         self._sets = Sets(self.primal)
         self.sense = model.objective.sense if model.objective else 1
-        stated = Section("The model", lines=_led(list(self._model())))
-        self._layout = Layout(subject.program, subject.compiled.instance, self.primal.predictors)
+        self.indexed: Statements | None = None
+        if is_indexed(subject.written):
+            self.primal.mention_all()
+            self.indexed = Statements(subject.written, subject.meanings(), model, self.primal)
+        declared = Section(
+            "Sets and values", points=list(self.indexed.declarations()) if self.indexed else ()
+        )
+        lines = self._indexed_model(self.indexed) if self.indexed else self._model()
+        stated = Section("The model", lines=_led(list(lines)))
+        later = model.second_stage.variables if model.second_stage and self.indexed else ()
+        sizes = {variable.name: math.prod(variable.dims) for variable in later}
+        self._layout = Layout(subject.program, subject.compiled.instance, self.primal.predictors, sizes)
         writer = Writer(subject.program, self._layout, constants)
         self.objective, self.statements = writer.objective(self.sense), list(writer.statements())
 
@@ -100,8 +113,9 @@ class Explanation:
         none = "None, as asked." if subject.compiled.mode.generic else "None applies."
         reductions = Section("Reductions", [none] * (not reasons), points=reasons)
         program = self._program()
-        legend = _legend([f for each in (stated, conventions, program) for f in each.formulas])
-        self.sections = [stated, conventions, reductions, program]
+        formulas = [f for each in (declared, stated, conventions, program) for f in each.formulas]
+        legend = _legend(formulas, self.indexed.listed if self.indexed else ())
+        self.sections = [declared] * bool(declared.points) + [stated, conventions, reductions, program]
         self.sections += [Section("Symbols", points=legend)] * bool(legend)
 
     def _model(self) -> Iterator[Line]:
@@ -117,8 +131,18 @@ class Explanation:
                     yield Line("subject to", domain, scope)
         for name, value in model.reports.items():
             yield Line("report", [op("=", named(name), primal.formula(value))])
-        yield from (Line("where", [each]) for each in self._sets.definitions())
+        yield from (Line("where", [each]) for each in self._sets.definitions({}))
         yield from (Line("where", [each]) for each in primal.abbreviations)
+
+    def _indexed_model(self, indexed: Statements) -> Iterator[Line]:
+        if self._subject.model.objective:
+            yield Line(_goal(self.sense), [indexed.objective()])
+        yield from indexed.constraints()
+        yield from indexed.definitions("report", "report")
+        yield from indexed.definitions("let", "where")
+        yield from indexed.helpers()
+        yield from (Line("where", [each]) for each in self._sets.definitions(indexed.supports()))
+        yield from (Line("where", [each]) for each in self.primal.abbreviations)
 
     def _conventions(self) -> Iterator[Sentence]:
         model, tables = self._subject.model, self._subject.compiled.instance.tables
@@ -138,6 +162,17 @@ class Explanation:
             role = "random" if isinstance(node, ex.Random) else "given, and never moved,"
             yield symbol, f" is {role} {source}{known}."
         yield from self._sets.conventions(any(isinstance(n, ex.Label) for n in used.values()))
+        if self.indexed:
+            yield [
+                "Members that are not numbers compare by their order in the set. Where indices are left out, "
+                "arrays are matched by their sets. A vector lists the entries in the sets' order."
+            ]
+        if self.indexed and self.primal.sets and any(ex.Uses.RISK in x.uses for x in model.lets.values()):
+            yield (
+                "Where a name is used inside a worst case, the measures in its definition are under ",
+                LAW,
+                ".",
+            )
         yield ["Positions count from 0. Comparisons hold entry by entry. Numbers are rounded to six digits."]
 
     def _program(self) -> Section:
@@ -145,7 +180,17 @@ class Explanation:
         if not program.variables and not program.rows:
             return Section("The program", ["There is nothing to optimise."], points=notes)
         lines = [Line(_goal(self.sense), [self.objective]), *map(_line, self.statements)]
-        for each in self._layout.integers:
+        integers = self._layout.integers
+        if self.indexed:
+            compiled = self._subject.compiled.instance.model.variables
+            kept = [
+                v.name
+                for v in self._subject.model.variables
+                if v in compiled and v.name in self.indexed.bounded
+            ]
+            lines = list(self._over_sets(self.indexed, kept))
+            integers = [x for x in integers if not (isinstance(x.node, Symbol) and x.node.key in kept)]
+        for each in integers:
             scope = [op("in", SAMPLE, each.group.samples)] if each.group else []
             lines.append(Line("subject to", [op("integer", each.node)], scope))
         size = program.size
@@ -153,6 +198,32 @@ class Explanation:
             f"A {program.kind}. Variables: {size.variables:,}; rows, bounds aside: {size.constraints:,}."
         )
         return Section("The program", [opening], _led(lines), notes)
+
+    def _over_sets(self, indexed: Statements, kept: list[str]) -> Iterator[Line]:
+        """The user's own rows keep their indices. The others are in matrix form, with their sizes.
+
+        `kept` are the decisions whose bounds no rewrite has changed.
+        """
+        subject, model = self._subject, self._subject.model
+        compare = Comparer(subject.program, self._layout, subject.compiled.instance)
+        is_kept = model.objective and compare.is_objective(model.objective.expression, self.sense)
+        yield Line(_goal(self.sense), [indexed.objective() if is_kept else self.objective])
+        constraints = (*model.constraints, *(model.second_stage.constraints if model.second_stage else ()))
+        items = {item.span.start: item for item in indexed.items}
+        bounds = {f"{name}_{side}" for name in kept for side in ("lower", "upper")}
+        for (name, group), statements in _by_name(self.statements).items():
+            own = [each for each in constraints if each.name == name]
+            if name in bounds and not (own or group):
+                continue
+            if own and compare.are_rows(name, [each.violation for each in own], group):
+                line = indexed.constraint(items[own[0].span.start], (SAMPLE,) * bool(group))
+                samples = [op("in", SAMPLE, group.samples)] if group else []
+                yield replace(line, scope=[*line.scope, *samples], name=name)
+                continue
+            for each in statements:
+                line, count = _line(each), each.rows.shape[2]
+                yield replace(line, scope=[*[f"{count:,} rows"] * (count > 1), *line.scope])
+        yield from (indexed.domain(indexed.bounded[name]) for name in kept)
 
     def _notes(self) -> Iterator[str]:
         subject, compiled = self._subject, self._subject.compiled
@@ -195,6 +266,13 @@ def _line(statement: Statement) -> Line:
     return Line("subject to", statement.relations, scope, statement.name)
 
 
+def _by_name(statements: list[Statement]) -> dict[tuple[str, Group | None], list[Statement]]:
+    found: dict[tuple[str, Group | None], list[Statement]] = {}
+    for each in statements:
+        found.setdefault((each.name, each.group), []).append(each)
+    return found
+
+
 def _led(lines: list[Line]) -> list[Line]:
     """A lead is not repeated."""
     leads = ["", *(line.lead for line in lines)]
@@ -206,10 +284,11 @@ def _some(names: Sequence[object]) -> str:
     return ", ".join(map(str, names[:_NAMED])) + more
 
 
-def _legend(formulas: list[Node]) -> list[Sentence]:
+def _legend(formulas: list[Node], listed: Collection[str]) -> list[Sentence]:
+    """`listed` are the names that have been described already."""
     described: dict[object, Symbol] = {}
     for symbol in symbols(formulas):
-        if symbol.about:
+        if symbol.about and symbol.key not in listed:
             described.setdefault(symbol.key, symbol)
     order = [Kind.NAME, *Kind]
     legend: list[Sentence] = [
@@ -218,9 +297,9 @@ def _legend(formulas: list[Node]) -> list[Sentence]:
     signs: dict[str, Op] = {}
     for node in parts(formulas):
         if isinstance(node, Op):
-            signs.setdefault(str(node.args[0]) if node.name == "call" else node.name, node)
+            signs.setdefault(str(node.args[0]) if node.name in _CALLED else node.name, node)
     for name, node in signs.items():
-        if name in _SIGNS:
-            blank = op(node.name, *["…"] * len(node.args)) if node.name != "call" else name
+        if name in _SIGNS and "" not in node.args:
+            blank = op(node.name, *["…"] * len(node.args)) if node.name not in _CALLED else name
             legend.append((blank, f" {_SIGNS[name]}"))
     return legend

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 
 from drodsl.base.phrases import printable
-from drodsl.display.explain.document import Line, Section
+from drodsl.display.explain.document import Section
 from drodsl.display.explain.notation import BREAK, Notation, tex_text
-from drodsl.display.explain.tree import Node, Sentence
+from drodsl.display.explain.tree import Line, Node, Sentence
 
 _TEXT_WIDTH, _FORMULA_WIDTH, _ALIGNED_WIDTH, _TEX_WIDTH = 100, 84, 56, 62  # in characters
 _PREAMBLE = r"""\documentclass{article}
@@ -42,6 +42,7 @@ def _wrapped(formula: str, width: int, tex: bool) -> list[str]:
         return len(re.sub(r"\\[a-zA-Z]+", "x", bare) if tex else bare)
 
     def depth(text: str, opening: str = "([{", closing: str = ")]}") -> int:
+        text = text.replace(r"\{", "").replace(r"\}", "")  # those of the user's own text
         return sum(map(text.count, opening)) - sum(map(text.count, closing))
 
     lines, pieces = [], formula.split(BREAK)
@@ -61,11 +62,11 @@ def _wrapped(formula: str, width: int, tex: bool) -> list[str]:
 
 def _text_lines(lines: Sequence[Line], write: Notation) -> Iterator[str]:
     bodies = [_wrapped(f",  {BREAK}".join(map(write, x.formulas)), _FORMULA_WIDTH, False) for x in lines]
-    scopes = [", ".join(map(write, line.scope)) for line in lines]
+    scopes = [", ".join(map(write, line.scope)).replace(BREAK, "") for line in lines]
     width = max((len(body[-1]) for body in bodies if len(body[-1]) <= _ALIGNED_WIDTH), default=0)
     for line, body, scope in zip(lines, bodies, scopes, strict=True):
         rows = [body[0], *(f"    {row}" for row in body[1:])]
-        scope = scope.ljust(max(map(len, scopes)))
+        scope = scope.ljust(max((len(x) for x in scopes if len(x) <= _ALIGNED_WIDTH / 2), default=0))
         rows[-1] = f"{rows[-1]:{width}}   {scope}   {f'({printable(line.name)})' if line.name else ''}"
         yield from (f"  {'' if k else line.lead:12}{row}".rstrip() for k, row in enumerate(rows))
 
@@ -74,12 +75,14 @@ def _tex_lines(lines: Sequence[Line], write: Notation) -> str:
     rows = []
     for line in lines:
         scope = r",\ ".join(map(write, line.scope))
-        body = _wrapped(
-            rf",\quad {BREAK}".join(map(write, line.formulas)), _TEX_WIDTH - 16 * bool(scope), True
-        )
+        is_long = len(scope) > _TEX_WIDTH  # and so gets a row of its own
+        width = _TEX_WIDTH - 16 * bool(scope and not is_long)
+        body = _wrapped(rf",\quad {BREAK}".join(map(write, line.formulas)), width, True)
+        if is_long:
+            body, scope = body + _wrapped(scope, width, True), ""
         lead = write.word(line.lead) + r"\quad " if line.lead else ""
         name = rf"\quad ({write.word(line.name)})" if line.name else ""
-        body[-1] += rf" \qquad {scope}" * bool(scope) + f" && {name}" * bool(name)
+        body[-1] += rf" \qquad {scope.replace(BREAK, '')}" * bool(scope) + f" && {name}" * bool(name)
         rows += [f"{lead}& {body[0]}", *(rf"& \qquad {{}}{row}" for row in body[1:])]
     return " \\\\\n".join(rows)
 

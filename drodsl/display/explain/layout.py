@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,6 +50,7 @@ class Group:
 
     def __init__(self, program: Program, instance: Instance, table: str | None, members: list[int]) -> None:
         self.members, self._blocks = members, [program.blocks[k] for k in members]
+        self.table = table
         self._rows = np.concatenate([block.sources for block in self._blocks])
         count = self._rows.size
         about = f"{count:,} points that the compiler chose"
@@ -144,8 +145,12 @@ def _split(samples: Samples, selections: tuple[Selection, ...], joined: Ints) ->
 
 
 class Layout:
-    def __init__(self, program: Program, instance: Instance, predictors: Collection[str]) -> None:
+    def __init__(
+        self, program: Program, instance: Instance, predictors: Collection[str], recourse: Mapping[str, int]
+    ) -> None:
+        """`recourse` has the sizes of the decisions whose copy for each sample is to keep their name."""
         self._predictors = predictors
+        self.users: set[str] = set()  # the families that are written under their own names
         self.variables: list[Operand] = [Operand(1.0, ())]
         self.integers: list[Operand] = []
         # For each slot: its operand, its entry in that, and its block's position in its group.
@@ -168,6 +173,9 @@ class Layout:
         alike = disjoint_groups(map(outline, range(len(tables))))
         self.groups = [Group(program, instance, tables[members[0]], members) for members in alike]
 
+        counts = Counter(v.name for k in (None, *(g.members[0] for g in self.groups)) for v in families[k])
+        self._recourse = {name: size for name, size in recourse.items() if counts[name] == 1}
+
         for group in (None, *self.groups):
             copies: dict[object, list[tuple[Variables, ...]]] = defaultdict(list)
             for across in zip(*(families[k] for k in (group.members if group else [None])), strict=True):
@@ -184,12 +192,13 @@ class Layout:
         starts = np.array([[family.start for family in across] for across in together]).T
         shape = (len(together),) * (len(together) > 1) + first.shape
         slots = (starts[..., None] + np.arange(first.size)).reshape(len(starts), *shape)
-        is_users = first.role is Role.DECISION
+        is_users = first.role is Role.DECISION or bool(group and self._recourse.get(first.name) == first.size)
         if is_users and first.name in self._predictors:
             potentials = f"of the potentials that {first.name} is made from, by class"
             self._name(slots[..., :-1], "W V", f"the weights {potentials}", group)
             self._name(slots[..., -1], "b β", f"the intercepts {potentials}", group)
         elif is_users:
+            self.users.add(first.name)
             self._name(slots, first.name, f"the decision {first.name}", group, is_users)
         else:
             letters = f"{_LETTERS.get(first.name, '')} {_ROLES[first.role]}"

@@ -33,13 +33,22 @@ _ESCAPES = {
 
 # How tightly a form binds, how tightly each argument must, and then the form in text and in TeX.
 # The last field of a form takes all the remaining arguments.
-_RELATION, _SUM, _PRODUCT, _ATOM = range(4)
+_OR, _AND, _RELATION, _SUM, _PRODUCT, _ATOM = range(6)
 FORMS: dict[str, tuple[int, tuple[int, ...], str, str]] = {
-    "<=": (_RELATION, (_SUM, _SUM), "{} \0≤ {}", "{} \0\\le {}"),
-    ">=": (_RELATION, (_SUM, _SUM), "{} \0≥ {}", "{} \0\\ge {}"),
-    ">": (_RELATION, (_SUM, _SUM), "{} \0> {}", "{} \0> {}"),
-    "<": (_RELATION, (_SUM, _SUM), "{} \0< {}", "{} \0< {}"),
-    "=": (_RELATION, (_SUM, _SUM), "{} = {}", "{} = {}"),
+    "or": (_OR, (_OR, _OR), "{} or {}", r"{} \text{{ or }} {}"),
+    "and": (_AND, (_AND, _AND), "{} and {}", r"{} \text{{ and }} {}"),
+    "not": (_AND, (_ATOM,), "not {}", r"\text{{not }} {}"),
+    "listing": (_RELATION, (_AND,), "{}", "{}"),
+    "such that": (_RELATION, (_RELATION, _RELATION), "{} : {}", "{} : {}"),
+    "for all": (_RELATION, (_RELATION,), "for all {}", r"\text{{for all }} {}"),
+    "beside": (_RELATION, (_RELATION, _RELATION), "{} {}", r"{} \; {}"),
+    "!=": (_RELATION, (_RELATION, _SUM), "{} ≠ {}", r"{} \ne {}"),
+    "not in": (_RELATION, (_SUM, _SUM), "{} ∉ {}", r"{} \notin {}"),
+    "<=": (_RELATION, (_RELATION, _SUM), "{} \0≤ {}", "{} \0\\le {}"),
+    ">=": (_RELATION, (_RELATION, _SUM), "{} \0≥ {}", "{} \0\\ge {}"),
+    ">": (_RELATION, (_RELATION, _SUM), "{} \0> {}", "{} \0> {}"),
+    "<": (_RELATION, (_RELATION, _SUM), "{} \0< {}", "{} \0< {}"),
+    "=": (_RELATION, (_RELATION, _SUM), "{} = {}", "{} = {}"),
     "in": (_RELATION, (_SUM, _SUM), "{} ∈ {}", r"{} \in {}"),
     "up to": (_RELATION, (_SUM, _SUM), "{} = 0, …, {}", r"{} = 0, \ldots, {}"),
     "integer": (_RELATION, (_SUM,), "{} integer", r"{} \text{{ integer}}"),
@@ -54,6 +63,17 @@ FORMS: dict[str, tuple[int, tuple[int, ...], str, str]] = {
     "sup": (_PRODUCT, (_RELATION, _PRODUCT), "sup_{{{}}} {}", r"\sup_{{{}}} {}"),
     "inf": (_PRODUCT, (_RELATION, _PRODUCT), "inf_{{{}}} {}", r"\inf_{{{}}} {}"),
     "least": (_PRODUCT, (_RELATION, _PRODUCT), "min_{{{}}} {}", r"\min_{{{}}} {}"),
+    "each": (_PRODUCT, (_ATOM, _RELATION, _PRODUCT), "{}_{{{}}} {}", r"\mathop{{{}}}_{{{}}} {}"),
+    "family": (_ATOM, (_RELATION, _RELATION), "({})_{{{}}}", "({})_{{{}}}"),
+    "cases": (
+        _ATOM,
+        (_SUM, _OR, _SUM),
+        "({} if {}, \0else {})",
+        r"{{\begin{{cases}} {} & \text{{if }} {} \cr {} & \text{{otherwise}} \end{{cases}}}}",
+    ),
+    "member": (_ATOM, (_ATOM,), '"{}"', "{}"),
+    "from to": (_ATOM, (_SUM, _SUM), "{{{}, …, {}}}", r"\lbrace {}, \ldots, {} \rbrace"),
+    "conditions": (_ATOM, (_RELATION,), "{{{}}}", r"\lbrace {} \rbrace"),
     "power": (_PRODUCT, (_ATOM, _ATOM), "{}^{}", "{}^{{{}}}"),
     "transposed": (_ATOM, (_ATOM,), "{}ᵀ", r"{}^{{\top}}"),
     "abs": (_ATOM, (_SUM,), "|{}|", r"\lvert {} \rvert"),
@@ -75,8 +95,9 @@ FORMS: dict[str, tuple[int, tuple[int, ...], str, str]] = {
     "at": (_ATOM, (_ATOM, _SUM), "{}_{{{}}}", "{}_{{{}}}"),
 }
 # The forms that need brackets before they take another subscript or superscript.
-_CLASHES = {"at": ("at", "norm", "ones"), "power": ("transposed",), "transposed": ("transposed",)}
-_OPEN_ENDED = ("over samples", "sup", "inf", "least")
+_CLASHES = {"at": ("at", "norm", "ones", "family"), "power": ("transposed",), "transposed": ("transposed",)}
+_SEPARATORS = {"at": ",", "listing": ", ", "conditions": "; \0"}
+_OPEN_ENDED = ("over samples", "sup", "inf", "least", "each")
 
 
 def tex_text(text: str) -> str:
@@ -122,6 +143,8 @@ class Notation:
     def word(self, text: str, font: str = "text") -> str:
         if not self._tex:
             return printable(text)
+        if not text:
+            return ""
         if text == "*":
             return r"\ast"
         if not self._browser:
@@ -162,11 +185,12 @@ class Notation:
             strength, needs = _PRODUCT, (_SUM, _SUM)
         last = len(needs) - 1
         fields = [self(arg, need) for arg, need in zip(node.args[:last], needs, strict=False)]
-        fields.append(
-            ("," if node.name == "at" else ", \0").join(self(a, needs[-1]) for a in node.args[last:])
-        )
+        fields.append(_SEPARATORS.get(node.name, ", \0").join(self(a, needs[-1]) for a in node.args[last:]))
         if any(is_op(node.args[0], name) for name in _CLASHES.get(node.name, ())):
             fields[0] = f"({fields[0]})"
+        if node.name in ("at", "family", *_OPEN_ENDED):  # a subscript stays on one line
+            under = -2 if node.name in _OPEN_ENDED else -1
+            fields[under] = fields[under].replace(BREAK, "")
         if node.name == "up to" and node.args[1] == 1:
             text = tex = "{} = 0, {}"
         if node.name == "at" and not self._tex and len(fields[1]) == 1:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -56,10 +57,20 @@ class Primal:
         self.sets: dict[str, Ambiguity] = {}
         self.supports: dict[str, Support] = {}
         self.predictors: set[str] = set()
+        self.risks: dict[int, list[ex.Risk]] = {}  # the worst cases that start at each place in the text
 
     def meet(self, expressions: list[ex.Expr]) -> None:
         """Counts the uses of their parts, before they are written."""
         self._uses.update(arg for node in nodes(expressions) for arg in node.args)
+
+    def mention_all(self) -> None:
+        """Notes the sets and the predictors, for a model whose formulas are written elsewhere."""
+        for node in nodes(roots(self._model)):
+            if isinstance(node, ex.Verdict):
+                self.predictors.add(node.predictor)
+            elif isinstance(node, ex.Risk) and node.ambiguity:
+                self._adversary(node, node.ambiguity)
+                self.risks.setdefault(node.span.start, []).append(node)
 
     def formula(self, node: ex.Expr) -> Node:
         return total(self._addends(node))
@@ -143,6 +154,8 @@ class Primal:
                 return total(term for arg in node.args for term in self._addends(arg))
             case ex.Take():
                 return self._taken(node, node.args[0], np.asarray(node.index))
+            case ex.Scatter():
+                return self._scattered(node, node.args[0])
             case ex.Stack():
                 return op("list", *map(self.formula, node.args))
             case ex.Sum() | ex.Extreme():
@@ -177,11 +190,11 @@ class Primal:
                 return op("joined", *map(self.formula, source.args))
         if not source.dims:
             return product(inner, op("ones", *map(float, node.dims)))
-        if np.array_equal(index, places.T):
+        if places.ndim == 2 and np.array_equal(index, places.T):
             return transposed(inner)
         first = int(index.flat[0])
         if len(source.dims) > 1:
-            if np.array_equal(index, places[row := first // source.dims[1]]):
+            if np.array_equal(index, places[row := first // places[0].size]):
                 return at(inner, float(row))
             inner = op("call", "vec", inner)
         if not index.ndim:
@@ -189,6 +202,16 @@ class Primal:
         if np.array_equal(index, first + np.arange(index.size)):
             return inner if index.size == places.size else at(inner, span(first, first + index.size))
         return at(inner, self._constants.positions(index))
+
+    def _scattered(self, node: ex.Scatter, source: ex.Expr) -> Node:
+        """A matrix of zeros and ones times the entries."""
+        rows, size = np.ravel(np.asarray(node.index)), math.prod(node.dims)
+        ones = Table.of((size, rows.size), rows * rows.size + np.arange(rows.size), np.ones(rows.size))
+        inner = self.formula(source) if len(source.dims) == 1 else op("call", "vec", self.formula(source))
+        sums = op("matrix", total([self._constants.term(ones)]), inner)
+        if len(node.dims) == 1:
+            return sums
+        return at(sums, self._constants.positions(np.arange(size).reshape(node.dims)))
 
     def _reduced(self, node: ex.Sum | ex.Extreme, source: ex.Expr) -> Node:
         name = "sum" if isinstance(node, ex.Sum) else "max" if node.sign > 0 else "min"
@@ -232,15 +255,21 @@ class Primal:
             terms.append(replace(self._constant(term.weight), body=inner))
         if ambiguity is None:
             return total(terms)
-        over: Node = LAW
-        if is_point:
-            self.supports[ambiguity.name] = BareSupport.of(node).support
-            moved = {n.name: named(n.name) for n in nodes(node.args) if isinstance(n, ex.Random)}
-            over = op("joined", *moved.values()) if len(moved) != 1 else next(iter(moved.values()))
-        else:
-            self.sets[ambiguity.name] = ambiguity
         side = "sup" if node.direction >= 0 else "inf"
-        return op(side, op("in", over, named(ambiguity.name)), total(terms))
+        return op(side, op("in", self._adversary(node, ambiguity), named(ambiguity.name)), total(terms))
+
+    def _adversary(self, node: ex.Risk, ambiguity: Ambiguity) -> Node:
+        """What the adversary chooses."""
+        if node.terms[0].measure is ex.Measure.POINT:
+            self.supports[ambiguity.name] = BareSupport.of(node).support
+            return moved_in(node.args)
+        self.sets[ambiguity.name] = ambiguity
+        return LAW
+
+
+def moved_in(values: Sequence[ex.Expr]) -> Node:
+    moved = {n.name: named(n.name) for n in nodes(values) if isinstance(n, ex.Random)}
+    return op("joined", *moved.values()) if len(moved) > 1 else next(iter(moved.values()), "the outcome")
 
 
 def _is_constant(formula: Node) -> bool:

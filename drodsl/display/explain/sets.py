@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -24,13 +24,14 @@ class Sets:
     def __init__(self, primal: Primal) -> None:
         self._primal = primal
 
-    def definitions(self) -> Iterator[Op]:
+    def definitions(self, written: Mapping[str, Node]) -> Iterator[Op]:
+        """`written` has the supports that are already formulas."""
         for name, ambiguity in list(self._primal.sets.items()):
             values = {option: self._option(ambiguity, option) for option in ambiguity.options}
             options = [op("=", option, value) for option, value in values.items() if value is not None]
             yield op("=", named(name), op("call", ambiguity.signature.name, *options))
         for name, support in self._primal.supports.items():
-            yield op("=", named(name), op("set", *map(self._condition, support.members)))
+            yield op("=", named(name), written.get(name) or op("set", *map(self._condition, support.members)))
 
     def conventions(self, has_label: bool) -> Iterator[Sentence]:
         for name, ambiguity in self._primal.sets.items():

@@ -45,7 +45,15 @@ class Op:
 Node: TypeAlias = Symbol | Op | float | str  # a string is upright text
 Sentence: TypeAlias = Sequence[Node]  # here a string is prose
 
-SAMPLE, CASE = Symbol(Kind.NAME, "i"), Symbol(Kind.NAME, "j")
+SAMPLE, CASE = Symbol(Kind.NAME, "i n"), Symbol(Kind.NAME, "j m")
+
+
+@dataclass(frozen=True)
+class Line:
+    lead: str
+    formulas: Sequence[Node]
+    scope: Sequence[Node] = ()
+    name: str = ""
 
 
 def named(name: str, about: str = "", value: object = None) -> Symbol:
