@@ -334,6 +334,8 @@ class _Checker:
                 help = "compare it with `<=`, `>=` or `==`; a cone is written like `l2(u) <= t`"
                 if isinstance(body, tree.Conditional):
                     help = "put the `if` and its `else` in parentheses, as in `x == (a if t > 1 else b)`"
+                elif item.body.span.text.startswith(("+", "-")):
+                    help = "a line continues only inside `( )`: put a long side in parentheses"
                 raise n.error("type", "a constraint must be a comparison", help)
             if not (head := header(self.typer, item.dimensions)).is_empty:
                 sides = self.typer.values(body.operands, head.scope)

@@ -40,6 +40,10 @@ KINDS = {
     "polytope": "a polytope",
     "ambiguity": "an ambiguity set",
 }
+_ELSEWHERE = {  # names from other languages
+    "range": "write a range with both its ends, as in `1..T`",
+    "card": "the size of a set is `len(S)`",
+}
 _FAILED = object()
 _LOOK_UPS = 3  # each scans the installed packages, and a model with this many unknown names has failed anyway
 
@@ -143,6 +147,8 @@ class Names:
         if name.text.casefold() == "nan":
             return error("value", "nan is not a number that a model can use", name.span, help="give a number")
         later = next((each for each in self.declarations if each.name.text == name.text), None)
+        if later is None and name.text in _ELSEWHERE:
+            return error("name", f"unknown name `{name.text}`", name.span, help=_ELSEWHERE[name.text])
         if later is None:
             own = [*list(self._entries)[: scope.horizon][-2000:], *scope.parameters, *nearby]
             guesses = [suggest(name.text, known) for known in (own, self.predefined)]

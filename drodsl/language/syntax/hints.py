@@ -4,6 +4,7 @@ from collections.abc import Collection
 from difflib import get_close_matches
 
 from drodsl.base.diagnostics import Diagnostic, Span, suggest
+from drodsl.language.syntax.index_hints import HEADER, for_indices
 from drodsl.language.syntax.tree import Word
 from drodsl.language.syntax.words import DIRECTIONS, SELECTIONS, STATEMENTS
 
@@ -42,8 +43,13 @@ _OTHER_SIGNS = {
     "\N{RIGHT DOUBLE QUOTATION MARK}": '"',
     "\N{INFINITY}": "inf",
     "|": "abs(u)",
+    "&": "and",
+    "!": "not",
+    "\N{ELEMENT OF}": "in",
+    "\N{NOT EQUAL TO}": "!=",
+    "\N{HORIZONTAL ELLIPSIS}": "..",
 }
-_OTHER_PAIRS = {"**": "^", "=<": "<=", "=>": ">=", "//": "#"}
+_OTHER_PAIRS = {"**": "^", "=<": "<=", "=>": ">=", "//": "#", "&&": "and", "||": "or", "<>": "!="}
 _CONTINUING = "a line continues only inside `( )` or `[ ]`: put a long expression in parentheses"
 
 
@@ -53,12 +59,17 @@ def unexpected(words: list[Word], at: int, expected: Collection[str]) -> Diagnos
     form = f"it is written like `{FORMS[first.text]}`" if first.text in FORMS else ""
     if at == len(words) or words[at].text == "\n":
         last = words[at - 1]
-        help = _CONTINUING if last.text in ("+", "-", "*", "/", "@", "^", "<=", ">=", "==") else form
+        help = _CONTINUING if last.text in ("+", "-", "*", "/", "@", "^", "<=", ">=", "==", ":") else form
+        help = for_indices(words, at, expected) or help
         if last.text == ")" and "LPAR" in expected:
             help = "say what it applies to, as in `worst(P) E[...]`"
         message = f"the line ends too early, after `{last.text[:40]}`"
         return Diagnostic("syntax", message, last.span, _wanted(expected), help or "complete the expression")
     word = words[at]
+    for start in (word.span.start - 1, word.span.start) if "MINIMIZE" not in expected else ():
+        span = Span(word.span.source, start, start + 2)
+        if sign := _OTHER_PAIRS.get(span.text):
+            return Diagnostic("syntax", f"unexpected `{span.text}`", span, "", f"write `{sign}`")
     if word.type == "STRAY":
         shown = f"`{word.text}`" if word.text.isprintable() else f"U+{ord(word.text):04X}"
         help = f"write `{_OTHER_SIGNS[word.text]}`" if word.text in _OTHER_SIGNS else "remove it"
@@ -66,16 +77,15 @@ def unexpected(words: list[Word], at: int, expected: Collection[str]) -> Diagnos
             help = "write a share as a number, such as 0.95; a comment starts with `#`"
         elif "RSQB" in expected and "LPAR" not in expected and "PLUS" not in expected:
             help = 'put such a column\'s name in quotes, as in `t["price $"]`'
+        elif word.text in "|\N{FOR ALL}" and (own := for_indices(words, at, expected)):
+            help = own
         elif first.text == "data":
             help = form
         return Diagnostic("syntax", f"unexpected character {shown}", word.span, "", help)
     if "MINIMIZE" in expected:
         return _no_statement(words)
-    for start in (word.span.start - 1, word.span.start):
-        span = Span(word.span.source, start, start + 2)
-        if sign := _OTHER_PAIRS.get(span.text):
-            return Diagnostic("syntax", f"unexpected `{span.text}`", span, "", f"write `{sign}`")
-    help = _likely_fix(words, at, expected) or form or "give a number, a list such as `[1, 2]`, or `inf`"
+    help = for_indices(words, at, expected) or _likely_fix(words, at, expected) or form
+    help = help or "give a number, a list such as `[1, 2]`, or `inf`"
     return Diagnostic("syntax", f"unexpected `{word.text[:40]}`", word.span, _wanted(expected), help)
 
 
@@ -89,6 +99,8 @@ def _no_statement(words: list[Word]) -> Diagnostic:
         help = f"write `param {word.text} = ...` for a constant, or `let {word.text} = ...`"
     elif word.text in _OTHER_WORDS or get_close_matches(word.text.casefold()[:40], STATEMENTS, n=1):
         help = suggest(_OTHER_WORDS.get(word.text, word.text), STATEMENTS).replace("subject", "subject to")
+    elif word.text in ("for", "forall"):
+        help = f"inside `subject to {{ ... }}`, {HEADER}"
     elif texts & {"<=", ">=", "=="}:
         help = "a constraint goes inside `subject to { ... }`"
     else:
@@ -103,6 +115,8 @@ def _likely_fix(words: list[Word], at: int, expected: Collection[str]) -> str:
         return f"declare the set with `ambiguity P = {before.text}(...)`, and give its name here"
     if before.text in DIRECTIONS and word.type == "NAME":
         return f"name the set, as in `{before.text}(P) E[...]`"
+    if in_block and before.text == "\n" and word.text in ("*", "/", "@", "<=", ">=", "=="):
+        return _CONTINUING
     if in_block and word.text == "=":
         return "write `==` for an equation, and `name:` before a constraint to name it"
     if in_block and word.text == ",":
