@@ -4,6 +4,7 @@ For a longer search: PYTHONPATH=tests python tests/language/test_fuzz.py SECONDS
 """
 
 import random
+import re
 import sys
 import time
 import warnings
@@ -11,11 +12,14 @@ import warnings
 import numpy as np
 import pytest
 
+import drodsl
 from drodsl.base.diagnostics import DroError
 from drodsl.ir import expressions as ex
 from drodsl.ir.ranges import value_range
+from language import generated_sets
 from language.front import checked, facts
 from language.generated import SEEDS, damaged, well_formed
+from language.generated_sets import TABLES
 
 
 def outcome(text, known):
@@ -67,8 +71,30 @@ def test_any_text_gives_a_model_or_an_error(generate):
     assert 10 < sum(probe(generate(rng)) for _ in range(400)) < 390
 
 
+def probe_with_sets(text):
+    """The same, with tables read by key, and on through `explain`."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("error")
+            problem = drodsl.loads(text).compile(TABLES)
+    except DroError as failure:
+        assert str(failure) and all(fault.code and fault.help for fault in failure.diagnostics), text
+        return False
+    latex = re.sub(r"\\[{}]", "", problem.explain("latex"))
+    assert latex.count("{") == latex.count("}") and "\0" not in latex + problem.explain(), text
+    return True
+
+
+@pytest.mark.parametrize("generate", [generated_sets.well_formed, generated_sets.damaged])
+def test_any_text_over_sets_is_explained_or_refused(generate):
+    rng = random.Random(0)
+    assert 0 < sum(probe_with_sets(generate(rng)) for _ in range(60)) < 60
+
+
 if __name__ == "__main__":
     stop = time.monotonic() + float(sys.argv[1])
     while time.monotonic() < stop:
         for generate in (well_formed, damaged):
             probe(generate(random))
+        for generate in (generated_sets.well_formed, generated_sets.damaged):
+            probe_with_sets(generate(random))
