@@ -49,6 +49,7 @@ class DroLexer(Lexer):
 def _words(text: str) -> Iterator[tuple[int, int, Any]]:
     from drodsl.base.diagnostics import DroError, Source
     from drodsl.language.check.predefined import PREDEFINED
+    from drodsl.language.syntax.indices import indices
     from drodsl.language.syntax.roles import Role, parameters, statements
 
     try:
@@ -64,7 +65,7 @@ def _words(text: str) -> Iterator[tuple[int, int, Any]]:
     }
     declared: set[str] = set()
     for line in lines:
-        own, previous = parameters(line), ""
+        own, previous = {*parameters(line), *(index.name.text for index in indices(line))}, ""
         for placed in line:
             word = placed.word
             if placed.role is Role.OTHER:

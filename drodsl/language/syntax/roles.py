@@ -54,7 +54,10 @@ def statements(source: Source) -> list[Line]:
             if word.text == "\n" and not (opened and line[opened[-1]].text == "{"):
                 continue
         if opened and word.text == CLOSERS[line[opened[-1]].text]:
-            opened.pop()
+            named = opened.pop() - 1
+            is_header = following == ":" and opened and line[opened[-1]].text == "{"
+            if is_header and line[named].role is Role.USE:
+                line[named] = replace(line[named], role=Role.TAG)
         placed = Placed(word, Role.OTHER, tuple(opened[-2:]))
         if word.type == "NAME":
             placed = replace(placed, role=_role(line, placed, following, tables))
@@ -77,12 +80,20 @@ def _role(line: Line, placed: Placed, following: str, tables: set[str]) -> Role:
     if opener == "[" and bracket and is_table(line, bracket - 1, tables):
         is_exception = before.text == "[" and placed.text == "except" and is_keyword("except", following)
         return Role.KEYWORD if is_exception else Role.COLUMN
+    if names_keys(line, len(line), placed):
+        return Role.COLUMN
     if placed.text in scanner().keywords and placed.text not in STATEMENTS:
         if ends_operand(before) or (before.text == "," and not opener):
             return Role.KEYWORD
-        if following == "(" and (placed.text in DIRECTIONS or head.text == "data"):
+        if placed.text == "not" and is_keyword("not", following):
             return Role.KEYWORD
-    if before.text == "." or (before.text == "in" and before.role is Role.KEYWORD):
+        if placed.text == "in" and _is(before, "not"):
+            return Role.KEYWORD
+        if following == "(" and (
+            placed.text in DIRECTIONS or (head.text == "data" and placed.text == "table")
+        ):
+            return Role.KEYWORD
+    if before.text == "." or (_is(before, "in") and opener == "{"):
         return Role.TAG
     if opener == "{" and following == ":":
         return Role.TAG
@@ -93,10 +104,20 @@ def _role(line: Line, placed: Placed, following: str, tables: set[str]) -> Role:
     return Role.OPTION if opener == "(" and following == "=" else Role.USE
 
 
+def _is(placed: Placed, *keywords: str) -> bool:
+    return placed.role is Role.KEYWORD and placed.text in keywords
+
+
+def names_keys(line: Line, at: int, placed: Placed) -> bool:
+    """Whether the word at that position is among the columns after `by` or `per`."""
+    before = (placed.brackets[-1] if placed.brackets else at) - 1
+    return before > 0 and _is(line[before], "by", "per")
+
+
 def ends_operand(placed: Placed) -> bool:
     """Whether the token ends an operand, so that only an operator or a keyword can follow."""
     is_name = placed.role not in (Role.KEYWORD, Role.OTHER)
-    return is_name or placed.word.type in ("NUMBER", "ROW") or placed.text in CLOSERS.values()
+    return is_name or placed.word.type in ("NUMBER", "ROW", "STRING") or placed.text in CLOSERS.values()
 
 
 def is_table(line: Line, at: int, tables: set[str]) -> bool:

@@ -15,6 +15,7 @@ from drodsl.language.check.scope import KINDS
 from drodsl.language.check.supports import CONES
 from drodsl.language.syntax import roles
 from drodsl.language.syntax.hints import FORMS
+from drodsl.language.syntax.indices import indices_at
 from drodsl.language.syntax.parser import scanner
 from drodsl.language.syntax.roles import Line, Role
 from drodsl.language.syntax.words import DIRECTIONS, SELECTIONS, STATEMENTS
@@ -68,7 +69,23 @@ def complete(document: Document, offset: int) -> tuple[Span, list[Choice]]:
     if bracket and line[bracket].text == "[" and roles.is_table(line, bracket - 1, tables):
         table = declared.get(line[bracket - 1].text)
         return span, list(_columns(document, table, line, bracket, here.text if quotes else ""))
-    return span, [] if quotes else list(_words(line, declared))
+    if roles.names_keys(line, at := line.index(here), here):
+        table = next(
+            (declared[each.text] for each in line if each.text in tables and not each.brackets), None
+        )
+        return span, list(_columns(document, table, line, bracket or at, here.text if quotes else ""))
+    return span, [] if quotes else list(_words(line, declared, _indices(text, offset, len(line) - 1)))
+
+
+def _indices(text: str, offset: int, position: int) -> list[Choice]:
+    """Those in scope at the cursor. A generator names its indices after it, so the rest is read too."""
+    try:
+        lines = roles.statements(Source("", text[:offset] + _CURSOR + text[offset:]))
+    except DroError:
+        return []
+    line = next(line for line in reversed(lines) if line[0].word.span.start <= offset)
+    found = (index for index in indices_at(line, position).values() if index.name is not line[position])
+    return [Choice(index.name.text, Kind.NAME, f"an index over {index.among}") for index in found]
 
 
 def _columns(
@@ -76,7 +93,7 @@ def _columns(
 ) -> Iterator[Choice]:
     from drodsl.ui.editor.columns import column_names
 
-    if bracket == 4 and line[-2].text == "[" and line[0].text in ("random", "given"):
+    if line[-2].text == "[" and line[bracket - 2].text == "=" and line[0].text in ("random", "given"):
         yield Choice("except", Kind.KEYWORD)
     path = next((each.text[1:-1] for each in table or () if each.word.type == "STRING"), None)
     if table is None or path is None or document.folder is None:
@@ -93,7 +110,7 @@ def _columns(
         )
 
 
-def _words(line: Line, declared: dict[str, Line]) -> Iterator[Choice]:
+def _words(line: Line, declared: dict[str, Line], indices: list[Choice]) -> Iterator[Choice]:
     if len(line) == 1:
         for word in STATEMENTS:
             yield Choice(word, Kind.KEYWORD, FORMS.get(word, ""), "subject to" * (word == "subject"))
@@ -107,9 +124,15 @@ def _words(line: Line, declared: dict[str, Line]) -> Iterator[Choice]:
         yield from (Choice(cone, Kind.SET, "a cone") for cone in CONES)
     elif (roles.ends_operand(before) and not follows_a_set) or (head == "subject" and len(line) == 2):
         yield from _after_an_operand(line)
+    elif before.role is Role.KEYWORD and before.text == "for":
+        yield from indices
+    elif (before.role is Role.KEYWORD and before.text == "in") or (
+        before.text == "=" and line[-3].text == "axis"
+    ):
+        yield from _declared(declared, "set", "polytope")
     elif head == "ambiguity" and len(line) == 4:
         yield from (Choice(name, Kind.SET, set_form(kind)) for name, kind in Signatures().items())
-    elif head in SELECTIONS and len(line) == 4 and before.text == "=":
+    elif head in SELECTIONS and not here.brackets and before.text == "=":
         yield from _declared(declared, "data")
     elif before.text == "(" and len(line) > 2 and line[-3].text in DIRECTIONS:
         yield from _declared(declared, "ambiguity", "support", "polytope")
@@ -120,13 +143,18 @@ def _words(line: Line, declared: dict[str, Line]) -> Iterator[Choice]:
     elif signature and before.text == "=":
         yield from _option_values(signature, line, declared)
     else:
-        yield from _values(line, declared)
+        yield from indices
+        bound = {index.label for index in indices}
+        yield from (choice for choice in _values(line, declared) if choice.label not in bound)
 
 
 def _after_an_operand(line: Line) -> Iterator[Choice]:
     head = line[0].text
     if line[-1].brackets:
-        words = ["in"] if head == "support" else []
+        is_inside = line[line[-1].brackets[-1]].text != "{"
+        words = ["for", "in", "if", "else", "and", "or", "not"] if is_inside else ["in"] * (head == "support")
+    elif head in ("param", *SELECTIONS) and any(each.text == "=" for each in line):
+        words = ["by", "default"] if head == "param" else ["per", "by", "default"]
     elif head in ("var", "recourse"):
         words = ["integer", "binary"]
     else:
@@ -137,9 +165,10 @@ def _after_an_operand(line: Line) -> Iterator[Choice]:
 def _declared(declared: dict[str, Line], *keywords: str) -> Iterator[Choice]:
     for name, line in declared.items():
         if not keywords or line[0].text in keywords:
-            yield Choice(
-                name, Kind.FUNCTION if roles.parameters(line) else Kind.NAME, KINDS.get(line[0].text, "")
+            kind = (
+                Kind.FUNCTION if roles.parameters(line) else Kind.SET if line[0].text == "set" else Kind.NAME
             )
+            yield Choice(name, kind, KINDS.get(line[0].text, ""))
 
 
 def _option_values(signature: SetSignature, line: Line, declared: dict[str, Line]) -> Iterator[Choice]:

@@ -9,6 +9,7 @@ from drodsl.compile.set_registry import Signatures
 from drodsl.language.check import check
 from drodsl.language.check.predefined import PREDEFINED
 from drodsl.language.syntax import roles
+from drodsl.language.syntax.indices import Index, indices_at
 from drodsl.language.syntax.parser import parse_what_parses
 from drodsl.language.syntax.roles import Line, Placed, Role
 from drodsl.language.syntax.tree import Node
@@ -47,11 +48,15 @@ class Document:
         names = [found for found in touched if found[1].role is not Role.OTHER]
         return next(iter([*operators * prefers_operators, *names, *touched]), None)
 
+    def index(self, line: Line, placed: Placed) -> Index | None:
+        """The index that a name stands for."""
+        return indices_at(line, line.index(placed)).get(placed.text) if placed.role is Role.USE else None
+
     def declaration(self, line: Line, placed: Placed) -> Line | None:
         """The statement that declares a name. A built-in has none unless one above shadows it."""
         if placed.role is Role.DECLARED:
             return line
-        if placed.role is not Role.USE or placed.text in roles.parameters(line):
+        if placed.role is not Role.USE or placed.text in roles.parameters(line) or self.index(line, placed):
             return None
         if line[0].text == "ambiguity" and len(line) > 3 and line[3] is placed:
             return None  # a kind of set
@@ -65,5 +70,7 @@ class Document:
         line, placed = found
         if placed.role in (Role.USE, Role.PARAMETER) and (own := roles.parameters(line).get(placed.text)):
             return own.word.span
+        if index := self.index(line, placed):
+            return index.name.word.span
         declared = self.declaration(line, placed)
         return declared[1].word.span if declared else None

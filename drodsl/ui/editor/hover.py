@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 from drodsl.base.diagnostics import Span
 from drodsl.compile.set_registry import Signatures
-from drodsl.ir import atoms, shapes
+from drodsl.ir import atoms
 from drodsl.ir import expressions as ex
 from drodsl.ir.curvature import Curvature, curvature, is_probability, slopes
+from drodsl.ir.index_sets import IndexSet
 from drodsl.ir.ranges import sign_of
 from drodsl.ir.rewrite import nodes
 from drodsl.ir.sets import Option, SetSignature
+from drodsl.language.check.matching import described
 from drodsl.language.check.predefined import PREDEFINED
 from drodsl.language.check.scope import KINDS
 from drodsl.language.syntax import tree
@@ -38,9 +40,13 @@ def hover(document: Document, offset: int) -> Hover | None:
         options = [option for option in signature.options if option.name == placed.text]
         return Hover(span, placed.text, [_sentence(about_option(options[0]))]) if options else None
 
+    if index := document.index(line, placed):
+        return Hover(span, _quoted(index.clause), [f"An index that runs over {index.among[:_LONGEST_QUOTE]}"])
     declared = document.declaration(line, placed)
     typed = _innermost(document, placed, line)
     facts = describe(typed[1]) if typed else []
+    if declared and declared[0].text == "set":
+        facts = _of_set(document, declared[1])
     if typed and parameters(line) and line[1].role is Role.DECLARED:
         facts.append("Shown for its first call")
     if declared:
@@ -55,6 +61,18 @@ def hover(document: Document, offset: int) -> Hover | None:
     if placed.role is Role.USE and placed.text in PREDEFINED:
         return Hover(span, built_in_form(placed.text), ["Built in"])
     return None
+
+
+def _of_set(document: Document, name: Placed) -> list[str]:
+    """What is known of a set without the data."""
+    found = next(
+        (each for node, each in document.meanings.items() if node.span.start == name.word.span.start), None
+    )
+    if not isinstance(found, IndexSet):
+        return []
+    facts = [f"Its members are tuples ({', '.join(found.columns)})"] * (len(found.columns) > 1)
+    facts += [f"Part of {found.parent.name}"] if found.parent else []
+    return facts + ([] if found.places is None else [f"Members: {found.length:,}"])
 
 
 def _innermost(document: Document, placed: Placed, line: Line) -> tuple[tree.Node, ex.Expr] | None:
@@ -73,7 +91,7 @@ def _innermost(document: Document, placed: Placed, line: Line) -> tuple[tree.Nod
 
 
 def describe(value: ex.Expr) -> list[str]:
-    facts = [_sentence(shapes.describe(value.shape))]
+    facts = [_sentence(described(value))]
     if isinstance(value, ex.Constant):
         is_number = value.value is not None and not value.shape
         return [*facts, f"Constant: {value.value:.12g}" if is_number else "Constant"]

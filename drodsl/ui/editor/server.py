@@ -12,6 +12,7 @@ from drodsl.base.diagnostics import Diagnostic, Span
 from drodsl.ui.editor.completion import complete
 from drodsl.ui.editor.document import Document
 from drodsl.ui.editor.hover import Hover, hover
+from drodsl.ui.editor.outline import outline
 
 
 class Server(LanguageServer):
@@ -101,6 +102,17 @@ def _definition(params: types.DefinitionParams) -> types.Location | None:
     if document is None or (span := document.definition(server.offset(document, params.position))) is None:
         return None
     return types.Location(params.text_document.uri, server.range(document, span))
+
+
+@server.feature(types.TEXT_DOCUMENT_DOCUMENT_SYMBOL)
+def _outline(params: types.DocumentSymbolParams) -> list[types.DocumentSymbol]:
+    if (document := server.documents.get(params.text_document.uri)) is None:
+        return []
+    places = ((entry, server.range(document, entry.name.span)) for entry in outline(document))
+    return [
+        types.DocumentSymbol(entry.name.text, types.SymbolKind[entry.icon], place, place, entry.kind)
+        for entry, place in places
+    ]
 
 
 @server.feature(types.TEXT_DOCUMENT_COMPLETION, types.CompletionOptions(trigger_characters=["[", "(", '"']))
