@@ -28,11 +28,12 @@ def entry_set(axes: Axes, dims: Sequence[int]) -> IndexSet | None:
     return product(sets, dims) if any(sets) else None
 
 
-def entry_texts(axes: Axes, dims: Sequence[int]) -> Sequence[str]:
-    """What stands between the brackets of each entry."""
+def entry_texts(axes: Axes, dims: Sequence[int], positions: Sequence[int] | None = None) -> Sequence[str]:
+    """What stands between the brackets of each entry, or of those at some flat positions."""
     if entries := entry_set(axes, dims):
-        return entries.texts
-    return [", ".join(map(str, place)) for place in np.ndindex(*dims)]
+        return entries.texts if positions is None else list(map(entries.text, positions))
+    places = np.ndindex(*dims) if positions is None else (np.unravel_index(k, dims) for k in positions)
+    return [", ".join(map(str, place)) for place in places]
 
 
 def named(name: str, value: Value, axes: Axes) -> Named:

@@ -146,7 +146,8 @@ class Fit(StoredFit):
         tables = [risk.table for root in roots for risk in measures(root) if risk.table in self.schemas]
         if not tables:
             raise error("no-prediction", "neither the objective nor a constraint depends on a table's rows")
-        return self.evaluate_on(self._read(data, tables, [*roots, *self._later()], weighs=True), roots)
+        read = [*roots, *self._later()]
+        return self.evaluate_on(self._read(data, tables, read, weighs=True), read)
 
     def evaluate_on(self, instance: Instance, read: list[ex.Expr] | None = None) -> Evaluation:
         """If only the columns of the expressions `read` are there, reports that need others are left out."""

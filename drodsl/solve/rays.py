@@ -11,6 +11,7 @@ from drodsl.base.tolerances import CLEAR_OF_ROUND_OFF, SOLVER_NOISE
 from drodsl.compile.assemble import Compiled
 from drodsl.ir import expressions as ex
 from drodsl.ir.atoms import SOFTPLUS
+from drodsl.ir.named import entry_texts
 from drodsl.ir.rewrite import nodes
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
@@ -55,14 +56,16 @@ def motion(compiled: Compiled, ray: Sequence[Floats]) -> str:
     families = compiled.program.variables
     steps = {name: k for name, k in compiled.decisions.items() if families[k].role is Role.DECISION}
     noise = 10 * SOLVER_NOISE * max(np.abs(ray[k]).max() for k in steps.values())
-    moves = []
+    axes = {variable.name: variable.axes for variable in compiled.instance.model.variables}
+    moves, count = [], 0
     for name, k in steps.items():
-        for position in np.flatnonzero(np.abs(ray[k]) > noise):
-            shape = families[k].shape
-            index = f"[{', '.join(map(str, np.unravel_index(position, shape)))}]" if shape else ""
+        positions, shape = np.flatnonzero(np.abs(ray[k]) > noise), families[k].shape
+        count, first = count + positions.size, positions[:_ENTRIES_NAMED].tolist()
+        for position, entry in zip(first, entry_texts(axes.get(name, ()), shape, first), strict=True):
+            index = f"[{entry}]" if shape else ""
             moves.append(f"`{name}{index}` {'grows' if ray[k][position] > 0 else 'falls'}")
-    if len(moves) > _ENTRIES_NAMED:
-        moves[_ENTRIES_NAMED - 1 :] = [f"{len(moves) - _ENTRIES_NAMED + 1} more entries move"]
+    if count > _ENTRIES_NAMED:
+        moves[_ENTRIES_NAMED - 1 :] = [f"{count - _ENTRIES_NAMED + 1} more entries move"]
     return listed(moves)
 
 

@@ -124,3 +124,48 @@ def test_worst_cases_under_a_set_are_keyed_by_member():
         assert atoms["weight"] @ atoms[f"demand[{store}]"] == pytest.approx(means[store] + 0.7)
         assert result.worst_cases[f"least[{store}]"].value == pytest.approx(means[store] - 0.7)
     assert result["least"].to_numpy() == pytest.approx(np.array(means) - 0.7)
+
+
+def test_an_unbounded_decision_is_named_by_member():
+    result = drodsl.loads('set S = ["York", "Ely"]\nvar x[S, 2]\nminimize x["Ely", 1]').compile().solve()
+    assert "`x[Ely, 1]` falls" in result.messages[0]
+
+
+def test_two_values_over_two_sets_stay_apart():
+    text = """data t = "t.csv"
+    set Items = t[item]
+    set Stores = t[store]
+    random units[Items, Stores] = t[sold] per day
+    random spare[Items, Stores] = t[spare] per day
+    given heat = t[heat] per day
+    recourse buy[Items, Stores]
+    ambiguity P = tv(radius = 0.1)
+    minimize worst(P) E[sum(buy)]
+    subject to { buy >= units - 2 * spare + heat }
+    report mean_units = E[units]"""
+    keys = [pd.date_range("2024-01-30", periods=3), ["nut", "bolt"], ["York", "Ely"]]
+    index = pd.MultiIndex.from_product(keys, names=["day", "item", "store"])
+    table = pd.DataFrame(np.random.default_rng(1).uniform(1, 9, (12, 2)), index, ["sold", "spare"])
+    table["heat"] = np.repeat([0.3, 1.9, 4.1], 4)
+    result, needed = drodsl.loads(text).compile(table).solve(), table @ [1, -2, 1]
+    assert {"day", "units[nut, York]", "spare[nut, York]", "heat"} <= set(result.worst_case)
+    assert result.tables(table[::-1])["buy"]["value"].to_numpy() == pytest.approx(needed.to_numpy())
+    means = table["sold"].groupby(["item", "store"]).mean().to_dict()
+    assert result.evaluate(table).reports["mean_units"].to_dict() == pytest.approx(means)
+    day = table.loc["2024-01-31"]
+    outcome = {"units": day["sold"].swaplevel(), "spare": day["spare"].unstack(), "heat": 1.9}
+    assert result.recourse(outcome)["buy"].to_dict() == pytest.approx(needed["2024-01-31"].to_dict())
+    with pytest.raises(drodsl.DroError, match="no value for `units`"):
+        result.recourse(day["sold"])
+
+
+def test_outcomes_of_a_value_without_samples_come_by_member():
+    text = """set S = 1..2
+    random d[S]
+    support U { 0 <= d <= 5 }
+    recourse y[S] >= 0
+    minimize worst(U) (sum(y))
+    subject to { y >= 1.5 * d }"""
+    result = drodsl.loads(text).compile().solve()
+    assert result.recourse(pd.Series([3, 7], range(2, 0, -1)))["y"].to_dict() == {1: 10.5, 2: 4.5}
+    assert result.recourse(pd.DataFrame({2: [3], 1: [7]})).iloc[0].to_dict() == {"y[1]": 10.5, "y[2]": 4.5}
