@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 import re
 import warnings
 from collections.abc import Sequence
@@ -27,15 +28,15 @@ from drodsl.ir.tables import ReadingOptions
 _CODE = re.compile(r"^(?:0\d|\d+[eE]\d+$)", re.MULTILINE)  # such as 007, which a number would not keep
 _SAMPLED_COLUMNS = 100
 _WHOLE_SHARE = 0.01  # of numbers with three decimals, only one in a thousand is whole
-_AS_WRITTEN: dict[str, Any] = {"keep_default_na": False, "skip_blank_lines": False}
+_AS_WRITTEN: dict[str, Any] = {"keep_default_na": False, "skip_blank_lines": False, "compression": None}
 _AS_WRITTEN |= {} if PANDAS_VERSION >= (3, 1) else {"float_precision": "round_trip"}
 
 
 class _Body(NamedTuple):
-    """The rows under the header, from byte `start` on."""
+    """The rows below the first `skip` lines."""
 
     stream: BinaryIO
-    start: int
+    skip: int
     lines: Ints
 
 
@@ -59,16 +60,21 @@ def read_delimited(
     }
 
     def parse(body: _Body) -> pd.DataFrame:
-        body.stream.seek(body.start)
+        body.stream.seek(0)
+        # pandas reads on several cores if it is given a path, and may read to the end.
+        path = (
+            os.path.abspath(origin) if body.stream is file and isinstance(file, io.BufferedReader) else None
+        )
         gaps = ["", "NA", "NaN", "nan"] if options.fill is not None else [""]  # so that numbers stay numbers
         # A column of mixed types is read cell by cell later, and only if the model selects it.
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             cells: pd.DataFrame = pd.read_csv(
-                body.stream,
+                path or body.stream,
+                skiprows=body.skip,
                 sep=separator,
                 decimal=mark,
                 names=range(width),
-                nrows=len(body.lines[: options.rows]),
+                nrows=None if path and not text.has_empty_end else len(body.lines[: options.rows]),
                 dtype=texts or None,
                 na_values={k: [""] if k in texts else gaps for k in range(width)},
                 skipinitialspace=text.is_padded,
@@ -76,7 +82,8 @@ def read_delimited(
             )
         return cells
 
-    body, cells = _line_by_line(text), None
+    # In most files each line under the header is one whole row.
+    body, cells = _Body(text.stream, header.last_line, np.arange(header.last_line, text.lines) + 1), None
     if (
         options.rows is None
         and below
@@ -110,18 +117,12 @@ def _is_doubtful(column: "pd.Series[Any]", sample: Sequence[str], mark: str, is_
     return bool(np.mean((values == values.round()) & (values >= 100)) > _WHOLE_SHARE)
 
 
-def _line_by_line(text: Text) -> _Body:
-    """The body, on the assumption that each line under the header is one row."""
-    above = text.head.header.last_line
-    text.stream.seek(0)
-    return _Body(text.stream, sum(map(len, islice(text.stream, above))), np.arange(above + 1, text.lines + 1))
-
-
 def _is_whole(cells: pd.DataFrame, body: _Body, separator: str) -> bool:
     """Whether each line gave one whole row. pandas pads a short or empty row with empty cells."""
     if len(cells) != len(body.lines) or not cells.iloc[:, -1].hasnans:
         return len(cells) == len(body.lines)
-    counts = count_bytes(body.stream, f'{separator}"'.encode(), body.start)
+    body.stream.seek(0)
+    counts = count_bytes(body.stream, f'{separator}"'.encode(), sum(map(len, islice(body.stream, body.skip))))
     is_full = counts[ord(separator)] == len(cells) * (cells.shape[1] - 1) and not counts[ord('"')]
     return is_full and not cells.isna().all(axis=1).any()
 

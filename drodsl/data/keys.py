@@ -12,6 +12,7 @@ from drodsl.base.arrays import Ints
 from drodsl.base.diagnostics import error
 from drodsl.base.files import unprotect
 from drodsl.base.phrases import shown, tidy
+from drodsl.data.body import advice_on_words
 from drodsl.data.table import Table, distinct_cells
 from drodsl.ir.members import Cells, Keys, first_rows
 
@@ -24,7 +25,8 @@ def to_keys(table: Table, position: int) -> Keys:
     labels = _labels(cells)
     if (is_blank := pd.isna(labels)).any() or (is_blank := labels == "").any():
         help = "give every row its key; in a workbook, unmerge the cells and fill them down"
-        place = table.place(position, int(is_blank[codes].argmax()))
+        row = int(is_blank[codes].argmax())
+        place, help = table.place(position, row), help + advice_on_words(table, row)
         raise error("empty-cell", f"{place}: the key is missing", help=help)
     lines = None if table.lines is None else table.lines[first_rows(codes, len(cells))]
     return _keys(table, labels, lines, table.place(position), sort=True).take(codes)

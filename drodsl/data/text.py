@@ -28,6 +28,7 @@ class Text(NamedTuple):
     stream: BinaryIO  # UTF-8, with one kind of line end
     size: int
     lines: int  # up to the last that is not empty
+    has_empty_end: bool
     is_padded: bool  # spaces may come before a cell and matter; skipping them is slow
     separator: str
     head: Head
@@ -48,6 +49,9 @@ def open_text(origin: str, stream: BinaryIO, options: ReadingOptions, named: fro
         counts = count_bytes(stream, b'\n"\0')
     if counts[0]:
         raise error("encoding", f"{origin} holds zero bytes", help='save it as UTF-8 (in Excel, "CSV UTF-8")')
+    if next(_lines(stream, 0), "").startswith("```"):  # copied with the fence of a code block
+        stream.seek(0)
+        stream = io.BytesIO(re.sub(rb"(?m)^```[^\r\n]*", b"", stream.read()))
     declared = _DECLARED_SEPARATOR.match(next(_lines(stream, 0), ""))
     skip = max(options.skip or 0, bool(declared))
     separator = options.separator or (declared[1] if declared else None)
@@ -58,9 +62,9 @@ def open_text(origin: str, stream: BinaryIO, options: ReadingOptions, named: fro
     size = stream.seek(0, io.SEEK_END)
     stream.seek(max(size - _CHUNK, 0))
     tail = stream.read()
-    lines = counts[ord("\n")] + 1 - tail.count(b"\n", len(tail.rstrip(b"\r\n")))
+    ends = tail.count(b"\n", len(tail.rstrip(b"\r\n")))
     is_padded = separator == " " or f"{separator} ".encode() in tail or b"\n " in tail or counts[ord('"')] > 0
-    return Text(stream, size, lines, is_padded, separator, head)
+    return Text(stream, size, counts[ord("\n")] + 1 - ends, ends > 1, is_padded, separator, head)
 
 
 def count_bytes(stream: BinaryIO, wanted: bytes, start: int = 0) -> Counter[int]:

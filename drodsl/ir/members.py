@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 Cells: TypeAlias = NDArray[Any]
 
 _WHOLE = re.compile(r"[+-]?[0-9]{1,300}")
-_DECIMAL = re.compile(r"[+-]?([0-9]+\.[0-9]*|\.[0-9]+)")  # no exponent, since `1E5` is more often a code
+_DECIMAL = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-][0-9]{2})?")  # `1E5` is more often a code
 _DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}([t ].+)?")
 
 

@@ -40,6 +40,8 @@ SAVED = {
     "padded title": ("Umfrage, Mai;;\n;;\n" + GERMAN, [4, 5, 6]),
     "comments as a title": ("# by me, in May, for you, 2024\n# a; b\n" + CLEAN, [4, 5, 6]),
     "a long title of comments": ("# one, two, three\n" * 70 + GERMAN, [72, 73, 74]),
+    "code fence": ("```csv\n" + CLEAN + "```\n", [3, 4, 5]),
+    "a title with an open quote": ('Pipes of 5" and "more\n' + CLEAN + "\n", [3, 4, 5]),
     "utf-16": (CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"), [2, 3, 4]),
     "windows-1252": (GERMAN.replace("1234,25", "1\u00a0234,25 \u20ac").encode("cp1252"), [2, 3, 4]),
     "currency": (CLEAN.replace("1234.25", '"$1,234.25"').replace("-2", "($2)"), [2, 3, 4]),
