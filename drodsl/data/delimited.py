@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice, zip_longest
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
@@ -22,30 +22,29 @@ from drodsl.data.body import make_table
 from drodsl.data.header import Row
 from drodsl.data.spelling import decimal_marks, read_number
 from drodsl.data.table import PANDAS_VERSION, Table, joined, settle
-from drodsl.data.text import Text, count_bytes, open_text, text_rows
+from drodsl.data.text import Text, open_text, text_rows
 from drodsl.ir.tables import ReadingOptions
 
 _CODE = re.compile(r"^(?:0\d|\d+[eE]\d+$)", re.MULTILINE)  # such as 007, which a number would not keep
 _SAMPLED_COLUMNS = 100
+_PEEK_BYTES = 2**18
 _WHOLE_SHARE = 0.01  # of numbers with three decimals, only one in a thousand is whole
 _AS_WRITTEN: dict[str, Any] = {"keep_default_na": False, "skip_blank_lines": False, "compression": None}
 _AS_WRITTEN |= {} if PANDAS_VERSION >= (3, 1) else {"float_precision": "round_trip"}
-
-
-class _Body(NamedTuple):
-    """The rows below the first `skip` lines."""
-
-    stream: BinaryIO
-    skip: int
-    lines: Ints
 
 
 def read_delimited(
     origin: str, file: BinaryIO, options: ReadingOptions, named: frozenset[str], classes: frozenset[str]
 ) -> Table:
     """`named` holds the model's column names after `joined`. Those in `classes` are read as text."""
-    text = open_text(origin, file, options, named)
-    (_, header, below), separator = text.head, text.separator
+    try:
+        return _read(origin, open_text(origin, file, options, named, _PEEK_BYTES), options, classes)
+    except UnicodeDecodeError:  # the start of the file did not show its encoding
+        return _read(origin, open_text(origin, file, options, named), options, classes)
+
+
+def _read(origin: str, text: Text, options: ReadingOptions, classes: frozenset[str]) -> Table:
+    stream, separator, (_, header, below) = text
     # Cells past the last name are a column only if every row has room for them.
     width = len(header.cells) if all(len(row.cells) >= len(header.cells) for row in below) else header.extent
     sample = list(zip_longest(*(row.cells[:width] for row in below), fillvalue="")) or [("",)] * width
@@ -59,47 +58,46 @@ def read_delimited(
         if joined(unprotect(header.cells[k])) in classes or _is_text(column)
     }
 
-    def parse(body: _Body) -> pd.DataFrame:
-        body.stream.seek(0)
-        # pandas reads on several cores if it is given a path, and may read to the end.
-        path = (
-            os.path.abspath(origin) if body.stream is file and isinstance(file, io.BufferedReader) else None
-        )
+    stream.seek(0)
+    above, start = b"".join(islice(stream, max(header.line - 1, 0))), stream.read(_PEEK_BYTES)
+    # Skipping spaces is slow, and matters only before a quote or in a file that is padded with them.
+    is_padded = separator == " " or any(sign.encode() in start for sign in ('"', "\n ", f"{separator} "))
+
+    def parse(stream: BinaryIO, skip: int) -> pd.DataFrame:
+        stream.seek(0)
         gaps = ["", "NA", "NaN", "nan"] if options.fill is not None else [""]  # so that numbers stay numbers
         # A column of mixed types is read cell by cell later, and only if the model selects it.
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             cells: pd.DataFrame = pd.read_csv(
-                path or body.stream,
-                skiprows=body.skip,
+                stream if isinstance(stream, io.BytesIO) else os.path.abspath(origin),  # on several cores
                 sep=separator,
                 decimal=mark,
+                skiprows=skip,
                 names=range(width),
-                nrows=None if path and not text.has_empty_end else len(body.lines[: options.rows]),
                 dtype=texts or None,
                 na_values={k: [""] if k in texts else gaps for k in range(width)},
-                skipinitialspace=text.is_padded,
+                skipinitialspace=is_padded,
                 **_AS_WRITTEN,
             )
         return cells
 
-    # In most files each line under the header is one whole row.
-    body, cells = _Body(text.stream, header.last_line, np.arange(header.last_line, text.lines) + 1), None
-    if (
-        options.rows is None
-        and below
-        and len(below[0].cells) == width
-        and len(body.lines) * width <= text.size
-    ):
+    # In most files each line under the header is one whole row. pandas would follow a quote that it skips.
+    skip, cells = header.last_line, None
+    is_plain = below and len(below[0].cells) == width and b'"' not in above and header.line == skip
+    if options.rows is None and is_plain and (width <= _SAMPLED_COLUMNS or _has_room(text, width)):
         with suppress(pd.errors.ParserError):
-            cells = parse(body)
-    if cells is None or not _is_whole(cells, body, separator):
-        cells = parse(body := _rewritten(origin, text, width, options.rows))
+            cells = parse(stream, skip)
+    if cells is not None and (cells := _whole_rows(cells, text)) is not None:
+        lines = skip + 1 + np.arange(len(cells))
+    else:
+        (stream, lines), skip = _rewritten(origin, text, width, options.rows), 0
+        cells = parse(stream, skip)
     inexact = [k for k, dtype in enumerate(cells.dtypes) if dtype.kind in "fO" and k not in texts]
     is_certain = mark == (decimal or ("." if separator == "," else None))
     if doubtful := [k for k in inexact if _is_doubtful(cells[k], sample[k], mark, is_certain)]:
         texts |= dict.fromkeys(doubtful, object)
-        cells = parse(body)
-    table = make_table(origin, text.head, cells, body.lines, replace(options, separator=separator))
+        cells = parse(stream, skip).iloc[: len(cells)]
+    table = make_table(origin, text.head, cells, lines, replace(options, separator=separator))
     return replace(table, decimal=decimal)
 
 
@@ -114,20 +112,35 @@ def _is_doubtful(column: "pd.Series[Any]", sample: Sequence[str], mark: str, is_
     if not is_certain or column.dtype.kind == "O":
         return True
     values = np.abs(column.to_numpy())
-    return bool(np.mean((values == values.round()) & (values >= 100)) > _WHOLE_SHARE)
+    has_fraction = values > np.floor(values)
+    return bool(has_fraction.any() and np.mean(~has_fraction & (values >= 100)) > _WHOLE_SHARE)
 
 
-def _is_whole(cells: pd.DataFrame, body: _Body, separator: str) -> bool:
-    """Whether each line gave one whole row. pandas pads a short or empty row with empty cells."""
-    if len(cells) != len(body.lines) or not cells.iloc[:, -1].hasnans:
-        return len(cells) == len(body.lines)
-    body.stream.seek(0)
-    counts = count_bytes(body.stream, f'{separator}"'.encode(), sum(map(len, islice(body.stream, body.skip))))
-    is_full = counts[ord(separator)] == len(cells) * (cells.shape[1] - 1) and not counts[ord('"')]
-    return is_full and not cells.isna().all(axis=1).any()
+def _whole_rows(cells: pd.DataFrame, text: Text) -> pd.DataFrame | None:
+    """The rows without empty ones at the end, or None unless each came from one line and is whole."""
+    for position in np.flatnonzero([dtype.kind == "O" for dtype in cells.dtypes]).tolist():
+        if "\n" in "".join(map(str, getattr(cells[position].dtype, "categories", cells[position]).tolist())):
+            return None
+    if not cells.iloc[:, -1].hasnans:
+        return cells
+    # pandas pads a short row with empty cells, so only the count of separators tells.
+    is_filled = cells.notna().any(axis=1).to_numpy()
+    count, body = int(is_filled.sum()), _body(text)
+    is_whole = b'"' not in body and body.count(text.separator.encode()) == count * (cells.shape[1] - 1)
+    return cells.iloc[:count] if is_whole and is_filled[:count].all() else None
 
 
-def _rewritten(origin: str, text: Text, width: int, most: int | None) -> _Body:
+def _has_room(text: Text, width: int) -> bool:
+    """Whether padding its lines to that width takes memory in proportion to the file."""
+    return (body := _body(text)).count(b"\n") * width <= 2 * len(body)
+
+
+def _body(text: Text) -> bytes:
+    text.stream.seek(0)
+    return text.stream.read().split(b"\n", text.head.header.last_line)[-1]
+
+
+def _rewritten(origin: str, text: Text, width: int, most: int | None) -> tuple[BinaryIO, Ints]:
     """The rows that are not empty, each checked against the header. One more line marks what is left out."""
     header, written, lines = text.head.header, io.StringIO(), list[int]()
     rows, least = text_rows(origin, text.stream, text.separator, header.last_line), header.extent
@@ -138,7 +151,7 @@ def _rewritten(origin: str, text: Text, width: int, most: int | None) -> _Body:
         writer.writerow([*row.cells, *[""] * (width - len(row.cells))][:width])
         lines.append(row.line)
     lines += [row.line for row in islice(rows, 1)]
-    return _Body(io.BytesIO(written.getvalue().encode()), 0, np.array(lines, dtype=np.intp))
+    return io.BytesIO(written.getvalue().encode()), np.array(lines, dtype=np.intp)
 
 
 def _ragged(origin: str, row: Row, width: int, above: int) -> DroError:

@@ -3,13 +3,11 @@
 import csv
 import io
 import re
-from collections import Counter
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from functools import partial
 from itertools import groupby, islice, tee
 from typing import BinaryIO, NamedTuple
-
-import numpy as np
 
 from drodsl.base.diagnostics import error
 from drodsl.data.header import HEAD_ROWS, Head, Row, read_head
@@ -20,67 +18,50 @@ from drodsl.ir.tables import ReadingOptions
 _SEPARATORS = "\t;|,"  # a tie goes to the earlier, since a comma may be part of a number
 _DECLARED_SEPARATOR = re.compile(r'"?sep=([,;|:~^\t ])"?[,;\t ]*(?=[\r\n]|$)', re.IGNORECASE)
 _QUOTED = re.compile(r'(?<![^\n\t;|, ])"[^"]*"')
-_NOT_ASCII = 0x80
-_CHUNK = 2**18  # bytes that stay in the processor's cache
 
 
 class Text(NamedTuple):
     stream: BinaryIO  # UTF-8, with one kind of line end
-    size: int
-    lines: int  # up to the last that is not empty
-    has_empty_end: bool
-    is_padded: bool  # spaces may come before a cell and matter; skipping them is slow
     separator: str
     head: Head
 
 
-def open_text(origin: str, stream: BinaryIO, options: ReadingOptions, named: frozenset[str]) -> Text:
-    counts = count_bytes(stream, b'\r\n"\0')
-    if counts[_NOT_ASCII]:
-        from bs4 import UnicodeDammit
-
-        # It goes by a byte-order mark, and otherwise takes the first of these that fits.
-        decoded = UnicodeDammit(stream.read(), user_encodings=["utf-8", "windows-1252"])
-        is_utf8 = decoded.original_encoding == "utf-8"
-        stream = io.BytesIO(decoded.markup if is_utf8 else (decoded.unicode_markup or "").encode())
-        counts = counts if is_utf8 else count_bytes(stream, b'\r\n"\0')
-    if counts[ord("\r")] not in (0, counts[ord("\n")]):
-        stream = io.BytesIO(stream.read().replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
-        counts = count_bytes(stream, b'\n"\0')
-    if counts[0]:
+def open_text(
+    origin: str, stream: BinaryIO, options: ReadingOptions, named: frozenset[str], peek: int = -1
+) -> Text:
+    """A file is left as it is if its first `peek` bytes are plain UTF-8."""
+    stream.seek(0)
+    start = stream.read(peek) + stream.readline()
+    text, encoding = _decoded(start)
+    if encoding != "utf-8" or "\0" in text or text.startswith("```") or text.count("\r") != text.count("\r\n"):
+        text = _decoded(start + stream.read())[0].replace("\r\n", "\n").replace("\r", "\n")
+        # A table that was copied from a page may have the fence of its code block.
+        stream = io.BytesIO((re.sub(r"(?m)^```.*", "", text) if text.startswith("```") else text).encode())
+    if "\0" in text:
         raise error("encoding", f"{origin} holds zero bytes", help='save it as UTF-8 (in Excel, "CSV UTF-8")')
-    if next(_lines(stream, 0), "").startswith("```"):  # copied with the fence of a code block
-        stream.seek(0)
-        stream = io.BytesIO(re.sub(rb"(?m)^```[^\r\n]*", b"", stream.read()))
-    declared = _DECLARED_SEPARATOR.match(next(_lines(stream, 0), ""))
+    declared = _DECLARED_SEPARATOR.match(text)
     skip = max(options.skip or 0, bool(declared))
     separator = options.separator or (declared[1] if declared else None)
     separator = separator or _choose_separator(origin, _lines(stream, skip), named)
     head = read_head(origin, text_rows(origin, stream, separator, skip), options, named)
     if head.header.cells[0] == "#" and separator == " ":
         head = head._replace(header=head.header._replace(cells=head.header.cells[1:]))
-    size = stream.seek(0, io.SEEK_END)
-    stream.seek(max(size - _CHUNK, 0))
-    tail = stream.read()
-    ends = tail.count(b"\n", len(tail.rstrip(b"\r\n")))
-    is_padded = separator == " " or f"{separator} ".encode() in tail or b"\n " in tail or counts[ord('"')] > 0
-    return Text(stream, size, counts[ord("\n")] + 1 - ends, ends > 1, is_padded, separator, head)
+    return Text(stream, separator, head)
 
 
-def count_bytes(stream: BinaryIO, wanted: bytes, start: int = 0) -> Counter[int]:
-    """How often each of these bytes occurs, found without holding the file. The stream is rewound."""
-    counts: Counter[int] = Counter()
-    stream.seek(start)
-    while chunk := stream.read(_CHUNK):
-        view = np.frombuffer(chunk, np.uint8)
-        counts.update({byte: int(np.count_nonzero(view == byte)) for byte in wanted if byte in chunk})
-        counts[_NOT_ASCII] += not chunk.isascii()
-    stream.seek(0)
-    return counts
+def _decoded(content: bytes) -> tuple[str, str | None]:
+    if content.isascii():
+        return content.decode(), "utf-8"
+    from bs4 import UnicodeDammit
+
+    # It goes by a byte-order mark, and otherwise takes the first of these that fits.
+    found = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
+    return found.unicode_markup or "", found.original_encoding
 
 
 def _lines(stream: BinaryIO, skip: int) -> Iterator[str]:
     stream.seek(0)
+    stream.seek(len(BOM_UTF8) * (stream.read(len(BOM_UTF8)) == BOM_UTF8))
     return map(bytes.decode, islice(stream, skip, None))
 
 

@@ -336,3 +336,16 @@ def test_a_refusal_shows_the_option_that_settles_it(load, refusal, text, options
     value = "none" if value is False else list(value) if isinstance(value, tuple) else repr(value)
     assert f"{name} = {value}".replace("'", '"') in str(refusal(text))
     assert load(text, **options).random.tolist() == [[1, 2], [3, 4]]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_what_comes_late_in_a_long_file(load, refusal, encoding):
+    start = "a,kind\n" + "1.5,yes\n" * 40_000
+    samples = load((start + "2,n\u00e9\n\n\n").encode(encoding), **MODEL)
+    assert (samples.label.names, samples.lines[-1]) == (("n\u00e9", "yes"), 40_002)
+    assert "line 40002: a quote" in str(refusal((start + '2,"no\n3,"no"\n').encode(encoding), **MODEL))
+    assert "line 40002: the row has 1" in str(refusal((start + "2\n3,no\n").encode(encoding), x="a"))
+
+
+def test_a_quote_in_a_skipped_line_loses_no_row(load):
+    assert load('"Sales\na,b\n1,2\n"3",4\n5,6\n', skip=1).random.tolist() == [[1, 2], [3, 4], [5, 6]]
