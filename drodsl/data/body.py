@@ -68,7 +68,7 @@ def _notes(table: Table, head: Head, lines: Ints) -> Iterator[str]:
         marked = np.flatnonzero(table.column(0).to_numpy().astype("U1") == "#")
         if 0 < len(marked) < count:
             yield f"{origin}, line {lines[marked[0]]}: this row starts with #, but was kept as a sample"
-    numeric = np.flatnonzero([dtype.kind in "if" for dtype in pd.DataFrame(table.cells).dtypes]).tolist()
+    numeric = np.flatnonzero([dtype.kind in "if" for dtype in table.frame.dtypes]).tolist()
     columns = (table.column(position).to_numpy() for position in numeric)
     with np.errstate(all="ignore"):
         is_sum = all(
@@ -90,7 +90,7 @@ def advice_on_words(table: Table, row: int) -> str:
     """What a row of a file may be, if it has no number at all."""
 
     def has_number(row: int) -> bool:
-        return any(read_number(str(cell)) for cell in pd.DataFrame(table.cells).iloc[row])
+        return any(read_number(str(cell)) for cell in table.frame.iloc[row])
 
     if table.lines is None or has_number(row):
         return ""

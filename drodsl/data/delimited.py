@@ -66,6 +66,7 @@ def _read(origin: str, text: Text, options: ReadingOptions, classes: frozenset[s
     def parse(stream: BinaryIO, skip: int) -> pd.DataFrame:
         stream.seek(0)
         gaps = ["", "NA", "NaN", "nan"] if options.fill is not None else [""]  # so that numbers stay numbers
+        empty: dict[Any, list[str]] = {k: [""] if k in texts else gaps for k in range(width)}
         # A column of mixed types is read cell by cell later, and only if the model selects it.
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             cells: pd.DataFrame = pd.read_csv(
@@ -75,7 +76,7 @@ def _read(origin: str, text: Text, options: ReadingOptions, classes: frozenset[s
                 skiprows=skip,
                 names=range(width),
                 dtype=texts or None,
-                na_values={k: [""] if k in texts else gaps for k in range(width)},
+                na_values=empty,
                 skipinitialspace=is_padded,
                 **_AS_WRITTEN,
             )

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from drodsl.base.arrays import Floats, Matrix, dense
+from drodsl.base.arrays import Floats, Ints, Matrix, dense
 from drodsl.base.diagnostics import error
 from drodsl.base.phrases import shown
 from drodsl.data.samples import Fills, Samples
@@ -33,7 +33,8 @@ def completed(spec: TableSpec, samples: Samples, trained: Fills | None = None) -
     """The samples with each nan filled and the `given` ranges found. New rows take the `trained` values."""
     if spec.options.fills_cells:
         samples = replace(samples, random=dense(samples.random).copy(), given=samples.given.copy())
-        fills, gaps = {}, {}
+        fills: dict[str, dict[str, float]] = {}
+        gaps: dict[tuple[str, str], Ints] = {}
         for name, columns, values in _blocks(spec, samples):
             is_gap = np.isnan(values)
             gaps |= {

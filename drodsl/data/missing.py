@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-import pandas as pd
 from scipy.sparse import issparse
 
 from drodsl.base.arrays import Bools
@@ -24,7 +23,7 @@ def without_missing(spec: TableSpec, shared: Table, own: Mapping[str, Table]) ->
     tables = [_emptied(spec, table) for table in (shared, *own.values())]
     if spec.options.fill != "drop":
         return tables
-    kept = ~_has_gap(spec, tables[0], whole=shared.bare)
+    kept = ~_has_gap(spec, tables[0], whole=False)
     for table in tables[1:]:
         kept &= ~_has_gap(spec, table, whole=True)
     if kept.all():
@@ -37,9 +36,7 @@ def without_missing(spec: TableSpec, shared: Table, own: Mapping[str, Table]) ->
     note = f"{shared.origin}: dropped {counted(int((~kept).sum()), 'row')} with an empty cell, first {where}"
     lines = None if shared.lines is None else shared.lines[kept]
     return [
-        replace(
-            table, cells=pd.DataFrame(table.cells)[kept], lines=lines, kept=kept, notes=(*table.notes, note)
-        )
+        replace(table, cells=table.frame[kept], lines=lines, kept=kept, notes=(*table.notes, note))
         for table in tables
     ]
 
@@ -62,13 +59,12 @@ def _emptied(spec: TableSpec, table: Table) -> Table:
         reading = read_number(cell)
         return fold(cell) in words or bool(reading and {reading.value, reading.grouped} & numbers)
 
-    cells = pd.DataFrame(table.cells).copy(deep=False)
+    cells = table.frame.copy(deep=False)
     for position in range(len(table.names)):
         column = table.column(position)
         if column.dtype.kind == "f":  # the code was rounded as the column's other numbers were
-            found = column.isin(
-                np.array(list(numbers)).astype(getattr(column.dtype, "numpy_dtype", column.dtype))
-            )
+            values = column.to_numpy(na_value=np.nan)
+            found = np.isin(values, np.array(list(numbers), dtype=values.dtype))
         else:
             found = cells_where(column, is_code)
         if found.any():
@@ -78,14 +74,14 @@ def _emptied(spec: TableSpec, table: Table) -> Table:
 
 
 def _has_gap(spec: TableSpec, table: Table, whole: bool) -> Bools:
-    """Which rows have an empty cell in a column that the model uses."""
+    """Which rows have an empty cell in a column that the model uses. With no names to go by, all count."""
     read = (each for part, each in spec.reads if part is Part.NUMBERS)
     used = {k for each in (*selections(spec), *read) for k in select(spec, table, each, Findings())}
     texts = (*spec.categories, *spec.key_columns, *(spec.label.columns if spec.label else ()))
     names = {k for column in texts for k in matches(table, column.name)}
     used.update(*(matches(table, column.name) for column in (spec.listing.numbers if spec.listing else ())))
     found = np.zeros(table.count, dtype=bool)
-    for position in range(len(table.names)) if whole else used | names:
+    for position in range(len(table.names)) if whole or not used | names else used | names:
         column = table.column(position)
         if column.dtype.kind in REAL_KINDS:
             found |= column.isna().to_numpy()

@@ -114,6 +114,12 @@ class Table:
             found.setdefault(fold(name), []).append(position)
         return found
 
+    @property
+    def frame(self) -> pd.DataFrame:
+        """The cells of a table that is not sparse."""
+        assert isinstance(self.cells, pd.DataFrame | np.ndarray)
+        return pd.DataFrame(self.cells)
+
     def column(self, position: int) -> "pd.Series[Any]":
         if isinstance(self.cells, pd.DataFrame):
             column = self.cells.iloc[:, position]

@@ -33,7 +33,12 @@ def open_text(
     stream.seek(0)
     start = stream.read(peek) + stream.readline()
     text, encoding = _decoded(start)
-    if encoding != "utf-8" or "\0" in text or text.startswith("```") or text.count("\r") != text.count("\r\n"):
+    if (
+        encoding != "utf-8"
+        or "\0" in text
+        or text.startswith("```")
+        or text.count("\r") != text.count("\r\n")
+    ):
         text = _decoded(start + stream.read())[0].replace("\r\n", "\n").replace("\r", "\n")
         # A table that was copied from a page may have the fence of its code block.
         stream = io.BytesIO((re.sub(r"(?m)^```.*", "", text) if text.startswith("```") else text).encode())
