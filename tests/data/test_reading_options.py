@@ -119,3 +119,11 @@ def test_only_the_columns_in_use_drop_a_row(load, refusal):
     assert "no training row has a value" in str(refusal(frame, x="a, b", fill="median"))
     assert "marks a missing value" in str(refusal(frame, x="a", y="kind", fill=0))
     assert "not finite" in str(refusal(frame.assign(b=np.inf), x="a, b", fill=0))
+
+
+def test_a_missing_code_is_no_outcome_for_a_second_stage():
+    rest = "random d = t[a]\nvar x >= 0\nrecourse y >= 0\nminimize x + 2 * E[y]\nsubject to { x + y >= d }"
+    result = model("missing = [-1], fill = drop", rest).compile(pd.DataFrame({"a": [1, 2, -1, 3]})).solve()
+    assert result.recourse({"d": 5})["y"] == pytest.approx(3)
+    with pytest.raises(drodsl.DroError, match="missing"):
+        result.recourse({"d": -1})

@@ -179,7 +179,8 @@ class Reader:
         used = list(dict.fromkeys(column for columns in self._declared.values() for column in columns))
         label = samples.label if self._label is not None else None
         spec = TableSpec(_ORIGIN, "", span, categories=(Column(label.column, span),) if label else ())
-        spec = replace(spec, given=_listed(used, span))
+        options = replace((self._spec or spec).options, fill=None)  # an outcome is never made up
+        spec = replace(spec, given=_listed(used, span), options=options)
         if self._keyed or self._per:
             keyed = dict.fromkeys(column for each in self._keyed for column in self._declared[each.name])
             rest = [column for column in used if column not in keyed]
