@@ -26,6 +26,7 @@ from drodsl.data.text import Text, open_text, text_rows
 from drodsl.ir.tables import ReadingOptions
 
 _CODE = re.compile(r"^(?:0\d|\d+[eE]\d+$)", re.MULTILINE)  # such as 007, which a number would not keep
+_CONVERTED = ("true", "false", "inf", "infinity", "nan", "na")
 _SAMPLED_COLUMNS = 100
 _PEEK_BYTES = 2**18
 _WHOLE_SHARE = 0.01  # of numbers with three decimals, only one in a thousand is whole
@@ -53,7 +54,7 @@ def _read(origin: str, text: Text, options: ReadingOptions, classes: frozenset[s
     decimal = marks.pop() if len(marks) == 1 else None
     mark = "," if decimal == "," != separator else "."
     texts: dict[int, Any] = {
-        k: "category" if 2 * len(set(column)) < len(column) else object  # few distinct cells, kept once each
+        k: _text_type(column)
         for k, column in enumerate(sample)
         if joined(unprotect(header.cells[k])) in classes or _is_text(column)
     }
@@ -104,6 +105,12 @@ def _read(origin: str, text: Text, options: ReadingOptions, classes: frozenset[s
 
 def _is_text(sample: Sequence[str]) -> bool:
     return any(sample) and (not any(map(read_number, sample)) or bool(_CODE.search("\n".join(sample))))
+
+
+def _text_type(sample: Sequence[str]) -> Any:
+    """Categories are quick for few distinct cells, but pandas converts them unless one is a plain word."""
+    has_word = any(cell[:1].isalpha() and cell.strip().lower() not in _CONVERTED for cell in sample)
+    return "category" if has_word and 2 * len(set(sample)) < len(sample) else object
 
 
 def _is_doubtful(column: "pd.Series[Any]", sample: Sequence[str], mark: str, is_certain: bool) -> bool:

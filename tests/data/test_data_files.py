@@ -300,9 +300,19 @@ def test_numpy_saves_with_spaces(load, refusal, tmp_path):
     assert load(path, x="1, 0", header=False).random.tolist() == [row[::-1] for row in VALUES]
 
 
-@pytest.mark.parametrize("names", [["NA", "007", "Total Ltd"], ["5%", "$5", "2E5"], ["TRUE", "None", "inf"]])
-def test_keys_arrive_intact(load, names):
-    text = "key,a\n" + "".join(f"{name},1\n" for name in names)
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["NA", "007", "Total Ltd"],
+        ["5%", "$5", "2E5"],
+        ["TRUE", "None", "inf"],
+        ["007", "08"],
+        ["TRUE", "false"],
+    ],
+)
+@pytest.mark.parametrize("repeats", [1, 5])
+def test_keys_arrive_intact(load, names, repeats):
+    text = "key,a\n" + "".join(f"{name},1\n" for name in names * repeats)
     assert set(load(text, x="a", by="key").categories["key"].names) == set(names)
 
 
