@@ -95,7 +95,9 @@ def test_a_wide_table_with_subsets_and_plain_columns(tmp_path):
     assert fit.evaluate(new).objective == pytest.approx((new @ fit["w"]).mean())
 
 
-@pytest.mark.parametrize("damage", [{"positions": [0, 1, 9]}, {"members": [[1], 2, 3]}, {"positions": [0, 0, 1]}])
+@pytest.mark.parametrize(
+    "damage", [{"positions": [0, 1, 9]}, {"members": [[1], 2, 3]}, {"positions": [0, 0, 1]}]
+)
 def test_damaged_sets_are_refused(damage, tmp_path):
     drodsl.loads(STOCK).compile(long(wide())).solve().save(path := tmp_path / "fit.json")
     fields = json.loads(path.read_text())
@@ -140,7 +142,9 @@ def test_pictures_and_the_report_use_the_names():
     assert {"Derby", "Crewe"} <= {text.get_text() for text in paths.get_legend().get_texts()}
     assert "demand[" in pictures.worst_case(result).get_xlabel()
     text = page(model, problem, result, data=tables(), picture_time=0)
-    assert all(part in text for part in ("size[Crewe]", "12 samples from", "sets and params from", "York; Leeds"))
+    assert all(
+        part in text for part in ("size[Crewe]", "12 samples from", "sets and params from", "York; Leeds")
+    )
 
 
 def test_an_estimator_reads_the_tables_of_its_params(tmp_path):

@@ -32,7 +32,9 @@ def test_a_folder_gets_a_file_for_each_value(run, folder, network):
     done = run("solve m.dro --tables out --recourse new.csv --json")
     names = {path.name for path in (folder / "out").iterdir()}
     assert names == {"size.csv", "paid.csv", "room.dual.csv", "ship.csv", "short.csv"}
-    assert pd.read_csv("out/size.csv", index_col=0)["value"].to_dict() == pytest.approx(network["size"].to_dict())
+    assert pd.read_csv("out/size.csv", index_col=0)["value"].to_dict() == pytest.approx(
+        network["size"].to_dict()
+    )
     ship = pd.read_csv("out/ship.csv", index_col=["week", "plant", "store"])["value"]
     expected = network.recourse(wide([20, 21], seed=8).loc[21])["ship"]
     assert ship[21].to_dict() == pytest.approx(expected.to_dict())
@@ -68,7 +70,12 @@ def test_a_csv_file_keeps_text_as_text(run, folder):
 
 def test_no_input_is_replaced(run, folder):
     (folder / "x.csv").write_text(text := "item,least\na,1\n")
-    model = 'data t = "x.csv"\nset S = t[item]\nparam c[S] = t[least]\nvar y >= 0\nvar x[S] >= c\nminimize sum(x) + y'
+    model = """data t = "x.csv"
+    set S = t[item]
+    param c[S] = t[least]
+    var y >= 0
+    var x[S] >= c
+    minimize sum(x) + y"""
     assert "it is the model or its data" in run("solve m.dro --tables .", model).err
     with pytest.raises(drodsl.DroError, match="it is the model or its data"):
         drodsl.load("m.dro").compile().solve().write_tables(folder)
