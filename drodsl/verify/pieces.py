@@ -68,7 +68,9 @@ class Linearisation:
         slopes = rows[:, 1 : self._first_kink]
         slopes.sum_duplicates()
         slopes.eliminate_zeros()
-        return Pieces(rows[:, [0]].toarray().ravel(), slopes, addends, entries, size)
+        owners, is_value = np.arange(addends.size).repeat(np.diff(rows.indptr)), rows.indices == 0
+        values = np.bincount(owners[is_value], rows.data[is_value], addends.size).astype(float)
+        return Pieces(values, slopes, addends, entries, size)
 
     def _separated(self, options: Any) -> tuple[Any, Ints]:
         terms, inner = self._rows.tocoo(), options.tocoo()
@@ -115,7 +117,7 @@ class Linearisation:
                 return self._values(whole.start + np.ravel(np.asarray(node.index)))
             case ex.Add():
                 parts = [self._broadcast(arg, node.dims) for arg in node.args]
-                return _summed(sparse.vstack(parts, format="csr"), np.tile(np.arange(size), len(parts)), size)
+                return sum(parts[1:], parts[0])
             case ex.Multiply():
                 moving, fixed = node.args if ex.Uses.RANDOM in node.args[0].uses else node.args[::-1]
                 factors = np.broadcast_to(self._fixed(fixed)[..., 0], node.dims).ravel()
@@ -170,7 +172,9 @@ class Linearisation:
         return rows[np.broadcast_to(np.arange(rows.shape[0]).reshape(node.dims), shape).ravel()]
 
     def _values(self, coordinates: Ints) -> Any:
-        return self._constants(self._point[coordinates]) + self._units(1 + coordinates)
+        values = np.c_[self._point[coordinates], np.ones(coordinates.size)].ravel()
+        columns, starts = np.c_[0 * coordinates, 1 + coordinates].ravel(), np.arange(0, values.size + 1, 2)
+        return sparse.csr_array((values, columns, starts), (coordinates.size, self._columns))
 
     def _constants(self, values: Floats) -> Any:
         return _one_per_row(values, np.zeros(values.size, dtype=np.intp), self._columns)
@@ -195,4 +199,5 @@ def _scaled(factors: Floats, rows: Any) -> Any:
 
 def _summed(rows: Any, targets: Ints, size: int) -> Any:
     """Adds row k into row targets[k]."""
-    return _one_per_row(np.ones(targets.size), targets, size).T.tocsr() @ rows
+    owners = targets.repeat(np.diff(rows.indptr))
+    return sparse.csr_array((rows.data, (owners, rows.indices)), (size, rows.shape[1]))

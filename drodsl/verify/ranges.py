@@ -71,12 +71,11 @@ class Geometry:
 
     def admissible(self, multipliers: Any) -> Any:
         """A nearby point of the dual cone for each row, without the multipliers of mere bounds."""
-        count, given, start = multipliers.shape[0], sparse.csc_array(multipliers), 0
-        parts = []
+        given, parts = sparse.csc_array(multipliers), []
+        columns, start = np.arange(given.shape[1]).repeat(np.diff(given.indptr)), 0
         for face, rates in zip(self.faces, self._rates, strict=True):
-            g, region = given[:, start : start + rates.shape[0]].tocoo(), face.member.region
-            row, column, value = g.row, g.col, g.data
-            start += rates.shape[0]
+            own, region = slice(given.indptr[start], given.indptr[start + rates.shape[0]]), face.member.region
+            row, column, value = given.indices[own], columns[own] - start, given.data[own]
             if region.is_linear:  # the hull prices a bound at least as well
                 value = (value if region is Region.ZERO else value.clip(0)) * (np.diff(rates.indptr) > 1)[
                     column
@@ -89,11 +88,16 @@ class Geometry:
                 radii = np.maximum(radii, _norms(value * is_tail, holder, holders.size, order))
                 row, column = np.r_[holders, row[is_tail]], np.r_[0 * holders, column[is_tail]]
                 value = np.r_[radii, value[is_tail]]
-            elif (holders := np.unique(row)).size:
-                value = face.admissible(g.tocsr()[holders].toarray().T).T.ravel()
+            elif row.size:
+                holders, holder = np.unique(row, return_inverse=True)
+                triples = np.zeros((3, holders.size))
+                triples[column, holder] = value
+                value = face.admissible(triples).T.ravel()
                 row, column = holders.repeat(3), np.tile(np.arange(3), holders.size)
-            parts.append(sparse.csr_array((value, (row, column)), (count, rates.shape[0])))
-        found = sparse.hstack(parts, format="csr")
+            parts.append((value, row, start + column))
+            start += rates.shape[0]
+        value, row, column = map(np.concatenate, zip(*parts, strict=True))
+        found = sparse.csr_array((value, (row, column)), given.shape)
         found.eliminate_zeros()
         return found
 

@@ -98,9 +98,9 @@ class Rows:
         """For each of those pieces, an upper bound on slope . (x - start) over the support."""
         geometry, slopes, count = self._geometry, self._pieces.slopes[pieces], pieces.size
         width, height = geometry.width, geometry.slack.size
-        keys = np.union1d(_keys(slopes), _keys(kept))
+        keys, positions = np.unique(np.r_[_keys(slopes), _keys(kept)], return_inverse=True)
         owner, coordinate = np.divmod(keys, width)
-        rest = np.bincount(np.searchsorted(keys, _keys(slopes)), slopes.data, keys.size).astype(float)
+        rest = np.bincount(positions[: slopes.nnz], slopes.data, keys.size).astype(float)
         rises, terms = np.zeros(count), np.zeros(keys.size)
         if multipliers.nnz:
             multipliers.sort_indices()
