@@ -18,13 +18,14 @@ from scipy.sparse.csgraph import connected_components
 from drodsl.base import limits
 from drodsl.base.arrays import Bools, Floats, Ints, sums_without
 from drodsl.base.diagnostics import Span, error
-from drodsl.base.tolerances import ROUND_OFF
+from drodsl.base.tolerances import FAINT, ROUND_OFF, TINY
 from drodsl.compile.supports import ConicSupport, in_dual_cone
 from drodsl.ir.atoms import norm_epigraph
 from drodsl.ir.sets import Norm, Region
 from drodsl.program.affine import Affine
 from drodsl.program.builder import Place
 from drodsl.program.cones import Cone
+from drodsl.program.least_squares import SaddlePoint
 
 _CENTRING_ROUNDS = 4
 
@@ -122,13 +123,7 @@ class Projection:
                     is_held[rows[1:]] = True
             if not slack[is_held].any():
                 break
-            rows = np.flatnonzero(is_held)
-            normals = support.normals(rows)
-            lengths = np.abs(normals).max(axis=0) + ~normals.any(axis=0)
-            inverse = np.linalg.pinv(normals / lengths) / lengths[:, None]
-            centre = centre - inverse @ slack[rows]
-            # An entry that is only the round-off of the others is 0.
-            centre[np.abs(centre) <= ROUND_OFF * (np.abs(inverse) @ np.abs(support.offset[rows]))] = 0
+            centre = _nearest(support, np.flatnonzero(is_held), centre)
         return centre + 0.0
 
     @cached_property
@@ -224,6 +219,25 @@ class Projection:
                 runs = [(own, own + np.arange(1, n + 1)[:, None]) for n, own in alike.items()]
             for radii, entries in runs:
                 norm_epigraph(place, g.take(radii), g.take(entries), Norm("", order).dual_order)
+
+
+def _nearest(support: ConicSupport, rows: Ints, point: Floats) -> Floats:
+    """A point near the given one at which those rows are 0, or as small as they can be."""
+    terms = support.rates.take(rows)
+    column, units, lengths = terms.feature - 1, np.full(support.width, TINY), np.full(rows.size, TINY)
+    np.maximum.at(units, column, np.abs(terms.value))
+    np.maximum.at(lengths, terms.row, np.abs(terms.value) / units[column])
+    values = terms.value / units[column] / lengths[terms.row]
+    system = SaddlePoint(sparse.csr_array((values, (terms.row, column)), (rows.size, support.width)), FAINT)
+    system.factor(1.0)
+    for _ in range(_CENTRING_ROUNDS):  # each takes out what the regularisation left
+        point = (
+            point - system.solve(np.where(lengths > TINY, support.slack_at(point)[rows], 0) / lengths) / units
+        )
+    # An entry that is only the round-off of the others in its rows is 0.
+    parts, largest = np.abs(terms.value * point[column]), np.zeros(support.width)
+    np.maximum.at(largest, column, np.bincount(terms.row, parts, rows.size)[terms.row] / np.abs(terms.value))
+    return np.where(np.abs(point) <= ROUND_OFF * largest, 0.0, point)
 
 
 def _pattern(rows: Ints, columns: Ints, shape: tuple[int, int]) -> Any:

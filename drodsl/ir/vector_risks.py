@@ -82,9 +82,9 @@ def picked(node: ex.Expr, positions: Ints) -> ex.Expr:
             columns = np.add.outer(size * np.arange(node.args[0].dims[0]), positions)
             return of(picked(node.args[0], columns))
         case ex.MatMul(args=(left, right)) if not positions.shape:
-            inner, columns = np.arange(right.dims[0]), math.prod(right.dims[1:])
-            row, column = divmod(int(positions), columns)
-            return of(picked(left, row * inner.size + inner), picked(right, inner * columns + column))
+            inner, width = np.arange(right.dims[0]), math.prod(right.dims[1:])
+            row, column = divmod(int(positions), width)
+            return of(picked(left, row * inner.size + inner), picked(right, inner * width + column))
     return build.take(node, positions)
 
 

@@ -32,7 +32,7 @@ class _MeanFace(Face):
 
     def leeway(self, points: Matrix, steps: Floats, share: float) -> Floats:
         """By differences around the mean, since this slack may be curved."""
-        middle, slack = self.weights @ points, super().slack
+        middle, slack = self.weights @ dense(points), super().slack
         with np.errstate(all="ignore"):
             changes = np.nan_to_num(np.abs(slack(middle + np.diag(steps)) - slack(middle[None])), posinf=0)
         return np.asarray(changes.sum(axis=1) + GAP * np.abs(slack(points)) @ self.weights)[:, None]

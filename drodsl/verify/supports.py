@@ -69,7 +69,7 @@ class Face:
         """How far each entry of each point's slack moves with those steps, plus that share of its terms."""
         rates, offsets = magnitudes(self.rates), np.abs(self.slack(np.zeros((1, self.width))))
         terms = dense(cast("Matrix", magnitudes(points) @ rates.T)).T + offsets
-        return np.asarray((rates @ steps)[:, None] + share * terms)
+        return np.asarray(np.asarray(rates @ steps)[:, None] + share * terms)
 
     def excess(self, points: Matrix, steps: Floats, share: float = 4 * EPSILON) -> Floats:
         """Each miss as a multiple of its leeway. Up to 1, the point counts as inside."""

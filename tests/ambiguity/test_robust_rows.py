@@ -223,3 +223,17 @@ def test_a_vector_of_worst_cases_can_stand_inside_a_measure():
     report tail = CVaR[d * highest(U) ([1, 2] * d), 0.5]"""
     result = drodsl.loads(text).compile(pd.DataFrame({"d": [1.0, 3.0]})).solve()
     assert result["tail"] == pytest.approx([30, 60])
+
+
+@pytest.mark.parametrize("relation", [">= 1.5", "== 1.5"])
+def test_thousands_of_conditions_that_leave_out_the_origin(relation):
+    """In each week the two values are at least 0.5, so a yield of 1.2 z is at least 0.6."""
+    text = f"""set T = 1..3000; set K = 1..2
+    random z[K, T]; var x[T]
+    support U {{ 0 <= z <= 1; week[t in T]: sum(z[k, t] for k in K) {relation} }}
+    minimize sum(x)
+    subject to {{ need[t in T]: worst(U) (1.2 * z[1, t] * x[t]) >= 1 }}"""
+    result = drodsl.loads(text).compile().solve()
+    assert result.objective == pytest.approx(3000 / 0.6)
+    point = list(result.worst_cases.values())[1].atoms.iloc[0, 2:].to_numpy(float).reshape(2, -1)
+    assert point[0, 1] == pytest.approx(0.5) and point.sum(axis=0).min() >= 1.5 - 1e-6
