@@ -38,7 +38,8 @@ def read_workbook(origin: str, content: bytes, options: ReadingOptions, named: f
     head = read_head(origin, _as_text(rows.items()), options, named)
     lines = [line for line in rows if line > head.header.line]
     kept = lines[: options.rows]
-    cells = pd.DataFrame([rows[line] for line in kept], dtype=object).infer_objects()
+    widest = max((len(rows[line]) for line in kept), default=0)
+    cells = pd.DataFrame([(rows[k] + [None] * widest)[:widest] for k in kept], dtype=object).infer_objects()
     # An empty cell among values is an error of its own, if the model selects it and nothing fills it.
     width = head.header.extent if options.fill is None else 0
     last = kept[-1] if len(kept) == options.rows else math.inf
