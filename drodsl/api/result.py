@@ -14,7 +14,9 @@ from drodsl.base.arrays import plain
 from drodsl.base.diagnostics import error, suggest
 from drodsl.base.files import has_content
 from drodsl.data.instance import Instance
-from drodsl.ir.named import named, named_dual
+from drodsl.ir.index_sets import product
+from drodsl.ir.model import Variable
+from drodsl.ir.named import entry_set, named, named_dual
 from drodsl.language.syntax import Tree
 from drodsl.solve.answer import Answer, Bounds
 
@@ -59,12 +61,27 @@ class Result(Answer):
             reason = f": {self.messages[-1]}" if self.messages else ""
             raise error("no-solution", f"`{name}` has no value, since the status is `{self.status}`{reason}")
         later = self.origin[1].model.second_stage if self.origin else None
-        if later and any(variable.name == name for variable in later.variables):
-            message = f"`{name}` is a recourse decision, which has another value in each outcome"
+        for variable in (each for each in (later.variables if later else ()) if each.name == name):
+            if self.taken is not None:
+                return self._by_sample(variable)
+            message = f"`{name}` is a recourse decision, and the model has no samples at which to give it"
             raise error("recourse", message, help="`result.recourse(outcomes)` gives those values")
         raise error(
             "unknown-name", f"there is no decision or report `{name}`", help=suggest(name, values, "names")
         )
+
+    def _by_sample(self, variable: Variable) -> Any:
+        """A Series over the samples, or a DataFrame with a column for each entry."""
+        import pandas as pd
+
+        assert self.origin is not None and self.taken is not None
+        later = self.origin[1].model.second_stage
+        assert later is not None
+        index, values = self.origin[1].samples(later.table).index_set.index, self.taken()[variable.name]
+        if not variable.dims:
+            return pd.Series(values, index, name=variable.name, copy=True)
+        entries = entry_set(variable.axes, variable.dims) or product((), variable.dims)
+        return pd.DataFrame(values.reshape(-1, len(index)).T, index, entries.index, copy=True)
 
     def _repr_html_(self) -> str:
         from drodsl.display import html
@@ -95,7 +112,7 @@ class Result(Answer):
 
         if self.certificate is None or self.origin is None:
             raise error("no-solution", f"there are no decisions to use, since the status is `{self.status}`")
-        return Fit.of(*self.origin, self.variables, self.objective, self.status, self.exact)
+        return Fit.of(*self.origin, self.variables, self.objective, self.status, self.exact, self.tree_policy)
 
     def predict(self, data: object) -> DataFrame:
         return self.fit.predict(data)

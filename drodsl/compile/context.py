@@ -10,10 +10,11 @@ import numpy as np
 
 from drodsl.base.arrays import Floats, Ints, Matrix
 from drodsl.compile.levels import Level
-from drodsl.compile.sample_groups import SampleGroup, gather
+from drodsl.compile.sample_groups import SampleGroup, gather, indicators
 from drodsl.data.instance import Instance
 from drodsl.data.samples import Samples
-from drodsl.ir.expressions import Expr, Risk, Uses
+from drodsl.ir.expressions import AtSample, Expr, Risk, Uses
+from drodsl.ir.rewrite import nodes
 from drodsl.ir.sets import Support
 from drodsl.program.affine import Affine
 from drodsl.program.builder import Builder, Place
@@ -76,12 +77,13 @@ class Context:
         keys = np.where(
             samples.weights > 0, labels if partition is None else partition * (labels.max() + 1) + labels, -1
         )
-        groups = []
+        groups, unrolled = [], next((node for node in nodes([loss]) if isinstance(node, AtSample)), None)
         for key in np.flatnonzero(np.bincount(keys[keys >= 0])):
             rows = np.flatnonzero(keys == key)
             if (name := (table, rows.tobytes())) not in self.gathered:
                 self.gathered[name] = gather(samples.random, rows)
-            groups.append(self._group(samples, rows, int(labels[rows[0]]), self.gathered[name]))
+            features = self.gathered[name] if unrolled is None else indicators(unrolled, samples, rows)
+            groups.append(self._group(samples, rows, int(labels[rows[0]]), features))
         return groups
 
     def origin(self, table: str) -> SampleGroup:

@@ -5,7 +5,10 @@ from functools import cached_property
 import numpy as np
 
 from drodsl.base.arrays import Floats, Ints, Matrix, dense
+from drodsl.data.distribution import outcomes_of
 from drodsl.data.samples import Samples
+from drodsl.ir.evaluate import Evaluator
+from drodsl.ir.expressions import AtSample
 from drodsl.program.affine import Affine
 from drodsl.program.program import Block
 
@@ -22,6 +25,14 @@ def gather(matrix: Matrix, rows: Ints) -> Matrix:
     for start in range(0, rows.size, _ROWS_AT_ONCE):
         result[start : start + _ROWS_AT_ONCE] = matrix[rows[start : start + _ROWS_AT_ONCE]]
     return result
+
+
+def indicators(node: AtSample, samples: Samples, rows: Ints) -> Matrix:
+    """In place of the random values, which such a loss has no use for: a 1 at each sample's position."""
+    from scipy.sparse import eye_array
+
+    positions = Evaluator(outcomes=outcomes_of(samples))(node.args[1])[rows]
+    return eye_array(node.args[0].dims[-1], format="csr")[positions.astype(np.intp)]
 
 
 class SampleGroup:

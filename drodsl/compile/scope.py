@@ -131,6 +131,8 @@ class Scope:
                 return self.lower(node.args[0]).take(np.asarray(node.index))
             case ex.Scatter():
                 return self.lower(node.args[0]).scatter(np.ravel(np.asarray(node.index)), size)
+            case ex.AtSample():
+                return self._at_sample(self.lower(node.args[0]), size)
             case ex.Stack():
                 return Affine.stack([self._broadcast(arg, node.dims[1:]) for arg in node.args])
             case ex.Sum():
@@ -145,6 +147,15 @@ class Scope:
             case ex.Apply():
                 return node.atom.curvature * self._atom(node, self.lower(node.args[0]), size)
         raise AssertionError(node)
+
+    def _at_sample(self, terms: Affine, size: int) -> Affine:
+        """A variable that equals each sample's own entries. The group's features say which sample it is."""
+        assert self.group is not None
+        entry, sample = np.divmod(terms.row, terms.size // size)
+        place = self.context.place("value_definition", self.group)
+        value = place.variables("value", size)
+        place.constrain(replace(terms, size=size, row=entry, feature=1 + sample) - value, Cone.ZERO)
+        return value
 
     def _is_data(self, node: ex.Expr) -> bool:
         """Whether the node becomes a column of its own. What is affine in the random values does not."""

@@ -1,15 +1,16 @@
 """A table's samples, as the numbers and classes that the compiler uses."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 
-from drodsl.base.arrays import Bools, Floats, Ints, Matrix
+from drodsl.base.arrays import Bools, Floats, Ints, Matrix, dense
 from drodsl.base.phrases import shown
 from drodsl.ir.index_sets import IndexSet
+from drodsl.ir.members import Keys, Members
 from drodsl.ir.tables import TableFacts
 
 Fills: TypeAlias = Mapping[str, Mapping[str, float]]  # for each declared name, a value for each column
@@ -39,7 +40,7 @@ class Samples:
     random: Matrix
     random_columns: tuple[str, ...]  # for a value over sets, like `demand[York]`
     given: Floats
-    given_columns: tuple[str, ...]
+    given_columns: tuple[str, ...]  # any further columns were added by a rewrite
     label: Classes | None
     categories: Mapping[str, Classes]  # for TableSpec.categories, by the name written in the model
     weights: Floats  # nonnegative, and they add up to 1
@@ -55,6 +56,32 @@ class Samples:
     @property
     def count(self) -> int:
         return len(self.weights)
+
+    @property
+    def index_set(self) -> IndexSet:
+        """Each sample's key: its values in the `per` columns, or else its row, counted from 0."""
+        rows = np.arange(self.count) if self.kept is None else np.flatnonzero(self.kept)
+        return self.keys or IndexSet(
+            "the samples", ("sample",), (Keys(Members(rows, rows), np.arange(rows.size)),)
+        )
+
+    def outcomes_at(self, rows: Ints) -> "Samples":
+        """The values and the labels of those rows alone, with equal weights."""
+        return replace(
+            self,
+            random=self.random[rows],
+            given=self.given[rows],
+            label=self.label and replace(self.label, codes=self.label.codes[rows]),
+            categories={},
+            weights=np.full(rows.size, 1 / rows.size),
+            lines=None,
+            kept=None,
+            keys=None,
+        )
+
+    def with_given(self, columns: Floats) -> "Samples":
+        """With further given values, which have no names."""
+        return replace(self, given=np.c_[dense(self.given), columns])
 
     def place(self, row: int) -> str:
         if self.keys is not None:

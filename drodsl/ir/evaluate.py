@@ -81,6 +81,8 @@ class Evaluator:
                 result = values[0].reshape(-1, values[0].shape[-1])[np.asarray(node.index)]
             case ex.Scatter():
                 result = np.asarray(node.matrix @ values[0].reshape(-1, values[0].shape[-1])).reshape(shape)
+            case ex.AtSample():
+                result = values[0][..., values[1].astype(np.intp), 0]
             case ex.Stack():
                 full = (*node.dims[1:], max(value.shape[-1] for value in values))
                 result = np.stack([np.broadcast_to(value, full) for value in values])
@@ -138,7 +140,7 @@ class _Terms(Evaluator):
         match node:
             case ex.Constant() if node.terms is not None:
                 return node.terms[..., None]
-            case ex.Add() | ex.Multiply() | ex.Take() | ex.Stack():
+            case ex.Add() | ex.Multiply() | ex.Take() | ex.AtSample() | ex.Stack():
                 return super()._compute(node)
             case ex.Sum() | ex.MatMul():  # a long sum is rounded many times
                 return super()._compute(node) * max(node.args[-1].dims[0] / 8, 1)

@@ -133,6 +133,14 @@ class Scatter(Expr):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class AtSample(Expr):
+    """Each sample's own part of a value whose last axis runs over the samples that have weight.
+
+    The second argument is a `Given` that holds the sample's position along that axis.
+    """
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Stack(Expr):
     """The arguments, each broadcast to shape[1:], along a new axis 0."""
 

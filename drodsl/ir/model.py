@@ -29,6 +29,7 @@ class Sight:
     random: Ints
     given: Ints
     span: Span
+    values: tuple[Expr, ...] = ()  # the declared values of which some entry is seen
 
 
 @dataclass(frozen=True, eq=False)

@@ -62,7 +62,7 @@ def _compute(node: ex.Expr, ranges: list[Interval]) -> Interval:
             if node.sign > 0:
                 return _attained(np.fmax.reduce(lows), lows, 1), float(highs.max())
             return float(lows.min()), _attained(np.fmin.reduce(highs), highs, -1)
-        case ex.Take() | ex.Extreme():
+        case ex.Take() | ex.AtSample() | ex.Extreme():
             return ranges[0]
         case ex.Stack():
             lows, highs = np.transpose(ranges)

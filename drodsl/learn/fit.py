@@ -22,6 +22,8 @@ from drodsl.ir.model import Model
 from drodsl.ir.named import entry_texts, named
 from drodsl.ir.prediction import Classifier, Regressor, Rule, rule_of
 from drodsl.ir.rewrite import optimised
+from drodsl.ir.stages import values_used
+from drodsl.ir.tree_policy import TreePolicy
 from drodsl.language.check import check
 from drodsl.language.syntax import Tree
 from drodsl.learn.evaluation import Evaluation, evaluate, measures
@@ -47,6 +49,7 @@ class Fit(StoredFit):
         objective: float | None,
         status: Status = Status.OPTIMAL,
         exact: bool = True,
+        tree_policy: TreePolicy | None = None,
     ) -> Fit:
         dims = {variable.name: variable.dims for variable in trained.model.variables}
         decisions = {name: np.array(value, float).reshape(dims[name]) for name, value in variables.items()}
@@ -59,6 +62,7 @@ class Fit(StoredFit):
             objective,
             status,
             exact,
+            tree_policy,
         )
 
     def __getstate__(self) -> dict[str, Any]:
@@ -85,7 +89,7 @@ class Fit(StoredFit):
         return with_statistics(model, self.statistics)
 
     def on(self, tables: Mapping[str, Samples]) -> Instance:
-        """The model over these rows. A second stage becomes the cost of the best recourse."""
+        """The model over these rows. Each takes the recourse that the decisions' policy gives it."""
         is_known = all(
             self.schemas[name].facts(new) == self.schemas[name].facts() for name, new in tables.items()
         )
@@ -96,9 +100,9 @@ class Fit(StoredFit):
             raise DroError(cause, *refused.diagnostics) from None
         if instance.model.second_stage is None:
             return instance
-        from drodsl.rewrite.recourse.restate import with_best_recourse
+        from drodsl.rewrite.recourse.new_rows import with_recourse
 
-        return replace(instance, model=with_best_recourse(instance))
+        return with_recourse(instance, self.decisions, self.tree_policy)
 
     def _read(self, data: object, tables: Iterable[str], roots: list[ex.Expr], weighs: bool) -> Instance:
         from drodsl.learn.new_data import read_new
@@ -138,6 +142,8 @@ class Fit(StoredFit):
 
     def _later(self) -> list[ex.Expr]:
         stage = self.model.second_stage
+        if stage and self.tree_policy:  # its paths are matched on all of these
+            return list(values_used(self.model))
         return [constraint.violation for constraint in stage.constraints] if stage else []
 
     def evaluate(self, data: object) -> Evaluation:

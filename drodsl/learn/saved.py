@@ -15,7 +15,9 @@ from drodsl.base.diagnostics import DroError, Source, error
 from drodsl.ir.entries import Entries
 from drodsl.ir.marginals import Marginals, Network, improper
 from drodsl.ir.members import Keys
+from drodsl.ir.stages import stays_at_samples
 from drodsl.ir.tables import Components
+from drodsl.ir.tree_policy import TreePolicy
 from drodsl.language.syntax import parse
 from drodsl.learn.fit import Fit
 from drodsl.learn.schema import Schema
@@ -58,6 +60,32 @@ def _members_of(table: str, places: list[dict[str, Any]]) -> Entries:
         keys.append(Keys.of(labels, sort=False, origin=table).take(positions))
     _require(len({len(each.codes) for each in keys}) == 1, "the tuples of a set differ in length")
     return Entries(table, tuple(keys))
+
+
+def _tree_policy_of(fields: dict[str, Any]) -> TreePolicy:
+    actions = {name: _array(values) for name, values in fields["actions"].items()}
+    policy = TreePolicy(_array(fields["outcomes"]), actions)
+    _require(
+        all(np.isfinite(a).all() for a in (policy.outcomes, *actions.values())), "its tree is not finite"
+    )
+    return policy
+
+
+def _require_whole_tree(fit: Fit) -> None:
+    later, policy = fit.model.second_stage, fit.tree_policy
+    if later is None or policy is None:
+        sees = (
+            later
+            and stays_at_samples(fit.model)
+            and any(v.sight and not v.is_affine for v in later.variables)
+        )
+        _require(policy is None and not sees, "its tree does not belong to its model")
+        return
+    spec, paths = fit.model.tables[later.table], len(policy.outcomes)
+    width = sum(len(fit.schemas[later.table].columns[each.name]) for each in (*spec.random, *spec.given))
+    shapes = {v.name: (*v.shape, paths) for v in later.variables if not v.is_affine}
+    fits = shapes == {name: values.shape for name, values in policy.actions.items()}
+    _require(fits and policy.outcomes.shape == (paths, width + 1), "its tree has the wrong shape")
 
 
 def _array(value: Any) -> Floats:
@@ -122,6 +150,7 @@ def _from_fields(fields: dict[str, Any]) -> Fit:
         None if fields["objective"] is None else float(fields["objective"]),
         Status(fields["status"]),
         bool(fields["exact"]),
+        _tree_policy_of(fields["tree"]) if "tree" in fields else None,
     )
     for name, spec in fit.model.tables.items():
         if spec.random or spec.given or spec.label:
@@ -143,4 +172,5 @@ def _from_fields(fields: dict[str, Any]) -> Fit:
                 all(isinstance(own, str) or size == own for size, own in sizes) and np.isfinite(value).all()
             )
             _require(fits, f"`{variable.name}` is not made of finite numbers in the shape {variable.shape}")
+    _require_whole_tree(fit)
     return fit

@@ -18,6 +18,7 @@ from drodsl.base.files import has_content, write_atomically
 from drodsl.ir.entries import Entries
 from drodsl.ir.members import Keys
 from drodsl.ir.tables import Components
+from drodsl.ir.tree_policy import TreePolicy
 from drodsl.language.syntax import Tree
 from drodsl.language.syntax.tree import Data
 from drodsl.learn.schema import Schema
@@ -37,6 +38,7 @@ class StoredFit:
     objective: float | None  # the promised bound
     status: Status = Status.OPTIMAL
     exact: bool = True
+    tree_policy: TreePolicy | None = field(default=None, repr=False)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         if not self.status.is_solved and has_content(path):
@@ -69,6 +71,9 @@ class StoredFit:
             "decisions": {name: _numbers(value) for name, value in self.decisions.items()},
             "statistics": {text: list(map(_numbers, values)) for text, values in self.statistics.items()},
         }
+        if policy := self.tree_policy:
+            actions = {name: _numbers(values) for name, values in policy.actions.items()}
+            fields["tree"] = {"outcomes": _numbers(policy.outcomes), "actions": actions}
         write_atomically(path, json.dumps(fields, indent=1, allow_nan=False) + "\n")
 
 

@@ -64,7 +64,7 @@ class Constants(Rewrite):
 
         values = RiskValues(self.instance, run.request)
         declared = declared_values(self.instance.model, run.outcome.decisions)
-        reports, problems = _reports(values, declared)
+        reports, problems = reports_at(values, declared)
         inexact += [f"a worst case in a report {caveat}" for caveat in values.caveats]
         if values.draws and not self.draws:
             inexact.append(_SAMPLED.format(min(values.draws.values()), CONFIDENCE))
@@ -93,7 +93,10 @@ class Constants(Rewrite):
         return found
 
 
-def _reports(risk_values: RiskValues, decisions: Mapping[str, Floats]) -> tuple[dict[str, Value], list[str]]:
+def reports_at(
+    risk_values: RiskValues, decisions: Mapping[str, Floats]
+) -> tuple[dict[str, Value], list[str]]:
+    """The value of each report, and a message for each that has none."""
     values, problems = {}, []
     for name, expression in risk_values.instance.model.reports.items():
         try:

@@ -104,6 +104,8 @@ class Driver:
         outcome = next(filter(None, (step.shortcut(request) for step in self._steps)), None)
         if outcome is None or not edited.admits(written, edits, outcome):
             outcome = diagnosis.solve(compiled, request, written, edits is not None)
+        for step in self._steps if edits is None else ():
+            outcome = step.refined(outcome, request)
         sense = compiled.sense if written is None else written.current_sense()
         return self._inverted(outcome, request, sense, edits is not None), outcome
 

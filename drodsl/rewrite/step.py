@@ -44,6 +44,10 @@ class Rewrite:
         """
         raise NotImplementedError
 
+    def refined(self, outcome: Outcome, request: Request) -> Outcome:
+        """Chooses among optima of the compiled program that are not equally good for the given model."""
+        return outcome
+
     def shortcut(self, request: Request) -> Outcome | None:
         """Returns an outcome that is found without solving the compiled program, if there is one."""
         return None

@@ -16,6 +16,7 @@ from drodsl.ir.expressions import Risk, Verdict
 from drodsl.ir.metrics.criterion import Scored
 from drodsl.ir.model import Model
 from drodsl.ir.rewrite import optimised, worst_cases
+from drodsl.ir.tree_policy import TreePolicy
 from drodsl.language.syntax import Tree
 from drodsl.program.program import Size
 from drodsl.program.solver import Status
@@ -94,6 +95,9 @@ class Answer:
     criticality: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     intervals: Mapping[str, tuple[Value, Value]] = field(default_factory=dict)  # of what was sampled
     actions: Callable[[object, bool], Any] | None = field(default=None, repr=False)  # behind `recourse`
+    # Each recourse decision's values at the samples, which are along a last axis.
+    taken: Callable[[], Mapping[str, Floats]] | None = field(default=None, repr=False)
+    tree_policy: TreePolicy | None = field(default=None, repr=False)  # what a fit must keep of those
     origin: tuple[Tree, Instance] | None = field(default=None, repr=False)  # behind `fit`
 
     @property

@@ -254,6 +254,8 @@ def _slope(at: Evaluator, root: ex.Expr, name: str, direction: Bools) -> Floats:
         first, *others = node.args
         if isinstance(node, ex.Multiply | ex.MatMul):
             return through(node, of(first), at(others[0])) + through(node, at(first), of(others[0]))
+        if isinstance(node, ex.AtSample):
+            return through(node, of(first), at(others[0]))
         if isinstance(node, ex.Extreme):
             return np.asarray(
                 np.where(at(first) == at(node), node.sign * of(first), -np.inf).max(0) * node.sign

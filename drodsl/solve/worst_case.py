@@ -235,7 +235,9 @@ def _atoms(samples: Samples, distribution: Distribution) -> DataFrame:
     )
     parts = [pd.DataFrame(dense(outcomes.random), columns=samples.random_columns)]
     if distribution.sources is not None:
-        parts.append(pd.DataFrame(outcomes.given, columns=samples.given_columns))
+        parts.append(
+            pd.DataFrame(outcomes.given[:, : len(samples.given_columns)], columns=samples.given_columns)
+        )
         if samples.label is not None:
             names = pd.Series(samples.label.names).to_numpy()
             parts.append(pd.DataFrame({samples.label.column: names[outcomes.labels]}))

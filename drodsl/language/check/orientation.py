@@ -15,6 +15,7 @@ from drodsl.ir.curvature import is_probability, slopes, trend
 from drodsl.ir.expressions import Expr, Measure, Risk, Uses
 from drodsl.ir.model import Variable
 from drodsl.ir.sets import Ambiguity
+from drodsl.ir.stages import holders, moves_outcomes
 from drodsl.ir.tables import NO_TABLE
 from drodsl.language.check import convexity, measures
 from drodsl.language.check.convexity import Demand, times
@@ -108,7 +109,11 @@ class Orientation:
             _require_chance(n, result, polarity)
         if ambiguity and direction:
             _require_concave_in_distribution(n, result, ambiguity.name)
-        if ambiguity and ambiguity.signature.moves_values:
+        if (
+            ambiguity
+            and ambiguity.signature.moves_values
+            and (moves_outcomes(ambiguity) or not holders(args))
+        ):
             self._moved.append((result, ambiguity.name))
         return result
 

@@ -7,9 +7,9 @@ from drodsl.base.diagnostics import error
 from drodsl.ir import expressions as ex
 from drodsl.ir.curvature import is_probability
 from drodsl.ir.model import Model, SecondStage, Variable
-from drodsl.ir.rewrite import nodes, optimised
+from drodsl.ir.rewrite import nodes
 from drodsl.ir.set_options import TransportBall
-from drodsl.ir.stages import holders
+from drodsl.ir.stages import first_nonlinear, holders, moves_outcomes, recourse_measures, stays_at_samples
 from drodsl.ir.tables import NO_TABLE
 from drodsl.ir.vector_risks import is_split
 from drodsl.language.check import convexity
@@ -18,6 +18,8 @@ from drodsl.language.check.faults import each, quote
 from drodsl.language.check.measures import table_name
 from drodsl.language.check.nodes import Ledger
 from drodsl.language.syntax import tree
+
+_KEEP_THE_SAMPLES = "use a plain measure or a set that only reweights, such as `kl`"
 
 
 def table_seen(decision: tree.Declaration, declarations: Iterable[tree.Declaration]) -> str:
@@ -59,10 +61,8 @@ def with_second_stage(model: Model, waiting: Mapping[str, str], ledger: Ledger) 
     constraints = tuple(c for c in model.constraints if is_for_each_outcome(c.violation))
     table = waiting[later[0].name]
     for variable in later:
-        if variable.sight or variable.is_affine:
-            raise error(
-                "unsupported", "`sees` and `affine` cannot be solved yet", variable.span, help="leave it out"
-            )
+        if variable.is_affine:
+            raise error("unsupported", "`affine` cannot be solved yet", variable.span, help="leave it out")
         if waiting[variable.name] != table:
             message = f"`{variable.name}` and `{later[0].name}` depend on the outcomes of different tables"
             help = "a recourse decision sees the table of the nearest `random` above it"
@@ -73,20 +73,18 @@ def with_second_stage(model: Model, waiting: Mapping[str, str], ledger: Ledger) 
         constraints=tuple(c for c in model.constraints if c not in constraints),
         second_stage=SecondStage(table, later, constraints),
     )
-    for leaf in nodes(model.reports.values()):
-        if isinstance(leaf, ex.Recourse):
-            help = "ask for it at any outcomes with `result.recourse` or `--recourse`"
-            raise error(
-                "recourse", f"a report cannot use `{leaf.name}`", leaf.span, "it has no one value", help
-            )
-    violations = [constraint.violation for constraint in constraints]
-    holding = holders([*optimised(model), *violations])
-    risks = [n for n in nodes(optimised(model)) if isinstance(n, ex.Risk) and n in holding]
-    each(
-        lambda root: _require_linear(root, holding), [*violations, *(a for risk in risks for a in risk.args)]
-    )
+    violations, risks = [constraint.violation for constraint in constraints], recourse_measures(model)
+    operands = [*violations, *(arg for risk in risks for arg in risk.args)]
+    each(_require_no_inner_measure, operands)
     each(lambda violation: _require_one_outcome(violation, table, ledger), violations)
-    _require_one_measure(risks, later[0])
+    each(_require_samples_alone, model.reports.values())
+    _require_measure(risks, later[0])
+    if stays_at_samples(model):
+        return model
+    moving = next(risk.ambiguity for risk in risks if risk.ambiguity and moves_outcomes(risk.ambiguity))
+    each(lambda variable: _require_whole_outcome(variable, moving.name), later)
+    each(lambda root: _require_linear(root, moving.name), operands)
+    _require_one_measure(risks, moving.name)
     ambiguity = risks[0].ambiguity
     ball = TransportBall.find(ambiguity)
     if ambiguity and ambiguity.signature.moves_values and (not ball or ball.radius):
@@ -100,26 +98,45 @@ def with_second_stage(model: Model, waiting: Mapping[str, str], ledger: Ledger) 
     return model
 
 
-def _require_linear(root: ex.Expr, holding: set[ex.Expr]) -> None:
-    for node in filter(holding.__contains__, nodes([root])):
-        if isinstance(node, ex.Risk):
-            message = "a measure of recourse decisions cannot appear inside another, or beside one of them"
-            raise error(
-                "recourse", message, node.span, help="put it in the objective or a constraint of its own"
+def _require_no_inner_measure(root: ex.Expr) -> None:
+    holding = holders([root])
+    for node in (node for node in nodes([root]) if isinstance(node, ex.Risk) and node in holding):
+        message = "a measure of recourse decisions cannot appear inside another, or beside one of them"
+        help = "give it a name with a `var` and a constraint of its own, and use that here"
+        raise error("recourse", message, node.span, help=help)
+
+
+def _require_samples_alone(report: ex.Expr) -> None:
+    holding = holders([report])
+    for risk in (node for node in nodes([report]) if isinstance(node, ex.Risk) and node in holding):
+        if risk.ambiguity and moves_outcomes(risk.ambiguity):
+            message = (
+                f"a report has the recourse at the samples alone, but `{risk.ambiguity.name}` moves them"
             )
-        if isinstance(node, ex.Extreme | ex.Apply):
-            help = "add a recourse decision for this value, and bound it with linear constraints"
-            raise error("recourse", "recourse decisions must appear linearly", node.span, help=help)
-        if isinstance(node, ex.Multiply | ex.MatMul):
-            factor = node.args[node.args[0] in holding]
-            if factor.uses:
-                raise error(
-                    "recourse",
-                    "the coefficients of recourse decisions must be constants",
-                    node.span,
-                    f"{quote(factor.span)} is not a constant",
-                    "make it a `param`; the outcome can enter through the terms without a recourse decision",
-                )
+            raise error("recourse", message, risk.span, help=_KEEP_THE_SAMPLES)
+
+
+def _require_whole_outcome(variable: Variable, name: str) -> None:
+    if variable.sight:
+        message = f"`sees` cannot be solved yet where `{name}` moves the outcomes"
+        raise error("unsupported", message, variable.sight.span, help=_KEEP_THE_SAMPLES)
+
+
+def _require_linear(root: ex.Expr, name: str) -> None:
+    holding = holders([root])
+    if (node := first_nonlinear([root], holding)) is None:
+        return
+    if isinstance(node, ex.Extreme | ex.Apply):
+        message = f"recourse decisions must appear linearly, since `{name}` moves the outcomes"
+        help = "add a recourse decision for this value, and bound it with linear constraints"
+        raise error("recourse", message, node.span, help=help)
+    raise error(
+        "recourse",
+        f"the coefficients of recourse decisions must be constants, since `{name}` moves the outcomes",
+        node.span,
+        f"{quote(node.args[node.args[0] in holding].span)} is not a constant",
+        f"make it a `param`, or {_KEEP_THE_SAMPLES}",
+    )
 
 
 def _require_one_outcome(violation: ex.Expr, table: str, ledger: Ledger) -> None:
@@ -133,7 +150,7 @@ def _require_one_outcome(violation: ex.Expr, table: str, ledger: Ledger) -> None
             raise error("recourse", message, node.span, help="bound it by a `var`, and use that here")
 
 
-def _require_one_measure(risks: Sequence[ex.Risk], first: Variable) -> None:
+def _require_measure(risks: Sequence[ex.Risk], first: Variable) -> None:
     if not risks:
         raise error(
             "recourse",
@@ -141,14 +158,18 @@ def _require_one_measure(risks: Sequence[ex.Risk], first: Variable) -> None:
             first.span,
             help=f"add the cost of `{first.name}` under `E`, `CVaR` or `worst`; its factor may be 0",
         )
+
+
+def _require_one_measure(risks: Sequence[ex.Risk], name: str) -> None:
     for risk in risks:
         if is_probability(risk):
-            raise error("recourse", "`Prob` cannot take recourse decisions", risk.span, help="use a `CVaR`")
+            message = f"`Prob` cannot take recourse decisions, since `{name}` moves the outcomes"
+            raise error("recourse", message, risk.span, help=f"use a `CVaR`, or {_KEEP_THE_SAMPLES}")
         is_tails = risk.ambiguity is None and risk.terms[0].measure is ex.Measure.CVAR
         if risk.shape and not (is_tails or (is_split(risk) and risk.shape == (1,))):
             message = "a measure of recourse decisions must be a single number"
             raise error("recourse", message, risk.span, help="move the sum or the product inside it")
-    if len(risks) > 1 and any(risk.ambiguity for risk in risks):
+    if len(risks) > 1:
         raise error(
             "recourse",
             "recourse decisions appear in two measures, with different distributions",
@@ -164,5 +185,5 @@ def _require_continuous(variable: Variable, name: str) -> None:
             "recourse",
             f"`{variable.name}` cannot be integer, since `{name}` moves the random values",
             variable.span,
-            help="make it continuous, or use a plain measure or a set that only reweights, such as `kl`",
+            help=f"make it continuous, or {_KEEP_THE_SAMPLES}",
         )

@@ -20,6 +20,7 @@ from drodsl.language.syntax import tree
 def sight_of(typer: Typer, written: tree.Sees, head: Header, table: str) -> Sight:
     """While the data is unknown, the pairs that await it are left out."""
     pairs: dict[type, list[Ints]] = {ex.Random: [], ex.Given: []}
+    leaves: dict[str, ex.Expr] = {}
     for node in map(tree.ungrouped, written.values):
         scope, n = head.scope, typer.at(node.span)
         if isinstance(node, tree.Generator):
@@ -32,6 +33,7 @@ def sight_of(typer: Typer, written: tree.Sees, head: Header, table: str) -> Sigh
             message = f"`{leaf.name}` is on {table_name(leaf.table)}, but this sees {table_name(table)}"
             help = "a recourse decision sees the table of the nearest `random` above it"
             raise error("table", message, node.span, help=help)
+        leaves[leaf.name] = leaf
         is_inner = scope.loop is not head.scope.loop and scope.loop is not None
         rows = scope.loop.rows_in(head.scope.loop) if is_inner and scope.loop else np.arange(scope.count or 0)
         if columns is None or rows is None or scope.count is None or shapes.size(head.shape) is None:
@@ -43,7 +45,7 @@ def sight_of(typer: Typer, written: tree.Sees, head: Header, table: str) -> Sigh
     random, given = (
         np.unique(np.hstack([np.zeros((2, 0), np.intp), *own]), axis=1) for own in pairs.values()
     )
-    return Sight(random, given, written.span)
+    return Sight(random, given, written.span, tuple(leaves.values()))
 
 
 def _entries(shape: ex.Shape, looped: Sequence[int]) -> Ints:

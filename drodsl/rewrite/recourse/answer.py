@@ -10,6 +10,7 @@ from drodsl.base.tolerances import GAP
 from drodsl.program.solver import Status
 from drodsl.rewrite.recourse import bound
 from drodsl.rewrite.recourse.actions import Actions
+from drodsl.rewrite.recourse.best import Best
 from drodsl.rewrite.recourse.conflicts import explain
 from drodsl.rewrite.recourse.restate import Restated
 from drodsl.rewrite.step import Run
@@ -40,11 +41,13 @@ def two_stage_answer(restated: Restated, answer: Answer, run: Run) -> Answer:
     declared = {variable.name for variable in model.variables}
     added = {c.name for c in restated.model.constraints} - {c.name for c in model.constraints}
     finders = {k: find for k, find in answer.worst_cases.finders.items() if k.partition(" ")[0] not in added}
+    best = Best(restated.chooser, outcome.decisions, restated.source.samples(restated.stage.table))
     answer = replace(
         answer,
         variables={name: value for name, value in answer.variables.items() if name in declared},
         worst_cases=WorstCases(finders),
-        actions=Actions(restated.source, restated.chooser, outcome.decisions),
+        actions=Actions(restated.source, best),
+        taken=best.at_samples if restated.stage.table in restated.source.tables else None,
     )
     if restated.form.is_exact:
         return answer

@@ -13,7 +13,8 @@ from drodsl.ir.set_options import TransportBall
 from drodsl.ir.stages import holders
 from drodsl.program.solver import Status
 from drodsl.rewrite.recourse import bound
-from drodsl.rewrite.recourse.restate import UNMET, Form, NoRecourse, Restated, restate
+from drodsl.rewrite.recourse.restate import UNMET, Form, Restated, restate
+from drodsl.rewrite.recourse.taken import NoRecourse
 from drodsl.solve.conflicts import cannot_hold, conflict
 from drodsl.solve.outcome import Outcome
 from drodsl.solve.request import Request

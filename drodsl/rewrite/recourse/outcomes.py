@@ -21,13 +21,10 @@ from drodsl.data.samples import Samples
 from drodsl.data.sources import open_source
 from drodsl.ir import expressions as ex
 from drodsl.ir.entries import Entries, looked_up
-from drodsl.ir.evaluate import Outcomes
 from drodsl.ir.index_sets import IndexSet, product
 from drodsl.ir.members import Keys
 from drodsl.ir.named import entry_set
-from drodsl.ir.rewrite import nodes
 from drodsl.ir.tables import Column, Selection, TableSpec
-from drodsl.rewrite.recourse.stage import Stage
 
 _ORIGIN = "the outcome"
 
@@ -35,17 +32,19 @@ _ORIGIN = "the outcome"
 @dataclass(frozen=True, eq=False)
 class Reader:
     source: Instance
-    stage: Stage
+    table: str
+    values: Sequence[ex.Expr]  # the `random` and `given` values, and the label, that an outcome must have
+    span: Span
 
     @cached_property
     def samples(self) -> Samples:
-        return self.source.samples(self.stage.table)
+        return self.source.samples(self.table)
 
     @cached_property
     def _declared(self) -> dict[str, tuple[str, ...]]:
         """The columns of each `random` and `given` name that the second stage uses."""
         samples, found = self.samples, {}
-        for node in nodes([self.stage.offset]):
+        for node in self.values:
             if isinstance(node, ex.Random | ex.Given):
                 columns = samples.random_columns if isinstance(node, ex.Random) else samples.given_columns
                 found[node.name] = columns[node.start : node.start + math.prod(node.dims)]
@@ -53,13 +52,13 @@ class Reader:
 
     @cached_property
     def _spec(self) -> TableSpec | None:
-        return self.source.model.tables.get(self.stage.table)
+        return self.source.model.tables.get(self.table)
 
     @cached_property
     def _sets(self) -> dict[str, IndexSet]:
         """The entries of those of them that are over sets."""
         if self._spec is None:
-            used = (node for node in nodes([self.stage.offset]) if isinstance(node, ex.Random))
+            used = (node for node in self.values if isinstance(node, ex.Random))
             return {node.name: found for node in used if (found := entry_set(node.axes, node.dims))}
         return {each.name: product(each.sets, [int(s.length) for s in each.sets]) for each in self._keyed}
 
@@ -68,7 +67,7 @@ class Reader:
         """How a table gives those values. One without samples may come with a column for each member."""
         if self._spec is None:
             is_wide = [len(among.columns) for among in self._sets.values()] == [1]
-            return [Selection(k, (), True, self.stage.span, (v,)) for k, v in self._sets.items() if is_wide]
+            return [Selection(k, (), True, self.span, (v,)) for k, v in self._sets.items() if is_wide]
         declared = (*self._spec.random, *self._spec.given)
         return [each for each in declared if each.sets and each.name in self._declared]
 
@@ -78,7 +77,7 @@ class Reader:
 
     @cached_property
     def _label(self) -> ex.Label | None:
-        return next((node for node in nodes([self.stage.offset]) if isinstance(node, ex.Label)), None)
+        return next((node for node in self.values if isinstance(node, ex.Label)), None)
 
     def as_table(self, outcome: Any) -> tuple[object, bool]:
         """Returns a table, and whether it is one outcome. Unnamed values go in the declared order."""
@@ -127,7 +126,7 @@ class Reader:
         """The entries of a value over sets, from a Series or a dict. A DataFrame has the last set across."""
         given = given.stack(future_stack=True) if isinstance(given, pd.DataFrame) else given
         given = given if isinstance(given, pd.Series) else pd.Series(dict(given), dtype=object)
-        among, index, span = self._sets[name], given.index, self.stage.span
+        among, index, span = self._sets[name], given.index, self.span
         if index.nlevels != len(among.columns):
             message = f"the outcome has {index.nlevels} levels of keys for `{name}`"
             raise error("bad-table", f"{message}, which is indexed by {', '.join(among.columns)}")
@@ -173,9 +172,9 @@ class Reader:
             cells |= entries
         return cells
 
-    def read(self, table: object) -> tuple[Samples, Outcomes]:
+    def read(self, table: object) -> Samples:
         """Reads the outcomes. Only the columns that the second stage uses must be there."""
-        samples, span = self.samples, self.stage.span
+        samples, span = self.samples, self.span
         used = list(dict.fromkeys(column for columns in self._declared.values() for column in columns))
         label = samples.label if self._label is not None else None
         spec = TableSpec(_ORIGIN, "", span, categories=(Column(label.column, span),) if label else ())
@@ -195,7 +194,14 @@ class Reader:
             values[:, [position.get(name, -1) for name in columns]]
             for columns in (samples.random_columns, samples.given_columns)
         )
-        return read, Outcomes(random, given, self._labels(read)) if label else Outcomes(random, given)
+        return replace(
+            read,
+            random=random,
+            random_columns=samples.random_columns,
+            given=given,
+            given_columns=samples.given_columns,
+            label=label and replace(label, codes=self._labels(read)),
+        )
 
     def _labels(self, read: Samples) -> Ints:
         label = self.samples.label

@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from drodsl.base.arrays import Floats
-from drodsl.base.diagnostics import DroError, error
+from drodsl.base.diagnostics import error
 from drodsl.data.distribution import outcomes_of
 from drodsl.data.instance import Instance
 from drodsl.ir import build
@@ -26,6 +26,7 @@ from drodsl.rewrite.recourse.corners import corners
 from drodsl.rewrite.recourse.elimination import eliminate
 from drodsl.rewrite.recourse.one_rule import with_one_rule
 from drodsl.rewrite.recourse.stage import Stage, standard_form
+from drodsl.rewrite.recourse.taken import NoRecourse
 from drodsl.solve.risk_values import RiskValues
 
 UNMET = "allow a shortfall at a cost, with a recourse decision of its own"
@@ -41,10 +42,6 @@ class Form(Enum):
     @property
     def is_exact(self) -> bool:
         return self not in (Form.LIFTED_RULES, Form.RULES)
-
-
-class NoRecourse(DroError):
-    """Some outcome has no feasible recourse."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,11 +111,12 @@ def restate(source: Instance, generic: bool = False) -> Restated:
     return restated(Form.RULES, build.replaced(model, priced(cost)))
 
 
-def with_best_recourse(source: Instance) -> Model:
+def with_best_recourse(source: Instance) -> tuple[Model, Chooser]:
     """A model to evaluate, in which an outcome costs what its best recourse does, or inf if it has none."""
     stage, measures = standard_form(source.model, RiskValues(source).folded)
-    true = _priced(measures, _best_cost(Chooser(stage, _sizes(source, stage))))
-    return build.replaced(replace(source.model, second_stage=None), true)
+    chooser = Chooser(stage, _sizes(source, stage))
+    true = _priced(measures, _best_cost(chooser))
+    return build.replaced(replace(source.model, second_stage=None), true), chooser
 
 
 def _best_cost(chooser: Chooser) -> ex.Expr:

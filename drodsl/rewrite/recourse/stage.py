@@ -22,7 +22,6 @@ from drodsl.base.phrases import first_few, listed, printable
 from drodsl.base.tolerances import CLEAR_OF_ROUND_OFF
 from drodsl.ir import build
 from drodsl.ir import expressions as ex
-from drodsl.ir.curvature import slopes
 from drodsl.ir.evaluate import Evaluator
 from drodsl.ir.index_sets import IndexSet
 from drodsl.ir.model import Model, Variable
@@ -30,6 +29,7 @@ from drodsl.ir.named import entry_set
 from drodsl.ir.rewrite import optimised
 from drodsl.ir.stages import holders
 from drodsl.program.affine import Affine
+from drodsl.rewrite.recourse.costs import DifferentCosts, polarities
 
 Sparse: TypeAlias = "sparse.csr_array[np.float64, tuple[int, int]]"
 
@@ -169,7 +169,11 @@ def standard_form(
 
     cost = np.zeros(entries)
     measures: dict[ex.Risk, list[tuple[ex.Expr, float]]] = {}
-    for risk, polarity in _polarities(model, holding).items():
+    for risk, polarity in polarities(model).items():
+        if not polarity:
+            message = "this measure of recourse decisions is neither minimised nor maximised"
+            help = "minimise it, maximise it, or bound it from one side"
+            raise error("recourse", message, risk.span, help=help)
         measures[risk] = []
         for term, operand in zip(risk.terms, risk.args, strict=True):
             wanted = polarity * np.sign(term.weight) * coefficients(operand).toarray().ravel()
@@ -227,29 +231,6 @@ class _Linear(Evaluator):
         return Evaluator(known=known)(node)
 
 
-def _polarities(model: Model, holding: set[ex.Expr]) -> dict[ex.Risk, int]:
-    """Maps each measure of recourse decisions to 1 if the model wants it low, and to -1 if high."""
-    found: dict[ex.Risk, int] = {}
-
-    def visit(node: ex.Expr, polarity: int) -> None:
-        if isinstance(node, ex.Risk):
-            if not polarity or found.setdefault(node, polarity) != polarity:
-                message = "this measure of recourse decisions is neither minimised nor maximised"
-                help = "minimise it, maximise it, or bound it from one side"
-                raise error("recourse", message, node.span, help=help)
-            return
-        for arg, slope in zip(node.args, slopes(node), strict=True):
-            if arg in holding:
-                visit(arg, polarity * (slope or 0))
-
-    signs = [model.objective.sense] if model.objective else []
-    signs += [int(not constraint.is_equality) for constraint in model.constraints]
-    for root, sign in zip(optimised(model), signs, strict=True):
-        if root in holding:
-            visit(root, sign)
-    return found
-
-
 def _multiple(wanted: Floats, cost: Floats, span: Span) -> float:
     """The positive factor from `cost` to `wanted`. Without one, no recourse is best for both terms."""
     if not wanted.any():
@@ -257,11 +238,12 @@ def _multiple(wanted: Floats, cost: Floats, span: Span) -> float:
     leading = np.argmax(np.abs(cost))
     factor = float(wanted[leading] / cost[leading])
     if factor <= 0 or np.abs(wanted - factor * cost).max() > CLEAR_OF_ROUND_OFF * np.abs(wanted).max():
-        raise error(
+        refusal = error(
             "recourse",
             "recourse decisions appear in two measures with different costs",
             span,
             "this is not a positive multiple of the first cost",
             "use one cost in both, as in `let cost = ...` and `E[cost] + CVaR[cost, 0.9]`",
         )
+        raise DifferentCosts(*refusal.diagnostics)
     return factor
