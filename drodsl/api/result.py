@@ -10,12 +10,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from drodsl.base.arrays import plain
 from drodsl.base.diagnostics import error, suggest
 from drodsl.base.files import has_content
+from drodsl.base.records import records
 from drodsl.data.instance import Instance
 from drodsl.ir.index_sets import product
-from drodsl.ir.model import Variable
 from drodsl.ir.named import entry_set, named, named_dual
 from drodsl.language.syntax import Tree
 from drodsl.solve.answer import Answer, Bounds
@@ -61,27 +63,42 @@ class Result(Answer):
             reason = f": {self.messages[-1]}" if self.messages else ""
             raise error("no-solution", f"`{name}` has no value, since the status is `{self.status}`{reason}")
         later = self.origin[1].model.second_stage if self.origin else None
-        for variable in (each for each in (later.variables if later else ()) if each.name == name):
-            if self.taken is not None:
-                return self._by_sample(variable)
+        if later and any(variable.name == name for variable in later.variables):
+            if self._taken:
+                return self._taken[name].copy()
             message = f"`{name}` is a recourse decision, and the model has no samples at which to give it"
             raise error("recourse", message, help="`result.recourse(outcomes)` gives those values")
         raise error(
             "unknown-name", f"there is no decision or report `{name}`", help=suggest(name, values, "names")
         )
 
-    def _by_sample(self, variable: Variable) -> Any:
-        """A Series over the samples, or a DataFrame with a column for each entry."""
+    @cached_property
+    def _taken(self) -> dict[str, Any]:
+        """Each recourse decision at the samples: a Series, or a DataFrame with a column for each entry."""
+        if self.origin is None or self.taken is None or (later := self.origin[1].model.second_stage) is None:
+            return {}
         import pandas as pd
 
-        assert self.origin is not None and self.taken is not None
-        later = self.origin[1].model.second_stage
-        assert later is not None
-        index, values = self.origin[1].samples(later.table).index_set.index, self.taken()[variable.name]
-        if not variable.dims:
-            return pd.Series(values, index, name=variable.name, copy=True)
-        entries = entry_set(variable.axes, variable.dims) or product((), variable.dims)
-        return pd.DataFrame(values.reshape(-1, len(index)).T, index, entries.index, copy=True)
+        index, found = self.origin[1].samples(later.table).index_set.index, dict[str, Any]()
+        for variable in later.variables:
+            name, values = variable.name, self.taken()[variable.name].reshape(-1, len(index))
+            if variable.dims:
+                entries = entry_set(variable.axes, variable.dims) or product((), variable.dims)
+                found[name] = pd.DataFrame(values.T, index, entries.index)
+            else:
+                found[name] = pd.Series(values[0], index, name=name)
+        return found
+
+    def _taken_tables(self) -> dict[str, DataFrame]:
+        if self.origin is None or not self._taken:
+            return {}
+        import pandas as pd
+
+        from drodsl.display.sheets import action_tables
+
+        columns = [np.asarray(each).reshape(len(each), -1) for each in self._taken.values()]
+        index = next(iter(self._taken.values())).index
+        return action_tables(self.origin[1].model, pd.DataFrame(np.hstack(columns), index))
 
     def _repr_html_(self) -> str:
         from drodsl.display import html
@@ -127,7 +144,7 @@ class Result(Answer):
     def tables(self, outcomes: object = None) -> dict[str, DataFrame]:
         """A table of keys and values for each decision and report, and under `NAME.dual` for each dual.
 
-        With `outcomes`, there is one for each recourse decision at those too.
+        That of a recourse decision has its values at the samples, or at the `outcomes`.
         """
         from drodsl.display import sheets
 
@@ -135,7 +152,7 @@ class Result(Answer):
             raise error("no-solution", f"there are no tables, since the status is `{self.status}`")
         found = sheets.answer_tables(self)
         if outcomes is None:
-            return found
+            return found | self._taken_tables()
         return found | sheets.action_tables(self.origin[1].model, self.recourse(outcomes, as_table=True))
 
     def write_tables(self, path: str | os.PathLike[str], outcomes: object = None) -> None:
@@ -176,4 +193,7 @@ class Result(Answer):
             "seconds": self.seconds,
             "messages": self.messages,
         }
-        return {key: plain(value) for key, value in fields.items()}
+        actions = {name: records(table) for name, table in self._taken_tables().items()}
+        return {key: plain(value) for key, value in fields.items()} | (
+            {"actions": actions} if actions else {}
+        )

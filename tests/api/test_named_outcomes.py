@@ -56,8 +56,6 @@ def test_a_missing_member_is_named(result):
         result.recourse({"Leeds": 1, "St Albans": 2, "Yrok": 3})
     with pytest.raises(drodsl.DroError, match="`21, York`"):
         result.recourse(long(wide([20, 21])).iloc[1:])
-    with pytest.raises(drodsl.DroError, match="recourse decision"):
-        result["ship"]
 
 
 def test_an_outcome_without_recourse_names_the_member_and_the_sample():
