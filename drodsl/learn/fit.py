@@ -160,6 +160,7 @@ class Fit(StoredFit):
         model = instance.model
         if read is not None:
             known = {name: used_entries(read, name) for name in instance.tables}
+            actions = {v.name for v in self.model.second_stage.variables} if self.model.second_stage else ()
             reports = {
                 name: report
                 for name, report in model.reports.items()
@@ -167,6 +168,7 @@ class Fit(StoredFit):
                     entries <= known[table].get(key, set())
                     for table in known
                     for key, entries in used_entries([report], table).items()
+                    if key not in actions
                 )
             }
             instance = replace(instance, model=replace(model, reports=reports))

@@ -9,7 +9,7 @@ from drodsl.base.tolerances import FEASIBILITY, FEASIBILITY_CAP, ROUND_OFF
 from drodsl.data.distribution import outcomes_of
 from drodsl.data.instance import Instance
 from drodsl.ir.evaluate import Evaluator, Outcomes
-from drodsl.ir.model import Variable
+from drodsl.ir.model import Constraint, Variable
 from drodsl.verify.decisions import Terms
 
 
@@ -30,7 +30,17 @@ def fault(instance: Instance, decisions: Mapping[str, Floats]) -> str | None:
             return f"`{variable.name}` takes a value that its declaration does not allow"
         if looks_ahead(variable, by_sample.reshape(rows.size, -1), outcomes):
             return f"`{variable.name}` differs between samples that it cannot tell apart"
-    evaluate = Evaluator(decisions, outcomes)
+    if (found := broken(instance, decisions)) is None:
+        return None
+    return f"the actions break `{found[0].name}` (line {found[0].span.line}) at {samples.place(found[1])}"
+
+
+def broken(instance: Instance, decisions: Mapping[str, Floats]) -> tuple[Constraint, int] | None:
+    """A constraint of the second stage that the actions do not meet, and a row at which they fail."""
+    later = instance.model.second_stage
+    assert later is not None
+    rows = np.flatnonzero(instance.samples(later.table).weights)
+    evaluate = Evaluator(decisions, outcomes_of(instance.samples(later.table), rows))
     for constraint in later.constraints:
         excess, terms = evaluate(constraint.violation), Terms(instance, evaluate, True)(constraint.violation)
         # The data may be rounded differently at samples that share a row of the program.
@@ -38,8 +48,7 @@ def fault(instance: Instance, decisions: Mapping[str, Floats]) -> str | None:
         holds = (excess <= 0) | (excess <= allowed)
         holds &= (-excess <= allowed) if constraint.is_equality else True
         for sample in np.flatnonzero(~holds.reshape(-1, holds.shape[-1]).all(axis=0))[:1]:
-            place = samples.place(rows[sample])
-            return f"the actions break `{constraint.name}` (line {constraint.span.line}) at {place}"
+            return constraint, int(rows[sample])
     return None
 
 

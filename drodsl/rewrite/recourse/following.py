@@ -14,7 +14,7 @@ from functools import cached_property
 import numpy as np
 
 from drodsl.base.arrays import Floats, Ints
-from drodsl.base.diagnostics import DroError, error
+from drodsl.base.diagnostics import DroError, Span, error
 from drodsl.base.phrases import listed, number
 from drodsl.base.tolerances import SOLVER_NOISE
 from drodsl.data.distribution import outcomes_of
@@ -34,6 +34,7 @@ from drodsl.rewrite.recourse.taken import COVERED, NoRecourse, Place
 from drodsl.solve.conflicts import conflict
 from drodsl.solve.request import Request
 from drodsl.solve.risk_values import RiskValues
+from drodsl.verify import stages
 
 _SAME_COST = math.sqrt(SOLVER_NOISE)  # of its terms: near its least, a curved cost pins an action no closer
 
@@ -60,7 +61,15 @@ class Follower:
         if (rows := np.flatnonzero(is_open)).size:
             for name, values in self._chosen(samples, rows, actions, place).items():
                 actions[name][:, rows] = values.reshape(-1, rows.size)
-        return {v.name: actions[v.name].reshape(*v.dims, -1) for v in self._later.variables}
+        actions = {v.name: actions[v.name].reshape(*v.dims, -1) for v in self._later.variables}
+        # The tree's actions were chosen for its own paths, and a new one may end otherwise.
+        everywhere = {self._later.table: replace(samples, weights=np.full(samples.count, 1 / samples.count))}
+        instance = Instance(replace(self.source.model, second_stage=self._each_outcome), everywhere)
+        if found := stages.broken(instance, {**self.decisions, **actions}):
+            raise _no_recourse(
+                f"`{found[0].name}` (line {found[0].span.line})", place(found[1]), found[0].span
+            )
+        return actions
 
     def _looked_up(self, samples: Samples, place: Place) -> dict[str, Floats]:
         """A row for each entry, with nan where it is still to be chosen."""
@@ -187,8 +196,13 @@ class Follower:
         conditions = conflict(instance, Request(), "none") or []
         names = {constraint.name for constraint in self._later.constraints}
         named = listed([str(replace(each, entries=())) for each in conditions if each.name in names])
-        message = f"no recourse meets {named or 'its bounds'} at {place(rows[0])}"
-        return NoRecourse(*error("recourse", message, span, help=COVERED).diagnostics)
+        return _no_recourse(named or "its bounds", place(rows[0]), span)
+
+
+def _no_recourse(conditions: str, place: str, span: Span) -> NoRecourse:
+    return NoRecourse(
+        *error("recourse", f"no recourse meets {conditions} at {place}", span, help=COVERED).diagnostics
+    )
 
 
 def _no_best(cost: Cost, place: str) -> DroError:

@@ -104,7 +104,7 @@ class Unroller:
                 parts = self._laid_out(rows, is_known)
                 starts = np.add.outer(rows.dims[1] * np.arange(len(node.args)), parts.starts).ravel()
                 return Unrolled(parts.values, starts, np.tile(is_known, (len(node.args), 1)))
-        if node.dims == node.args[0].dims[1:] and len(node.args) == 1:  # it reduces along axis 0
+        if isinstance(node, ex.Sum | ex.Extreme) or (isinstance(node, ex.Apply) and node.atom.reduces):
             (arg,), length = node.args, node.args[0].dims[0]
             is_known = np.asarray(self(arg).is_known.reshape(length, size, -1).all(axis=0))
             entries, samples = self._cells(node, is_known)

@@ -12,7 +12,10 @@ from drodsl.ui.editor.document import Document
 _ICONS = {
     **dict.fromkeys(("loss", "norm", "metric"), "Function"),
     **dict.fromkeys(("ambiguity", "support", "polytope"), "Class"),
-    "set": "Enum", "param": "Constant", "data": "File", "constraint": "Operator",
+    "set": "Enum",
+    "param": "Constant",
+    "data": "File",
+    "constraint": "Operator",
 }
 
 

@@ -17,7 +17,7 @@ given price[Weeks] = t[price] per path
 weight w = t[w] per path
 var room >= 0
 recourse order[k in Weeks] >= 0 <= 11 {kind} sees(
-  (demand[s] for s in Weeks if s < k), (price[s] for s in Weeks if s <= k))
+  demand[s] for s in Weeks if s < k, price[s] for s in Weeks if s <= k)
 let stock = cumsum(order - demand)
 let cost = price @ order + sum(max(0.3 * stock, -4.1 * stock))
 subject to {{ fits: stock <= room }}

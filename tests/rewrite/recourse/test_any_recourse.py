@@ -59,7 +59,9 @@ def test_prices_and_coefficients_vary_and_every_sample_acts_best(ambiguity, meas
     for found in result.worst_cases.values():
         assert list(found.atoms) == ["source", "weight", "need", "price", "usable"]
     new = market(99, 6)
-    assert result.recourse(new)["late"].tolist() == pytest.approx(short(new, result["early"]).tolist(), abs=1e-5)
+    assert result.recourse(new)["late"].tolist() == pytest.approx(
+        short(new, result["early"]).tolist(), abs=1e-5
+    )
 
 
 BAKER = """data t = "t.csv"
@@ -71,11 +73,12 @@ report fill_rate = E[sold] / E[demand]
 report served = Prob[sold >= demand]
 """
 DEMAND = np.array([31.7, 44.3, 27.1, 52.9, 38.3, 61.1, 35.9, 47.7])
+DAYS = pd.DataFrame({"demand": DEMAND})
 
 
 @pytest.mark.parametrize("measure", ["E[5 * sold]", "E[min(5 * sold, 900)]", "-CVaR[-5 * sold, 0.01]"])
 def test_reports_count_the_sample_that_the_first_stage_just_serves(measure):
-    result = optimum(f"{BAKER}maximize {measure} - 2.2 * bake", {"demand": DEMAND})
+    result = optimum(f"{BAKER}maximize {measure} - 2.2 * bake", DAYS)
     assert result["bake"] == pytest.approx(44.3) and result["served"] == 5 / 8
     assert result["fill_rate"] == pytest.approx(np.minimum(DEMAND, 44.3).sum() / DEMAND.sum())
     found = result.evaluate({"demand": [10.5, 80.5]}).reports
@@ -85,7 +88,7 @@ def test_reports_count_the_sample_that_the_first_stage_just_serves(measure):
 def test_a_report_takes_the_best_recourse_at_the_samples_of_a_set_that_moves_them():
     sets = "support X { demand >= 0 }\nambiguity P = wasserstein(1.5, support = X)\nambiguity Q = tv(0.125)\n"
     text = f"{BAKER}{sets}maximize worst(P) E[5 * sold] - 2.2 * bake\nreport low = lowest(Q) E[sold]"
-    result = optimum(text, {"demand": DEMAND})
+    result = optimum(text, DAYS)
     sold = np.minimum(DEMAND, result["bake"])
     assert result["sold"].tolist() == pytest.approx(sold.tolist())
     assert result["low"] == pytest.approx(sold.mean() - np.ptp(sold) / 8)
@@ -111,13 +114,13 @@ def test_a_chance_constraint_picks_the_samples_to_serve(seed):
 
 def test_equal_outcomes_take_the_same_action():
     text = 'data t = "t.csv"\nrandom d = t[d]\nrecourse y >= 0\nminimize E[y]\n'
-    result = optimum(text + "subject to { Prob[y >= d] >= 0.5 }", {"d": [2.5, 2.5, 2.5, 9.5]})
+    result = optimum(text + "subject to { Prob[y >= d] >= 0.5 }", pd.DataFrame({"d": [2.5, 2.5, 2.5, 9.5]}))
     assert result["y"].tolist() == pytest.approx([2.5, 2.5, 2.5, 0])
 
 
 def test_a_chance_constraint_that_agrees_with_the_objective_has_a_policy():
     text = f"{BAKER}maximize E[5 * sold] - 3 * bake\nsubject to {{ Prob[sold >= demand] >= 0.8 }}"
-    result = optimum(text, {"demand": DEMAND})
+    result = optimum(text, DAYS)
     assert result.recourse([[20.5], [70.5]])["sold"].tolist() == pytest.approx([20.5, 52.9])
 
 
@@ -156,13 +159,15 @@ def test_a_mean_may_be_pinned_and_a_sample_without_weight_binds_nothing():
     recourse y <= 8
     minimize E[(y - d)^2]
     subject to { E[y] == 3.5; y >= d - 10 }"""
-    result = optimum(text, {"d": [1.5, 4.5, 99], "w": [1, 3, 0]})
+    result = optimum(text, pd.DataFrame({"d": [1.5, 4.5, 99], "w": [1, 3, 0]}))
     assert result["y"].tolist() == pytest.approx([1.25, 4.25, np.nan], nan_ok=True, abs=1e-4)
 
 
 def test_more_entries_than_the_standard_form_takes():
     text = "random d = t[d]\nrecourse y[10001] >= 0\nminimize E[sum(y)]\nsubject to { y >= d }"
-    assert optimum('data t = "t.csv"\n' + text, {"d": [1.5, -2]}).objective == pytest.approx(0.75 * 10001)
+    assert optimum('data t = "t.csv"\n' + text, pd.DataFrame({"d": [1.5, -2]})).objective == pytest.approx(
+        0.75 * 10001
+    )
 
 
 def test_an_action_without_a_limit_is_named():
@@ -171,8 +176,8 @@ def test_an_action_without_a_limit_is_named():
 
 
 def test_tuning_takes_the_best_recourse_at_the_rows_left_out():
-    data = market(7, 12)
+    data = market(7, 8)
     text = f"param r = 0\n{HEAD}{COVER}ambiguity P = tv(r)\nminimize 3 * early + worst(P) E[price * late]"
-    tuned = drodsl.loads(text).tune({"r": [1]}, data, folds=12)
-    fits = [max(np.delete(data.need.to_numpy(), k)) for k in range(12)]
-    assert tuned.best_params == {"r": 1} and len(fits) == 12
+    tuned = drodsl.loads(text).tune({"r": [0.3]}, data, folds=8)
+    fits = [optimum(text, data.drop(k), r=0.3)["early"] for k in range(8)]
+    assert tuned.best.mean == pytest.approx((3 * np.array(fits) + data.price * short(data, fits)).mean())

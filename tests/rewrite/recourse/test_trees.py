@@ -109,7 +109,9 @@ def test_what_is_no_foresight_is_solved(x, y, columns, expected):
 
 
 def test_a_chance_meeting_of_series_is_remarked_on():
-    result = with_sights("a", "a, b", **{k: [*v, v[0] + (k != "a"), 9.25] for k, v in MEASURED.items()}).solve()
+    result = with_sights(
+        "a", "a, b", **{k: [*v, v[0] + (k != "a"), 9.25] for k, v in MEASURED.items()}
+    ).solve()
     assert "in 4 of the 6 outcomes, what `x` sees also tells it `b`" in result.messages[-1]
 
 
@@ -149,7 +151,9 @@ def test_a_path_that_leaves_the_tree_is_named(planned):
     demand = demand.copy()
     demand[2, 1] = 20.5
     for follow in (result.recourse, result.evaluate):
-        with pytest.raises(drodsl.DroError, match=r"(?s)path `102` leaves.*`order\[3\]`.*`demand\[2\]` = 20.5"):
+        with pytest.raises(
+            drodsl.DroError, match=r"(?s)path `102` leaves.*`order\[3\]`.*`demand\[2\]` = 20.5"
+        ):
             follow(table(demand, price, weights))
 
 
