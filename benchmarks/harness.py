@@ -35,7 +35,7 @@ def certified(result: Result) -> Result:
     return result
 
 
-def solve(text: str, frame: DataFrame, solver: str | None = None, **params: object) -> Result:
+def solve(text: str, frame: object, solver: str | None = None, **params: object) -> Result:
     """All that a user waits for, from the model's text and a table to a checked answer."""
     return certified(drodsl.loads(text).compile(frame, params).solve(solver))
 
@@ -71,7 +71,7 @@ class Bench:
         return statistics.median(seconds[1:]), value
 
     def ours(
-        self, text: str, frame: DataFrame, solver: str | None = None, **params: object
+        self, text: str, frame: object, solver: str | None = None, **params: object
     ) -> tuple[Measure, Result]:
         seconds, result = self.median(lambda: solve(text, frame, solver, **params))
         return Measure(seconds, result.objective), result

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-import numpy as np
 import pandas as pd
 from rsome import E, dro, norm
 
@@ -13,11 +12,12 @@ from benchmarks.rows import Row, require
 
 EXAMPLE = page.CHECKOUT / "models" / "lot_sizing.dro"
 DEMAND = page.CHECKOUT / "models" / "data" / "depot_demand.csv"
+HAULAGE = DEMAND.with_name("depot_haulage.csv")
 MOST_STOCK, MOST_DEMAND = 70, 100
 
 
 def with_rsome(frame: pd.DataFrame) -> float:
-    params = drodsl.load(EXAMPLE).ir.params
+    params, haul = drodsl.load(EXAMPLE).ir.params, pd.read_csv(HAULAGE, index_col=0)
     weeks, depots = frame.shape
     model = dro.Model(weeks)
     demand, distance = model.rvar(depots), model.rvar()
@@ -31,7 +31,7 @@ def with_rsome(frame: pd.DataFrame) -> float:
     for later in (ship, rush):
         for sight in (demand, distance, *range(weeks)):
             later.adapt(sight)
-    cost = (np.asarray(params["haul"]) * ship).sum() + float(params["rush_cost"]) * rush.sum()
+    cost = (haul.to_numpy() * ship).sum() + float(params["rush_cost"]) * rush.sum()
     model.minsup(float(params["unit_cost"]) * stock.sum() + E(cost), ball)
     model.st(stock >= 0, stock <= MOST_STOCK, ship >= 0, rush >= 0)
     model.st(stock + ship.sum(axis=0) - ship.sum(axis=1) + rush >= demand)
@@ -41,7 +41,7 @@ def with_rsome(frame: pd.DataFrame) -> float:
 
 def run(bench: Bench) -> Iterator[Row]:
     frame = pd.read_csv(DEMAND).head(bench.size(100, 5))
-    ours, result = bench.ours(EXAMPLE.read_text(encoding="utf-8"), frame)
+    ours, result = bench.ours(EXAMPLE.read_text(encoding="utf-8"), {"weeks": frame, "haulage": HAULAGE})
     require(result.exact or None not in vars(result.bounds).values(), "the true optimum is bracketed")
     work = f"two-stage lot sizing, {len(frame)} x {frame.shape[1]}"
     yield Row(work, "RSOME", ours, bench.peer(with_rsome, frame), faster=10)
