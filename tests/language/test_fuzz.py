@@ -91,6 +91,11 @@ def test_any_text_over_sets_is_explained_or_refused(generate):
     assert 0 < sum(probe_with_sets(generate(rng)) for _ in range(60)) < 60
 
 
+def test_a_header_that_is_empty_before_its_last_clause():
+    with pytest.raises(DroError, match="has no entries"):
+        drodsl.loads("set S = 1..2\nreport r[s in S if s > 2, t in S] = 1")
+
+
 if __name__ == "__main__":
     stop = time.monotonic() + float(sys.argv[1])
     while time.monotonic() < stop:

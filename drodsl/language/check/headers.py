@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from drodsl.base import limits
 from drodsl.base.diagnostics import Span, error
 from drodsl.ir.expressions import Expr, Shape
 from drodsl.ir.index_sets import Axes, IndexSet
+from drodsl.ir.members import Keys
 from drodsl.language.check import loops, matching
 from drodsl.language.check.faults import each, too_big
 from drodsl.language.check.members import Index
@@ -98,7 +101,7 @@ def _sparse(typer: Typing, clauses: Sequence[tree.Clause], scope: Scope) -> Head
     columns: list[str] = []
     for clause in clauses:
         if scope.count == 0:
-            return Header(scope, (IndexSet(text, (), ()),), (0,), (0,))
+            return Header(scope, (IndexSet(text, ("",), (Keys.of(np.zeros(0)),)),), (0,), (0,))
         free = [part.span.text for part in clause.pattern if loops.is_free(part, scope)]
         scope, new = loops.extended(typer, clause, scope)
         homes = (member.home.columns[member.place] if member.home else "" for member in new)
