@@ -91,9 +91,16 @@ def test_any_text_over_sets_is_explained_or_refused(generate):
     assert 0 < sum(probe_with_sets(generate(rng)) for _ in range(60)) < 60
 
 
-def test_a_header_that_is_empty_before_its_last_clause():
-    with pytest.raises(DroError, match="has no entries"):
-        drodsl.loads("set S = 1..2\nreport r[s in S if s > 2, t in S] = 1")
+@pytest.mark.parametrize(
+    ("written", "message"),
+    [
+        ("report r[s in S if s > 2, t in S] = 1", "has no entries"),
+        ("set T = [(1, 2)]\nreport r = sum(1 for (s, first(T)) in T)", "give 2 indices, not 3"),
+    ],
+)
+def test_odd_clauses_are_refused(written, message):
+    with pytest.raises(DroError, match=message):
+        drodsl.loads(f"set S = 1..2\n{written}")
 
 
 if __name__ == "__main__":

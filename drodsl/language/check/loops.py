@@ -82,8 +82,8 @@ def _joined(typer: Typing, pattern: Sequence[tree.Node], among: IndexSet, scope:
     for part, place in zip(pattern, _places(pattern, among, scope), strict=True):
         if not is_free(part, scope):
             index = conditions.members(typer, part, scope)
-            if len(pattern) == 1:
-                conditions.require_places(among, len(index), part.span)
+            others = len(among.columns) - len(among.columns[place])
+            conditions.require_places(among, others + len(index), part.span)
             for number, member in enumerate(index, place.start or 0):
                 conditions.note_selection(typer, member, among, number, n.span)
                 selecting[number] = member.within(scope.loop)
