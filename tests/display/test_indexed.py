@@ -16,7 +16,7 @@ from drodsl.display.explain.document import Explanation
 from drodsl.display.explain.tree import Op, Symbol
 from drodsl.ir.evaluate import Evaluator
 from drodsl.ir.index_sets import IndexSet
-from language.generated_sets import SEEDS, TABLES, well_formed
+from language.generated_sets import HEAD, SEEDS, TABLES, well_formed
 
 SIGNS = {
     "sum": lambda *args: sum(args),
@@ -148,6 +148,23 @@ def explained(text, format="text", tables=TABLES):
 )
 def test_what_a_reader_sees(seed, shown):
     assert shown in explained(SEEDS[seed])
+
+
+@pytest.mark.parametrize(
+    ("written", "side"),
+    [
+        ("worst(P) Prob[demand[s] >= X] <= 0.6", "sup"),
+        ("worst(P) Prob[demand[s] <= X] >= 0.4", "inf"),
+        ("worst(P) (1 - Prob[demand[s] <= X]) <= 0.6", "sup"),
+        ("-0.4 >= worst(P) (-Prob[all(demand <= X)])", "sup"),
+        ("3 - 2 * worst(P) E[X - demand[s]] <= 9", "inf"),
+        ("worst(P) (-2 * E[X - demand[s]]) <= 9", "sup"),
+        ("-9 <= worst(P) E[X - demand[s]] <= 9", "worst"),
+    ],
+)
+def test_worst_is_the_side_that_does_harm(written, side):
+    constraint = written.replace("X", 'mix["A", s, 1]')
+    assert f" {side}_{{Q ∈ P}}" in explained(f"{HEAD}subject to {{ c[s in Stores]: {constraint} }}")
 
 
 def test_the_program_keeps_only_the_rows_that_it_holds_as_written():

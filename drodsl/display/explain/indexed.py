@@ -10,10 +10,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, count
 
+from drodsl.display.explain.directions import Directions
 from drodsl.display.explain.primal import LAW, Primal, moved_in
 from drodsl.display.explain.tree import SAMPLE, Kind, Node, Op, Symbol, at, named, op, product, transposed
 from drodsl.ir import expressions as ex
-from drodsl.ir.curvature import is_probability, slopes
 from drodsl.ir.index_sets import IndexSet
 from drodsl.ir.sets import Support
 from drodsl.language.check.functions import Builtin
@@ -44,6 +44,7 @@ class Place:
 class Indexed:
     def __init__(self, model: tree.Tree, meanings: Mapping[tree.Node, object], primal: Primal) -> None:
         self._meanings, self._primal = meanings, primal
+        self._directions = Directions(model, meanings)
         declarations = [each for each in model.statements if isinstance(each, tree.Declaration)]
         self._declared = {d.name.text: d for d in declarations if d.keyword.text != "report"}
         self._unnamed: dict[IndexSet, Symbol] = {}
@@ -297,30 +298,12 @@ class Indexed:
         return op("call", self.formula(node.function, place.whole), *arguments)
 
     def _extremum(self, node: tree.Extremum, place: Place) -> Node:
-        """`worst` has the direction that the checker gave it, unless it serves in both."""
         declared, operand = self._declared.get(node.over.text), self.value(node.operand)
         is_support = declared and isinstance(self._meanings.get(declared.name), Support)
         over = op("in", moved_in([operand] if operand else []) if is_support else LAW, named(node.over.text))
         body = self.formula(node.operand, place if is_support else replace(place, law=(LAW,)))
-        told = {"highest": {1}, "lowest": {-1}}.get(node.keyword.text)
-        risks, value = self._primal.risks.get(node.span.start, []), self.value(node)
-        trends: set[int | None] = {1}
-        if any(map(is_probability, risks)):  # it may be held as 1 less that of the opposite event
-            trends = _trends(value) if value and place.is_typed else {None}
-        directions = told or {risk.direction * (trend or 0) for risk in risks for trend in trends}
-        if directions in ({1}, {-1}):
-            return op(_SIDES[min(directions)], over, body)
-        return op("each", "worst", over, body)
-
-
-def _trends(value: ex.Expr) -> set[int | None]:
-    """Whether the value rises (1) or falls (-1) with each of the worst cases in it."""
-    if isinstance(value, ex.Risk):
-        return {1}
-    parts = [
-        (arg, slope) for arg, slope in zip(value.args, slopes(value), strict=True) if ex.Uses.RISK in arg.uses
-    ]
-    return {slope and trend and slope * trend for arg, slope in parts for trend in _trends(arg)}
+        direction = self._directions.of(node, not place.is_typed)
+        return op(_SIDES[direction], over, body) if direction else op("each", "worst", over, body)
 
 
 def is_indexed(model: tree.Tree) -> bool:

@@ -57,7 +57,6 @@ class Primal:
         self.sets: dict[str, Ambiguity] = {}
         self.supports: dict[str, Support] = {}
         self.predictors: set[str] = set()
-        self.risks: dict[int, list[ex.Risk]] = {}  # the worst cases that start at each place in the text
 
     def meet(self, expressions: list[ex.Expr]) -> None:
         """Counts the uses of their parts, before they are written."""
@@ -70,7 +69,6 @@ class Primal:
                 self.predictors.add(node.predictor)
             elif isinstance(node, ex.Risk) and node.ambiguity:
                 self._adversary(node, node.ambiguity)
-                self.risks.setdefault(node.span.start, []).append(node)
 
     def formula(self, node: ex.Expr) -> Node:
         return total(self._addends(node))
