@@ -18,7 +18,9 @@ RESULTS, PAGE, PLOT = "benchmarks/results.json", "docs/performance.md", "images/
 START, END = "<!-- measured: start -->", "<!-- measured: end -->"
 _COLUMNS = ("name", "work", "against", "drodsl", "other", "ratio", "target", "met", "optima")
 HEADER = f"| {' | '.join(_COLUMNS)} |\n|{' --- |' * len(_COLUMNS)}"
-_PACKAGES = "drodsl numpy scipy pandas pyomo highspy clarabel ap_perf cvxpy dro rsome scikit-learn skfolio"
+_PACKAGES = (
+    "drodsl numpy scipy pandas pyomo highspy clarabel ap_perf cvxpy dro linopy rsome scikit-learn skfolio"
+)
 
 
 def line(name: str, row: Row) -> str:

@@ -63,8 +63,8 @@ class IndexSet:
 
     def find(self, keys: Sequence[Keys]) -> Ints:
         """The position of each row's tuple in the set, or -1."""
-        if all(own.is_same(other) for own, other in zip(self.keys, keys, strict=True)):
-            return np.arange(int(self.length))
+        if (rows := self._source_rows(keys)) is not None:
+            return rows
         wanted = self._joint(range(len(self.columns)), keys)
         if len(self.columns) == 1:
             positions = np.full(len(self.keys[0].members) + 1, -1)
@@ -81,10 +81,27 @@ class IndexSet:
         positions[by_key] = order
         return positions
 
+    def _source_rows(self, keys: Sequence[Keys]) -> Ints | None:
+        """The positions from which one place of the keys was taken, if the other places agree."""
+        pairs = list(zip(self.keys, keys, strict=True))
+        if all(own.is_same(wanted) for own, wanted in pairs):
+            return np.arange(int(self.length))
+        rows = next(
+            (wanted.source[1] for own, wanted in pairs if wanted.source and wanted.source[0] is own), None
+        )
+        if rows is None or rows.min(initial=0) < 0:
+            return None
+        others = ((own, wanted) for own, wanted in pairs if not wanted.is_from(own, rows))
+        agree = all(np.array_equal(own.members.find(wanted), own.codes[rows]) for own, wanted in others)
+        return rows if agree else None
+
     def runs(self, places: Sequence[int], keys: Sequence[Keys]) -> tuple[Ints, Ints, Ints]:
         """(order, starts, counts): row r has its keys at those places in the members order[starts[r]:...]."""
         own = self._joint(places, [self.keys[place] for place in places])
         wanted, order = self._joint(places, keys), stable_order(own)
+        if len(places) == 1:  # the codes are few, so they can be counted
+            counts = np.bincount(own, minlength=len(self.keys[places[0]].members) + 1)
+            return order, (np.cumsum(counts) - counts)[wanted], counts[wanted]
         own = own[order]
         starts, stops = (np.searchsorted(own, wanted, side) for side in ("left", "right"))
         return order, starts, stops - starts

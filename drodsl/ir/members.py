@@ -109,6 +109,10 @@ class Keys:
 
     members: Members
     codes: Ints
+    source: tuple[Keys, Ints] | None = None  # the keys that these were taken from, and at which rows
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "source": None}
 
     @staticmethod
     def of(
@@ -134,7 +138,10 @@ class Keys:
         return Keys(Members(labels, keys, origin, first), codes)
 
     def take(self, rows: Ints) -> Keys:
-        return Keys(self.members, self.codes[rows])
+        return Keys(self.members, self.codes[rows], (self, rows))
+
+    def is_from(self, other: Keys, rows: Ints) -> bool:
+        return self.source is not None and self.source[0] is other and self.source[1] is rows
 
     def is_same(self, other: Keys) -> bool:
         """Whether both were taken from the same members, row for row."""
