@@ -33,9 +33,9 @@ def by_linopy(build: Build, tables: Tables) -> tuple[Any, ...]:
 
 
 def by_pyomo(build: Build, tables: Tables) -> Any:
-    from pyomo.repn.plugins.standard_form import LinearStandardFormCompiler
+    from pyomo.repn.plugins.standard_form import LinearStandardFormCompiler, StandardFormFormat
 
-    return LinearStandardFormCompiler().write(build(tables), format="mixed")
+    return LinearStandardFormCompiler().write(build(tables), format=StandardFormFormat.MIXED_STANDARD_FORM)
 
 
 def _optimum(cost: Any, matrix: Any, level: Any, has_floor: Any, has_ceiling: Any, bounds: Any) -> float:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -68,7 +69,7 @@ class Members:
         return len(self.keys)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_index"}
+        return {name: value for name, value in vars(self).items() if name not in ("_index", "_found")}
 
     @property
     def numbers(self) -> Floats | None:
@@ -89,14 +90,24 @@ class Members:
 
     def find(self, keys: Keys) -> Ints:
         """The position of each key among these members, or -1."""
-        import pandas as pd
-
         if keys.members is self:
             return keys.codes
-        own, wanted = self._index, keys.members.keys
+        if keys.members not in self._found:
+            self._found[keys.members] = self._positions(keys.members.keys)
+        return self._found[keys.members][keys.codes]
+
+    @cached_property
+    def _found(self) -> WeakKeyDictionary[Members, Ints]:
+        """Where the members of others are among these. A model looks the same ones up many times."""
+        return WeakKeyDictionary()
+
+    def _positions(self, wanted: Cells) -> Ints:
+        import pandas as pd
+
+        own = self._index
         if (self.keys.dtype.kind == "M") != (wanted.dtype.kind == "M"):
             own, wanted = pd.Index(self.keys.astype(object), dtype=object), wanted.astype(object)
-        return own.get_indexer(pd.Index(wanted, dtype=wanted.dtype))[keys.codes]
+        return own.get_indexer(pd.Index(wanted, dtype=wanted.dtype))
 
     def place(self, code: int) -> str:
         """Where a member was read, for messages."""

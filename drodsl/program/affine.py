@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from typing import Any
@@ -12,10 +12,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from drodsl.base.arrays import Bools, Floats, Ints, filled, is_filled, is_rising, stable_order
 from drodsl.base.provenance import Provenance, provenance_of
+from drodsl.program import provenances
+from drodsl.program.provenances import Provenances
 
 _CANCELLED = 8 * np.finfo(float).eps
 _ZERO, _ONE = np.zeros(1, np.intp), np.ones(1)
-_PLAIN = np.fromiter([()], object)  # the empty provenance, as an array that broadcasts
+_FEW = 16  # a sum with this many times fewer terms than another is slipped into it
+_MANY = 10_000  # terms, from which on that saves time
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +34,7 @@ class Affine:
     slot: Ints
     feature: Ints
     value: Floats
-    provenance: NDArray[np.object_] | None = None  # of each value, where some are made of params
+    provenance: Provenances | None = None  # of each value, where some are made of params
 
     __array_ufunc__ = None  # makes `array * affine` call __rmul__
 
@@ -39,7 +42,7 @@ class Affine:
     def constant(values: ArrayLike, provenance: Provenance = ()) -> Affine:
         flat = np.asarray(values, dtype=float).ravel()
         row = np.flatnonzero(flat != 0)
-        each, zeros = _for_each(provenance or provenance_of(values), row.size), filled(_ZERO, row.size)
+        each, zeros = Provenances.of(provenance or provenance_of(values), row.size), filled(_ZERO, row.size)
         return Affine(flat.size, row, zeros, zeros, flat[row], each)
 
     @staticmethod
@@ -76,6 +79,11 @@ class Affine:
         addends = [vector for vector in vectors if vector.row.size] or vectors[:1]
         if len(addends) == 1:
             return addends[0].merged()
+        large = max(addends, key=lambda vector: vector.row.size)
+        others = [vector for vector in addends if vector is not large]
+        rest = sum(vector.row.size for vector in addends) - large.row.size
+        if large.row.size > max(_MANY, _FEW * rest) and (total := _slipped(Affine.total(others), large)):
+            return total
         return _joined(addends[0].size, [vector.row for vector in addends], addends).merged()
 
     def where(self, keep: Bools | Ints) -> Affine:
@@ -85,24 +93,14 @@ class Affine:
     def _picked(self, keep: Bools | Ints, size: int, row: Ints) -> Affine:
         """Some of the terms, put into those rows."""
         slot, feature, value = (_at(each, keep, row.size) for each in (self.slot, self.feature, self.value))
-        kept = None if self.provenance is None else _at(self.provenance, keep, row.size)
+        kept = self.provenance and Provenances(
+            self.provenance.kinds, _at(self.provenance.codes, keep, row.size)
+        )
         return Affine(size, row, slot, feature, value, kept)
-
-    def _keys(self) -> Ints:
-        """Numbers that order the terms by row, slot and feature, and are equal for like terms."""
-        keys, count = self.row, self.size
-        for index in (self.slot, self.feature):
-            if not is_filled(index):
-                width = int(index.max()) + 1
-                if count * width >= 2**63:
-                    keys, count = np.unique(keys, return_inverse=True)[1], keys.size
-                keys, count = keys * width, count * width
-                keys += index
-        return keys
 
     def merged(self) -> Affine:
         """The canonical form: terms sorted, like terms added, and those that cancel dropped."""
-        if is_rising(self.row) or is_rising(keys := self._keys()):
+        if is_rising(self.row) or is_rising(keys := _keys([self])[0]):
             return self if self.value.all() else self.where(self.value != 0)
         order = stable_order(keys)
         terms, is_new = self.where(order), np.ones(order.size, dtype=bool)
@@ -116,17 +114,15 @@ class Affine:
         sums = np.add.reduceat(terms.value, first)
         cancelled = np.abs(sums) <= _CANCELLED * np.maximum.reduceat(np.abs(terms.value), first)
         summed = replace(terms.where(first), value=sums)
-        if terms.provenance is not None and summed.provenance is not None:  # kept where the terms agree on it
-            differs = np.r_[False, terms.provenance[1:] != terms.provenance[:-1]] & ~is_new
-            agreed = np.where(np.logical_or.reduceat(differs, first), _PLAIN, summed.provenance)
-            summed = replace(summed, provenance=agreed)
+        if terms.provenance is not None:  # kept where the terms agree on it
+            least, most = (end.reduceat(terms.provenance.codes, first) for end in (np.minimum, np.maximum))
+            summed = replace(summed, provenance=replace(terms.provenance, codes=least * (least == most)))
         return summed.where(~(cancelled & np.isfinite(sums)))
 
     @property
     def common_provenance(self) -> Provenance:
         """The provenance of all the values, if they have the same."""
-        found = set(() if self.provenance is None else self.provenance)
-        return found.pop() if len(found) == 1 else ()
+        return () if self.provenance is None else self.provenance.common
 
     def key(self) -> bytes:
         """Equal for equal expressions."""
@@ -189,15 +185,17 @@ class Affine:
 
     def times_terms(self, other: Affine) -> Affine:
         """Each value times the term of `other` at the same position, in this expression's rows."""
-        provenance = _product_provenance(self.provenance, other.provenance)
+        provenance = provenances.product(self.provenance, other.provenance)
         return Affine(
             self.size, self.row, other.slot, other.feature, _times(self.value, other.value), provenance
         )
 
     def __mul__(self, factor: ArrayLike) -> Affine:
-        factors, each = np.asarray(factor, dtype=float).ravel(), self.provenance
+        factors, each = np.asarray(factor, dtype=float).reshape(-1), self.provenance
+        if is_filled(factors) and factors.size in (1, self.size):
+            factors = factors[:1].copy()
         if factors.size == 1 and factors[0]:
-            each = _product_provenance(each, _for_each(provenance_of(factor), self.row.size))
+            each = provenances.product(each, Provenances.of(provenance_of(factor), self.row.size))
             return Affine(
                 self.size,
                 self.row,
@@ -231,10 +229,6 @@ class Affine:
         return -self + other
 
 
-def _for_each(provenance: Provenance, count: int) -> NDArray[np.object_] | None:
-    return filled(np.fromiter([provenance], object), count) if provenance else None
-
-
 def _at(entries: NDArray[Any], keep: Bools | Ints, count: int) -> NDArray[Any]:
     return filled(entries[:1].copy(), count) if is_filled(entries) else entries[keep]
 
@@ -247,30 +241,57 @@ def _times(left: Floats, right: Floats) -> Floats:
     return left if is_filled(right) and right[0] == 1 else left * right
 
 
-def _chained(parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
-    first = parts[0][:1].copy()
-    if all(is_filled(part) and part[0] == first[0] for part in parts):
-        return filled(first, sum(map(len, parts)))
-    return np.concatenate(parts)
-
-
-def _joined(size: int, rows: Sequence[Ints], parts: Sequence[Affine]) -> Affine:
+def _joined(
+    size: int,
+    rows: Sequence[Ints],
+    parts: Sequence[Affine],
+    join: Callable[[Sequence[NDArray[Any]]], NDArray[Any]] = np.concatenate,
+) -> Affine:
     """The terms of all the parts, each in the rows given for it."""
-    provenance = None
-    if any(part.provenance is not None for part in parts):
-        provenance = _chained(
-            [filled(_PLAIN, p.row.size) if p.provenance is None else p.provenance for p in parts]
-        )
+
+    def whole(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
+        first = arrays[0]
+        if all(is_filled(array) and array[0] == first[0] for array in arrays):
+            return filled(first[:1].copy(), sum(map(len, arrays)))
+        return join(arrays)
+
     columns = zip(*((part.slot, part.feature, part.value) for part in parts), strict=True)
-    slot, feature, value = map(_chained, columns)
-    return Affine(size, _chained(rows), slot, feature, value, provenance)
+    slot, feature, value = map(whole, columns)
+    provenance = provenances.joined([part.provenance for part in parts], list(map(len, rows)), whole)
+    return Affine(size, whole(rows), slot, feature, value, provenance)
 
 
-def _product_provenance(
-    left: NDArray[np.object_] | None, right: NDArray[np.object_] | None
-) -> NDArray[np.object_] | None:
-    """Of products, term by term."""
-    return right if left is None else left if right is None else np.add(left, right)
+def _slipped(small: Affine, large: Affine) -> Affine | None:
+    """The sum in one pass, if the larger part is merged and has no term like one of the smaller's."""
+    keys, wanted = _keys([large, small])
+    at = np.searchsorted(keys, wanted)
+    if not (is_rising(keys) and large.value.all()) or (keys[np.minimum(at, keys.size - 1)] == wanted).any():
+        return None
+    at += np.arange(at.size)
+    is_old = np.ones(keys.size + at.size, dtype=bool)
+    is_old[at] = False
+
+    def woven(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
+        result = np.empty(is_old.size, np.result_type(*arrays))
+        result[is_old], result[at] = arrays
+        return result
+
+    return _joined(large.size, [large.row, small.row], [large, small], woven)
+
+
+def _keys(parts: Sequence[Affine]) -> list[Ints]:
+    """For each part, numbers that order terms by row, slot and feature, and are equal for like terms."""
+    keys, count = [part.row for part in parts], int(parts[0].size)
+    for indices in ([part.slot for part in parts], [part.feature for part in parts]):
+        width = 1 + max(int((index[:1] if is_filled(index) else index).max(initial=0)) for index in indices)
+        if count * width >= 2**63:
+            distinct = np.unique(np.concatenate(keys))
+            keys, count = [np.searchsorted(distinct, own) for own in keys], distinct.size
+        if width > 1:
+            keys, count = [own * width for own in keys], count * width
+            for own, index in zip(keys, indices, strict=True):
+                own += index
+    return keys
 
 
 def _as_affine(part: Affine | ArrayLike) -> Affine:

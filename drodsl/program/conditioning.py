@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from drodsl.base.arrays import Floats
+from drodsl.base.arrays import Floats, filled
 from drodsl.program.affine import Affine
 from drodsl.program.centring import centre
 from drodsl.program.cones import Cone
@@ -67,7 +67,9 @@ def _by_family(original: Program, centred: Program, slots: Affine, small: Templa
     scales, columns, factors, scale = _factors(small, estimate(small))
     sizes = [1, *(family.size for family in centred.variables)]
     middles = (np.sort(own)[own.size // 2] if own.size else 1.0 for own in factors)
-    factors = tuple(np.full(rows.terms.size, own) for rows, own in zip(centred.rows, middles, strict=True))
+    factors = tuple(
+        filled(np.array([own]), rows.terms.size) for rows, own in zip(centred.rows, middles, strict=True)
+    )
     return _applied(original, centred, slots, scales.repeat(sizes), columns.repeat(sizes), factors, scale)
 
 

@@ -120,19 +120,21 @@ def _without_samples(program: Program, column_starts: Ints, row_starts: Ints) ->
     """Slot k is column k - 1, so merged terms are the matrix's entries in its own order."""
     height, width = int(row_starts[-1]), int(column_starts[-1])
     offset, starts = np.zeros(height), np.zeros(height + 1, dtype=np.intp)
-    values, columns = [np.zeros(0)], [np.zeros(0, dtype=np.intp)]
-    for rows, low, high in zip(program.rows, row_starts, row_starts[1:], strict=False):
-        terms = rows.terms.merged()
+    families = [rows.terms.merged() for rows in program.rows]
+    count = sum(np.count_nonzero(terms.slot) for terms in families)
+    values, columns, stop = np.empty(count), np.empty(count, np.intp), 0
+    for terms, low, high in zip(families, row_starts, row_starts[1:], strict=False):
         constants = np.flatnonzero(terms.slot == 0)
         offset[low + terms.row[constants]] = terms.value[constants]
-        starts[low + 1 : high + 1] = np.bincount(terms.row, minlength=terms.size)
+        starts[low + 1 : high + 1] = (
+            1 if terms.has_one_term_each else np.bincount(terms.row, None, terms.size)
+        )
         starts[low + 1 + terms.row[constants]] -= 1
         varies = terms.slot > 0 if constants.size else slice(None)
-        values.append(terms.value[varies])
-        columns.append(terms.slot[varies])
-    indices = np.concatenate(columns)
-    indices -= 1
-    matrix = sparse.csr_array((np.concatenate(values), indices, starts.cumsum(out=starts)), (height, width))
+        start, stop = stop, stop + terms.row.size - constants.size
+        values[start:stop], columns[start:stop] = terms.value[varies], terms.slot[varies]
+    columns -= 1
+    matrix = sparse.csr_array((values, columns, starts.cumsum(out=starts)), (height, width))
     costs = np.bincount(program.objective.slot, program.objective.value, width + 1).astype(float, copy=False)
     return Flat(program, costs[1:], float(costs[0]), matrix, offset, column_starts, row_starts)
 

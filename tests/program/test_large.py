@@ -84,6 +84,18 @@ def test_terms_are_merged_though_their_indices_overflow_one_number():
     assert merged.value.tolist() == [8, 2, 5.5]
 
 
+@pytest.mark.parametrize("overlap", [0, 1])
+def test_a_few_terms_are_added_to_many(overlap):
+    rng = np.random.default_rng(0)
+    many, few = rng.uniform(1, 2, (2, 40, 500))
+    is_few = rng.random(few.shape) < 0.02
+    many, few = many * (overlap | ~is_few), few * is_few
+    large, small = (Affine(40, *np.nonzero(m), 0 * np.nonzero(m)[0], m[m != 0]) for m in (many, few))
+    total = small + large
+    assert np.array_equal([total.row, total.slot], np.nonzero(many + few))
+    assert np.array_equal(total.value, (many + few).ravel())
+
+
 @pytest.mark.parametrize("more", [[], ["a\0b"], ["\u200b Stra\xdfe\u2013 ", "\u0301e", "\ufb01 \xa0"]])
 def test_texts_fold_together_as_they_do_alone(more):
     texts = ["  New\tYORK ", "", " ", "x", *more, " 7"]

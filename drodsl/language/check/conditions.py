@@ -78,7 +78,7 @@ def _step(typer: Typing, call: tree.Call, scope: Scope) -> Index:
     return index_in(among, positions, scope if any(member.loop for member in index) else Scope(0))
 
 
-def index_in(among: IndexSet, positions: Ints | None, scope: Scope) -> Index:
+def index_in(among: IndexSet, positions: Ints | None, scope: Scope, places: slice = slice(None)) -> Index:
     """The members at those positions, one for each row of the scope."""
     return tuple(
         Member(
@@ -87,7 +87,7 @@ def index_in(among: IndexSet, positions: Ints | None, scope: Scope) -> Index:
             among,
             k,
         )
-        for k in range(len(among.columns))
+        for k in range(len(among.columns))[places]
     )
 
 

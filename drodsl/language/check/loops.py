@@ -53,15 +53,14 @@ def extended(typer: Typing, clause: tree.Clause, scope: Scope) -> tuple[Scope, I
         among = typer.index_set(clause.source, scope)
         rows, positions = _narrowed(typer, clause, among, scope) or _joined(typer, pattern, among, scope, n)
     inner = replace(scope, loop=Loop(clause.span.text, scope.loop, rows))
-    index = conditions.index_in(among, positions, inner)
     bound: dict[str, Index] = {}
     for part, place in zip(pattern, _places(pattern, among, scope), strict=True):
         if isinstance(part, tree.Name) and is_free(part, scope):
             if part.text in bound:
                 raise twice(tree.Word(part.span, "NAME", part.text), part.span)
-            bound[part.text] = index[place]
+            bound[part.text] = conditions.index_in(among, positions, inner, place)
             typer.record(part, among)
-    new = sum(bound.values(), ()) if pattern else index
+    new = sum(bound.values(), ()) if pattern else conditions.index_in(among, positions, inner)
     return replace(inner, parameters={**scope.parameters, **bound}), new
 
 
