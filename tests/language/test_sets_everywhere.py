@@ -38,7 +38,8 @@ SAME = [
         "moments(covariance = any, bounds = [E[abs(d - E[d])] <= c], mean = E[d] + 0.4 * c)",
     )
 ] + [
-    f"norm n(u) = l1(c * u)\nsupport X {{ 0 <= d <= 50 * c }}\nambiguity P = wasserstein(9, n, support = X)\n{COST}",
+    f"norm n(u) = l1(c * u)\nsupport X {{ 0 <= d <= 50 * c }}\n"
+    f"ambiguity P = wasserstein(9, n, support = X)\n{COST}",
     "ambiguity P = independent()\nminimize c @ x + worst(P) E[4.3 * max(max(gap), 0)]",
     "ambiguity P = kl(0.2)\nminimize c @ x\nsubject to { worst(P) CVaR[gap, 0.6] <= 1 }",
 ]
@@ -61,15 +62,18 @@ DIFFERENT = [
         + " }",
     ),
     (
-        "support U { [r in Regions]: l2(d[s] - 17 for (r, s) in Pairs) <= 5; box[s in S]: abs(d[s] - 17) <= 3 * c[s] }\n"
+        "support U { [r in Regions]: l2(d[s] - 17 for (r, s) in Pairs) <= 5\n"
+        "box[s in S]: abs(d[s] - 17) <= 3 * c[s] }\n"
         "minimize c @ x\nsubject to { k[r in Regions]: worst(U) gap[r] <= 0 }",
         "support U { l2(d[[0, 2]] - 17) <= 5; abs(d[1] - 17) <= 5; abs(d - 17) <= 3 * c }\n"
         "minimize c @ x\nsubject to { worst(U) gap <= 0 }",
     ),
     (
-        "recourse y[Pairs] >= 0\nambiguity P = wasserstein(1.1, norm = l1)\nminimize c @ x + worst(P) E[3 * sum(y)]\n"
+        "recourse y[Pairs] >= 0\nambiguity P = wasserstein(1.1, norm = l1)\n"
+        "minimize c @ x + worst(P) E[3 * sum(y)]\n"
         "subject to { k[s in S]: x[s] + sum(y[r, s] for (r, s) in Pairs) >= d[s] }",
-        "recourse y[3] >= 0\nambiguity P = wasserstein(1.1, norm = l1)\nminimize c @ x + worst(P) E[3 * sum(y)]\n"
+        "recourse y[3] >= 0\nambiguity P = wasserstein(1.1, norm = l1)\n"
+        "minimize c @ x + worst(P) E[3 * sum(y)]\n"
         "subject to { x + y >= d }",
     ),
     (

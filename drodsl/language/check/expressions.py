@@ -160,7 +160,7 @@ class Typer:
         elif isinstance(meaning, IndexSet | tuple):
             help = "run over a set as in `sum(x[i] for i in S)`, or use it as an index; `len(S)` is its size"
         else:
-            help = "name the columns first, as in `random x = t[a, b]` or `param c[Plants] = t[cost]`"
+            help = "name its columns first: `random x = t[a, b]`, `set S = t[a]` or `param c[S] = t[b]`"
         raise self.names.misuse(name, scope, "a value", help)
 
     def function(self, node: tree.Node, scope: Scope) -> Builtin | Function | Judge:
