@@ -134,7 +134,7 @@ def _without_samples(program: Program, column_starts: Ints, row_starts: Ints) ->
         start, stop = stop, stop + terms.row.size - constants.size
         values[start:stop], columns[start:stop] = terms.value[varies], terms.slot[varies]
     columns -= 1
-    matrix = sparse.csr_array((values, columns, starts.cumsum(out=starts)), (height, width))
+    matrix: Any = sparse.csr_array((values, columns, starts.cumsum(out=starts)), (height, width))
     costs = np.bincount(program.objective.slot, program.objective.value, width + 1).astype(float, copy=False)
     return Flat(program, costs[1:], float(costs[0]), matrix, offset, column_starts, row_starts)
 

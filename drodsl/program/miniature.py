@@ -38,7 +38,8 @@ def miniature(program: Program) -> Program | None:
 def _shrunk(terms: Affine, rows: Ints, starts: Ints) -> Affine | None:
     """Those rows of merged terms. The middle one of a family's terms in a row stands for them all."""
     cuts = np.zeros((rows.size, starts.size), dtype=np.intp)
-    for k, (low, high) in enumerate(np.searchsorted(terms.row, np.c_[rows, rows + 1])):
+    lows, highs = np.searchsorted(terms.row, rows), np.searchsorted(terms.row, rows + 1)
+    for k, (low, high) in enumerate(zip(lows, highs, strict=True)):
         cuts[k] = low + np.searchsorted(terms.slot[low:high], starts)
     row, slot = np.nonzero(counts := np.diff(cuts))
     picks = cuts[row, slot, None] + counts[row, slot, None] * np.arange(_TERMS) // _TERMS

@@ -16,6 +16,7 @@ from drodsl.program.equations import Cones, Equations
 from drodsl.program.flat import Flat, flatten
 from drodsl.program.geometry import Free, geometry
 from drodsl.program.program import Program, Role
+from drodsl.program.scales import MANY_TERMS
 
 
 def feasible_multipliers(program: Program, multipliers: Sequence[Floats]) -> Iterator[tuple[Floats, ...]]:
@@ -25,7 +26,9 @@ def feasible_multipliers(program: Program, multipliers: Sequence[Floats]) -> Ite
     # The multipliers of a sample's rows shrink with its weight.
     weights = [np.ones(1) if r.block is None else program.blocks[r.block].weights for r in program.rows]
     shares = _joined([each.repeat(rows.terms.size) for each, rows in zip(weights, program.rows, strict=True)])
-    found = _solutions(equations, given, SOLVER_NOISE * shares, flat.lies_in(Cone.NONNEGATIVE))
+    # Among very many shared multipliers some tiny ones matter, and each round that misses them is dear.
+    is_large = not program.blocks and given.size > MANY_TERMS
+    found = _solutions(equations, given, SOLVER_NOISE * shares, flat.lies_in(Cone.NONNEGATIVE), is_large)
     return map(flat.multipliers, found)
 
 
@@ -55,12 +58,16 @@ def decisions_alone(program: Program) -> Program:
 
 
 def _solutions(
-    equations: Equations, point: Floats, noise: Floats | float, is_signed: Bools
+    equations: Equations, point: Floats, noise: Floats | float, is_signed: Bools, keeps_noise: bool = False
 ) -> Iterator[Floats]:
-    """Solves from the point without its noise, then as it is, then moved off the cones' boundary."""
+    """Solves from the point without its noise, then as it is, then moved off the cones' boundary.
+
+    With `keeps_noise`, the first two change places.
+    """
     cleaned = np.where(np.abs(point) > noise, point, 0)
     raised = np.where(is_signed, np.maximum(point, noise / 100), point)
-    for start, revives in ((cleaned, False), (point, False), (cleaned, True), (raised, True)):
+    first, second = (point, cleaned) if keeps_noise else (cleaned, point)
+    for start, revives in ((first, False), (second, False), (cleaned, True), (raised, True)):
         if (found := equations.corrected(start, revives)) is not None:
             yield found
 
