@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -38,17 +39,19 @@ def header_keys(table: Table, positions: Sequence[int]) -> Keys:
 
 
 def _keys(table: Table, labels: Cells, lines: Ints | None, place: str, sort: bool) -> Keys:
-    order = np.arange(len(labels))
+    """Dates that can be read in two ways stay text, until they meet dates whose format is known."""
+    order, date_format = np.arange(len(labels)), ""
     if readings := _dates(labels):
-        days, has_day = readings[0]
+        days, format = readings[0]
         order = np.argsort(days, kind="stable") if sort else order
-        if len(readings) == 1 and has_day:
-            labels = days
+        if len(readings) == 1 and "%d" in format:
+            labels, date_format = days, format
         elif sort and (np.argsort(readings[-1][0], kind="stable") != order).any():
             message = f"{place}: {shown(labels[-1])} could have the day or the month first"
             raise error("ambiguous-date", message, help="write the dates like 2024-01-31")
     keys = Keys.of(labels[order], sort, table.origin, None if lines is None else lines[order])
-    return keys.take(np.argsort(order))
+    members = replace(keys.members, date_format=date_format, is_in_doubt=len(readings) > 1)
+    return Keys(members, keys.codes[np.argsort(order)])
 
 
 def _labels(cells: Sequence[Any]) -> Cells:
@@ -63,17 +66,17 @@ def _label(cell: object) -> object:
     return str(cell) if isinstance(cell, bool | pd.Period) else cell
 
 
-def _dates(labels: np.ndarray) -> list[tuple[np.ndarray, bool]]:
-    """Each way to read all the labels as dates, and whether it gives the day. Plain digits are numbers."""
+def _dates(labels: np.ndarray) -> list[tuple[np.ndarray, str]]:
+    """Each way to read all the labels as dates, with its format. Plain digits are numbers."""
     if not (isinstance(first := labels[0], str) and not first.replace(".", "", 1).isalnum()):
         return []
     with warnings.catch_warnings(action="ignore"):  # pandas warns when only the other order fits
         orders = (False,) if first[:4].isdigit() else (False, True)
         formats = {guess_datetime_format(first, dayfirst=is_first) or "" for is_first in orders}
-    readings: list[tuple[np.ndarray, bool]] = []
+    readings: list[tuple[np.ndarray, str]] = []
     for format in sorted(formats):
         if "%Y" in format and "%z" not in format and any(month in format for month in ("%m", "%b", "%B")):
             days = pd.to_datetime(labels, format=format, errors="coerce").to_numpy()
             if not np.isnat(days).any() and not any((days == other).all() for other, _ in readings):
-                readings.append((days, "%d" in format))
+                readings.append((days, format))
     return readings

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
 from weakref import WeakKeyDictionary
@@ -15,7 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from drodsl.base.arrays import Floats, Ints
-from drodsl.base.phrases import fold, fold_all
+from drodsl.base.diagnostics import error
+from drodsl.base.phrases import fold, fold_all, shown
 
 if TYPE_CHECKING:
     import pandas as pd  # imported where used, so that a model without sets is checked without it
@@ -25,6 +26,7 @@ Cells: TypeAlias = NDArray[Any]
 _WHOLE = re.compile(r"[+-]?[0-9]{1,300}")
 _DECIMAL = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-][0-9]{2})?")  # `1E5` is more often a code
 _DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}([t ].+)?")
+_CLOCK = re.compile(r"0?([0-9]{1,2}:[0-9]{2})(:00)?")
 
 
 def key_of(label: object) -> object:
@@ -44,7 +46,18 @@ def key_of(label: object) -> object:
     if _DAY.fullmatch(text):
         with suppress(ValueError):
             return key_of(datetime.fromisoformat(text.upper()))
-    return text
+    return clock[1] if (clock := _CLOCK.fullmatch(text)) else text
+
+
+def _instants(labels: Cells) -> Cells | None:
+    """The dates in universal time, if each has a time zone."""
+    found = []
+    for label in labels:
+        moment = datetime.fromisoformat(fold(label).upper()) if isinstance(label, str) else label
+        if getattr(moment, "tzinfo", None) is None:
+            return None
+        found.append(moment.astimezone(UTC).replace(tzinfo=None))
+    return np.array(found, dtype="datetime64[us]")
 
 
 def _keys_of(labels: Cells) -> Cells:
@@ -64,6 +77,9 @@ class Members:
     keys: Cells
     origin: str = ""  # the table that they were read from
     lines: Ints | None = None  # where each first occurs in its file
+    instants: Cells | None = None  # of dates with time zones, whose keys are the local times
+    date_format: str = ""  # of dates that a table wrote as text
+    is_in_doubt: bool = False  # text that may be dates with the day or the month first
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -93,7 +109,7 @@ class Members:
         if keys.members is self:
             return keys.codes
         if keys.members not in self._found:
-            self._found[keys.members] = self._positions(keys.members.keys)
+            self._found[keys.members] = self._positions(keys.members)
         return self._found[keys.members][keys.codes]
 
     @cached_property
@@ -101,13 +117,34 @@ class Members:
         """Where the members of others are among these. A model looks the same ones up many times."""
         return WeakKeyDictionary()
 
-    def _positions(self, wanted: Cells) -> Ints:
+    def _positions(self, others: Members) -> Ints:
         import pandas as pd
 
-        own = self._index
-        if (self.keys.dtype.kind == "M") != (wanted.dtype.kind == "M"):
-            own, wanted = pd.Index(self.keys.astype(object), dtype=object), wanted.astype(object)
-        return own.get_indexer(pd.Index(wanted, dtype=wanted.dtype))
+        own, wanted = self.keys_beside(others), others.keys_beside(self)
+        if own.dtype.kind != wanted.dtype.kind:  # as objects, no number is rounded and none equals a date
+            own, wanted = own.astype(object), wanted.astype(object)
+        index = self._index if own is self.keys else pd.Index(own, dtype=own.dtype)
+        if index.is_unique:
+            return index.get_indexer(pd.Index(wanted, dtype=wanted.dtype))
+        message = f"{self.origin}: the date {shown(index[index.duplicated()][0])} is spelt in two ways"
+        raise error("duplicate-key", message, help="write the dates like 2024-01-31")
+
+    def keys_beside(self, others: Members) -> Cells:
+        """The keys as they compare with those of the others, whose dates may settle what these mean."""
+        import pandas as pd
+
+        if self.instants is not None and others.instants is not None:
+            return self.instants
+        if self.keys.dtype != object or others.keys.dtype.kind != "M":
+            return self.keys
+        if others.date_format:
+            days = pd.to_datetime(self.texts, format=others.date_format, errors="coerce").to_numpy()
+            if not np.isnat(days).any():
+                return days.astype(others.keys.dtype)
+        if self.is_in_doubt:
+            message = f"{self.place(0)}: {shown(self.texts[0])} could have the day or the month first"
+            raise error("ambiguous-date", message, help="write the dates like 2024-01-31")
+        return self.keys
 
     def place(self, code: int) -> str:
         """Where a member was read, for messages."""
@@ -134,19 +171,22 @@ class Keys:
 
         array = cells if isinstance(cells, np.ndarray) else np.fromiter(cells, object, len(cells))
         codes, labels = pd.factorize(array, use_na_sentinel=False)
+        instants = None
         if labels.dtype.kind in "iufM":
             labels = keys = _typed(labels)
         else:
             labels = labels.astype(object)
             merged, keys = pd.factorize(_keys_of(labels))
             codes, labels, keys = merged[codes], labels[first_rows(merged, len(keys))], _typed(keys)
+            instants = _instants(labels) if keys.dtype.kind == "M" else None
             if keys.dtype != object and not any(re.match(r"\s*0[0-9]", str(label)) for label in labels):
                 labels = keys  # but a code such as 007 is given back as it was written
         if sort and keys.dtype != object:
             order = np.argsort(keys)
             codes, labels, keys = np.argsort(order)[codes], labels[order], keys[order]
+            instants = None if instants is None else instants[order]
         first = None if lines is None else lines[first_rows(codes, len(keys))]
-        return Keys(Members(labels, keys, origin, first), codes)
+        return Keys(Members(labels, keys, origin, first, instants), codes)
 
     def take(self, rows: Ints) -> Keys:
         return Keys(self.members, self.codes[rows], (self, rows))
@@ -192,5 +232,10 @@ def _typed(keys: Cells) -> Cells:
         return keys
     with suppress(OverflowError), np.errstate(invalid="ignore"):
         whole = keys.astype(np.int64)
-        return whole if (whole == keys).all() else keys.astype(float)
-    return keys
+        if (whole == keys).all():
+            return whole
+    exact = keys.astype(object)  # Python compares a whole number with a float without rounding it
+    with suppress(OverflowError):
+        if (keys.astype(float).astype(object) == exact).all() or keys.dtype.kind == "f":
+            return keys.astype(float)
+    return exact

@@ -173,3 +173,36 @@ def test_classes_are_matched_with_a_set_by_name():
     param cost[Classes] = [2, 3, 5]
     report a = E[g * cost[y]]"""
     assert reported(text, table)[0] == pytest.approx((0.6 + 2.1 + 5.5 + 3.8) / 4)
+
+
+PAIRED = """data s = "s.csv"
+data t = "t.csv"
+set Keys = s[key]
+param v[Keys] = t[v] default 0
+report a = v"""
+HOURS = pd.date_range("2024-03-05", periods=6, freq="h", tz="UTC")
+
+
+@pytest.mark.parametrize(
+    ("members", "keys", "expected"),
+    [
+        (["01/05/2024", "01/06/2024", "01/13/2024"], ["01/06/2024"], [0, 1, 0]),
+        (["05/01/2024", "06/01/2024"], ["13/01/2024", "06/01/2024", "05/01/2024"], [3, 2]),
+        (HOURS[2:4].tz_convert("Etc/GMT-1"), HOURS, [3, 4]),
+        (["2024-03-05T03:00+01:00", "2024-03-05T02:00+01:00"], HOURS, [2, 3]),
+        (["2024-03-05 01:00"], HOURS, [2]),
+        (["8:00", "10:30"], pd.to_datetime(["10:30", "08:00"], format="%H:%M").time, [2, 1]),
+        ([2**63 + 2, 2**63 + 1], [str(2**63 + 1), str(2**63 + 2)], [2, 1]),
+        ([2**53, 2**53 + 1], [0.5, 2.0**53], [2, 0]),
+    ],
+)
+def test_two_tables_may_write_one_key_in_different_ways(members, keys, expected):
+    data = {"s": pd.DataFrame({"key": members}), "t": pd.DataFrame({"key": keys, "v": range(len(keys))})}
+    data["t"]["v"] += 1
+    assert reported(PAIRED, data)[0].tolist() == expected
+
+
+def test_a_date_in_doubt_is_never_silently_unmatched():
+    data = {"s": pd.DataFrame({"key": HOURS[:1]}), "t": pd.DataFrame({"key": ["03/05/2024"], "v": [1]})}
+    with pytest.raises(drodsl.DroError, match="`03/05/2024` could have the day or the month first"):
+        reported(PAIRED, data)

@@ -167,7 +167,7 @@ def _compared(
                 require_spelt(typer, literal[0], other[0].home, other[0].place, node.span)
         equal = [one.members.find(other) == one.codes for one, other in zip(ours, theirs, strict=True)]
         return np.asarray(np.logical_and.reduce(np.broadcast_arrays(*equal)) == (word.text == "=="))
-    a, b = (keys.members.keys for keys in (ours[0], theirs[0]))
+    a, b = ours[0].members.keys_beside(theirs[0].members), theirs[0].members.keys_beside(ours[0].members)
     if len(ours) == 1 and object not in (a.dtype, b.dtype) and (a.dtype.kind == "M") == (b.dtype.kind == "M"):
         return np.asarray(_RELATIONS[word.text](a[ours[0].codes], b[theirs[0].codes]))
     found = _order(typer, [left[1], right[1]], None, word.span)
