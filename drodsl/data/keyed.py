@@ -15,7 +15,7 @@ from drodsl.data.keys import header_keys, to_keys
 from drodsl.data.numbers import read_numbers, to_numbers
 from drodsl.data.selection import find, matches, select, selections
 from drodsl.data.sources import Sources
-from drodsl.data.table import Table, distinct_cells, is_unnamed
+from drodsl.data.table import Table, as_text, distinct_cells, is_unnamed
 from drodsl.ir.entries import Entries, looked_up
 from drodsl.ir.index_sets import IndexSet, entry_names, members_of
 from drodsl.ir.members import Keys, first_rows
@@ -42,10 +42,18 @@ class KeyedTable:
             elif selection.sets:
                 found[selection.name] = self._by_key(selection, ())
             else:
-                values = dense(to_numbers(self.table, self._selected(selection), self.findings, _ADVICE))
-                found[selection.name] = Entries(self.table.origin, (), values)
+                found[selection.name] = self._plain(selection)
         self.findings.raise_errors()
         return found
+
+    def _plain(self, selection: Selection) -> Entries:
+        """Numbers in the table's order. The first column names the rows, unless it is read as numbers."""
+        table, positions = self.table, self._selected(selection)
+        values = dense(to_numbers(table, positions, self.findings, _ADVICE))
+        numbers = (each for part, each in self.spec.reads if part is Part.NUMBERS and not each.sets)
+        is_named = not any(0 in self._selected(each) for each in numbers)
+        rows = tuple(map(as_text, table.column(0))) if is_named else ()
+        return Entries(table.origin, (), values, names=(rows, tuple(table.names[k] for k in positions)))
 
     def keys(self, columns: Sequence[Column]) -> list[Keys]:
         positions = [find(self.spec, self.table, column, self.findings) for column in columns]

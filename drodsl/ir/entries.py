@@ -25,6 +25,8 @@ class Entries:
     lines: Ints | None = None  # of each row in its file
     # For a wide table: what is wrong with a column, by the code of its header. It counts only if it is used.
     faults: Mapping[int, tuple[Diagnostic, ...]] = field(default_factory=dict)
+    # For a plain column or matrix: the names that the table has for its rows, if any, and for its columns.
+    names: tuple[tuple[str, ...], ...] = ()
 
     def text(self, row: int) -> str:
         return ", ".join(keys.text(row) for keys in self.keys)

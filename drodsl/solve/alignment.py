@@ -21,12 +21,13 @@ from drodsl.compile.set_registry import Signatures
 from drodsl.data.samples import Samples
 from drodsl.ir import expressions as ex
 from drodsl.ir.axes import Axis, Pairings, axis_of, classes_of, outcome_of
+from drodsl.ir.index_sets import IndexSet
 from drodsl.ir.model import Model
 from drodsl.language.check import check
-from drodsl.language.check.matching import sets_of
+from drodsl.language.check.matching import is_set, sets_of
 from drodsl.language.check.params import is_labelled
 from drodsl.language.syntax import Tree
-from drodsl.language.syntax.tree import Definition, Param
+from drodsl.language.syntax.tree import Definition, Param, Selection
 
 _BY_POSITION = "correct the labels, or pass `.to_numpy()` to go by position"
 _SPELL_OUT = "list the columns of both in the order in which they belong together, as in `t[a, b]`"
@@ -49,7 +50,7 @@ def aligned(
     labelled: dict[str, Any] = {
         k: value for k, value in params.items() if is_labelled(value) and k not in keyed
     }
-    if not labelled and not _may_be_shuffled(tables):
+    if not (labelled or _may_be_shuffled(tables) or _may_meet_sets(tree, tables)):
         return tables, dict(params)
     pairings = Pairings()
     try:
@@ -60,6 +61,7 @@ def aligned(
             _require_no_near_miss(labelled, known, refused)
         raise
     matching = _Matching(model, pairings, tables)
+    matching.require_one_order(params)
     return matching.tables, {**params, **matching.params(labelled)}
 
 
@@ -77,6 +79,16 @@ def _over_sets(tree: Tree) -> set[str]:
     }
 
 
+def _may_meet_sets(tree: Tree, tables: Mapping[str, Samples]) -> bool:
+    """Whether the model has sets, and also a vector from a table that is not declared over them."""
+    has_sets = any(isinstance(each, Definition) and each.keyword.text == "set" for each in tree.statements)
+    selections = (each for each in tree.statements if isinstance(each, Selection) and not each.dimensions)
+    return has_sets and (
+        any(each.excepting or len(each.columns) > 1 for each in selections)
+        or any(entries.names for samples in tables.values() for entries in samples.facts.entries.values())
+    )
+
+
 def in_order_of(value: Any, earlier: Any) -> Any:
     """A param's new value, with its labels in the order of the earlier value's if they are the same."""
     if is_labelled(value) and is_labelled(earlier) and value.ndim == earlier.ndim:
@@ -91,6 +103,10 @@ class _Matching:
         self.tables = tables
         self._model, self._pairings = model, pairings
         self._orders: dict[Axis, list[_Order]] = defaultdict(list)  # by group
+        for table, spec in model.tables.items():
+            if len(spec.random) == 1:
+                pairings.join(outcome_of(table), self._group(spec.random[0].name))
+        self._members = self._of_sets()
         self._match_columns()
         self._name_the_rest()
         self._wholes = pairings.wholes()
@@ -98,19 +114,45 @@ class _Matching:
     def _group(self, name: str, number: int = 0) -> Axis:
         return self._pairings.group(axis_of(self._pairings.declared[name], number))
 
+    def _of_sets(self) -> dict[Axis, list[_Order]]:
+        """For each group, the members of the sets that its axes are declared over."""
+        found: dict[Axis, dict[IndexSet, None]] = defaultdict(dict)
+        for name, node in self._pairings.declared.items():
+            for k, axis in enumerate(node.axes):
+                if is_set(axis) and axis.places and len(axis.columns) == 1:
+                    found[self._group(name, k)][axis] = None
+        return {group: list(map(_of_members, sets)) for group, sets in found.items()}
+
+    def require_one_order(self, given: Mapping[str, object]) -> None:
+        """Refuses to pair a set, or a param in its table's order, with the same names in another order."""
+        fixed = [(group, order) for group, orders in self._members.items() for order in orders]
+        for samples in self.tables.values():
+            for name, entries in samples.facts.entries.items():
+                count = len(self._pairings.declared[name].shape) if entries.names and name not in given else 0
+                for k, names in enumerate(entries.names[:count]):
+                    side = ("rows", "columns")[k]
+                    fixed.append((self._group(name, k), _Order(f"the {side} of `{name}`", names)))
+                    self._orders[fixed[-1][0]].append(replace(fixed[-1][1], is_binding=False))
+        for group, own in fixed:
+            for other in (*self._orders[group], *self._sliced(group, set())):
+                if (places := _places(own.names, other.names)) is not None and places != sorted(places):
+                    message = f"{own.what} are paired with {other.what}, which come in another order"
+                    help = "declare the values over one set, as in `param cost[Plants] = t[cost]`"
+                    raise error("labels", message, help=help)
+
     def _match_columns(self) -> None:
-        """A list that is written out stays as it is. The others follow it, or else the first of them."""
+        """A set, or a list that is written out, stays as it is. The others follow it, or else the first."""
         selections = [
             (table, replace(each, excepting=each.excepting and not each.sets))
             for table, spec in self._model.tables.items()
             for each in (*spec.random, *spec.given)
             if len(self._pairings.declared[each.name].shape) == 1
         ]
-        for table, spec in self._model.tables.items():
-            if len(spec.random) == 1:
-                self._pairings.join(outcome_of(table), self._group(spec.random[0].name))
         selections.sort(key=lambda item: (item[1].excepting, item[1].span.start))
         for at, (table, own) in enumerate(selections):
+            for order in self._members.get(self._group(own.name), [])[:1] if own.excepting else ():
+                if (places := _places(self._columns(table, own.name), order.names)) is not None:
+                    self._move(table, own.name, places)
             for other_table, other in selections[:at] if own.excepting else ():
                 names, theirs = self._columns(table, own.name), self._columns(other_table, other.name)
                 if _are_positions(names) or _are_positions(theirs):
@@ -168,6 +210,8 @@ class _Matching:
         for name, known in self._model.marginals.items():
             if known.is_named:
                 offer(self._group(name), [_Order(f"the components of `{name}`", known.marginals.names)])
+        for axis, orders in self._members.items():
+            offer(axis, orders)
         for axis, listed in self._pairings.listed:
             offer(axis, [_Order(listed.what, tuple(listed.names))])
         for node in self._pairings.lists:
@@ -270,6 +314,7 @@ def _difference(names: Sequence[str], wanted: Sequence[str]) -> str:
 def _may_be_shuffled(tables: Mapping[str, Samples]) -> bool:
     """Whether two selections of one length have a name in different places."""
     lists = [names for samples in tables.values() for names in samples.facts.columns.values()]
+    lists += [names for t in tables.values() for each in t.facts.entries.values() for names in each.names]
     return any(len(a) == len(b) and a != b and _displaced(a, b) for a, b in combinations(lists, 2))
 
 
@@ -322,6 +367,10 @@ def _of_columns(owner: str, names: tuple[str, ...]) -> list[_Order]:
     if _are_positions(names):  # of an array, whose columns also answer to x0, x1, ...
         return [_Order(what, names, False), _Order(what, tuple(f"x{name}" for name in names), False)]
     return [_Order(what, names)]
+
+
+def _of_members(among: IndexSet) -> _Order:
+    return _Order(f"the members of `{among.name}`", names := among.texts, not _are_positions(names))
 
 
 def _of_classes(samples: Samples) -> _Order:

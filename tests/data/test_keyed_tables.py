@@ -206,3 +206,41 @@ def test_a_date_in_doubt_is_never_silently_unmatched():
     data = {"s": pd.DataFrame({"key": HOURS[:1]}), "t": pd.DataFrame({"key": ["03/05/2024"], "v": [1]})}
     with pytest.raises(drodsl.DroError, match="`03/05/2024` could have the day or the month first"):
         reported(PAIRED, data)
+
+
+UNDECLARED = """data shops = "shops.csv"
+data sales = "sales.csv"
+set Stores = shops[shop]
+var order[Stores]
+var plain[3]
+{}
+minimize sum(order)
+subject to {{ order >= plain; plain >= {} }}"""
+
+
+@pytest.mark.parametrize(
+    ("declaration", "least", "params"),
+    [
+        ("random d = sales", "E[d]", {}),
+        ("random d = sales", "E[d[0:3]]", {}),
+        ("param d = 0", "d", {"d": WIDE.mean()[::-1]}),
+        ("param d = shops[mean]", "d", {}),
+    ],
+)
+def test_names_follow_a_set_that_they_meet_through_a_decision(declaration, least, params):
+    data = {"shops": SHOPS.assign(mean=WIDE.mean().to_numpy()), "sales": WIDE[STORES[::-1]]}
+    result = drodsl.loads(UNDECLARED.format(declaration, least)).compile(data, params).solve()
+    assert result["order"].to_dict() == pytest.approx(WIDE.mean().to_dict())
+
+
+@pytest.mark.parametrize(
+    ("declaration", "least", "sales"),
+    [
+        ("random d = sales[Bath, York, 'St Albans']", "E[d]", WIDE),
+        ("param d = sales", "d[0]", WIDE[STORES[::-1]].reset_index(drop=True)),
+        ("param d = sales[margin]", "d", SHOPS[::-1]),
+    ],
+)
+def test_a_fixed_order_that_differs_from_a_set_is_refused(declaration, least, sales):
+    with pytest.raises(drodsl.DroError, match=r"members of `Stores` are paired with .* another order"):
+        drodsl.loads(UNDECLARED.format(declaration, least)).compile({"shops": SHOPS, "sales": sales})
