@@ -19,8 +19,9 @@ from drodsl.base import limits
 from drodsl.base.arrays import Bools, Floats, Ints, sums_without
 from drodsl.base.diagnostics import Span, error
 from drodsl.base.tolerances import FAINT, ROUND_OFF, TINY
-from drodsl.compile.supports import ConicSupport, in_dual_cone
+from drodsl.compile.supports import ConicSupport
 from drodsl.ir.atoms import norm_epigraph
+from drodsl.ir.regions import in_dual_cone
 from drodsl.ir.sets import Norm, Region
 from drodsl.program.affine import Affine
 from drodsl.program.builder import Place
@@ -203,6 +204,9 @@ class Projection:
             in_dual_cone(replace(place, name="support_multiplier_sign"), g.take(signed), Cone.NONNEGATIVE)
         if (exponential := np.flatnonzero(self._is_exponential[rows.item])).size:
             in_dual_cone(place, g.take(exponential), Cone.EXPONENTIAL)
+        for first, face in self._support.convex.items():
+            if (own := np.flatnonzero(self._condition[rows.item] == first)).size:
+                face.lifted.require_multipliers(place, g.take(own))
         # The multiplier of a ball's radius is followed by those of its kept entries.
         orders, is_tail = self._order[rows.item], self._is_tail[rows.item]
         heads = np.flatnonzero(~is_tail)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +14,12 @@ from drodsl.base.tolerances import EPSILON
 from drodsl.compile.context import Context
 from drodsl.compile.scope import Scope
 from drodsl.ir.atoms import NORM, norm_epigraph
+from drodsl.ir.regions import in_dual_cone
 from drodsl.ir.sets import Norm, Region, Support
 from drodsl.program.affine import Affine
 from drodsl.program.builder import Place
 from drodsl.program.cones import Cone
+from drodsl.verify.supports import ConvexFace, faces_of
 
 _BISECTIONS = 50
 _FAR = 1e12  # steps; room beyond this counts as unlimited
@@ -35,17 +38,25 @@ class ConicSupport:
     width: int
     slack: Affine  # d - C x, where feature k + 1 is x_k
     factors: tuple[tuple[Region, Ints, float], ...]  # K, as each factor's cone, rows and order
+    convex: Mapping[int, ConvexFace] = field(default_factory=dict)  # each CONVEX factor, by its first row
 
     @staticmethod
     def lower(context: Context, support: Support) -> ConicSupport:
         instance, scope = context.instance, Scope(context, moves=True)
-        slacks = [scope.lower(m.slack) + instance.allowances.get(m, 0.0) for m in support.members]
+        faces = faces_of(instance, support)
+        slacks = [
+            _lifted_slack(face)
+            if isinstance(face, ConvexFace)
+            else scope.lower(face.member.slack) + face.allowance
+            for face in faces
+        ]
         starts = np.cumsum([0, *(slack.size for slack in slacks)])
         factors = [
             (m.region, np.arange(starts[k], starts[k + 1]), m.order) for k, m in enumerate(support.members)
         ]
         width = instance.samples(support.table).random.shape[1]
-        return ConicSupport(width, Affine.stack([Affine.constant([]), *slacks]), tuple(factors))
+        convex = {int(starts[k]): face for k, face in enumerate(faces) if isinstance(face, ConvexFace)}
+        return ConicSupport(width, Affine.stack([Affine.constant([]), *slacks]), tuple(factors), convex)
 
     @staticmethod
     def of_box(lower: Floats, upper: Floats, coordinates: Ints) -> ConicSupport:
@@ -109,6 +120,8 @@ class ConicSupport:
                 )
             elif region is Region.EXPONENTIAL:
                 in_dual_cone(place, g.take(index[rows].T), Cone.EXPONENTIAL)
+            elif region is Region.CONVEX:
+                self.convex[rows[0]].lifted.require_multipliers(place, g.take(index[rows].T))
         terms = self.slack.take(np.arange(g.size) // count)  # one copy of each row for each column
         terms = replace(terms, slot=g.slot[terms.row])
         rates, column = terms.where(terms.feature > 0), terms.row % count
@@ -154,34 +167,35 @@ class ConicSupport:
             if region in (Region.BALL, Region.EXPONENTIAL):
                 start = slack[:, rows].T
                 start[0 if region is Region.BALL else 2] += tolerance[rows].max()
-                room = np.minimum(room, _curved_room(region, order, start, rate[:, rows].T))
+                room = np.minimum(
+                    room, _curved_room(partial(_in_cone, region, order, start, rate[:, rows].T), room.size)
+                )
+            elif region is Region.CONVEX:
+                fits = partial(_meets, self.convex[rows[0]], points, directions, tolerance[rows].max())
+                room = np.minimum(room, _curved_room(fits, room.size))
         return room
 
 
-def in_dual_cone(place: Place, g: Affine, cone: Cone, dimension: int = 1, exponent: float = 0.0) -> None:
-    """Keeps g in the dual of a product of cones of that dimension."""
-    if cone is Cone.NONNEGATIVE:
-        place.builder.bound(place.name, g, place.block)
-    elif cone is Cone.SECOND_ORDER:
-        place.constrain(g, cone, dimension)
-    elif cone is Cone.EXPONENTIAL:  # (u, v, w) is in the dual when (u - v, -u, w) is in the cone
-        u, v, w = (g.take(np.arange(k, g.size, 3)) for k in range(3))
-        place.constrain(Affine.interleave([u - v, -u, w]), cone, 3)
-    elif cone is not Cone.ZERO:
-        e = exponent or 0.5  # a rotated cone is the power cone of exponent 1/2
-        factors = np.r_[1 / e, 1 / (1 - e), np.ones(dimension - 2)]
-        place.constrain(g * np.tile(factors, g.size // dimension), cone, dimension, exponent)
+def _lifted_slack(face: ConvexFace) -> Affine:
+    terms, offsets = face.lifted.rates.tocoo(), face.slack(np.zeros((1, face.width)))[:, 0]
+    rates = Affine.of_features(1 + terms.col) * terms.data
+    return rates.scatter(terms.row.astype(np.intp), offsets.size) + offsets
 
 
-def _curved_room(region: Region, order: float, start: Floats, rate: Floats) -> Floats:
-    def inside(steps: Floats) -> Bools:
-        slack = start + steps * rate
-        with np.errstate(all="ignore"):
-            if region is Region.BALL:
-                return np.asarray(NORM.value(slack[1:], order) <= slack[0])
-            return np.asarray((slack[1] > 0) & (slack[1] * np.exp(slack[0] / slack[1]) <= slack[2]))
+def _meets(face: ConvexFace, points: Floats, directions: Floats, tolerance: float, steps: Floats) -> Bools:
+    return np.asarray(face.miss(points + steps[:, None] * directions).max(axis=0) <= tolerance)
 
-    low, high = np.full(start.shape[1], -np.log(_FAR)), np.full(start.shape[1], np.log(_FAR))
+
+def _in_cone(region: Region, order: float, start: Floats, rate: Floats, steps: Floats) -> Bools:
+    slack = start + steps * rate
+    with np.errstate(all="ignore"):
+        if region is Region.BALL:
+            return np.asarray(NORM.value(slack[1:], order) <= slack[0])
+        return np.asarray((slack[1] > 0) & (slack[1] * np.exp(slack[0] / slack[1]) <= slack[2]))
+
+
+def _curved_room(inside: Callable[[Floats], Bools], count: int) -> Floats:
+    low, high = np.full(count, -np.log(_FAR)), np.full(count, np.log(_FAR))
     unlimited = inside(np.exp(high))
     for _ in range(_BISECTIONS):
         middle = (low + high) / 2

@@ -113,8 +113,13 @@ def same(a: ex.Expr, b: ex.Expr) -> bool:
 
 
 def _same_operation(a: ex.Expr, b: ex.Expr) -> bool:
-    if type(a) is not type(b) or a.shape != b.shape or len(a.args) != len(b.args) or isinstance(a, ex.Risk):
+    if type(a) is not type(b) or a.shape != b.shape or len(a.args) != len(b.args):
         return False
+    if isinstance(a, ex.Risk) and isinstance(b, ex.Risk):  # each worst case has an adversary of its own
+        return all(
+            risk.ambiguity is None and [(t.measure, t.weight) for t in risk.terms] == [(ex.Measure.MEAN, 1)]
+            for risk in (a, b)
+        )
     own = (
         field.name
         for field in fields(a)

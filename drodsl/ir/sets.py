@@ -37,6 +37,7 @@ class Region(Enum):
     ZERO = "zero"
     BALL = "ball"  # (t, u): |u| <= t. `soc` is the ball of order 2; one of order inf becomes NONNEGATIVE.
     EXPONENTIAL = "exp"  # (a, b, c): b exp(a / b) <= c
+    CONVEX = "convex"  # no entry of a concave slack is negative; as a bound on expectations, at the mean
 
     @property
     def is_linear(self) -> bool:
@@ -45,7 +46,7 @@ class Region(Enum):
 
 @dataclass(frozen=True, eq=False)
 class Membership:
-    """`slack`, a vector d - C x that is affine in the random values and uses nothing else, is in a cone."""
+    """`slack`, a vector that uses only random values, is in a cone. It is d - C x, unless that is CONVEX."""
 
     slack: Expr
     region: Region

@@ -38,15 +38,8 @@ class Standard:
 def standardise(program: Program, centre: Floats, factor: Floats | None, spread: Floats) -> Standard:
     """The first slots of `program` are x. With no factor, z is x over its spread, or over a guess at that."""
     basis = np.diag(np.where(spread > 0, spread, 1)) if factor is None else factor
-    rank, count = basis.shape[1], program.slot_count
-    families = []
-    for rows in program.rows:
-        if rows.cone is Cone.SOFTPLUS:  # exp(-t) <= p and exp(u - t) <= 1 - p
-            t, u = (rows.terms.take(np.arange(k, rows.terms.size, 2)) for k in range(2))
-            p, count = Affine.of_slots(count + np.arange(t.size)), count + t.size
-            terms = Affine.interleave([-t, 1.0, p, u - t, 1.0, 1 - p])
-            rows = Rows(rows.name, terms, Cone.EXPONENTIAL, 3)
-        families.append(_shifted(rows, centre, basis, spread, count))
+    rank, (cones, count) = basis.shape[1], without_softplus(program.rows, program.slot_count)
+    families = [_shifted(rows, centre, basis, spread, count) for rows in cones]
     families = [rows for rows in families if rows.terms.size]
     count += rank - centre.size
     template = Template(_program(families, count), [])
@@ -66,6 +59,19 @@ def standardise(program: Program, centre: Floats, factor: Floats | None, spread:
         for r, size in zip(families, by_row, strict=False)
     ]
     return Standard(basis * units[1 : 1 + rank], tuple(scaled), count)
+
+
+def without_softplus(families: Sequence[Rows], slot_count: int) -> tuple[list[Rows], int]:
+    """The rows as true cones, and the number of slots with the variables that this adds."""
+    cones = []
+    for rows in families:
+        if rows.cone is Cone.SOFTPLUS:  # exp(-t) <= p and exp(u - t) <= 1 - p
+            t, u = (rows.terms.take(np.arange(k, rows.terms.size, 2)) for k in range(2))
+            p, slot_count = Affine.of_slots(slot_count + np.arange(t.size)), slot_count + t.size
+            terms = Affine.interleave([-t, 1.0, p, u - t, 1.0, 1 - p])
+            rows = Rows(rows.name, terms, Cone.EXPONENTIAL, 3)
+        cones.append(rows)
+    return cones, slot_count
 
 
 def _program(families: Sequence[Rows], slot_count: int) -> Program:

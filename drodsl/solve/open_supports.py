@@ -136,9 +136,11 @@ def _cone(faces: list[Face], free: Ints) -> tuple[Any, Any]:
         rates = sparse.diags_array(1 / np.where(sizes > 0, sizes, 1)) @ rates
         if face.member.region is Region.EXPONENTIAL:
             rates = sparse.diags_array([-1.0, 1.0, 1.0]) @ rates[[0, 2, 1]]
-        cut = {Region.NONNEGATIVE: sizes.size, Region.ZERO: 0, Region.BALL: 1, Region.EXPONENTIAL: 2}
-        rising.append(rates[: cut[face.member.region]])
-        fixed.append(rates[cut[face.member.region] :])
+        cut = {Region.NONNEGATIVE: sizes.size, Region.BALL: 1, Region.EXPONENTIAL: 2}.get(
+            face.member.region, 0
+        )
+        rising.append(rates[:cut])
+        fixed.append(rates[cut:])
     return sparse.vstack(rising, format="csr"), sparse.vstack(fixed, format="csr")
 
 

@@ -16,7 +16,7 @@ from drodsl.verify.branches import Branching, Differentiator
 from drodsl.verify.case import Case
 from drodsl.verify.moments_options import MomentOptions, Moments, deviations, moments_of, statistic
 from drodsl.verify.moments_primal import conditions, located, supremum
-from drodsl.verify.supports import Face
+from drodsl.verify.supports import ConvexFace, Face, face_of
 
 _FLAT = FAINT  # of the loss's size: a smaller slope towards an open side is a solver's round-off
 
@@ -36,6 +36,16 @@ class _MeanFace(Face):
         with np.errstate(all="ignore"):
             changes = np.nan_to_num(np.abs(slack(middle + np.diag(steps)) - slack(middle[None])), posinf=0)
         return np.asarray(changes.sum(axis=1) + GAP * np.abs(slack(points)) @ self.weights)[:, None]
+
+
+@dataclass(frozen=True, eq=False)
+class _ConvexAtMean(ConvexFace):
+    """A convex condition on the mean of the points."""
+
+    weights: Floats
+
+    def excess(self, points: Matrix, steps: Floats, share: float = GAP) -> Floats:
+        return super().excess((self.weights @ dense(points))[None], steps, share)
 
 
 def upper_bound(case: Case, witness: Moments | None) -> float:
@@ -97,7 +107,9 @@ def _of_squares(case: Case, loss: Branching) -> float:
 def _face(member: Membership, width: int, weights: Floats | None = None) -> Face:
     """With weights, the condition is on the mean over the points."""
     allowance = np.zeros(member.slack.dims[0])
-    return Face(member, allowance, width) if weights is None else _MeanFace(member, allowance, width, weights)
+    if weights is None:
+        return face_of(member, allowance, width)
+    return (_ConvexAtMean if member.region is Region.CONVEX else _MeanFace)(member, allowance, width, weights)
 
 
 def support_faces(moments: Moments) -> list[Face]:

@@ -6,20 +6,16 @@ mean, the support and the bounds are convex in (p, y), and so is sum y y' / p <=
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 from itertools import chain
-from typing import cast
 
 import numpy as np
 
-from drodsl.base.arrays import Floats, Ints
+from drodsl.base.arrays import Floats
 from drodsl.base.clock import seconds_for_a_check
 from drodsl.base.tolerances import OFFSET_RATIO, SOLVER_FEASIBILITY
-from drodsl.ir import expressions as ex
-from drodsl.ir.evaluate import Evaluator, Outcomes
 from drodsl.ir.regions import require_membership
-from drodsl.ir.rewrite import nodes
+from drodsl.ir.sets import Region
 from drodsl.program.affine import Affine
 from drodsl.program.builder import Builder, Place
 from drodsl.program.cones import Cone
@@ -29,50 +25,21 @@ from drodsl.program.registry import find
 from drodsl.program.repair import feasible_multipliers
 from drodsl.program.solver import Settings, Status
 from drodsl.program.standard import IN_THE_MEAN, Standard, standardise
+from drodsl.verify.lifting import lowered
 from drodsl.verify.moments_options import Moments
 
 _CLOSED = SOLVER_FEASIBILITY  # of the steepest piece's spread: a gap that is not worth another attempt
-
-
-class _Linear(Evaluator):
-    """Reads affine forms off one evaluation, at i times each unit vector. A curved node is a variable."""
-
-    def __init__(self, width: int, slots: dict[ex.Expr, Ints]) -> None:
-        self.count, self.slots = width + sum(own.size for own in slots.values()), slots
-        points = cast("Floats", 1j * np.eye(self.count, width))
-        super().__init__(outcomes=Outcomes(points))
-
-    def _compute(self, node: ex.Expr) -> Floats:
-        if node not in self.slots:
-            return super()._compute(node)
-        units = np.equal.outer(self.slots[node] - 1, np.arange(self.count))
-        return cast("Floats", 1j * units.reshape(*node.dims, -1))
-
-    def form(self, node: ex.Expr) -> Affine:
-        values = self(node).reshape(math.prod(node.dims), -1)
-        matrix = np.c_[values[:, 0].real, values.imag]
-        row, slot = np.nonzero(matrix)
-        return Affine(len(matrix), row, slot, np.zeros_like(row), matrix[row, slot])
 
 
 def conditions(moments: Moments) -> Standard:
     """The support and the bounds as cones."""
     builder, width = Builder(), moments.centre.size
     each = Place(builder, None, "each_atom")
-    each.variables("point", width)
-    curved = [n for n in nodes(b.slack for b in moments.bounds) if isinstance(n, ex.Apply | ex.Extreme)]
-    values = {node: each.variables("curved", math.prod(node.dims)) for node in curved}
-    linear = _Linear(width, {node: value.slot for node, value in values.items()})
-    for node, value in values.items():
-        argument = linear.form(node.args[0])
-        if isinstance(node, ex.Extreme):
-            each.constrain(node.sign * (value.take(np.arange(argument.size) % value.size) - argument))
-        else:
-            assert node.atom.epigraph is not None
-            node.atom.epigraph(each, node.atom.curvature * value, argument, node.parameter)
+    point = each.variables("point", width)
     for place, members in ((each, moments.support), (Place(builder, None, IN_THE_MEAN), moments.bounds)):
         for member in members:
-            require_membership(place, member, linear.form(member.slack))
+            epigraphs = place if member.region is Region.CONVEX else each
+            require_membership(place, member, lowered(epigraphs, member.slack, point))
     return standardise(builder.build(Affine.constant(0)), moments.centre, moments.factor, moments.spread)
 
 

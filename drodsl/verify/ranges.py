@@ -14,11 +14,12 @@ from drodsl.ir.sets import Norm, Region
 from drodsl.program.affine import Affine
 from drodsl.program.builder import Builder, Place
 from drodsl.program.conditioning import condition
+from drodsl.program.cones import Cone
 from drodsl.program.program import Role
 from drodsl.program.registry import find
 from drodsl.program.scaled import Scaled
 from drodsl.program.solver import Settings
-from drodsl.verify.supports import Face, box_of, outside
+from drodsl.verify.supports import ConvexFace, Face, box_of, outside
 
 _ROUNDS = 4
 
@@ -38,13 +39,20 @@ class Geometry:
     def _hull(self) -> tuple[Floats, Floats]:
         """A box around the support, by propagating intervals through rates @ x + offsets >= 0."""
         forms = [
-            _consequences(face.member.region, own.size)
+            form
+            for face, own in zip(self.faces, self._offsets, strict=True)
+            for form in _consequences(face, own.size)
+        ]
+        # The variables of curved terms have ranges too, which pass bounds on.
+        inner = [
+            face.lifted.inner_rates if isinstance(face, ConvexFace) else sparse.csr_array((own.size, 0))
             for face, own in zip(self.faces, self._offsets, strict=True)
         ]
         combination = sparse.block_diag(forms, format="csr")
-        terms, offsets = (combination @ self.rates).tocoo(), combination @ np.concatenate(self._offsets)
+        terms = (combination @ sparse.hstack([self.rates, sparse.block_diag(inner)], format="csr")).tocoo()
+        offsets = combination @ np.concatenate(self._offsets)
         row, coordinate, rate = (a[terms.data != 0] for a in (terms.row, terms.col, terms.data))
-        lower, upper = np.full(self.width, -np.inf), np.full(self.width, np.inf)
+        lower, upper = np.full(terms.shape[1], -np.inf), np.full(terms.shape[1], np.inf)
         for _ in range(_ROUNDS):
             tops = rate * np.where(rate > 0, upper[coordinate], lower[coordinate])
             is_open = np.isinf(tops)
@@ -55,7 +63,7 @@ class Geometry:
             ends = -(others + offsets[row]) / rate
             np.maximum.at(lower, coordinate, np.where((opens == is_open) & (rate > 0), ends, -np.inf))
             np.minimum.at(upper, coordinate, np.where((opens == is_open) & (rate < 0), ends, np.inf))
-        return lower, upper
+        return lower[: self.width], upper[: self.width]
 
     @cached_property
     def terms_of(self) -> Any:
@@ -90,10 +98,10 @@ class Geometry:
                 value = np.r_[radii, value[is_tail]]
             elif row.size:
                 holders, holder = np.unique(row, return_inverse=True)
-                triples = np.zeros((3, holders.size))
-                triples[column, holder] = value
-                value = face.admissible(triples).T.ravel()
-                row, column = holders.repeat(3), np.tile(np.arange(3), holders.size)
+                whole = np.zeros((rates.shape[0], holders.size))
+                whole[column, holder] = value
+                value = face.admissible(whole).T.ravel()
+                row, column = holders.repeat(len(whole)), np.tile(np.arange(len(whole)), holders.size)
             parts.append((value, row, start + column))
             start += rates.shape[0]
         value, row, column = map(np.concatenate, zip(*parts, strict=True))
@@ -113,7 +121,10 @@ class Geometry:
         for face, rates, offsets in zip(self.faces, self._rates, self._offsets, strict=True):
             terms = rates.tocoo()
             moves = (point.take(terms.col) * terms.data).scatter(terms.row.astype(np.intp), offsets.size)
-            require_membership(place, face.member, moves + offsets)
+            if isinstance(face, ConvexFace):
+                face.lifted.require(place, moves + offsets)
+            else:
+                require_membership(place, face.member, moves + offsets)
         return condition(place.builder.build(Affine.constant(0)))
 
     @cached_property
@@ -123,15 +134,31 @@ class Geometry:
         return self.start if found.values is None else self.program.original_point(found.values).values[0]
 
 
-def _consequences(region: Region, size: int) -> Any:
-    """Combinations of a slack's entries that are not negative in the cone."""
+def _consequences(face: Face, size: int) -> list[Any]:
+    """Combinations of a slack's entries that are not negative, for one run of entries after another."""
+    if isinstance(face, ConvexFace):
+        return [
+            sparse.kron(
+                sparse.eye_array(rows.terms.size // rows.dimension),
+                _in_cone(rows.cone, rows.dimension, rows.exponent or 0.5),
+            )
+            for rows in face.lifted.families
+        ]
+    region = face.member.region
+    return [_in_cone(Cone.SECOND_ORDER if region is Region.BALL else Cone[region.name], size)]
+
+
+def _in_cone(cone: Cone, size: int, exponent: float = 0.5) -> Any:
     each = sparse.eye_array(size, format="csr")
-    if region is Region.BALL:
+    if cone is Cone.SECOND_ORDER:  # or the cone of any other norm
         radius = each[np.zeros(size - 1, dtype=np.intp)]
         return sparse.vstack([radius - each[1:], radius + each[1:]])
-    if region is Region.ZERO:
-        return sparse.vstack([each, -each])
-    return each[1:] if region is Region.EXPONENTIAL else each
+    if cone in (Cone.ROTATED, Cone.POWER):  # a geometric mean is at most the arithmetic one
+        mean = (exponent * each[[0]] + (1 - exponent) * each[[1]])[np.zeros(size - 2, dtype=np.intp)]
+        return sparse.vstack([each[:2], mean - each[2:], mean + each[2:]])
+    if cone is Cone.EXPONENTIAL:  # exp(s) >= 1 + s
+        return sparse.csr_array([[0, 1, 0], [0, 0, 1], [-1, -1, 1]], dtype=float)
+    return sparse.vstack([each, -each]) if cone is Cone.ZERO else each
 
 
 def _norms(values: Floats, groups: Any, count: int, order: float) -> Floats:

@@ -6,17 +6,23 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import cast
+from typing import TYPE_CHECKING, cast
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from drodsl.base.arrays import Floats, Matrix, dense, magnitudes
 from drodsl.base.tolerances import EPSILON, GAP
 from drodsl.data.instance import Instance
+from drodsl.ir import expressions as ex
+from drodsl.ir.atoms import LOG, SQRT
 from drodsl.ir.evaluate import Evaluator, Outcomes
 from drodsl.ir.sets import Membership, Norm, Region, Support
 from drodsl.ir.sizes import ordinary_ranges
 from drodsl.program.cones import Cone
+
+if TYPE_CHECKING:
+    from drodsl.verify.lifting import Lifted
 
 _DENSE_CELLS, _CACHED_CELLS, _LEAST_ROWS = 2**10, 2**15, 256
 
@@ -93,9 +99,76 @@ class Face:
         return geometry(Cone[region.name], 0.0, True).inside(g.T).T
 
 
+@dataclass(frozen=True, eq=False)
+class ConvexFace(Face):
+    """A convex inequality. Points are judged by its formula, and multipliers belong to its lifted rows."""
+
+    @property
+    def lifted(self) -> Lifted:
+        from drodsl.verify.lifting import Lifted  # it loads SciPy, which checking a model does without
+
+        if self.member not in _LIFTED:
+            _LIFTED[self.member] = Lifted(self.member.slack, self.width)
+        return _LIFTED[self.member]
+
+    @cached_property
+    def rates(self) -> Matrix:
+        return cast("Matrix", self.lifted.rates)
+
+    def slack(self, points: Matrix) -> Floats:
+        offsets = self.lifted.offsets.copy()
+        offsets[-self.allowance.size :] += self.allowance
+        return np.asarray(offsets[:, None] + dense(self.lifted.rates @ points.T))
+
+    def miss(self, points: Matrix) -> Floats:
+        slack = _InDomain(outcomes=Outcomes(points))(self.member.slack) + self.allowance[:, None]
+        return np.where(np.isnan(slack), np.inf, np.maximum(-slack, 0))
+
+    def leeway(self, points: Matrix, steps: Floats, share: float) -> Floats:
+        return share * np.nan_to_num(_Swings(dense(points), steps, share)(self.member.slack), posinf=0)
+
+    def admissible(self, g: Floats) -> Floats:
+        return self.lifted.admissible(g)
+
+
+_LIFTED: WeakKeyDictionary[Membership, Lifted] = WeakKeyDictionary()
+
+
+class _InDomain(Evaluator):
+    """Takes a negative argument of a root or a logarithm for 0. Another condition says that it is not."""
+
+    def _compute(self, node: ex.Expr) -> Floats:
+        if isinstance(node, ex.Apply) and node.atom in (SQRT, LOG):
+            return node.atom.value(np.maximum(self(node.args[0]), 0), node.parameter)
+        return super()._compute(node)
+
+
+class _Swings(Evaluator):
+    """How far a value moves with the steps and with that share of its terms, divided by the share."""
+
+    def __init__(self, points: Floats, steps: Floats, share: float) -> None:
+        super().__init__(outcomes=Outcomes(np.abs(points) + steps / share))
+        self._plain, self._share = _InDomain(outcomes=Outcomes(points)), share
+
+    def _compute(self, node: ex.Expr) -> Floats:
+        if isinstance(node, ex.Extreme):  # an entry that does not decide it may be a far bound
+            decides = self._plain(node.args[0]) == self._plain(node)
+            return np.asarray(np.where(decides, self(node.args[0]), 0).max(axis=0))
+        if isinstance(node, ex.Apply) and not node.atom.reduces:
+            argument, swing = self._plain(node.args[0]), self._share * self(node.args[0])
+            ends = [node.atom.value(argument + side * swing, node.parameter) for side in (-1, 1)]
+            change = np.fmax(*(np.abs(end - self._plain(node)) for end in ends))
+            return np.asarray(np.abs(self._plain(node)) + change / self._share)
+        return np.abs(super()._compute(node))
+
+
+def face_of(member: Membership, allowance: Floats, width: int) -> Face:
+    return (ConvexFace if member.region is Region.CONVEX else Face)(member, allowance, width)
+
+
 def faces_of(instance: Instance, support: Support) -> list[Face]:
     width = instance.samples(support.table).random.shape[1]
-    return [Face(m, instance.allowances.get(m, np.zeros(m.slack.dims[0])), width) for m in support.members]
+    return [face_of(m, instance.allowances.get(m, np.zeros(m.slack.dims[0])), width) for m in support.members]
 
 
 def box_of(faces: list[Face], width: int) -> tuple[Floats, Floats] | None:

@@ -11,13 +11,14 @@ import numpy as np
 from drodsl.ambiguity.moments.forms import each_times
 from drodsl.compile.context import Context
 from drodsl.compile.scope import Scope
-from drodsl.compile.supports import in_dual_cone
 from drodsl.ir import expressions as ex
-from drodsl.ir.regions import require_membership
+from drodsl.ir.regions import in_dual_cone, require_membership
+from drodsl.ir.sets import Region
 from drodsl.program.affine import Affine
 from drodsl.program.builder import Place
 from drodsl.program.program import Rows
 from drodsl.program.standard import IN_THE_MEAN, Standard, standardise
+from drodsl.verify.lifting import lowered
 from drodsl.verify.moments_options import Moments
 
 
@@ -37,7 +38,11 @@ def lift(outer: Context, moments: Moments) -> Standard:
 
     for name, members in (("support", moments.support), (IN_THE_MEAN, moments.bounds)):
         for member in members:
-            require_membership(context.place(name), member, Scope(context).lower(chosen(member.slack)))
+            place = context.place(name)
+            if name == IN_THE_MEAN and member.region is Region.CONVEX:  # so are its epigraphs
+                require_membership(place, member, lowered(place, member.slack, point))
+            else:
+                require_membership(place, member, Scope(context).lower(chosen(member.slack)))
     program = context.builder.build(Affine.constant(0))
     return standardise(program, moments.centre, moments.factor, moments.spread)
 

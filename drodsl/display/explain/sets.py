@@ -13,6 +13,7 @@ from drodsl.compile.set_registry import kind_of
 from drodsl.display.explain.primal import LAW, Primal, bare
 from drodsl.display.explain.tree import Kind, Node, Op, Sentence, Symbol, at, named, op, span, transposed
 from drodsl.ir import expressions as ex
+from drodsl.ir.build import substitution
 from drodsl.ir.sets import Ambiguity, Membership, Norm, OptionKind, Region, Support
 
 _MOVE = Symbol(Kind.NAME, "Δ")
@@ -70,7 +71,9 @@ class Sets:
 
     def _condition(self, member: Membership, on_average: bool = False) -> Op:
         self._primal.meet([member.slack])
-        sign = {Region.NONNEGATIVE: ">=", Region.ZERO: "="}.get(member.region)
+        sign = {Region.NONNEGATIVE: ">=", Region.CONVEX: ">=", Region.ZERO: "="}.get(member.region)
+        if on_average and member.region is Region.CONVEX:
+            return self._primal.compared(">=", bare(_at_the_mean(member.slack)))
         if sign and not on_average:
             return self._primal.compared(sign, bare(member.slack))
         slack = self._primal.formula(bare(member.slack) if sign else member.slack)
@@ -106,3 +109,13 @@ class Sets:
         return op(
             "entrywise" if factor.ndim == 1 else "matrix", self._primal.array(factor, provenance), vector
         )
+
+
+def _at_the_mean(slack: ex.Expr) -> ex.Expr:
+    def mean(node: ex.Expr) -> ex.Expr | None:
+        if not isinstance(node, ex.Random):
+            return None
+        terms = (ex.RiskTerm(1.0, ex.Measure.MEAN),)
+        return ex.Risk(shape=node.shape, span=node.span, args=(node,), terms=terms, table=node.table)
+
+    return substitution(mean)(slack)

@@ -35,7 +35,7 @@ from drodsl.language.check.lookups import by_key, columns_after
 from drodsl.language.check.metrics import declare as declare_metric
 from drodsl.language.check.metrics import require_whole_tables
 from drodsl.language.check.named_losses import named_loss
-from drodsl.language.check.orientation import Orientation, Place
+from drodsl.language.check.orientation import Orientation, Place, is_robust
 from drodsl.language.check.predefined import PREDEFINED
 from drodsl.language.check.scope import Names, twice
 from drodsl.language.check.sets import Sets, norm_function
@@ -313,9 +313,13 @@ class _Checker:
         self._taken.add(word.text)
         n, body = self.typer.at(item.body.span), tree.ungrouped(item.body)
 
-        def finish(violation: Expr, sign: str) -> None:
+        def finish(violation: Expr, sign: str, demand: convexity.Demand | None = None) -> None:
             axes = violation.axes
-            demand = convexity.EQUATION if sign == "==" else convexity.INEQUALITY
+            if sign == "==" and is_robust(violation):
+                finish(violation, "<=", convexity.EVERY_OUTCOME)
+                finish(n.labelled(n.scale(-1, violation), axes), "<=", convexity.EVERY_OUTCOME)
+                return
+            demand = demand or (convexity.EQUATION if sign == "==" else convexity.INEQUALITY)
             is_later = self._waiting and recourse.is_for_each_outcome(violation)
             place = Place.EACH_OUTCOME if is_later else Place.CONSTRAINT
             violation = self._orientation.oriented(violation, n.span, place, demand)

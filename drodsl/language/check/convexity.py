@@ -19,6 +19,7 @@ class Demand:
     need: str  # "`minimize` needs a convex objective"
     sign: int  # 1 for convex, -1 for concave and 0 for affine
     role: Uses = Uses.DECISION
+    fix: str = _AS_DATA  # for a wrong curvature in the random values
 
     def error(self, culprit: Expr, label: str, fix: str) -> DroError:
         variables = "decisions" if self.role is Uses.DECISION else "random values"
@@ -32,6 +33,7 @@ MINIMIZE = Demand("the objective", "`minimize` needs a convex objective", 1)
 MAXIMIZE = Demand("the objective", "`maximize` needs a concave objective", -1)
 INEQUALITY = Demand("the constraint", "the smaller side must be convex and the larger concave", 1)
 EQUATION = Demand("the equation", "both sides of `==` must be affine", 0)
+EVERY_OUTCOME = Demand("the equation", "both sides of `==` must be affine", 1)  # as one of two inequalities
 _LOSS = Demand("the loss", "`minimize` needs a convex loss", 1)
 
 
@@ -69,19 +71,19 @@ def _explain(node: Expr, own: Curvature, sign: int | None, demand: Demand) -> tu
         if in_decisions:
             fix = "make one factor a `param`; a square is `u^2`, and `u @ S @ u` needs a semidefinite `S`"
             return "both factors depend on the decisions", fix
-        return "both factors are random", _AS_DATA
+        return "both factors are random", demand.fix
     if isinstance(node, ex.Apply) and own is Curvature.NEITHER:
         if node.atom is not atoms.RAISE:
             return "this is neither convex nor concave", "apply it to constants or `given` values only"
         if node.parameter == -1:
-            fix = "in a constraint, multiply both sides by the divisor" if in_decisions else _AS_DATA
+            fix = "in a constraint, multiply both sides by the divisor" if in_decisions else demand.fix
             return f"this divides by {'a decision' if in_decisions else 'a random value'}", fix
         if node.parameter > 1:
             return "the base of this power can be negative", f"write `abs(u)^{node.parameter:g}`"
         return f"the power {node.parameter:g} has no convex form here", "use `sqrt`, `log` or a power above 1"
     fix = "check its sign" if demand.sign else "use `<=` or `>=`"
     if not in_decisions:
-        fix = _AS_DATA
+        fix = demand.fix
     if isinstance(node, ex.Extreme):
         label = f"a {'maximum' if node.sign > 0 else 'minimum'} of affine pieces is {own.value}"
         written = node.span.text.partition("(")[0].strip()

@@ -14,6 +14,7 @@ from drodsl.ir import expressions as ex
 from drodsl.ir.curvature import is_probability, slopes, trend
 from drodsl.ir.expressions import Expr, Measure, Risk, Uses
 from drodsl.ir.model import Variable
+from drodsl.ir.rewrite import nodes
 from drodsl.ir.sets import Ambiguity
 from drodsl.ir.stages import holders, moves_outcomes
 from drodsl.ir.tables import NO_TABLE
@@ -120,6 +121,17 @@ class Orientation:
     def _threshold(self, span: Span) -> ex.Decision:
         self.thresholds.append(Variable(next(self._free_names), (), span, hidden=True))
         return ex.Decision(shape=(), span=span, name=self.thresholds[-1].name)
+
+
+def is_robust(violation: Expr) -> bool:
+    """Whether it has a `worst` of decisions. An equation then holds from both sides, and so over the whole set."""
+    return Uses.RISK in violation.uses and any(
+        isinstance(risk, Risk)
+        and Uses.DECISION in risk.uses
+        and _has_sides(risk)
+        and not (risk.direction or is_probability(risk))
+        for risk in nodes([violation], within_measures=False)
+    )
 
 
 def _has_sides(risk: Risk) -> bool:

@@ -9,8 +9,9 @@ from drodsl.ir import expressions as ex
 from drodsl.ir.curvature import is_affine
 from drodsl.ir.expressions import Constant, Expr, Uses
 from drodsl.ir.ranges import sign_of, value_range
+from drodsl.ir.rewrite import nodes
 from drodsl.ir.sets import Membership, Region, Support
-from drodsl.language.check import algebra
+from drodsl.language.check import algebra, convexity
 from drodsl.language.check.comparisons import difference, relations
 from drodsl.language.check.expressions import Typer
 from drodsl.language.check.faults import each
@@ -23,7 +24,13 @@ from drodsl.language.check.scope import Scope
 from drodsl.language.syntax import tree
 
 CONES = {"nonneg": Region.NONNEGATIVE, "zero": Region.ZERO, "soc": Region.BALL, "exp": Region.EXPONENTIAL}
-_FORMS = "a support takes linear bounds, `abs`, `max`, a norm bounded from above, and `... in soc` or `exp`"
+_CONVEX = convexity.Demand(
+    "this condition",
+    "the smaller side must be convex and the larger concave",
+    1,
+    Uses.RANDOM,
+    "a set that is not convex has no dual",
+)
 
 
 def support(typer: Typer, statement: tree.Support) -> Support:
@@ -119,14 +126,15 @@ def _equal(n: Nodes, left: Expr, right: Expr) -> Iterator[Membership]:
 
 
 def at_most(n: Nodes, small: Expr, large: Expr) -> Iterator[Membership]:
-    """Peels the operations off the curved side, until it is affine or a norm."""
+    """Peels the operations off the curved side, so that bounds and balls are known as such."""
     if is_affine(small) and is_affine(large):
         yield from _rows(n, difference(n, large, small, 1), Region.NONNEGATIVE)
         return
     n.common_shape((small, large))
     sign, curved, bound = (-1, large, small) if is_affine(small) else (1, small, large)
     if not is_affine(bound):
-        raise _no_form(n)
+        yield from _convex(n, small, large)
+        return
     if (
         isinstance(bound, Constant)
         and not is_finite(bound)
@@ -151,7 +159,7 @@ def at_most(n: Nodes, small: Expr, large: Expr) -> Iterator[Membership]:
     elif sign > 0:
         yield from _ball(n, curved, bound)
     else:
-        raise _no_form(n)
+        yield from _convex(n, small, large)
 
 
 def _strict_sign(factor: Constant, side: int) -> int:
@@ -166,13 +174,14 @@ def _ball(n: Nodes, curved: Expr, radius: Expr) -> Iterator[Membership]:
         if algebra.is_apply(curved, atoms.SQUARE) or (not curved.shape and algebra.squared_vector(n, curved)):
             yield from at_most(n, algebra.root(n, curved), algebra.root(n, radius))
             return
-    if algebra.is_apply(curved, atoms.ABS):
+    if algebra.is_apply(curved, atoms.ABS) and is_affine(curved.args[0]):
         yield from at_most(n, n.scale(-1, radius), curved.args[0])
         yield from at_most(n, curved.args[0], radius)
         return
     form = as_norm(n, curved)
     if form is None or not is_affine(form[1]):
-        raise _no_form(n)
+        yield from _convex(n, curved, radius)
+        return
     if radius.shape:
         message = f"the radius of a ball must be a single number, not {shapes.describe(radius.shape)}"
         raise n.error("shape", message, "to bound each entry, write `abs(x) <= r`")
@@ -183,5 +192,12 @@ def _ball(n: Nodes, curved: Expr, radius: Expr) -> Iterator[Membership]:
         yield Membership(algebra.concatenate(n, [radius, vector]), Region.BALL, n.span, order)
 
 
-def _no_form(n: Nodes) -> DroError:
-    return n.error("convexity", "this is not one of the convex forms that a support takes", _FORMS)
+def _convex(n: Nodes, small: Expr, large: Expr) -> Iterator[Membership]:
+    """Any other convex inequality. It also keeps the argument of each root and logarithm from being negative."""
+    if (violation := difference(n, small, large, -1)) is None:
+        return
+    convexity.require(violation, _CONVEX)
+    yield Membership(n.flatten(n.scale(-1, violation)), Region.CONVEX, n.span)
+    for node in nodes([violation]):
+        if isinstance(node, ex.Apply) and node.atom in (atoms.SQRT, atoms.LOG):
+            yield from at_most(n, n.constant(0), node.args[0])

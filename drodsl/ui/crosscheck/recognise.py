@@ -13,7 +13,7 @@ from drodsl.ir.evaluate import Evaluator, Outcomes
 from drodsl.ir.model import Model, Variable
 from drodsl.ir.rewrite import nodes
 from drodsl.ir.set_options import TransportBall
-from drodsl.ir.sets import Ambiguity, Membership
+from drodsl.ir.sets import Ambiguity, Membership, Region
 from drodsl.ui.crosscheck.classifier import Classifier, Fence
 from drodsl.ui.crosscheck.margin import NoClosedForm, margin_loss
 from drodsl.ui.crosscheck.probes import STEP, coefficients
@@ -132,6 +132,8 @@ def _in_ball(classifier: Classifier, ambiguity: Ambiguity, instance: Instance) -
     members = options.support.members if options.support else ()
     if members and classifier.loss == "logistic":
         raise NoClosedForm("logistic regression has none with a support")
+    if any(member.region is Region.CONVEX for member in members):
+        raise NoClosedForm("the support has an inequality that is not written as a cone")
     return replace(
         classifier,
         radius=options.radius,
