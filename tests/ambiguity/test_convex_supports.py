@@ -5,10 +5,9 @@ import pickle
 import numpy as np
 import pytest
 from scipy.optimize import minimize
-from tests.support import frame, optimum
 
-import drodsl
 from drodsl import DroError
+from tests.support import frame, optimum
 
 # Each condition, and a smooth form of it that is not negative inside.
 SIGNS = np.array([[a, b, c] for a in (0, 1) for b in (0, 1) for c in (0, 1)])
@@ -116,7 +115,6 @@ def test_a_convex_bound_on_the_mean_leaves_the_spread_free():
     result = optimum(text)
     assert dict(result.reports) == pytest.approx({"mean": np.sqrt(2.3), "size": 5}, rel=1e-6)
     assert result.worst_cases["size"].value == pytest.approx(5, rel=1e-5)
-    print(drodsl.loads(text).compile().explain())
 
 
 @pytest.mark.parametrize(

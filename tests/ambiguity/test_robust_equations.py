@@ -2,13 +2,15 @@
 
 import numpy as np
 import pytest
-from tests.support import compiled, frame, optimum
 
 from drodsl import DroError
+from tests.support import compiled, frame, optimum
 
 
 @pytest.mark.parametrize("solver", [None, "highs"])
-@pytest.mark.parametrize("shape", ["abs(z - 0.4) <= 1.3", "l2(z) <= 2.1", "l1(z) <= 2", "sum(z^2) <= z[0] + 2"])
+@pytest.mark.parametrize(
+    "shape", ["abs(z - 0.4) <= 1.3", "l2(z) <= 2.1", "l1(z) <= 2", "sum(z^2) <= z[0] + 2"]
+)
 @pytest.mark.parametrize("is_flat", [False, True])
 def test_a_rule_must_match_along_each_direction_of_the_support(shape, is_flat, solver):
     """Within the plane sum(z) = 0.9, here given by two inequalities, a row may be off by a multiple of 1."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from drodsl.base import limits
 from drodsl.base.provenance import combined, raised
-from drodsl.base.tolerances import CLEAR_OF_ROUND_OFF
+from drodsl.base.tolerances import CLEAR_OF_ROUND_OFF, ROUND_OFF
 from drodsl.ir import atoms, shapes
 from drodsl.ir import expressions as ex
 from drodsl.ir.axes import axis_of
@@ -74,6 +74,7 @@ def _quadratic(n: Nodes, u: Expr, matrix: Expr, v: Expr) -> Expr | None:
     kept = np.abs(values) > 2 * CLEAR_OF_ROUND_OFF * side  # the diagonal is 1, so the rest is round-off
     if len(signs := set(np.sign(values[kept]))) != 1:
         return None if signs else n.constant(0)
+    vectors[np.abs(vectors) < ROUND_OFF] = 0  # such an entry would be taken for a sign of other units
     root = (vectors[:, kept] * np.sqrt(np.abs(values[kept]))).T * scales
     return n.scale(signs.pop(), n.total(square(n, n.matmul(n.constant(root), u))))
 

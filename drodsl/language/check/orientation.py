@@ -124,7 +124,7 @@ class Orientation:
 
 
 def is_robust(violation: Expr) -> bool:
-    """Whether it has a `worst` of decisions. An equation then holds from both sides, and so over the whole set."""
+    """Whether it has a `worst` of decisions. An equation then holds from both sides."""
     return Uses.RISK in violation.uses and any(
         isinstance(risk, Risk)
         and Uses.DECISION in risk.uses

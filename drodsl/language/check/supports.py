@@ -193,7 +193,7 @@ def _ball(n: Nodes, curved: Expr, radius: Expr) -> Iterator[Membership]:
 
 
 def _convex(n: Nodes, small: Expr, large: Expr) -> Iterator[Membership]:
-    """Any other convex inequality. It also keeps the argument of each root and logarithm from being negative."""
+    """Any other convex inequality. It also keeps each root and logarithm within its domain."""
     if (violation := difference(n, small, large, -1)) is None:
         return
     convexity.require(violation, _CONVEX)
