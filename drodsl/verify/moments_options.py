@@ -111,7 +111,7 @@ def moments_of(instance: Instance, risk: ex.Risk) -> Moments:
     options, width, is_sampled = MomentOptions.of(risk), samples.random.shape[1], risk.table != NO_TABLE
     if not is_sampled:
         options = replace(options, mean=options.mean or ANY, covariance=options.covariance or ANY)
-    has_mean, has_covariance = options.mean is not ANY, options.covariance is not ANY
+    has_mean, has_covariance = options.mean != ANY, options.covariance != ANY
     _require_centre(ambiguity, has_mean, has_covariance, options.centre not in (None, ANY))
     support, bounds = options.support.members if options.support else (), options.bounds
     _require_size(ambiguity, samples, has_mean and options.covariance is None and not (support or bounds))

@@ -60,9 +60,9 @@ def _inhabited(risk: Risk, moments: Moments) -> Moments:
 
 
 def _conventions(options: MomentOptions, _: bool) -> Iterator[str]:
-    if options.mean is not ANY:
+    if options.mean != ANY:
         yield "the mean is fixed. Where none is given, it is that of any samples."
-    if options.covariance is not ANY:
+    if options.covariance != ANY:
         yield (
             "the covariance is bounded above, in the semidefinite order. Where no bound is given, it is the "
             "covariance of any samples, divided by their number and not by one less."
@@ -84,7 +84,7 @@ KIND = SetKind(
         Variant("`moments` with a support, `bounds` or `any`", Form.PIECEWISE),
     ),
     variant_of=lambda options: bool(
-        options.support or options.bounds or options.mean is ANY or options.covariance is ANY
+        options.support or options.bounds or options.mean == ANY or options.covariance == ANY
     ),
     conventions=_conventions,
 )
