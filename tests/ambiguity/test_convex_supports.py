@@ -19,7 +19,7 @@ CONDITIONS = {
     f"(z - 0.1) @ {S.tolist()} @ (z - 0.1) <= z[2] + 1.4": lambda z: z[2] + 1.4 - (z - 0.1) @ S @ (z - 0.1),
     "z[0:2]^2 <= z[1:3] + 0.7": lambda z: z[1:] + 0.7 - z[:2] ** 2,
     "[1.3, 0, 0.4] @ z^4 <= log(z[1] + 3.2)": lambda z: np.log(z[1] + 3.2) - [1.3, 0, 0.4] @ z**4,
-    "sum(sqrt(z + 2.6)) >= 4.63": lambda z: np.sqrt(z + 2.6).sum() - 4.63,
+    "sqrt(z[1] + 2.6) >= z[0]": lambda z: np.sqrt(z[1] + 2.6) - z[0],
     "log(1 + exp(z[0])) + l2(z)^2 <= 2.3": lambda z: 2.3 - np.log1p(np.exp(z[0])) - z @ z,
     "sum(max(z, 0)^2) + l2(z + 3) <= 6.9": lambda z: 6.9 - (z.clip(0) ** 2).sum() - np.linalg.norm(z + 3),
 }
@@ -61,7 +61,9 @@ def test_an_adversary_that_is_free_in_the_support_finds_its_highest_point(condit
 @pytest.mark.parametrize("size", [0.013, 1.7, 830])
 def test_a_parabola_without_an_end(size, solver):
     """The highest v - x u over v^2 <= u is 1 / (4 x)."""
-    text = "param c\nrandom v\nrandom u\nvar x >= 0\nsupport Z { v^2 <= u }\nminimize c * x + worst(Z) (v - x * u)"
+    text = """param c; random v; random u; var x >= 0
+    support Z { v^2 <= u }
+    minimize c * x + worst(Z) (v - x * u)"""
     assert optimum(text, solver=solver, c=size).objective == pytest.approx(np.sqrt(size), rel=1e-5)
 
 
