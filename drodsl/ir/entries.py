@@ -111,5 +111,16 @@ def _left_out(
             texts = {", ".join(place.text(row) for place in keys): None for row in outside[:1000].tolist()}
             listed = first_few(list(map(shown, texts)), 5)
             note = f"{entries.origin}: `{name}` leaves out {counted(outside.size, noun)}"
-            notes.append(printable(f"{note} with keys that are not in `{each.name}`: {listed}"))
+            note += f" with keys that are not in `{each.name}`: {listed}"
+            notes.append(printable(note + _guess(entries, each, keys, int(outside[0]))))
     return notes
+
+
+def _guess(entries: Entries, among: IndexSet, keys: Sequence[Keys], row: int) -> str:
+    """The nearest spelling for a row that is left out, since a `default` may have taken its place."""
+    for own, wanted in zip(among.keys, keys, strict=True):
+        if own.members.keys.dtype == object and own.members.find(wanted)[row] < 0:
+            guess = suggest(wanted.text(row), own.members.texts[:20_000])
+            line = "" if entries.lines is None else f" on line {entries.lines[row]}"
+            return f"; for {shown(wanted.text(row))}{line}, {guess}" * guess.startswith("did you mean")
+    return ""

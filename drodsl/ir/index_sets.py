@@ -46,6 +46,10 @@ class IndexSet:
     def root(self) -> IndexSet:
         return self if self.parent is None else self.parent.root
 
+    def is_part_of(self, other: IndexSet) -> bool:
+        """Whether it is that set, or was made as a subset of it."""
+        return self is other or (self.parent is not None and self.parent.is_part_of(other))
+
     def subset(self, name: str, positions: Ints | None) -> IndexSet:
         places = None if positions is None else tuple(place.take(positions) for place in self.keys)
         return IndexSet(name, self.columns, places, self)

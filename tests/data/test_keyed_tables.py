@@ -244,3 +244,29 @@ def test_names_follow_a_set_that_they_meet_through_a_decision(declaration, least
 def test_a_fixed_order_that_differs_from_a_set_is_refused(declaration, least, sales):
     with pytest.raises(drodsl.DroError, match=r"members of `Stores` are paired with .* another order"):
         drodsl.loads(UNDECLARED.format(declaration, least)).compile({"shops": SHOPS, "sales": sales})
+
+
+def test_a_key_that_a_default_replaces_is_named_with_its_nearest_spelling(tmp_path):
+    data = files(tmp_path, s="key\noak\npine\n", t="key,v\noak,1\npyne,2\n")
+    assert "for `pyne` on line 3, did you mean `pine`?" in reported(PAIRED, data)[1][0]
+
+
+def test_the_levels_of_a_series_are_matched_with_the_key_columns_of_by():
+    text = """data t = "t.csv"
+    set Towns = ["a", "b"]
+    param far[Towns, Towns] = t[km] by (origin, target) default 0
+    report a = far"""
+    table = pd.DataFrame({"target": ["b"], "origin": ["a"], "km": [1.5]})
+    given = 2 * table.set_index(["target", "origin"])["km"]
+    assert reported(text, table, far=given)[0].tolist() == [0, 3, 0, 0]
+
+
+@pytest.mark.parametrize(
+    "norm", ["sum(margin[s] * abs(u[s]) for s in Stores)", "l1(margin[s] * u[s] for s in Stores)"]
+)
+def test_a_norm_may_be_written_with_indices(norm):
+    text = NEWSVENDOR.format(f"{IN_LONG}\nnorm cost(u) = {norm}", "wasserstein(1.7, norm = cost)")
+    plain = BY_POSITION.format("wasserstein(1.7, norm = cost)")
+    plain = plain.replace("var order", "norm cost(u) = l1([5.3, 2.9, 8.1] * u)\nvar order")
+    named = drodsl.loads(text).compile({"shops": SHOPS, "sales": LONG})
+    assert named.solve().objective == pytest.approx(drodsl.loads(plain).compile(WIDE).solve().objective)

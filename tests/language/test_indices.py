@@ -160,6 +160,10 @@ MISTAKES = [
     ("report a = sum(cap[p] for p in Plants if p in ['Rye', 'Lutn'])", "`Lutn` is in no set"),
     ("report a = sum(ship[p, s] for (p, s) in Lanes if ship[p, s] > 0)", "depends on a decision"),
     ("report a = sum(ship['Derby'])", "one index for each of its places: plant, store"),
+    ("report a[p in Plants] = cap[p] / sum(cap[p] for p in Plants)", "`p` is bound already"),
+    ("report a[p in Big] = cap[p] / sum(cap[p] for p in Plants)", "`p` is bound already"),
+    ("report a[(p, s) in Lanes] = max(cost[p, s] for (p, s) in Lanes)", "`p, s` is bound already"),
+    ("report a = make[Lanes]", r"for \(i, j\) in Lanes"),
     ("report a = sum(1 for (p, s, t) in Lanes)", r"tuples \(plant, store\)"),
     ("report a = sum(p for p in Plants)", "`Derby` is not a number"),
     ("report a[t in Weeks] = max(u for u in Weeks if u < t)", "(?s)nothing to run over.*where t = 1"),
@@ -205,3 +209,19 @@ def test_no_word_of_the_sets_is_reserved():
     text = """param set = 2; param by = 3; param for = 5; param default = 7; param first = 11; param if = 13
     report per = set * by + for * default + first * if"""
     assert drodsl.loads(text).compile().solve()["per"] == 184
+
+
+def test_one_place_of_a_set_of_tuples_is_sorted_as_a_column_is():
+    text = """set Orders = [("oak", 3), ("pine", 1), ("pine", 2)]
+    set Weeks = [t for (w, t) in Orders]
+    report a = cumsum([t for t in Weeks])"""
+    assert drodsl.loads(text).compile().solve()["a"].to_dict() == {1: 1, 2: 3, 3: 6}
+
+
+def test_a_member_that_a_condition_can_never_meet_gets_a_message():
+    text = (
+        HEAD
+        + 'data shut = "shut.csv"\nset Shut = shut[plant]\nreport a = sum(1 for p in Plants if p in Shut)'
+    )
+    problem = drodsl.loads(text).compile({**network(0), "shut": pd.DataFrame({"plant": ["Rye", "Lutn"]})})
+    assert any(re.search("`Lutn`.*did you mean `Luton`", note) for note in problem.solve().messages)

@@ -284,7 +284,9 @@ class _Checker:
             help = "it stands for all of a table's random values, joined in order of declaration"
             raise error("norm", "a norm has one parameter", statement.parameters[1].span, help=help)
         function = inlining.function(self.names, statement)
-        norms.sized(self.typer, function, f"len({function.parameters[0]})")
+        # Members can index the parameter only once a set gives it the axes of a table's random value.
+        if not any(isinstance(node, tree.Generator | tree.String) for node in statement.body.walk()):
+            norms.sized(self.typer, function, f"len({function.parameters[0]})")
         return function
 
     def _objective(self, statement: tree.Objective) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from drodsl.base.arrays import Bools, Ints
 from drodsl.base.diagnostics import Span, error
-from drodsl.base.phrases import shown
+from drodsl.base.phrases import printable, shown
 from drodsl.ir.expressions import Constant, Uses
 from drodsl.ir.index_sets import IndexSet
 from drodsl.ir.members import Keys
@@ -200,7 +200,7 @@ def note_selection(typer: Typing, member: Member, among: IndexSet, place: int, s
     """For a member that picks from one place of a set, where a misspelling would silently pick nothing."""
     if member.home is None:
         require_spelt(typer, member, among, place, span)
-    elif len(member.home.columns) == 1 < len(among.columns):
+    elif len(member.home.columns) == 1 < len(among.columns) or member.home.columns == among.columns[:1]:
         typer.ledger.joins.setdefault(Join(member.home.root, among, place), span)
 
 
@@ -219,8 +219,10 @@ def require_covered(typer: Typing, join: Join, span: Span) -> None:
     """Refuses a tuple that no index can select, since the sums and constraints would silently miss it.
 
     The key may be in another set than the one that selects, as an arc may leave a plant or a depot.
+    A single member gets only a message, since a list of holidays may well outlast the horizon.
     """
-    sets = [join.selecting, *(each for each in typer.ledger.sets.values() if len(each.columns) == 1)]
+    singles = (each for each in typer.ledger.sets.values() if len(each.columns) == 1)
+    sets = [join.selecting, *(each for each in singles if not each.is_part_of(join.among.root))]
     if join.selecting.columns[0] == (column := join.among.columns[join.place]):
         sets = [each for each in sets if each.columns[0] == column]
     if any(each.places is None for each in (join.among, *sets)):
@@ -233,5 +235,7 @@ def require_covered(typer: Typing, join: Join, span: Span) -> None:
         hint = nearest(text, join.selecting)
         help = f"add it to `{other}` or to another set, or keep only the tuples of `{own}` that you mean"
         message = f"{origin}`{own}` has the {column} {shown(text)}, which is not in `{other}`"
-        label = "this would never select it"
-        raise error("sets", message, span, label, hint if hint.startswith("did you mean") else help)
+        is_near = hint.startswith("did you mean")
+        if len(join.among.columns) > 1:
+            raise error("sets", message, span, "this would never select it", hint if is_near else help)
+        typer.ledger.notes.append(printable(f"{message}, and is left out" + f"; {hint}" * is_near))

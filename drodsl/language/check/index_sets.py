@@ -112,7 +112,7 @@ def _listed(typer: Typing, node: tree.Array | tree.Row, scope: Scope) -> IndexSe
     columns = ("",) * len(rows[0])
     if any(label is None for row in rows for label in row):
         return IndexSet("", columns, None)
-    keys = [Keys.of(labels, sort=False) for labels in zip(*rows, strict=True)]
+    keys = [Keys.of(labels) for labels in zip(*rows, strict=True)]
     found = members_of("", columns, keys, sort=False)
     if (repeats := np.flatnonzero(found.find(keys) != np.arange(len(rows)))).size:
         text = ", ".join(map(str, rows[repeats[0]]))
@@ -143,5 +143,6 @@ def _subset(typer: Typing, node: tree.Generator, scope: Scope) -> IndexSet:
     keys = [member.keys for member in index if member.keys is not None]
     home = index[0].home
     is_part = home and [(m.home, m.place) for m in index] == [(home, k) for k in range(len(home.columns))]
-    found = members_of("", columns, keys if len(keys) == len(index) else None, sort=False)
+    is_column = len(index) == 1 and home is not None and not is_part  # of a set of tuples, so as `t[a]`
+    found = members_of("", columns, keys if len(keys) == len(index) else None, sort=is_column)
     return replace(found, parent=home if is_part else None)

@@ -136,6 +136,9 @@ def _by_key(n: Nodes, axis: IndexSet, subscripts: Sequence[Subscript], where: Ca
         value = members_of(span.text, axis.columns[:1], rows, sort=False)
     if isinstance(value, IndexSet):
         members = [Member(place) for place in value.places or [None] * len(value.columns)]
+        if len(members) > len(axis.columns):
+            help = f"pick its tuples with indices, as in `[c[i, j] for (i, j) in {value.name}]`"
+            raise error("index", f"`{value.name}` has more places than `{axis.name}`", span, help=help)
         if value.length == 0:
             raise error(
                 "index", f"`{value.name}` is empty", span, help="a generator may run over an empty set"

@@ -51,6 +51,7 @@ def extended(typer: Typing, clause: tree.Clause, scope: Scope) -> tuple[Scope, I
             raise n.error("index", "this range needs one new index", "write it like `for s in 1..t`")
     else:
         among = typer.index_set(clause.source, scope)
+        _require_choice(clause, among, scope, n)
         rows, positions = _narrowed(typer, clause, among, scope) or _joined(typer, pattern, among, scope, n)
     inner = replace(scope, loop=Loop(clause.span.text, scope.loop, rows))
     bound: dict[str, Index] = {}
@@ -62,6 +63,18 @@ def extended(typer: Typing, clause: tree.Clause, scope: Scope) -> tuple[Scope, I
             typer.record(part, among)
     new = sum(bound.values(), ()) if pattern else conditions.index_in(among, positions, inner)
     return replace(inner, parameters={**scope.parameters, **bound}), new
+
+
+def _require_choice(clause: tree.Clause, among: IndexSet, scope: Scope, n: Nodes) -> None:
+    """Refuses `for p in Plants` where `p` runs over plants already. Python would start anew, and this not."""
+    bound = [scope.parameters.get(part.span.text) for part in clause.pattern]
+    indices = [index for index in bound if isinstance(index, tuple)]
+    if not bound or len(indices) < len(bound):
+        return
+    if all(m.place == k and m.home and m.home.is_part_of(among) for k, m in enumerate(sum(indices, ()))):
+        names = ", ".join(part.span.text for part in clause.pattern)
+        help = f"to run over all of `{among.name}`, use an index of another name"
+        raise n.error("index", f"`{names}` is bound already, so this would select only itself", help)
 
 
 def _places(pattern: Sequence[tree.Node], among: IndexSet, scope: Scope) -> list[slice]:

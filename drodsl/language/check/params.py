@@ -1,7 +1,7 @@
 """Params: from a formula, from a table by key, or from a value that the user gives."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,11 +14,11 @@ from drodsl.ir.entries import Entries, looked_up
 from drodsl.ir.expressions import Constant, Expr
 from drodsl.ir.index_sets import IndexSet, product
 from drodsl.ir.members import Keys
-from drodsl.ir.tables import Part, Selection
+from drodsl.ir.tables import Column, Part, Selection
 from drodsl.language.check import marginals, matching
 from drodsl.language.check.expressions import Typer
 from drodsl.language.check.headers import Header, header
-from drodsl.language.check.lookups import by_key, default_of
+from drodsl.language.check.lookups import by_key, columns_after, default_of
 from drodsl.language.check.nodes import Nodes, constant_of
 from drodsl.language.check.tables import Table, selected
 from drodsl.language.syntax import parse_expression, tree
@@ -98,7 +98,7 @@ def _given(typer: Typer, statement: tree.Param, head: Header, given: object) -> 
         written = parse_expression(Source(f"--set {name}", given))
         value: Expr = constant_of(typer.value(written, head.scope), f"the param `{name}`", written.span)
     elif any(head.axes) and (is_labelled(given) or isinstance(given, Mapping)):
-        entries = _entries(n, given, head, what)
+        entries = _entries(n, given, head, what, columns_after(statement.lookups, "by"))
         return _looked_up(n, entries, head, default_of(typer, statement.lookups), name)
     else:
         array = _numbers(n, given, what)
@@ -126,7 +126,7 @@ def _numbers(n: Nodes, given: object, what: str) -> Any:
     return np.where(np.ma.getmask(given), np.nan, array) if np.ma.isMaskedArray(given) else array
 
 
-def _entries(n: Nodes, given: Any, head: Header, what: str) -> Entries:
+def _entries(n: Nodes, given: Any, head: Header, what: str, by: Sequence[Column]) -> Entries:
     """A Series or a dict has a level for each place of the sets. A DataFrame's columns give the last."""
     import pandas as pd
 
@@ -144,9 +144,20 @@ def _entries(n: Nodes, given: Any, head: Header, what: str) -> Entries:
     if len(levels) != len(places):
         message = f"{what} has {len(levels)} levels of labels, but it is indexed by {', '.join(places)}"
         raise n.error("param", message, "give a Series with one level for each, as from `set_index`")
-    names = [fold(str(level.name)) for level, _ in levels]
-    if sorted(names) == sorted(set(map(fold, places))):
-        levels = [levels[names.index(fold(place))] for place in places]
-    return Entries(
-        what, tuple(Keys.of(np.asarray(level)).take(rows) for level, rows in levels), values.ravel()
-    )
+    order = _by_name([str(level.name) for level, _ in levels], places, [column.name for column in by])
+    keys = (Keys.of(np.asarray(level)).take(rows) for level, rows in map(levels.__getitem__, order))
+    return Entries(what, tuple(keys), values.ravel())
+
+
+def _by_name(levels: Sequence[str], places: Sequence[str], by: Sequence[str]) -> list[int]:
+    """The level for each place: the one that is named like its key column, or else the next that is left."""
+    names, found = list(map(fold, levels)), dict[int, int]()
+    for columns in (list(map(fold, by)), list(map(fold, places))):
+        for place, column in enumerate(columns[: len(places)]):
+            if (
+                columns.count(column) == names.count(column) == 1
+                and names.index(column) not in found.values()
+            ):
+                found.setdefault(place, names.index(column))
+    left = (level for level in range(len(names)) if level not in found.values())
+    return [found[place] if place in found else next(left) for place in range(len(places))]
