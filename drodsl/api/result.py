@@ -18,12 +18,13 @@ from drodsl.base.files import has_content
 from drodsl.base.records import records
 from drodsl.data.instance import Instance
 from drodsl.ir.index_sets import product
-from drodsl.ir.named import entry_set, named, named_dual
+from drodsl.ir.named import entry_set, named, named_dual, named_rule
+from drodsl.ir.policies import ruled
 from drodsl.language.syntax import Tree
 from drodsl.solve.answer import Answer, Bounds
 
 if TYPE_CHECKING:
-    from pandas import DataFrame
+    from pandas import DataFrame, Series
 
     from drodsl.learn.evaluation import Evaluation
     from drodsl.learn.fit import Fit
@@ -110,8 +111,19 @@ class Result(Answer):
         """The atoms of the first worst case: the objective's, if it has one."""
         return next((found.atoms for found in self.worst_cases.values()), None)
 
+    @cached_property
+    def rules(self) -> Mapping[str, Series[float]]:
+        """For each decision that follows an affine rule, its intercepts and coefficients by name."""
+        if not self.affine_rules or self.origin is None:
+            return {}
+        instance = self.origin[1]
+        assert instance.model.second_stage is not None
+        samples = instance.samples(instance.model.second_stage.table)
+        columns = samples.random_columns + samples.given_columns
+        return {v.name: named_rule(v, self.affine_rules[v.name], columns) for v in ruled(instance.model)}
+
     def recourse(self, outcome: object, *, as_table: bool = False) -> Any:
-        """The best recourse decisions at new outcomes, given the returned first-stage decisions.
+        """The recourse decisions at new outcomes: by their rules or tree, or else the best there are.
 
         One outcome (a dict, a Series or a row of values) gives a dict by name. A DataFrame, a 2-D array or a
         file gives a DataFrame with a row for each, as does any outcome with `as_table`.
@@ -129,7 +141,15 @@ class Result(Answer):
 
         if self.certificate is None or self.origin is None:
             raise error("no-solution", f"there are no decisions to use, since the status is `{self.status}`")
-        return Fit.of(*self.origin, self.variables, self.objective, self.status, self.exact, self.tree_policy)
+        return Fit.of(
+            *self.origin,
+            self.variables,
+            self.objective,
+            self.status,
+            self.exact,
+            self.tree_policy,
+            self.affine_rules,
+        )
 
     def predict(self, data: object) -> DataFrame:
         return self.fit.predict(data)
@@ -145,12 +165,13 @@ class Result(Answer):
         """A table of keys and values for each decision and report, and under `NAME.dual` for each dual.
 
         That of a recourse decision has its values at the samples, or at the `outcomes`.
+        An affine rule's coefficients are under `NAME.rule`.
         """
         from drodsl.display import sheets
 
         if self.certificate is None or self.origin is None:
             raise error("no-solution", f"there are no tables, since the status is `{self.status}`")
-        found = sheets.answer_tables(self)
+        found = sheets.answer_tables(self) | sheets.rule_tables(self.rules)
         if outcomes is None:
             return found | self._taken_tables()
         return found | sheets.action_tables(self.origin[1].model, self.recourse(outcomes, as_table=True))
@@ -178,6 +199,7 @@ class Result(Answer):
             "status": str(self.status),
             "objective": self.objective,
             "variables": self.variables,
+            **({"rules": self.rules} if self.rules else {}),
             "reports": self.reports,
             "exact": self.exact,
             "certificate": self.certificate and asdict(self.certificate),

@@ -12,7 +12,7 @@ from drodsl.compile.scope import Scope
 from drodsl.ir import expressions as ex
 from drodsl.ir.atoms import Trend
 from drodsl.ir.evaluate import Evaluator, Outcomes
-from drodsl.ir.rewrite import nodes
+from drodsl.ir.rewrite import nodes, optimised
 from drodsl.program.ranges import slot_ranges
 
 _OPEN = 1e100  # stands for an infinite bound, so that zero times it is zero
@@ -37,10 +37,9 @@ class Limits:
     @cached_property
     def decisions(self) -> dict[str, Interval]:
         lower, upper = np.clip(self.slots, -_OPEN, _OPEN)
-        return {
-            name: (lower[entries.slot], upper[entries.slot])
-            for name, entries in self.context.decisions.items()
-        }
+        found = {name: (lower[own.slot], upper[own.slot]) for name, own in self.context.decisions.items()}
+        rules = (node for node in nodes(optimised(self.context.instance.model)) if isinstance(node, ex.Ruled))
+        return found | {rule.name: tuple(np.clip(rule.ends, -_OPEN, _OPEN)) for rule in rules}
 
     def of(self, scope: Scope, node: ex.Expr, decisions: Mapping[str, Interval] | None = None) -> Interval:
         """One row for each entry and one column for each sample of the scope."""
@@ -58,7 +57,7 @@ class Limits:
 
     def missing(self, scope: Scope, node: ex.Expr, both_sides: bool = False) -> DroError:
         """Names each open side of a decision that alone leaves the margin unbounded."""
-        used = {leaf.name for leaf in nodes([node]) if isinstance(leaf, ex.Decision)}
+        used = {leaf.name for leaf in nodes([node]) if isinstance(leaf, ex.Decision | ex.Ruled)}
         closed = {
             name: (np.clip(low, -1, 1), np.clip(high, -1, 1)) for name, (low, high) in self.decisions.items()
         }
@@ -83,7 +82,7 @@ class Limits:
 def _interval(node: ex.Expr, decisions: Mapping[str, Interval], evaluate: Evaluator) -> Interval:
     if ex.Uses.DECISION not in node.uses:
         return evaluate(node), evaluate(node)
-    if isinstance(node, ex.Decision):
+    if isinstance(node, ex.Decision | ex.Ruled):
         return decisions[node.name][0].reshape(*node.dims, 1), decisions[node.name][1].reshape(*node.dims, 1)
     if isinstance(node, ex.Risk):
         return np.full((*node.dims, 1), -_OPEN), np.full((*node.dims, 1), _OPEN)

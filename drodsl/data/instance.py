@@ -33,8 +33,11 @@ class Instance:
         return {name: samples for name, samples in self.tables.items() if name not in unsampled}
 
     def samples(self, table: str) -> Samples:
-        """A table's samples. Random values that are declared without a table get one row of zeros."""
-        if table != NO_TABLE:
+        """A table's samples. Random values that are declared without a table get one row of zeros.
+
+        That is unless new outcomes have been given for them.
+        """
+        if table != NO_TABLE or table in self.tables:
             return self.tables[table]
         names = self.model.unsampled
         return Samples(

@@ -33,11 +33,20 @@ def table_names(model: Model) -> list[str]:
     """The name of every table that a solve of the model can have."""
     later = model.second_stage.variables if model.second_stage else ()
     names = [*(v.name for v in (*model.variables, *later) if not v.hidden), *model.reports]
+    names += [_of_rule(variable.name) for variable in later if variable.is_affine or variable.sight]
     return names + list(dict.fromkeys(_of_dual(c.name) for c in model.constraints if c.is_named))
 
 
 def _of_dual(name: str) -> str:
     return f"{name}.dual"  # no declared name has a dot
+
+
+def _of_rule(name: str) -> str:
+    return f"{name}.rule"
+
+
+def rule_tables(rules: Mapping[str, Named]) -> dict[str, DataFrame]:
+    return {_of_rule(name): _table(rule, None) for name, rule in rules.items()}
 
 
 def answer_tables(result: Answer) -> dict[str, DataFrame]:

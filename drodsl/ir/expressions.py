@@ -109,6 +109,14 @@ class Take(Expr):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class Ruled(Take):
+    """The whole of a recourse decision's rule, which other rows keep within these ends at every outcome."""
+
+    name: str
+    ends: Floats  # the lower and the upper, each in the shape
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Scatter(Expr):
     """The transpose of a Take: each entry of the argument is added to the flat position that `index` gives.
 

@@ -84,6 +84,7 @@ class SecondStage:
     table: str
     variables: tuple[Variable, ...]
     constraints: tuple[Constraint, ...]
+    values: tuple[Expr, ...] = ()  # the table's `random`, `given` and `label` declarations
 
 
 @dataclass(frozen=True, eq=False)

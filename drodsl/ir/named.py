@@ -9,7 +9,8 @@ import numpy as np
 
 from drodsl.base.arrays import Value
 from drodsl.ir.index_sets import Axes, IndexSet, product
-from drodsl.ir.model import Constraint
+from drodsl.ir.model import Constraint, Variable
+from drodsl.ir.policies import AffineRule
 
 if TYPE_CHECKING:
     import pandas as pd  # imported where used, so that a model without sets is solved without it
@@ -43,6 +44,24 @@ def named(name: str, value: Value, axes: Axes) -> Named:
     import pandas as pd
 
     return pd.Series(np.ravel(value), entries.index, name=name, copy=True)
+
+
+def named_rule(decision: Variable, rule: AffineRule, columns: Sequence[str]) -> pd.Series[float]:
+    """The keys are those of the decision's entry, and then `term`: "intercept", or a column that it sees."""
+    import pandas as pd
+
+    own = np.arange(rule.intercept.size)
+    order = np.argsort(np.r_[own, rule.pairs[0]], kind="stable")
+    entries, terms = np.r_[own, rule.pairs[0]][order], np.r_[0 * own, 1 + rule.pairs[1]][order]
+    names = np.array(
+        ["intercept", *(f"{c} (data)" if c == "intercept" else c for c in columns)], dtype=object
+    )
+    index = pd.Index(names[terms], name="term")
+    if dims := decision.dims:
+        keys = (entry_set(decision.axes, dims) or product((), dims)).index[entries]
+        levels = [keys.get_level_values(k) for k in range(keys.nlevels)]
+        index = pd.MultiIndex.from_arrays([*levels, index])
+    return pd.Series(np.r_[rule.intercept.ravel(), rule.coefficients][order], index, name=decision.name)
 
 
 def named_dual(name: str, value: Value, links: Sequence[Constraint]) -> Named:

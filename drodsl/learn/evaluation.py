@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
+import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from drodsl.base.arrays import Floats, Value, plain
-from drodsl.base.tolerances import GAP
+from drodsl.base.arrays import Bools, Floats, Value, plain
+from drodsl.base.tolerances import FEASIBILITY_CAP, GAP, ROUND_OFF
 from drodsl.data.distribution import outcomes_of
 from drodsl.data.instance import Instance
 from drodsl.ir import expressions as ex
 from drodsl.ir.evaluate import Evaluator
-from drodsl.ir.model import Model
+from drodsl.ir.model import Constraint, Model
 from drodsl.ir.named import Named, named
 from drodsl.ir.prediction import Classifier, Regressor, Rule
 from drodsl.ir.rewrite import nodes, optimised, worst_cases
 from drodsl.learn import scores
+from drodsl.rewrite.policies.each_sample import is_worst_row
 from drodsl.verify.case import Case
 from drodsl.verify.decisions import Checker
 
@@ -30,6 +32,7 @@ _SET = re.compile(r"^(?:worst|highest|lowest) ?\( ?\w+ ?\) ?")
 class Violation:
     excess: float  # the most by which an entry is broken; at most 0 where there is room
     holds: bool
+    share: float | None = None  # of the rows that break it, for one that must hold for every outcome
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +61,7 @@ def _on_the_rows(case: Case) -> Floats:
     """direction * risk. A bare support promises something of every point, so the worst row counts."""
     if case.risk.terms[0].measure is ex.Measure.POINT:
         return np.asarray(case.losses()[..., case.samples.weights > 0].max(axis=-1))
-    return case.risk.direction * case.value()
+    return (case.risk.direction or 1) * case.value()
 
 
 def checker_of(instance: Instance, decisions: Mapping[str, Floats]) -> Checker:
@@ -80,7 +83,9 @@ def evaluate(
         found = checker.evaluate(node)[..., 0]
         return found if found.ndim else float(found)
 
-    constraints: dict[str, Violation] = {}
+    each_row = [c for c in model.constraints if is_worst_row(c.violation)]
+    model = replace(model, constraints=tuple(c for c in model.constraints if c not in each_row))
+    constraints = _row_by_row(instance, decisions, each_row)
     for constraint in model.constraints:
         if ex.Uses.RISK in constraint.violation.uses:
             excess, other = checker.violation(constraint), constraints.get(constraint.name)
@@ -124,6 +129,27 @@ def evaluate(
         reports,
         tuple(note for samples in tables for note in samples.notes),
     )
+
+
+def _row_by_row(
+    instance: Instance, decisions: Mapping[str, Floats], constraints: Sequence[Constraint]
+) -> dict[str, Violation]:
+    """The constraints on affine rules. A row breaks one if it misses any entry by more than a solve may."""
+    found, broken = dict[str, Violation](), dict[str, Bools]()
+    for constraint in constraints:
+        name, risk = constraint.name, constraint.violation
+        assert isinstance(risk, ex.Risk)
+        case = Case(instance, risk, decisions)
+        at, weights = case.at(outcomes_of(case.samples)), case.samples.weights
+        excess, terms = (
+            each(risk.args[0]).reshape(math.prod(risk.dims), -1) + 0 * weights for each in (at, at.terms)
+        )
+        allowed = ROUND_OFF * terms + np.minimum(GAP * terms.max(axis=0), FEASIBILITY_CAP)
+        broken[name] = broken.get(name, False) | ~(excess <= allowed).all(axis=0)
+        most = max(float(excess[:, weights > 0].max()), found[name].excess if name in found else -math.inf)
+        share = float(weights @ broken[name])
+        found[name] = Violation(most, share == 0, share)
+    return found
 
 
 def _is_promise(model: Model) -> bool:

@@ -16,13 +16,16 @@ from drodsl.compile.set_registry import Signatures
 from drodsl.data.distribution import outcomes_of
 from drodsl.data.instance import Instance
 from drodsl.data.samples import Samples
+from drodsl.ir import build
 from drodsl.ir import expressions as ex
 from drodsl.ir.evaluate import Evaluator
-from drodsl.ir.model import Model
+from drodsl.ir.model import Model, SecondStage
 from drodsl.ir.named import entry_texts, named
-from drodsl.ir.prediction import Classifier, Regressor, Rule, rule_of
-from drodsl.ir.rewrite import optimised
+from drodsl.ir.policies import AffineRules, rule_expressions, ruled
+from drodsl.ir.prediction import Classifier, Regressor, Rule, Values, rule_of
+from drodsl.ir.rewrite import nodes, optimised
 from drodsl.ir.stages import values_used
+from drodsl.ir.tables import NO_TABLE
 from drodsl.ir.tree_policy import TreePolicy
 from drodsl.language.check import check
 from drodsl.language.syntax import Tree
@@ -50,6 +53,7 @@ class Fit(StoredFit):
         status: Status = Status.OPTIMAL,
         exact: bool = True,
         tree_policy: TreePolicy | None = None,
+        affine_rules: AffineRules | None = None,
     ) -> Fit:
         dims = {variable.name: variable.dims for variable in trained.model.variables}
         decisions = {name: np.array(value, float).reshape(dims[name]) for name, value in variables.items()}
@@ -63,6 +67,7 @@ class Fit(StoredFit):
             status,
             exact,
             tree_policy,
+            affine_rules or {},
         )
 
     def __getstate__(self) -> dict[str, Any]:
@@ -90,14 +95,17 @@ class Fit(StoredFit):
 
     def on(self, tables: Mapping[str, Samples]) -> Instance:
         """The model over these rows. Each takes the recourse that the decisions' policy gives it."""
-        is_known = all(
-            self.schemas[name].facts(new) == self.schemas[name].facts() for name, new in tables.items()
-        )
+        schemas = ((self.schemas[name], new) for name, new in tables.items() if name != NO_TABLE)
+        is_known = all(schema.facts(new) == schema.facts() for schema, new in schemas)
         try:
             instance = Instance(self.model if is_known else self._checked(tables), tables)
         except DroError as refused:
             cause = Diagnostic("bad-table", "the new rows have `given` values that the model cannot take")
             raise DroError(cause, *refused.diagnostics) from None
+        if self.affine_rules:
+            from drodsl.rewrite.policies.following import with_fixed_rules
+
+            instance = with_fixed_rules(instance, self.affine_rules)
         if instance.model.second_stage is None:
             return instance
         from drodsl.rewrite.recourse.new_rows import with_recourse
@@ -140,16 +148,27 @@ class Fit(StoredFit):
                 read[name] = replace(read[name], notes=(note, *read[name].notes))
         return self.on(read)
 
+    def _read_outcomes(self, data: object, roots: list[ex.Expr]) -> Instance:
+        """New outcomes of the random values that have no table."""
+        from drodsl.rewrite.recourse.outcomes import Reader
+
+        values = [node for node in nodes([*roots, *self._later()]) if isinstance(node, ex.Random)]
+        reader = Reader(Instance(self.model, {}), NO_TABLE, values, roots[0].span)
+        return self.on({NO_TABLE: reader.read(reader.as_table(data)[0])})
+
     def _later(self) -> list[ex.Expr]:
         stage = self.model.second_stage
+        seen = list(rule_expressions(self.model, self.affine_rules).values())
         if stage and self.tree_policy:  # its paths are matched on all of these
-            return list(values_used(self.model))
-        return [constraint.violation for constraint in stage.constraints] if stage else []
+            return [*seen, *values_used(self.model)]
+        return [*seen, *(constraint.violation for constraint in stage.constraints)] if stage else []
 
     def evaluate(self, data: object) -> Evaluation:
         """The objective, constraints and scores on new rows, beside what the solve promised."""
         roots = optimised(self.model)
         tables = [risk.table for root in roots for risk in measures(root) if risk.table in self.schemas]
+        if not tables and self.model.second_stage:
+            return self.evaluate_on(self._read_outcomes(data, roots), [*roots, *self._later()])
         if not tables:
             raise error("no-prediction", "neither the objective nor a constraint depends on a table's rows")
         read = [*roots, *self._later()]
@@ -184,7 +203,23 @@ class Fit(StoredFit):
     def _rule_on(self, instance: Instance) -> Rule | None:
         return self.rule if instance.model is self.model else rule_of(instance.model)
 
+    def _following_rules(self, data: object, later: SecondStage) -> tuple[Rule, Samples]:
+        """What a policy computes for a row is the action of each of its rules."""
+        rules = rule_expressions(self.model, self.affine_rules)
+        actions = {
+            f"{v.name}[{text}]" if v.dims else v.name: build.take(rules[v.name], entry)
+            for v in ruled(self.model)
+            for entry, text in enumerate(entry_texts(v.axes, v.dims))
+        }
+        if later.table == NO_TABLE:
+            instance = self._read_outcomes(data, optimised(self.model))
+        else:
+            instance = self._read(data, [later.table], self._later(), weighs=False)
+        return Values(later.table, actions), instance.tables[later.table]
+
     def _for_prediction(self, data: object) -> tuple[Rule, Samples]:
+        if self.affine_rules and self.model.second_stage:
+            return self._following_rules(data, self.model.second_stage)
         if self.rule is None:
             message = "the model computes nothing for a row: no measure has both a decision and table data"
             raise error("no-prediction", message, help="the decisions themselves are the answer")
@@ -193,18 +228,15 @@ class Fit(StoredFit):
         instance = self._read(data, [rule.table], [*roots, *self._later()], weighs=False)
         return self._rule_on(instance) or rule, instance.tables[rule.table]
 
-    def _per_row(self, samples: Samples, node: ex.Expr) -> Floats:
-        values = np.broadcast_to(
-            Evaluator(self.decisions, outcomes_of(samples))(node), (*node.dims, samples.count)
-        )
-        return values + 0.0
+    def _per_row(self, at: Evaluator, count: int, node: ex.Expr) -> Floats:
+        return np.broadcast_to(at(node), (*node.dims, count)) + 0.0
 
     def scores(self, data: object) -> Floats:
         """The scores of a classifier or a regression, with the rows along the last axis."""
         rule, samples = self._for_prediction(data)
         if not isinstance(rule, Classifier | Regressor):
             raise error("no-prediction", "the model is neither a classifier nor a regression")
-        return self._per_row(samples, rule.score)
+        return self._per_row(Evaluator(self.decisions, outcomes_of(samples)), samples.count, rule.score)
 
     def predict(self, data: object) -> pd.DataFrame:
         """A row for each of the data's. The columns are listed in docs/prediction.md."""
@@ -227,7 +259,7 @@ class Fit(StoredFit):
     def _columns(self, rule: Rule, samples: Samples) -> dict[str, Any]:
         import pandas as pd
 
-        per_row = partial(self._per_row, samples)
+        per_row = partial(self._per_row, Evaluator(self.decisions, outcomes_of(samples)), samples.count)
         if isinstance(rule, Regressor):
             return {"prediction": per_row(rule.score)}
         if not isinstance(rule, Classifier):

@@ -13,8 +13,10 @@ from drodsl.base import limits
 from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import DroError, Source, error
 from drodsl.ir.entries import Entries
+from drodsl.ir.expressions import Random
 from drodsl.ir.marginals import Marginals, Network, improper
 from drodsl.ir.members import Keys
+from drodsl.ir.policies import AffineRule, declared_columns, ruled
 from drodsl.ir.stages import stays_at_samples
 from drodsl.ir.tables import Components
 from drodsl.ir.tree_policy import TreePolicy
@@ -23,6 +25,7 @@ from drodsl.learn.fit import Fit
 from drodsl.learn.schema import Schema
 from drodsl.learn.stored import FORMAT, VERSION
 from drodsl.program.solver import Status
+from drodsl.verify.sight import looks_ahead
 
 
 def _components_of(fields: dict[str, Any]) -> Components:
@@ -88,6 +91,27 @@ def _require_whole_tree(fit: Fit) -> None:
     _require(fits and policy.outcomes.shape == (paths, width + 1), "its tree has the wrong shape")
 
 
+def _rule_of(fields: dict[str, Any]) -> AffineRule:
+    pairs = np.array(fields["pairs"], np.intp).reshape(2, -1)
+    return AffineRule(_array(fields["intercept"]), pairs, _array(fields["coefficients"]))
+
+
+def _require_whole_rules(fit: Fit) -> None:
+    decisions = ruled(fit.model)
+    _require(fit.affine_rules.keys() == {v.name for v in decisions}, "its rules do not belong to its model")
+    for decision in decisions:
+        rule, columns = fit.affine_rules[decision.name], declared_columns(fit.model)
+        width = sum(own.size for value, own in columns.items() if isinstance(value, Random))
+        ends = np.array([[rule.intercept.size], [sum(own.size for own in columns.values())]])
+        fits = rule.intercept.shape == decision.dims and rule.coefficients.shape == rule.pairs[0].shape
+        fits = fits and bool(((rule.pairs >= 0) & (rule.pairs < ends)).all())
+        is_finite = np.isfinite(rule.intercept).all() and np.isfinite(rule.coefficients).all()
+        _require(
+            fits and is_finite, f"the rule of `{decision.name}` is not made of the numbers that it needs"
+        )
+        _require(not looks_ahead(decision, rule, width), f"`{decision.name}` uses what it cannot see")
+
+
 def _array(value: Any) -> Floats:
     return np.array(value, dtype=float)
 
@@ -151,6 +175,7 @@ def _from_fields(fields: dict[str, Any]) -> Fit:
         Status(fields["status"]),
         bool(fields["exact"]),
         _tree_policy_of(fields["tree"]) if "tree" in fields else None,
+        {name: _rule_of(rule) for name, rule in fields.get("rules", {}).items()},
     )
     for name, spec in fit.model.tables.items():
         if spec.random or spec.given or spec.label:
@@ -173,4 +198,5 @@ def _from_fields(fields: dict[str, Any]) -> Fit:
             )
             _require(fits, f"`{variable.name}` is not made of finite numbers in the shape {variable.shape}")
     _require_whole_tree(fit)
+    _require_whole_rules(fit)
     return fit

@@ -18,6 +18,7 @@ from drodsl.data.instance import Instance
 from drodsl.ir import expressions as ex
 from drodsl.ir.model import Constraint, Model
 from drodsl.ir.rewrite import optimised, with_values, worst_cases
+from drodsl.ir.stages import holders
 from drodsl.ir.tables import NO_TABLE
 from drodsl.ir.vector_risks import entry_by_entry
 from drodsl.solve.risk_values import RiskValues
@@ -34,13 +35,13 @@ def _fixed(model: Model) -> Iterator[ex.Risk]:
         return
     pending = [(root, False) for root in optimised(model)] + [(root, True) for root in later]
     pending = (pending + [(root, False) for root in plain_reports(model).values()])[::-1]
-    seen = set()
+    seen, holding = set(), holders(root for root, _ in pending)
     while pending:
         node, is_inner = pending.pop()
         if node in seen or ex.Uses.RISK not in node.uses:
             continue
         seen.add(node)
-        if isinstance(node, ex.Risk) and (is_inner or node.table == NO_TABLE):
+        if isinstance(node, ex.Risk) and node not in holding and (is_inner or node.table == NO_TABLE):
             yield node
         else:
             pending += [(arg, is_inner or isinstance(node, ex.Risk)) for arg in node.args[::-1]]

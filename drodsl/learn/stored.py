@@ -17,6 +17,7 @@ from drodsl.base.diagnostics import error
 from drodsl.base.files import has_content, write_atomically
 from drodsl.ir.entries import Entries
 from drodsl.ir.members import Keys
+from drodsl.ir.policies import AffineRules
 from drodsl.ir.tables import Components
 from drodsl.ir.tree_policy import TreePolicy
 from drodsl.language.syntax import Tree
@@ -39,6 +40,7 @@ class StoredFit:
     status: Status = Status.OPTIMAL
     exact: bool = True
     tree_policy: TreePolicy | None = field(default=None, repr=False)
+    affine_rules: AffineRules = field(default_factory=dict, repr=False)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         if not self.status.is_solved and has_content(path):
@@ -74,6 +76,8 @@ class StoredFit:
         if policy := self.tree_policy:
             actions = {name: _numbers(values) for name, values in policy.actions.items()}
             fields["tree"] = {"outcomes": _numbers(policy.outcomes), "actions": actions}
+        if self.affine_rules:
+            fields["rules"] = {name: plain(vars(rule)) for name, rule in self.affine_rules.items()}
         write_atomically(path, json.dumps(fields, indent=1, allow_nan=False) + "\n")
 
 

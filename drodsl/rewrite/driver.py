@@ -19,6 +19,7 @@ from drodsl.program.solver import Status
 from drodsl.rewrite.batches import Batches
 from drodsl.rewrite.constants import Constants
 from drodsl.rewrite.entries import Entries
+from drodsl.rewrite.rules import Rules
 from drodsl.rewrite.step import Rewrite, Run
 from drodsl.rewrite.two_stages import TwoStages
 from drodsl.rewrite.zero_model import ZeroModel
@@ -32,7 +33,7 @@ from drodsl.solve.supports import admit_samples
 if TYPE_CHECKING:
     from drodsl.program.pyomo import Written
 
-CHAIN: tuple[type[Rewrite], ...] = (Entries, TwoStages, Constants, Batches, ZeroModel)
+CHAIN: tuple[type[Rewrite], ...] = (Rules, Entries, TwoStages, Constants, Batches, ZeroModel)
 
 _NOT_THE_MODEL = (
     "so only an approximation is infeasible, and the model itself may not be; loosen the constraints, or use "

@@ -15,6 +15,7 @@ from drodsl.data.instance import Instance
 from drodsl.ir.expressions import Risk, Verdict
 from drodsl.ir.metrics.criterion import Scored
 from drodsl.ir.model import Model
+from drodsl.ir.policies import AffineRules
 from drodsl.ir.rewrite import optimised, worst_cases
 from drodsl.ir.tree_policy import TreePolicy
 from drodsl.language.syntax import Tree
@@ -98,6 +99,7 @@ class Answer:
     # Each recourse decision's values at the samples, which are along a last axis.
     taken: Callable[[], Mapping[str, Floats]] | None = field(default=None, repr=False)
     tree_policy: TreePolicy | None = field(default=None, repr=False)  # what a fit must keep of those
+    affine_rules: AffineRules = field(default_factory=dict, repr=False)  # behind `rules`
     origin: tuple[Tree, Instance] | None = field(default=None, repr=False)  # behind `fit`
 
     @property

@@ -26,6 +26,11 @@ def named_risks(model: Model) -> dict[str, ex.Risk]:
     return {names[0]: risk for names, risk in named_entries(model)}
 
 
+def place_of(name: str) -> str:
+    """The objective, constraint or report that a worst case belongs to."""
+    return name.partition(" ")[0].partition("[")[0]
+
+
 def named_entries(model: Model) -> Iterator[tuple[list[str], ex.Risk]]:
     """Each worst case with a name for each of its entries. A name is numbered from its second use on."""
     counts = Counter[str]()

@@ -50,6 +50,7 @@ class WorstCase:
     reweighted_mass: float  # taken from some samples and given to others
     is_limit: bool = False  # the supremum is only approached, by ever less mass moved ever farther
     samples: Samples | None = field(default=None, repr=False)  # the rows that `source` counts
+    distribution: Distribution | None = field(default=None, repr=False)  # the atoms, as arrays
 
     @property
     def atoms(self) -> DataFrame:
@@ -223,6 +224,7 @@ def _described(case: Case, distribution: Distribution, radius_price: float | Non
         reweighted if reweighted > SOLVER_FEASIBILITY else 0.0,
         distribution.is_limit,
         samples,
+        distribution,
     )
 
 

@@ -30,7 +30,8 @@ class Checker:
 
     def _risk(self, risk: ex.Risk) -> Floats:
         case = Case(self.instance, risk, self.decisions)
-        return case.value() if risk.ambiguity is None else np.array(risk.direction * self._upper_bound(case))
+        sign = risk.direction or 1  # a set with one member has no sides
+        return case.value() if risk.ambiguity is None else np.array(sign * self._upper_bound(case))
 
     def cost(self) -> float:
         """The objective, as something to minimise."""

@@ -87,9 +87,14 @@ class Job:
         found = fit.evaluate_on(fit.on(fold.test))
         if self.yardstick is not None:
             trained = instance_of(self.tree, fold.train, self.yardstick.params)
-            tested = Fit.of(self.tree, trained, fit.decisions, None, tree_policy=fit.tree_policy).on(
-                fold.test
-            )
+            tested = Fit.of(
+                self.tree,
+                trained,
+                fit.decisions,
+                None,
+                tree_policy=fit.tree_policy,
+                affine_rules=fit.affine_rules,
+            ).on(fold.test)
             found = replace(found, objective=self.yardstick.objective(tested, fit.decisions))
         return {
             "status": "zero" if fit.is_zero_model(fold.train) else str(result.status),

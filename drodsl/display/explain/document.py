@@ -33,7 +33,7 @@ from drodsl.display.explain.tree import (
     symbols,
 )
 from drodsl.ir import expressions as ex
-from drodsl.ir.model import Model
+from drodsl.ir.model import Model, Variable
 from drodsl.ir.rewrite import nodes, optimised, worst_cases
 from drodsl.language.syntax.tree import Node as Written
 from drodsl.language.syntax.tree import Tree
@@ -161,6 +161,7 @@ class Explanation:
             source = f"from {node.table}: {_some(columns)}" if columns else f"({size_in_words(node.dims)})"
             role = "random" if isinstance(node, ex.Random) else "given, and never moved,"
             yield symbol, f" is {role} {source}{known}."
+        yield from filter(None, map(_knowledge, model.second_stage.variables if model.second_stage else ()))
         yield from self._sets.conventions(any(isinstance(n, ex.Label) for n in used.values()))
         if self.indexed:
             yield [
@@ -254,6 +255,19 @@ class Explanation:
         if Cone.EXPONENTIAL in program.cones:
             yield "Where the divisor in an exponential is 0, the row means its limit."
         yield from subject.notes
+
+
+def _knowledge(decision: Variable) -> Sentence:
+    """What a recourse decision may depend on, unless that is anything."""
+    known = "the whole outcome"
+    if decision.sight:
+        seen = " ".join(decision.sight.span.text.partition("(")[2].removesuffix(")").split())
+        if not seen:
+            return named(decision.name), " is the same for all outcomes."
+        known = f"only what it sees: {seen}"
+    if decision.is_affine:
+        return named(decision.name), f" is, in each entry, an affine function of {known}."
+    return (named(decision.name), f" depends, in each entry, on {known}.") if decision.sight else ()
 
 
 def _goal(sense: int) -> str:

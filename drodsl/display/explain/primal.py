@@ -142,7 +142,7 @@ class Primal:
     def _body(self, node: ex.Expr) -> Node:
         match node:
             case ex.Decision():
-                when = ", taken once the outcome is seen" if isinstance(node, ex.Recourse) else ""
+                when = ", taken for each outcome" if isinstance(node, ex.Recourse) else ""
                 return named(node.name, f"the decision {node.name}{when}: {size_in_words(node.dims)}", node)
             case ex.Label() if node.dims:
                 return op("call", "onehot", named(node.name, "", node))

@@ -28,9 +28,7 @@ class Statements:
         self._write = Indexed(written, meanings, primal)
         self.items = [item for s in self._statements if isinstance(s, tree.Constraints) for item in s.items]
         self._declarations = [s for s in self._statements if isinstance(s, tree.Declaration)]
-        self.bounded = {
-            s.name.text: s for s in self._statements if isinstance(s, tree.Shaped) and s.attributes
-        }
+        self.bounded = {s.name.text: s for s in self._statements if isinstance(s, tree.Shaped) and _limits(s)}
         self.listed = {each.name.text for each in self._declarations if each.keyword.text in _LISTED}
 
     def declarations(self) -> Iterator[Sentence]:
@@ -78,7 +76,7 @@ class Statements:
             else op("in", entry, op("set", 0.0, 1.0))
             if each.word.text == "binary"
             else op("integer", entry)
-            for each in variable.attributes
+            for each in _limits(variable)
         ]
         return Line("subject to", formulas, scope)
 
@@ -153,3 +151,8 @@ class Statements:
 
 def _for_all(ranges: Sequence[Node], conditions: Sequence[Node]) -> list[Node]:
     return [op("for all", binder(ranges, conditions))] if ranges or conditions else []
+
+
+def _limits(variable: tree.Shaped) -> list[tree.Attribute]:
+    """What a decision sees is told among the conventions."""
+    return [each for each in variable.attributes if each.word.text not in ("sees", "affine")]

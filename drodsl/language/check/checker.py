@@ -8,7 +8,7 @@ from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import Diagnostic, DroError, Span, error, suggest
 from drodsl.ir import shapes
 from drodsl.ir.axes import Pairings
-from drodsl.ir.expressions import Expr, Recourse
+from drodsl.ir.expressions import Expr, Given, Label, Random, Recourse
 from drodsl.ir.model import Constraint, Model, Objective, Variable
 from drodsl.ir.sets import SetSignature, Support
 from drodsl.ir.tables import Selection, TableFacts, TableSpec
@@ -22,6 +22,7 @@ from drodsl.language.check import (
     params,
     predictors,
     recourse,
+    rules,
     supports,
     variables,
 )
@@ -104,6 +105,7 @@ class _Checker:
         self.params: dict[str, Floats | None] = {}
         self.variables: list[Variable] = []
         self._waiting: dict[str, str] = {}  # the table of each recourse decision
+        self._values: list[Random | Given | Label] = []  # as declared
         self._predictors: dict[str, Predictor] = {}
         self.supports: list[Support] = []
         self.objective: Objective | None = None
@@ -167,7 +169,8 @@ class _Checker:
             model = predictors.with_potentials(model, self._predictors)
             require_whole_tables(model)
         if self._waiting:
-            return recourse.with_second_stage(model, self._waiting, self.typer.ledger)
+            model = recourse.with_second_stage(model, self._waiting, self._values)
+            rules.require_stages(model)
         return model
 
     def _require_param(self, name: str) -> None:
@@ -196,6 +199,8 @@ class _Checker:
                 raise
             self.names.declare(statement, meaning)
             self.typer.record(statement.name, meaning)
+            if isinstance(meaning, Random | Given | Label) and statement.keyword.text != "let":
+                self._values.append(meaning)
             if self.typer.ledger.pairings and isinstance(meaning, Expr):
                 self.typer.ledger.pairings.declared[statement.name.text] = meaning
 

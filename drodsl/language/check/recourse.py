@@ -6,7 +6,7 @@ from dataclasses import replace
 from drodsl.base.diagnostics import error
 from drodsl.ir import expressions as ex
 from drodsl.ir.curvature import is_probability
-from drodsl.ir.model import Model, SecondStage, Variable
+from drodsl.ir.model import Constraint, Model, SecondStage, Variable
 from drodsl.ir.rewrite import nodes
 from drodsl.ir.set_options import TransportBall
 from drodsl.ir.stages import first_nonlinear, holders, moves_outcomes, recourse_measures, stays_at_samples
@@ -16,7 +16,6 @@ from drodsl.language.check import convexity
 from drodsl.language.check.convexity import Demand
 from drodsl.language.check.faults import each, quote
 from drodsl.language.check.measures import table_name
-from drodsl.language.check.nodes import Ledger
 from drodsl.language.syntax import tree
 
 _KEEP_THE_SAMPLES = "use a plain measure or a set that only reweights, such as `kl`"
@@ -55,50 +54,59 @@ def is_for_each_outcome(violation: ex.Expr) -> bool:
     return ex.Uses.RANDOM in violation.uses and violation in holders([violation], within_measures=False)
 
 
-def with_second_stage(model: Model, waiting: Mapping[str, str], ledger: Ledger) -> Model:
+def with_second_stage(
+    model: Model, waiting: Mapping[str, str], values: Iterable[ex.Random | ex.Given | ex.Label]
+) -> Model:
     """Sets apart the decisions `waiting`, each given with its table, and the constraints that hold them."""
     later = tuple(variable for variable in model.variables if variable.name in waiting)
     constraints = tuple(c for c in model.constraints if is_for_each_outcome(c.violation))
     table = waiting[later[0].name]
     for variable in later:
-        if variable.is_affine:
-            raise error("unsupported", "`affine` cannot be solved yet", variable.span, help="leave it out")
         if waiting[variable.name] != table:
             message = f"`{variable.name}` and `{later[0].name}` depend on the outcomes of different tables"
             help = "a recourse decision sees the table of the nearest `random` above it"
             raise error("recourse", message, variable.span, help=help)
-    model = replace(
+    return replace(
         model,
         variables=tuple(variable for variable in model.variables if variable.name not in waiting),
         constraints=tuple(c for c in model.constraints if c not in constraints),
-        second_stage=SecondStage(table, later, constraints),
+        second_stage=SecondStage(table, later, constraints, tuple(v for v in values if v.table == table)),
     )
+
+
+def require_solvable(model: Model) -> None:
+    """Checks where the recourse decisions stand. None of them follows a rule."""
+    assert model.second_stage is not None
+    later, constraints = model.second_stage.variables, model.second_stage.constraints
+    table = model.second_stage.table
     violations, risks = [constraint.violation for constraint in constraints], recourse_measures(model)
     operands = [*violations, *(arg for risk in risks for arg in risk.args)]
-    each(_require_no_inner_measure, operands)
-    each(lambda violation: _require_one_outcome(violation, table, ledger), violations)
+    each(require_no_inner_measure, operands)
+    each(lambda violation: require_one_outcome(violation, table), violations)
     each(_require_samples_alone, model.reports.values())
-    _require_measure(risks, later[0])
+    require_measure(risks, later[0])
     if stays_at_samples(model):
-        return model
+        return
     moving = next(risk.ambiguity for risk in risks if risk.ambiguity and moves_outcomes(risk.ambiguity))
-    each(lambda variable: _require_whole_outcome(variable, moving.name), later)
     each(lambda root: _require_linear(root, moving.name), operands)
     _require_one_measure(risks, moving.name)
     ambiguity = risks[0].ambiguity
     ball = TransportBall.find(ambiguity)
     if ambiguity and ambiguity.signature.moves_values and (not ball or ball.radius):
-        reason = f"`{ambiguity.name}` moves the random values, and so"
-        each(lambda variable: _require_continuous(variable, ambiguity.name), later)
+        each(lambda variable: require_continuous(variable, ambiguity.name), later)
         for constraint in constraints:
-            need = f"{reason} needs {'affine sides' if constraint.is_equality else 'a convex smaller side'}"
-            demand = Demand("the constraint", need, int(not constraint.is_equality), ex.Uses.RANDOM)
-            convexity.require(constraint.violation, demand)
-            convexity.require_biaffine(constraint.violation, reason, set())
-    return model
+            require_convex_in_values(constraint, ambiguity.name)
 
 
-def _require_no_inner_measure(root: ex.Expr) -> None:
+def require_convex_in_values(constraint: Constraint, name: str) -> None:
+    reason = f"`{name}` moves the random values, and so"
+    need = f"{reason} needs {'affine sides' if constraint.is_equality else 'a convex smaller side'}"
+    demand = Demand("the constraint", need, int(not constraint.is_equality), ex.Uses.RANDOM)
+    convexity.require(constraint.violation, demand)
+    convexity.require_biaffine(constraint.violation, reason, set())
+
+
+def require_no_inner_measure(root: ex.Expr) -> None:
     holding = holders([root])
     for node in (node for node in nodes([root]) if isinstance(node, ex.Risk) and node in holding):
         message = "a measure of recourse decisions cannot appear inside another, or beside one of them"
@@ -114,12 +122,6 @@ def _require_samples_alone(report: ex.Expr) -> None:
                 f"a report has the recourse at the samples alone, but `{risk.ambiguity.name}` moves them"
             )
             raise error("recourse", message, risk.span, help=_KEEP_THE_SAMPLES)
-
-
-def _require_whole_outcome(variable: Variable, name: str) -> None:
-    if variable.sight:
-        message = f"`sees` cannot be solved yet where `{name}` moves the outcomes"
-        raise error("unsupported", message, variable.sight.span, help=_KEEP_THE_SAMPLES)
 
 
 def _require_linear(root: ex.Expr, name: str) -> None:
@@ -139,8 +141,9 @@ def _require_linear(root: ex.Expr, name: str) -> None:
     )
 
 
-def _require_one_outcome(violation: ex.Expr, table: str, ledger: Ledger) -> None:
-    for other in sorted(ledger.extent(violation).tables - {table}):
+def require_one_outcome(violation: ex.Expr, table: str) -> None:
+    parts = nodes([violation], within_measures=False)
+    for other in sorted({n.table for n in parts if isinstance(n, ex.Random | ex.Given | ex.Label)} - {table}):
         message = f"this uses {table_name(other)}, but its recourse decisions see {table_name(table)}"
         help = "a recourse decision sees the table of the nearest `random` above it"
         raise error("table", message, violation.span, help=help)
@@ -150,7 +153,7 @@ def _require_one_outcome(violation: ex.Expr, table: str, ledger: Ledger) -> None
             raise error("recourse", message, node.span, help="bound it by a `var`, and use that here")
 
 
-def _require_measure(risks: Sequence[ex.Risk], first: Variable) -> None:
+def require_measure(risks: Sequence[ex.Risk], first: Variable) -> None:
     if not risks:
         raise error(
             "recourse",
@@ -179,7 +182,7 @@ def _require_one_measure(risks: Sequence[ex.Risk], name: str) -> None:
         )
 
 
-def _require_continuous(variable: Variable, name: str) -> None:
+def require_continuous(variable: Variable, name: str) -> None:
     if variable.integer:
         raise error(
             "recourse",

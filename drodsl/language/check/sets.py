@@ -64,6 +64,12 @@ def _in_order(n: Nodes, value: Expr, like: Expr) -> Expr:
     return value
 
 
+def _follows_no_rule(declared: tree.Declaration) -> bool:
+    if not isinstance(declared, tree.Shaped) or declared.keyword.text != "recourse":
+        return False
+    return all(each.word.text != "affine" for each in declared.attributes)
+
+
 class Sets:
     def __init__(self, typer: Typer, tables: Tables, signatures: Mapping[str, SetSignature]) -> None:
         self._typer, self._tables, self._signatures = typer, tables, signatures
@@ -95,11 +101,10 @@ class Sets:
         for name, node in written.items():
             if options[name].kind is OptionKind.NUMBER and isinstance(node, tree.Name):
                 self._named_numbers[node] = ambiguity, name
-        if signature.needs_marginals and any(
-            d.keyword.text == "recourse" for d in self._typer.names.declarations
-        ):
+        if signature.needs_marginals and any(map(_follows_no_rule, self._typer.names.declarations)):
+            message = f"`{kind.text}` takes no `recourse` decisions, unless they are `affine`"
             help = "write the second stage's cost with `max`, as in `E[max(sum(c) - x, 0)]`"
-            raise error("recourse", f"`{kind.text}` takes no `recourse` decisions", kind.span, help=help)
+            raise error("recourse", message, kind.span, help=help)
         return DeclaredSet(ambiguity, tables)
 
     def option_params(self, params: Iterable[str]) -> dict[str, list[tuple[Ambiguity, str]]]:

@@ -88,6 +88,10 @@ def tuning_table(tuning: Tuning, messages: Sequence[str]) -> list[str]:
     return paragraphs(lines, columns(facts), notes(messages))
 
 
+def _how_often(share: float | None) -> str:
+    return "" if share is None else f" on {100 * share:.3g}% of the rows"
+
+
 def evaluation_table(found: Evaluation) -> list[str]:
     facts = [("rows", f"{found.rows:,}")]
     if found.objective is not None:
@@ -96,7 +100,7 @@ def evaluation_table(found: Evaluation) -> list[str]:
     if found.loss is not None:
         facts.append(("mean loss", _figure(found.loss)))
     constraints = [
-        (name, _figure(each.excess), "met" if each.holds else "violated")
+        (name, _figure(each.excess), "met" if each.holds else f"violated{_how_often(each.share)}")
         for name, each in found.constraints.items()
     ]
     tables: dict[tuple[str, ...], Sequence[tuple[str, ...]]] = {

@@ -1,0 +1,1 @@
+"""Recourse decisions that follow affine rules in what they see."""
