@@ -9,6 +9,7 @@ from drodsl.pictures.adversary import worst_case
 from drodsl.pictures.files import save
 from drodsl.pictures.lines import boundaries
 from drodsl.pictures.paths import decisions
+from drodsl.pictures.policy import over_time
 from drodsl.pictures.tuned import scores
 
-__all__ = ["boundaries", "decisions", "save", "scores", "worst_case"]
+__all__ = ["boundaries", "decisions", "over_time", "save", "scores", "worst_case"]

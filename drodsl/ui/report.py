@@ -24,9 +24,10 @@ from drodsl.display import html, tables
 from drodsl.display.noise import without_noise
 from drodsl.ir.index_sets import IndexSet
 from drodsl.pictures.files import rendered
+from drodsl.pictures.policy import timed_values
 from drodsl.pictures.sweep import Sweep
 
-_WORST_CASES, _DECISIONS, _PARAM_ENTRIES = 4, 3, 8  # the most that are shown
+_WORST_CASES, _DECISIONS, _TIMED, _PARAM_ENTRIES = 4, 3, 4, 8  # the most that are shown
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #222; background: #fff; max-width: 70em;
@@ -180,10 +181,15 @@ def _pictures(
             text += f" Chosen: the least radius whose promise held on {tuning.reliability:.0%} of them."
         return pictures.scores(tuning), text
 
+    def over_time(name: str) -> tuple[Axes, str]:
+        return pictures.over_time(result, name), "Each decision uses only what it sees."
+
+    assert result.origin is not None
+    for name in list(timed_values(result.origin[1].model))[:_TIMED] if result.status.is_solved else ():
+        yield f"{name} over time", partial(over_time, name)
     for name in list(result.worst_cases)[:_WORST_CASES] if result.status.is_solved else ():
         yield f"The worst case ({name})", partial(worst, name)
     yield "The separating line", lines
-    assert result.origin is not None
     declared = [each for each in result.origin[1].model.variables if not each.hidden]
     for each in sorted(declared, key=lambda each: -math.prod(map(int, each.shape)))[:_DECISIONS]:
         yield f"{each.name} along the radius", partial(paths, each.name)
