@@ -43,7 +43,7 @@ def _sees_all(model: Model, variable: Variable) -> bool:
         return True
     assert model.second_stage is not None
     width = sum(shapes.size(value.shape) or math.inf for value in model.second_stage.values)
-    return sight.random.shape[1] + sight.given.shape[1] == (shapes.size(variable.shape) or math.inf) * width
+    return len(sight.random[0]) + len(sight.given[0]) == (shapes.size(variable.shape) or math.inf) * width
 
 
 def declared_columns(model: Model) -> dict[ex.Random | ex.Given, Ints]:

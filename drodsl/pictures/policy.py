@@ -89,7 +89,7 @@ def timed_values(model: Model, along: str | None = None) -> dict[str, tuple[ex.E
     """
     if (later := model.second_stage) is None:
         return {}
-    times: list[object] = [model.sets[along]] if along in model.sets else []
+    times: list[object] = [among for name, among in model.sets.items() if name == along]
     for each in later.variables if along is None else ():
         pairs = np.r_[each.sight.random[0], each.sight.given[0]] if each.sight else np.zeros(0, np.intp)
         seen = np.bincount(pairs, minlength=math.prod(each.dims)).reshape(each.dims)

@@ -76,7 +76,7 @@ class _Relaxation:
         self._values.append(dense(found.outcomes(self._samples).random))
         return start + np.arange(count), found.weights
 
-    def _atoms(self, risk: ex.Risk, name: str | None) -> tuple[Ints, Floats] | None:
+    def _atoms(self, risk: ex.Risk, name: str) -> tuple[Ints, Floats] | None:
         if is_probability(risk) or (risk.shape and risk.terms[0].measure is ex.Measure.CVAR):
             return None
         if bare := BareSupport.find(risk.ambiguity):
@@ -84,19 +84,21 @@ class _Relaxation:
         if risk.ambiguity is None:
             return self._own
         found = self._worst_cases[name].distribution if name in self._worst_cases and not risk.shape else None
-        return found and self._added(found)
+        return None if found is None else self._added(found)
 
     def instance(self) -> Instance | None:
         model = self._source.model
         names = {risk: name for name, risk in named_risks(model).items()}
-        atoms = {risk: self._atoms(risk, names.get(risk)) for risk in recourse_measures(model)}
+        atoms = {risk: self._atoms(risk, names.get(risk, "")) for risk in recourse_measures(model)}
         sources, later = np.concatenate([np.zeros(0, np.intp), *self._sources]), model.second_stage
         assert later is not None
         if not 0 < sources.size * sum(math.prod(v.dims) for v in later.variables) <= limits.RELAXED_CELLS:
             return None
         form = Extensive(self._source)
         form.samples = replace(self._samples.outcomes_at(sources), random=np.concatenate(self._values))
-        values = {risk: _measured(form, risk, *own) for risk, own in atoms.items() if own and own[0].size}
+        values: dict[ex.Expr, ex.Expr] = {
+            risk: _measured(form, risk, *own) for risk, own in atoms.items() if own and own[0].size
+        }
         model = build.replaced(model, values)
         # Leaving out a constraint whose measure has no such form only relaxes the model further.
         left = holders([*(c.violation for c in model.constraints)])

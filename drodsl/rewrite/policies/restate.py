@@ -61,14 +61,11 @@ def restate(source: Instance, decisions: Sequence[Variable]) -> Ruled:
     assert later is not None
     taken = replace(written, variables=(*written.variables, *later.variables))
     unknowns = tuple(Unknowns.of(taken, decision, columns) for decision in decisions)
-    require_few_terms(
-        [*optimised(written), *(each.violation for each in later.constraints)],
-        {
-            each.decision.name: 1.0
-            + np.bincount(each.pairs[0, each.free], None, math.prod(each.decision.dims))
-            for each in unknowns
-        },
-    )
+    counts = {
+        each.decision.name: 1 + np.bincount(each.pairs[0, each.free], None, math.prod(each.decision.dims))
+        for each in unknowns
+    }
+    require_few_terms([*optimised(written), *(each.violation for each in later.constraints)], counts)
     # Other recourse decisions answer the rules at new outcomes too.
     is_alone = len(decisions) == len(later.variables)
     rules = {each.decision.name: each.optimised if is_alone else each.everywhere for each in unknowns}

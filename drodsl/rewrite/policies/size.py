@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from drodsl.base import limits
-from drodsl.base.arrays import Floats
+from drodsl.base.arrays import Floats, Ints
 from drodsl.base.diagnostics import error
 from drodsl.ir import expressions as ex
 from drodsl.ir.evaluate import Evaluator
@@ -14,7 +14,7 @@ from drodsl.ir.stages import holders
 from drodsl.rewrite.policies.unknowns import SHORTER
 
 
-def require_few_terms(roots: Iterable[ex.Expr], counts: Mapping[str, Floats]) -> None:
+def require_few_terms(roots: Iterable[ex.Expr], counts: Mapping[str, Ints]) -> None:
     """`counts` has the number of coefficients in each entry of each decision that follows a rule."""
     roots = list(roots)
     holding = holders(roots)
@@ -34,14 +34,14 @@ def require_few_terms(roots: Iterable[ex.Expr], counts: Mapping[str, Floats]) ->
 class _Terms(Evaluator):
     """The number of terms in each entry, before like ones are added."""
 
-    def __init__(self, counts: Mapping[str, Floats], holding: set[ex.Expr]) -> None:
+    def __init__(self, counts: Mapping[str, Ints], holding: set[ex.Expr]) -> None:
         super().__init__()
         self._counts, self._holding = counts, holding
 
     def _compute(self, node: ex.Expr) -> Floats:
         match node:
             case ex.Recourse() if node.name in self._counts:
-                return self._counts[node.name].reshape(*node.dims, 1)
+                return self._counts[node.name].reshape(*node.dims, 1).astype(float)
             case ex.Constant():
                 return np.asarray(super()._compute(node) != 0, dtype=float)
             case ex.Recourse() | ex.Extreme() | ex.Apply() | ex.Risk():

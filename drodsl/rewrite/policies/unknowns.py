@@ -141,7 +141,7 @@ class Unknowns:
     def rule(self, decisions: Mapping[str, Floats]) -> AffineRule:
         (targets, sources, factors), (entries, columns) = self.spread, self.pairs
         slope = decisions[self.slope.name] if self.slope else np.zeros(0)
-        coefficients = np.bincount(targets, factors * slope[sources], entries.size) + 0.0
+        coefficients = np.bincount(targets, factors * slope[sources], entries.size).astype(float)
         level = decisions[self.level.name]
         at_centre = np.bincount(entries, coefficients * self.centre[columns], level.size)
         return AffineRule(np.asarray(level - at_centre.reshape(level.shape)), self.pairs, coefficients)
