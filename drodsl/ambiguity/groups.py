@@ -1,65 +1,253 @@
-"""Every mixture of the groups' own distributions, so the worst is the group with the largest mean loss."""
+"""Mixtures of the groups, each with a distribution from a set of its own, and with shares from another.
 
-from dataclasses import dataclass
+It has no dual of its own. That of `within` is taken on each group's rows, and that of `shares` on a table
+in which each group is one sample, whose loss is the group's value.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from drodsl.ambiguity import reweighting
-from drodsl.base.arrays import Floats, Ints
+from drodsl.base.arrays import Floats
+from drodsl.base.diagnostics import DroError, error
+from drodsl.base.tolerances import FAINT, GAP
 from drodsl.compile.context import Context
-from drodsl.compile.sample_groups import SampleGroup
-from drodsl.compile.set_kind import Dual, counted
-from drodsl.ir.expressions import Risk
-from drodsl.ir.set_options import Options, option
-from drodsl.ir.sets import OptionKind
+from drodsl.compile.set_kind import (
+    EVERYTHING,
+    Adversary,
+    Dual,
+    Point,
+    SetKind,
+    Variant,
+    counted,
+    sample_losses,
+    shared_losses,
+)
+from drodsl.compile.set_registry import kind_of
+from drodsl.data.distribution import Distribution
+from drodsl.ir.curvature import is_probability
+from drodsl.ir.expressions import Risk, Uses
+from drodsl.ir.set_options import Ball, Groups, MomentMatching, Wasserstein
+from drodsl.ir.sets import WITH_PROBABILITY, Ambiguity, SetSignature
 from drodsl.program.affine import Affine
 from drodsl.verify.case import Case
+from drodsl.verify.mixtures import Mixture, Part
+
+_BLOCKS = 32  # with more groups than this, one block holds them all
 
 
 @dataclass(frozen=True)
-class Groups(Options):
-    by: str = option(OptionKind.COLUMN)
+class Witness:
+    parts: list[Any]
+    weighing: Any
 
 
 def dualise(context: Context, risk: Risk) -> Dual:
-    samples = context.instance.samples(risk.table)
-    codes = samples.categories[Groups.of(risk).by].codes
-    if risk in context.chance_levels:
-        return counted(context, risk, context.chance_levels[risk].limit, codes)
-    weighing, sizes = reweighting.Reweighting(context, risk, codes), np.bincount(codes, samples.weights)
-    top = weighing.shared("worst_group_loss")
-    by_group: dict[int, list[SampleGroup]] = {}
-    for group in weighing.losses:
-        by_group.setdefault(int(codes[group.rows[0]]), []).append(group)
-    for code, members in by_group.items():
-        total = Affine.total([context.mean(weighing.losses[group], group) for group in members])
-        family = context.builder.constrain("group_bound", top - total * (1 / sizes[code]))
-        for group in members:
-            weighing.weigh(group, family, group.weights / sizes[code])
-    return weighing.dual(top, overshoot)
+    mixture, options = Mixture(context.instance, risk), Groups.of(risk)
+    if risk in context.chance_levels and not (options.within or options.shares):
+        return counted(context, risk, context.chance_levels[risk].limit, mixture.codes)
+    _require_countable(risk)
+    parts = [_dual(context, part) for part in mixture.parts] if options.within else []
+    values = Affine.stack([part.value for part in parts]) if parts else _means(context, mixture)
+    weighing = _weighing(context, mixture, values)
+
+    def shares(point: Point, multipliers: Sequence[Floats]) -> Floats | None:
+        if (found := weighing.adversary(point, multipliers)) is None:
+            return None
+        chosen = found.distribution
+        return np.bincount(np.asarray(chosen.sources), chosen.weights, mixture.sizes.size).astype(float)
+
+    def adversary(point: Point, multipliers: Sequence[Floats]) -> Adversary | None:
+        if (chosen := shares(point, multipliers)) is None:
+            return None
+        if not parts:
+            weights = mixture.samples.weights * (chosen / mixture.sizes)[mixture.codes]
+            return Adversary(Distribution(weights[weights > 0], np.flatnonzero(weights)))
+        found = [parts[group].adversary(point, multipliers) for group in np.flatnonzero(chosen)]
+        if len(members := [each for each in found if each]) < len(found):
+            return None
+        whole = mixture.joined(chosen, [each.distribution for each in members])
+        return Adversary(whole, all(each.is_whole for each in members))
+
+    def price_within(point: Point, multipliers: Sequence[Floats]) -> float | None:
+        """The radius of `within` grows in every group at once."""
+        if (chosen := shares(point, multipliers)) is None:
+            return None
+        prices = [
+            part.weighed_price(point, multipliers) if part.weighed_price else part.radius_price(point)
+            for part in (parts[group] for group in np.flatnonzero(chosen))
+        ]
+        return None if None in prices else float(chosen[chosen > 0] @ np.array(prices))
+
+    has_radius = any(map(Ball.find, [options.within, *options.within.parts] if options.within else []))
+    return Dual(
+        weighing.value,
+        adversary,
+        lambda point: Witness([part.witness(point) for part in parts], weighing.witness(point)),
+        (lambda _: None) if has_radius else weighing.radius_price,
+        any(part.is_only_a_bound for part in parts),
+        any(part.can_omit_support for part in parts),
+        weighed_price=price_within if has_radius else None,
+    )
 
 
-def _codes(case: Case) -> Ints:
-    return case.samples.categories[Groups.of(case.risk).by].codes[case.samples.weights > 0]
+def _kind(part: Part) -> SetKind:
+    assert part.risk.ambiguity is not None
+    return kind_of(part.risk.ambiguity.kind)
 
 
-def upper_bound(case: Case, losses: Floats, weights: Floats) -> float:
-    sizes, totals = np.bincount(_codes(case), weights), np.bincount(_codes(case), weights * losses)
-    return float((totals[sizes > 0] / sizes[sizes > 0]).max())
+def _dual(context: Context, part: Part) -> Dual:
+    with context.on(part.instance):
+        return _kind(part).dualise(context, part.risk)
 
 
-def overshoot(case: Case, q: Floats, p: Floats) -> float:
-    """Within a group, q must be a multiple of p."""
-    codes, q, p = _codes(case), q[p > 0], p[p > 0]
-    return float(np.abs(q - p * np.bincount(codes, q)[codes] / np.bincount(codes, p)[codes]).sum())
+def _means(context: Context, mixture: Mixture) -> Affine:
+    """Of the groups as they are."""
+    count, codes = mixture.sizes.size, mixture.codes
+    if count > _BLOCKS:
+        weighted = shared_losses(context, mixture.risk) * mixture.samples.weights
+        return weighted.scatter(codes, count) * (1 / mixture.sizes)
+    losses = sample_losses(context, mixture.risk, codes)
+    totals = Affine.stack([context.mean(loss, group) for group, loss in losses.items()])
+    return totals.scatter(codes[[group.rows[0] for group in losses]], count) * (1 / mixture.sizes)
 
 
-KIND = reweighting.kind(
-    "groups",
-    Groups,
+def _weighing(context: Context, mixture: Mixture, values: Affine) -> Dual:
+    """The highest mean of the groups' values. Its adversary has an atom for each group."""
+    builder = context.builder
+    if mixture.options.shares is not None:
+        # Within a block a per-sample slot no longer stands for its mean, so the values get a name.
+        above = context.decisions[mixture.values_name] = builder.variables("group_loss", values.size)
+        builder.constrain("group_bound", above - values)
+        return _dual(context, mixture.weighing)
+    top = builder.variables("worst_group_loss")
+    family = builder.constrain("group_bound", top - values)
+
+    def adversary(_: Point, multipliers: Sequence[Floats]) -> Adversary | None:
+        masses = np.maximum(multipliers[family], 0)
+        groups = np.flatnonzero(masses > FAINT * masses.sum())
+        return Adversary(Distribution(masses[groups] / masses[groups].sum(), groups)) if groups.size else None
+
+    return Dual(top, adversary)
+
+
+def _require_countable(risk: Risk) -> None:
+    assert risk.ambiguity is not None
+    if is_probability(risk) and Uses.DECISION in risk.uses and risk.ambiguity.signature.moves_values:
+        raise error(
+            "pairing",
+            f"a chance constraint has no finite form here, since `{risk.ambiguity.name}` moves the values "
+            "within each group",
+            risk.span,
+            help="bound the `CVaR` of the violation, which is safe, or keep the values in `within`",
+        )
+
+
+def upper_bound(case: Case, witness: Witness | None) -> float:
+    mixture = Mixture(case.instance, case.risk)
+    witness = witness or Witness([None] * mixture.sizes.size, None)
+
+    def bound(part: Part, decisions: dict[str, Floats], hint: Any) -> float:
+        return float(_kind(part).upper_bound(Case(part.instance, part.risk, decisions), hint))
+
+    if mixture.options.within is None:
+        values = mixture.totals(case.samples.weights * case.losses()) / mixture.sizes
+    else:
+        hinted = zip(mixture.parts, witness.parts, strict=True)
+        values = np.array([bound(part, dict(case.decisions), hint) for part, hint in hinted])
+    if not np.isfinite(values).all():
+        return np.inf
+    if mixture.options.shares is None:
+        return float(values.max())
+    return bound(mixture.weighing, {mixture.values_name: values}, witness.weighing)
+
+
+def violation(case: Case, distribution: Distribution) -> float:
+    mixture, weights = Mixture(case.instance, case.risk), distribution.weights
+    if (split := mixture.split(distribution)) is None:
+        return np.inf
+    (shares, members), faults = split, [abs(weights.sum() - 1), -weights.min()]
+    checks, groups = [], np.flatnonzero(shares)
+    if mixture.options.shares is not None:
+        checks.append((mixture.weighing, Distribution(shares[groups], groups)))
+    if mixture.options.within is not None:
+        checks += zip((mixture.parts[group] for group in groups), members, strict=True)
+    else:
+        assert distribution.sources is not None and distribution.moves is None
+        expected = case.samples.weights * (shares / mixture.sizes)[mixture.codes]
+        faults.append(np.abs(np.bincount(distribution.sources, weights, expected.size) - expected).sum())
+    faults += [_kind(p).violation(Case(p.instance, p.risk, case.decisions), each) for p, each in checks]
+    return float(np.max(faults))
+
+
+def _simpler(case: Case, found: Distribution) -> Iterator[Distribution]:
+    """Each group gets the plainest form that is in its set, and as bad."""
+    mixture = Mixture(case.instance, case.risk)
+    if mixture.options.within is None or (split := mixture.split(found)) is None:
+        return
+
+    def plainest(part: Part, member: Distribution) -> Distribution:
+        own, kind = Case(part.instance, part.risk, case.decisions), _kind(part)
+        least = (value := part.risk.direction * own.value(member)) - GAP / 2 * abs(value)
+        as_bad = (
+            each for each in kind.simpler(own, member) if part.risk.direction * own.value(each) >= least
+        )
+        return next((each for each in as_bad if kind.violation(own, each) <= GAP), member)
+
+    shares, members = split
+    parts = [mixture.parts[group] for group in np.flatnonzero(shares)]
+    yield mixture.joined(shares, list(map(plainest, parts, members)))
+
+
+def _refined(ambiguity: Ambiguity) -> SetSignature:
+    """The mixture takes what `within` takes."""
+    within, shares = ambiguity.typed.within, ambiguity.typed.shares
+
+    def unfit(option: str, reason: str, help: str) -> DroError:
+        part = ambiguity.options[option]
+        message = f"`{part.kind}` cannot be the `{option}` of `groups`: {reason}"
+        return error("option", message, ambiguity.option_spans[option], help=help)
+
+    if shares is not None and not shares.signature.weighs_anything:
+        help = "use `kl`, `chi2`, `tv` or `subpopulation`; a set for each group's samples goes in `within`"
+        raise unfit("shares", "it looks at the samples' values, and a group has only its share", help)
+    if within is None:
+        return _SIGNATURE
+    if within.signature.needs_marginals or MomentMatching.find(within):
+        help = "use `wasserstein`, `moments`, or a set that shifts weight"
+        raise unfit("within", "it is made for a whole table", help)
+    if within.price is not None:
+        raise unfit("within", "with a `price` it holds every distribution", "give it a `radius`")
+    moves, ball = within.signature.moves_values, Wasserstein.find(within)
+    has_one_reach = bool(
+        ball and ball.reaches_its_support and not (within.support and within.support.has_statistics)
+    )
+    return replace(
+        _SIGNATURE,
+        moves_values=moves,
+        measures=within.signature.measures,
+        takes_recourse=has_one_reach or not moves,
+    )
+
+
+def _conventions(options: Groups, _: bool) -> Iterator[str]:
+    if options.within is None:
+        yield "only the samples' weights change, and within each group they keep their proportions."
+    else:
+        yield "each group has its own member of {within}, taken around the group's own samples."
+    if options.shares is not None:
+        yield "the groups' shares lie in {shares}, taken around their shares in the data."
+
+
+_SIGNATURE = SetSignature("groups", Groups, moves_values=False, measures=WITH_PROBABILITY)
+KIND = SetKind(
+    replace(_SIGNATURE, refined=_refined),
     dualise,
     upper_bound,
-    overshoot,
-    treats_samples_alike=False,
-    condition="within each group they keep their proportions",
+    violation,
+    simpler=_simpler,
+    variants=(Variant("`groups`", EVERYTHING),),
+    conventions=_conventions,
 )

@@ -5,10 +5,11 @@ They take any convex loss, since the random values stay where they are.
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
-from drodsl.base.arrays import Floats, Ints
+from drodsl.base.arrays import Floats
 from drodsl.base.tolerances import EPSILON, FAINT
 from drodsl.compile.context import Context
 from drodsl.compile.sample_groups import SampleGroup
@@ -23,9 +24,9 @@ from drodsl.compile.set_kind import (
     sample_losses,
 )
 from drodsl.data.distribution import Distribution
-from drodsl.ir.expressions import Measure, Risk
+from drodsl.ir.expressions import Risk
 from drodsl.ir.set_options import Options
-from drodsl.ir.sets import SetSignature
+from drodsl.ir.sets import WITH_PROBABILITY, SetSignature
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
 from drodsl.verify.case import Case
@@ -41,9 +42,9 @@ Price = Callable[[Floats, Floats], float]
 class Reweighting:
     """The losses at the samples, and the rows whose multipliers are the adversary's weights."""
 
-    def __init__(self, context: Context, risk: Risk, partition: Ints | None = None) -> None:
+    def __init__(self, context: Context, risk: Risk) -> None:
         self.context, self.risk = context, risk
-        self.losses = sample_losses(context, risk, partition)
+        self.losses = sample_losses(context, risk)
         self._shares: list[tuple[SampleGroup, int, float | Floats]] = []
 
     def shared(self, name: str) -> Affine:
@@ -130,6 +131,12 @@ def beyond(divergence: float, radius: float) -> float:
     return (divergence - radius - 4 * EPSILON) / (radius or 1)
 
 
+def violation(overshoot: Overshoot, case: Case, distribution: Distribution) -> float:
+    assert distribution.sources is not None and distribution.moves is None
+    p, q = case.samples.weights, np.bincount(distribution.sources, distribution.weights, case.samples.count)
+    return float(max(abs(q.sum() - 1), -q.min(), q[p == 0].sum(), overshoot(case, q.astype(float), p)))
+
+
 def _drawn_in(overshoot: Callable[[Floats], float], q: Floats, p: Floats) -> Floats:
     """Moves q towards the samples' weights p until it is in the set, which a solver may just miss."""
     if overshoot(q) <= FAINT:
@@ -157,7 +164,6 @@ def kind(
     dualise: Callable[[Context, Risk], Dual],
     upper_bound: Callable[[Case, Floats, Floats], float],
     overshoot: Overshoot,
-    treats_samples_alike: bool = True,
     condition: str = "",
 ) -> SetKind:
     """`upper_bound` takes the losses and the weights of the samples that have any.
@@ -166,7 +172,7 @@ def kind(
     """
 
     def dual(context: Context, risk: Risk) -> Dual:
-        if not (treats_samples_alike and risk in context.chance_levels):
+        if risk not in context.chance_levels:
             return dualise(context, risk)
         case = Case(context.instance, risk, {})
         return _at_lower_level(
@@ -178,16 +184,16 @@ def kind(
         losses = case.losses()[weights > 0]
         return upper_bound(case, losses, weights[weights > 0]) if np.isfinite(losses).all() else np.inf
 
-    def violation(case: Case, distribution: Distribution) -> float:
-        assert distribution.sources is not None and distribution.moves is None
-        p, q = (
-            case.samples.weights,
-            np.bincount(distribution.sources, distribution.weights, case.samples.count),
-        )
-        return float(max(abs(q.sum() - 1), -q.min(), q[p == 0].sum(), overshoot(case, q.astype(float), p)))
-
-    measures = frozenset({Measure.MEAN, Measure.CVAR, Measure.PROBABILITY})
-    signature = SetSignature(name, options, moves_values=False, measures=measures)
+    signature = SetSignature(
+        name, options, moves_values=False, measures=WITH_PROBABILITY, weighs_anything=True
+    )
     said = f"only the samples' weights change{', and ' * bool(condition)}{condition}."
     variants = (Variant(f"`{name}`", EVERYTHING),)
-    return SetKind(signature, dual, bound, violation, variants=variants, conventions=lambda *_: [said])
+    return SetKind(
+        signature,
+        dual,
+        bound,
+        partial(violation, overshoot),
+        variants=variants,
+        conventions=lambda *_: [said],
+    )

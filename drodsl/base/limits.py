@@ -29,6 +29,9 @@ RELABELLING_TERMS = 20_000_000  # under `conditional`: classes squared, times th
 MOMENT_CELLS = 200_000_000  # samples times random values, under `moments`
 MOMENT_TERMS = 5_000_000  # pieces of a loss times the terms of a `moments` set's support and bounds
 SEMIDEFINITE_ENTRIES = 10_000_000  # over the matrices of a risk, the squared count of entries in a triangle
+GROUPS_WITH_SETS = 5_000  # groups that each have a set of their own, under `groups(within = ...)`
+TRANSPORT_SAMPLES = 2_000  # under `support = samples`, where each pair of them is a row
+KERNEL_SAMPLES = 5_000  # under `mmd`, whose kernel has an entry for each pair
 POLYTOPE_COORDINATES = 5_000
 MARGINAL_TERMS = 5_000_000  # of a loss under `marginals`; also its distinct slopes times their values
 INDEPENDENT_TERMS = 1_000_000  # operations on single numbers, in a measure under `independent`

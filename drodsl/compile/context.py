@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
@@ -85,6 +86,15 @@ class Context:
             features = self.gathered[name] if unrolled is None else indicators(unrolled, samples, rows)
             groups.append(self._group(samples, rows, int(labels[rows[0]]), features))
         return groups
+
+    @contextmanager
+    def on(self, instance: Instance) -> Iterator[None]:
+        """Compiles with more tables for a while, such as the parts of one."""
+        own, self.instance = self.instance, instance
+        try:
+            yield
+        finally:
+            self.instance = own
 
     def origin(self, table: str) -> SampleGroup:
         """One point at the origin, in no block: the group of a set that starts from no sample."""

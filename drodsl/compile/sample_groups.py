@@ -1,5 +1,6 @@
 """Groups of samples that share a template of rows, and the columns derived for them."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -45,6 +46,7 @@ class SampleGroup:
         self._columns: list[Floats] = []
         self._origins: list[tuple[int, int]] = []  # (random feature or 0, fixed feature) of each column
         self._known: dict[bytes | tuple[int, int], int] = {}
+        self._has_indicators = False
 
     @cached_property
     def weights(self) -> Floats:
@@ -57,6 +59,15 @@ class SampleGroup:
         features = np.zeros(len(entries), dtype=np.intp)
         features[varies] = [self._fixed_feature(column) for column in entries[varies]]
         return Affine.of_features(features) * np.where(varies, 1, entries[:, 0])
+
+    def own_entry(self, shared: Affine) -> Affine:
+        """At each sample its own entry of a shared vector. No column can be derived after this.
+
+        Each sample gets a feature that is 1 there and 0 at all others.
+        """
+        self._has_indicators = True
+        features = 1 + self.width + len(self._columns) + shared.row
+        return replace(shared, size=1, row=0 * shared.row, feature=features)
 
     def multiplied(self, left: Ints, right: Ints) -> Ints:
         result = left + right
@@ -96,16 +107,20 @@ class SampleGroup:
         return sums[features]
 
     def finish(self) -> Block:
-        data = self.random
-        if self._columns and isinstance(data, np.ndarray):
+        data, indicators = self.random, self.rows.size * self._has_indicators
+        if self._columns and isinstance(data, np.ndarray) and not indicators:
             data = np.column_stack([data, *self._columns])
-        elif self._columns:
+        elif self._columns or indicators:
             from scipy import sparse
 
-            parts = [sparse.csr_array(part) for part in (data, np.column_stack(self._columns))]
+            derived = np.reshape(self._columns, (len(self._columns), self.rows.size)).T
+            parts = [
+                sparse.csr_array(p) for p in (data, derived, sparse.eye_array(self.rows.size, indicators))
+            ]
             data = sparse.csr_array(sparse.hstack(parts))
         reach = [self.reach[r - 1] * np.abs(self._column(f)).mean() if r else 0 for r, f in self._origins]
-        return Block(data, self.weights, self.rows, np.r_[self.reach, reach])
+        reaches = np.r_[self.reach, reach, np.zeros(indicators)]
+        return Block(data, self.weights, self.samples.in_whole(self.rows), reaches)
 
     def _column(self, feature: int) -> Floats:
         if feature > self.width:
@@ -129,6 +144,7 @@ class SampleGroup:
         return self._known[random, factor]
 
     def _add(self, column: Floats, random: int, fixed: int) -> int:
+        assert not self._has_indicators
         self._columns.append(column)
         self._origins.append((random, fixed))
         return self.width + len(self._columns)

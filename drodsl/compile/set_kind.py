@@ -82,6 +82,8 @@ class Dual:
     caveat: str = _SUPPORT_LEFT_OUT  # what to say of the value where it is only a bound
     # From the multipliers, the probability that each random value counts in the loss.
     criticality: Callable[[Sequence[Floats]], Mapping[str, float] | None] = lambda _: None
+    # In place of `radius_price`, where that takes the multipliers too.
+    weighed_price: Callable[[Point, Sequence[Floats]], float | None] | None = None
     # From the multipliers, the worst point of each entry under a bare support.
     points: Callable[[Sequence[Floats]], Points] | None = None
 
@@ -130,6 +132,16 @@ def sample_losses(context: Context, risk: Risk, partition: Ints | None = None) -
     if is_probability(risk) and Uses.DECISION in risk.uses:
         return counting.indicators(context, risk, groups)
     return {group: Scope(context, group).lower(loss) for group in groups}
+
+
+def shared_losses(context: Context, risk: Risk) -> Affine:
+    """A shared variable above the loss at each sample, so that a row can weigh the samples in any way."""
+    count, parts = context.instance.samples(risk.table).count, []
+    for group, loss in sample_losses(context, risk).items():
+        above = context.builder.variables("loss_at_sample", group.rows.size)
+        context.place("loss_at_sample_bound", group).constrain(group.own_entry(above) - loss)
+        parts.append(above.scatter(group.rows, count))
+    return Affine.total(parts)
 
 
 def sample_mean(context: Context, risk: Risk) -> Affine:

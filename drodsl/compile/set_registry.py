@@ -16,6 +16,7 @@ _BUILT_IN = (
     "chi2",
     "tv",
     "subpopulation",
+    "mmd",
     "groups",
     "moments",
     "conditional",

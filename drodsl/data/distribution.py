@@ -24,6 +24,8 @@ class Distribution:
     labels: Ints | None = None
     is_limit: bool = False  # the supremum is only approached, by moving ever less mass ever farther
     draws: Ints | None = None  # where all samples are relabelled together: which relabelling holds each atom
+    targets: Ints | None = None  # where mass moves among the samples: the one that each atom has become
+    groups: Ints | None = None  # of a mixture whose atoms come from no sample: a row of each atom's group
 
     def relabellings(self) -> tuple[Ints, Floats]:
         """The labels of each draw, as a row, and its probability."""
@@ -33,6 +35,8 @@ class Distribution:
         return labels, np.bincount(self.draws, self.weights).astype(float)
 
     def outcomes(self, samples: Samples) -> Outcomes:
+        if self.targets is not None:
+            return outcomes_of(samples, self.targets)
         if self.sources is None:
             assert self.moves is not None
             return Outcomes(self.moves, np.zeros((1, samples.given.shape[1])), np.zeros(1, dtype=np.intp))

@@ -52,6 +52,8 @@ class Samples:
     kept: Bools | None = None  # for each row as it was given, whether `fill = drop` left it in
     keys: IndexSet | None = None  # of a long table: each sample's values in the `per` columns
     file: Path | None = None  # that it was read from
+    # Of a part of a table: where each row is in the whole, which `lines`, `kept` and `keys` still describe.
+    positions: Ints | None = None
 
     @property
     def count(self) -> int:
@@ -84,6 +86,24 @@ class Samples:
         return replace(self, given=np.c_[dense(self.given), columns])
 
     def place(self, row: int) -> str:
+        row = row if self.positions is None else int(self.positions[row])
         if self.keys is not None:
             return f"{self.origin}, {', '.join(self.keys.columns)} {shown(self.keys.text(row))}"
         return f"{self.origin}, {row_name(row, self.lines, self.kept)}"
+
+    def in_whole(self, rows: Ints) -> Ints:
+        return rows if self.positions is None else self.positions[rows]
+
+    def part(self, rows: Ints) -> "Samples":
+        """Those rows, with weights that add up to 1."""
+        return replace(
+            self,
+            random=self.random[rows],
+            given=self.given[rows],
+            label=self.label and replace(self.label, codes=self.label.codes[rows]),
+            categories={
+                name: replace(each, codes=each.codes[rows]) for name, each in self.categories.items()
+            },
+            weights=self.weights[rows] / self.weights[rows].sum(),
+            positions=self.in_whole(rows),
+        )

@@ -56,3 +56,6 @@ class Measure(Enum):
     CVAR = "CVaR"
     POINT = "point"  # the expression itself, under a bare support
     PROBABILITY = "Prob"  # that the operand is positive, or not negative; of a vector, in some entry
+    MINIMUM = "Min"  # over the samples that have weight; the operand uses no decision
+    MAXIMUM = "Max"
+    DISTANCE = "distance"  # from the samples, in the set's norm, times the operand, which is its price

@@ -72,7 +72,8 @@ def _compute(node: ex.Expr, ranges: list[Interval]) -> Interval:
         case ex.Risk():
             if node.terms[0].measure is ex.Measure.PROBABILITY:  # which is always the only term
                 ranges = [(0.0, 1.0)]
-            weights = [(term.weight, term.weight) for term in node.terms]
+            # The samples themselves cost no distance, so a price leaves the range as it is.
+            weights = [(t.weight, t.weight) for t in node.terms if t.measure is not ex.Measure.DISTANCE]
             return _total(list(map(_product, weights, ranges)))
     return _ANY
 

@@ -32,7 +32,8 @@ def refilled(model: Model, params: Mapping[str, object]) -> Model | None:
 
     @cache
     def new_set(old: Ambiguity) -> Ambiguity:
-        return replace(old, options={**old.options, **values.get(old.name, {})})
+        parts = {name: new_set(part) for name, part in old.options.items() if isinstance(part, Ambiguity)}
+        return replace(old, options={**old.options, **parts, **values.get(old.name, {})})
 
     @cache
     def new(node: ex.Expr) -> ex.Expr:

@@ -82,10 +82,32 @@ def indicator(operand: ex.Expr, term: ex.RiskTerm) -> ex.Expr:
     return make(ex.Apply, [entries], atom=STEP, parameter=float(term.strict))
 
 
+def measured(risk: ex.Risk) -> list[tuple[ex.RiskTerm, ex.Expr]]:
+    """The terms and their operands, without the price of the distance."""
+    pairs = zip(risk.terms, risk.args, strict=True)
+    return [(term, operand) for term, operand in pairs if term.measure is not ex.Measure.DISTANCE]
+
+
+def price_of(risk: ex.Risk) -> ex.Expr | None:
+    """What the adversary pays for each unit of distance, if its set has a price."""
+    return risk.args[-1] if risk.terms[-1].measure is ex.Measure.DISTANCE else None
+
+
+def highest_mean(risk: ex.Risk, loss: ex.Expr) -> ex.Risk:
+    """The supremum of E[loss] over the risk's set."""
+    terms, args = [ex.RiskTerm(1.0, ex.Measure.MEAN)], [loss]
+    if (price := price_of(risk)) is not None:
+        terms, args = [*terms, ex.RiskTerm(-1.0, ex.Measure.DISTANCE)], [*args, price]
+    return replace(risk, terms=tuple(terms), args=tuple(args), direction=1)
+
+
 def integrand(risk: ex.Risk) -> ex.Expr:
-    """The f with direction * risk = sup E[f], once minimised over the thresholds of its CVaR terms."""
+    """The f with direction * risk = sup E[f], once minimised over the thresholds of its CVaR terms.
+
+    If the set has a price, the supremum is of E[f] less the price of the distance.
+    """
     parts = []
-    for term, operand in zip(risk.terms, risk.args, strict=True):
+    for term, operand in measured(risk):
         if term.measure is ex.Measure.CVAR:
             assert term.threshold is not None
             excess = plus([operand, times(-1, term.threshold)], risk.span)

@@ -9,12 +9,15 @@ from dataclasses import MISSING, dataclass, field
 from typing import Any, Self
 
 from drodsl.ir.expressions import Expr, Measure, Risk
-from drodsl.ir.sets import Ambiguity, Fault, Norm, OptionKind, SetSignature, Support
+from drodsl.ir.sets import Ambiguity, Fault, Membership, Norm, OptionKind, SetSignature, Support
 
 
-def option(kind: OptionKind, default: Any = MISSING, fault: Fault | None = None) -> Any:
+def option(
+    kind: OptionKind, default: Any = MISSING, fault: Fault | None = None, replaces: str | None = None
+) -> Any:
     """A field that a model sets by its name. One with no default is required."""
-    return field(default=default, metadata={"kind": kind} | ({"fault": fault} if fault else {}))
+    metadata = {"kind": kind, "replaces": replaces} | ({"fault": fault} if fault else {})
+    return field(default=default, metadata=metadata)
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,15 @@ def _label_cost_fault(cost: float) -> tuple[str, str] | None:
     )
 
 
+def _price_fault(price: float) -> tuple[str, str] | None:
+    if 0 <= price < math.inf:
+        return None
+    return (
+        f"the price must be finite and not negative, but it is {price:g}",
+        "to keep the samples as they are, write `radius = 0`",
+    )
+
+
 def _order_fault(order: float) -> tuple[str, str] | None:
     if order in (1, 2, math.inf):
         return None
@@ -66,13 +78,39 @@ class Ball(Options):
 
 
 @dataclass(frozen=True)
-class TransportBall(Ball):
-    """A ball whose distance is the cost of moving the samples and of changing their labels."""
+class Wasserstein(Ball):
+    """Any set whose distance is the cost of moving the samples and of changing their labels."""
 
     norm: Norm = option(OptionKind.NORM, Norm("l2", 2))
     label_cost: float = option(OptionKind.NUMBER, math.inf, _label_cost_fault)
-    support: Support | None = option(OptionKind.SUPPORT, None)
+    support: Support | None = option(OptionKind.PLACES, None)
     order: float = option(OptionKind.NUMBER, 1.0, _order_fault)
+    bounds: tuple[Membership, ...] = option(OptionKind.BOUNDS, ())
+    price: Expr | None = option(OptionKind.PRICE, None, _price_fault, "radius")
+
+    @property
+    def reaches_its_support(self) -> bool:
+        """Whether some mass can get to every point of the support, however far that is."""
+        return self.order != math.inf and self.radius != 0 and not isinstance(self.radius, Expr)
+
+
+@dataclass(frozen=True)
+class TransportBall(Wasserstein):
+    """The whole ball of a radius: it has no `bounds` and no `price`, and can reach all of its support."""
+
+
+@dataclass(frozen=True)
+class AmongSamples(Wasserstein):
+    """Mass moves only from one sample to another. Its `support` is SAMPLES."""
+
+
+@dataclass(frozen=True)
+class Groups(Options):
+    """Mixtures with a member of `within` for each group, and with the groups' shares in `shares`."""
+
+    by: str = option(OptionKind.COLUMN)
+    within: Ambiguity | None = option(OptionKind.SET, None)  # without it, each group stays as it is
+    shares: Ambiguity | None = option(OptionKind.SET, None)  # without it, they can be any
 
 
 @dataclass(frozen=True)

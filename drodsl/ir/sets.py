@@ -1,5 +1,7 @@
 """Norms, supports and ambiguity sets, as the checker hands them on."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
 from dataclasses import MISSING, dataclass, fields
 from enum import Enum
@@ -9,7 +11,7 @@ from typing import Any, TypeAlias
 from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import Span
 from drodsl.base.provenance import Provenance
-from drodsl.ir.node import Expr, Measure
+from drodsl.ir.node import Expr, Measure, Uses
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +22,7 @@ class Norm:
     order: float  # from 1 to inf
     factor: Floats | None = None
     provenance: Provenance = ()  # of the factor
+    image: Expr | None = None  # factor @ u, while it holds statistics that have yet to give the factor
 
     @property
     def dual_order(self) -> float:
@@ -61,22 +64,32 @@ class Support:
     members: tuple[Membership, ...]
     span: Span
 
+    @property
+    def has_statistics(self) -> bool:
+        """Whether it holds measures such as `Max[x]`. A set's support loses them once its rows are known."""
+        return any(Uses.RISK in member.slack.uses for member in self.members)
+
 
 class OptionKind(Enum):
     """With the type of the checked value."""
 
-    NUMBER = "a number"  # float
+    NUMBER = "a number"  # float, or an Expr while it holds statistics
+    PRICE = "a number or a decision"  # Expr, a single number that uses no sample
+    SET = "an ambiguity set"  # Ambiguity
     NORM = "a norm"  # Norm, sized for the random values of the table that the risk uses
     PLAIN_NORM = "a built-in norm"  # Norm, with no factor
     LABEL = "a label"  # Label
     FEATURES = "a function of a table's values"  # Expr, a vector that uses no label, decision or measure
     SUPPORT = "a support"  # Support, on that table
+    PLACES = "a support, or `samples`"  # Support, on that table, or SAMPLES
     COLUMN = "a column, such as t[c]"  # str, a key of Samples.categories of that table
     STATISTIC = "constants, a statistic of the samples, or `any`"  # Expr, or ANY
     BOUNDS = "a list of bounds on expectations"  # tuple[Membership, ...], each met by the mean of its slack
 
 
 ANY = "any"  # the value of an option that is left free
+SAMPLES = "samples"  # in place of a support
+WITH_PROBABILITY = frozenset({Measure.MEAN, Measure.CVAR, Measure.PROBABILITY})
 # What is wrong with a number, or with a constant statistic, as (message, help).
 Fault: TypeAlias = Callable[[Any], tuple[str, str] | None]
 
@@ -88,6 +101,7 @@ class Option:
     required: bool = False
     default: Any = None
     fault: Fault = lambda _: None
+    replaces: str | None = None  # a required option that this one can be given in place of
 
 
 @dataclass(frozen=True)
@@ -102,6 +116,10 @@ class SetSignature:
     needs_samples: bool = True
     needs_marginals: bool = False  # of each random value: a `~`, or a column of samples
     has_one_member: bool = False  # then it has no worst side
+    weighs_anything: bool = False  # it reads nothing of the samples but their weights, so it can weigh groups
+    takes_recourse: bool = True  # False if it moves values, and no one support says where they can get to
+    # For a kind whose options decide any of the above: a declared set's signature. It may refuse the set.
+    refined: Callable[[Ambiguity], SetSignature] | None = None
 
     @property
     def options(self) -> tuple[Option, ...]:
@@ -134,4 +152,18 @@ class Ambiguity:
 
     @property
     def support(self) -> Support | None:
-        return next((value for value in self.options.values() if isinstance(value, Support)), None)
+        """Its own, or that of a set among its options."""
+        values = (value for each in (self, *self.parts) for value in each.options.values())
+        return next((value for value in values if isinstance(value, Support)), None)
+
+    @property
+    def price(self) -> Expr | None:
+        """What the adversary pays for each unit of distance, where it has no budget."""
+        prices = (self.options[each.name] for each in self.signature.options if each.kind is OptionKind.PRICE)
+        return next(prices, None)
+
+    @property
+    def parts(self) -> list[Ambiguity]:
+        """The sets among its options, and those among theirs."""
+        own = [value for value in self.options.values() if isinstance(value, Ambiguity)]
+        return [each for part in own for each in (part, *part.parts)]

@@ -16,10 +16,10 @@ from drodsl.ir.model import Model, Variable
 
 
 def is_split(node: ex.Expr) -> bool:
-    """Whether it is such a vector. A plain mean and a worst case over a bare support are taken whole."""
+    """Whether it is such a vector. Other plain measures, and one over a bare support, are taken whole."""
     if not isinstance(node, ex.Risk) or not node.shape or node.terms[0].measure is ex.Measure.POINT:
         return False
-    return node.ambiguity is not None or node.terms[0].measure is not ex.Measure.MEAN
+    return node.ambiguity is not None or node.terms[0].measure is ex.Measure.CVAR
 
 
 def entry_by_entry(model: Model) -> Model:

@@ -19,7 +19,7 @@ from drodsl.ir.evaluate import Evaluator
 from drodsl.ir.model import Constraint, Model
 from drodsl.ir.named import Named, named
 from drodsl.ir.prediction import Classifier, Regressor, Rule
-from drodsl.ir.rewrite import nodes, optimised, worst_cases
+from drodsl.ir.rewrite import measured, nodes, optimised, worst_cases
 from drodsl.learn import scores
 from drodsl.rewrite.policies.each_sample import is_worst_row
 from drodsl.verify.case import Case
@@ -103,11 +103,11 @@ def evaluate(
     risks: dict[str, Value] = {}
     loss = None
     for risk in (risk for root in optimised(model) for risk in measures(root)):
-        for term, operand in zip(risk.terms, risk.args, strict=True):
+        for term, operand in measured(risk):
             if term.measure is ex.Measure.PROBABILITY:
                 continue  # it may be of the opposite event, and its constraint tells the same
             alone = replace(risk, terms=(replace(term, weight=1.0),), args=(operand,))
-            risks[_name(alone, len(risk.terms) == 1, risks)] = value(alone)
+            risks[_name(alone, len(measured(risk)) == 1, risks)] = value(alone)
             if loss is None and not operand.shape:
                 mean = replace(alone, terms=(ex.RiskTerm(1.0, ex.Measure.MEAN),), ambiguity=None)
                 loss = float(value(mean))

@@ -53,8 +53,8 @@ def plain_reports(model: Model) -> dict[str, ex.Expr]:
 
 
 def _stored_shape(risk: ex.Risk) -> tuple[int, ...]:
-    """A plain mean is stored whole, and any other measure entry by entry."""
-    return risk.dims if risk.ambiguity is None and risk.terms[0].measure is ex.Measure.MEAN else ()
+    """A plain measure but a CVaR is stored whole, and any other entry by entry."""
+    return risk.dims if risk.ambiguity is None and risk.terms[0].measure is not ex.Measure.CVAR else ()
 
 
 def statistics_of(instance: Instance, decisions: Mapping[str, Floats]) -> Statistics:

@@ -223,4 +223,4 @@ def _radius_price(outcome: Outcome) -> float | None:
     if candidate is None or (objective := candidate.compiled.instance.model.objective) is None:
         return None
     risks = worst_cases([objective.expression])
-    return candidate.compiled.duals[risks[0]].radius_price(candidate.point) if risks else None
+    return candidate.radius_price(risks[0]) if risks else None

@@ -168,6 +168,12 @@ class Candidate:
             return None
         return self.compiled.duals[risk].adversary(self.point, self.multipliers)
 
+    def radius_price(self, risk: Risk) -> float | None:
+        dual = self.compiled.duals[risk]
+        if dual.weighed_price is None or self.multipliers is None:
+            return dual.radius_price(self.point)
+        return dual.weighed_price(self.point, self.multipliers)
+
     def reaches_its_bounds(self) -> bool:
         """Whether each support that the program left out holds a dual-optimal distribution.
 

@@ -1,18 +1,21 @@
 """Checks, before anything is compiled, that each support has points and holds the samples."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from drodsl.base.arrays import Floats, dense
 from drodsl.base.diagnostics import Diagnostic, DroError, error
-from drodsl.compile.set_registry import kind_of
 from drodsl.data.instance import Instance
 from drodsl.data.samples import Samples
-from drodsl.ir.rewrite import optimised, worst_cases
+from drodsl.ir.build import constant
+from drodsl.ir.expressions import Risk
+from drodsl.ir.rewrite import highest_mean, optimised, worst_cases
 from drodsl.ir.sets import Membership, Region, Support
 from drodsl.solve.proofs import is_infeasible
 from drodsl.solve.request import Request
+from drodsl.verify.mixtures import Mixture
 from drodsl.verify.ranges import Geometry
 from drodsl.verify.robust import geometry_of
 from drodsl.verify.supports import Face, faces_of, sample_steps
@@ -22,18 +25,16 @@ _COLUMNS_NAMED = 4
 
 def admit_samples(instance: Instance) -> Instance:
     """Returns the instance with each support widened by the round-off with which samples miss it."""
-    holds_samples: dict[Support, bool] = {}
+    holds_samples: dict[Support, Samples | None] = {}
     for risk in worst_cases([*optimised(instance.model), *instance.model.reports.values()]):
-        assert risk.ambiguity is not None
-        if (support := risk.ambiguity.support) is not None:
-            needed = kind_of(risk.ambiguity.kind).signature.needs_samples
-            holds_samples[support] = holds_samples.get(support, False) or needed
+        for support, held in _supports(instance, risk):
+            holds_samples[support] = holds_samples.get(support) or held
     allowances: dict[Membership, Floats] = {}
     faults: dict[object, Diagnostic] = {}
-    for support, has_samples in holds_samples.items():
-        faces, samples, known = faces_of(instance, support), instance.samples(support.table), len(faults)
+    for support, samples in holds_samples.items():
+        faces, known = faces_of(instance, support), len(faults)
         for face in faces:
-            if not has_samples or face.holds(samples.random):
+            if samples is None or face.holds(samples.random):
                 continue
             miss = face.miss(samples.random) * (samples.weights > 0)
             if not miss.any():
@@ -44,7 +45,7 @@ def admit_samples(instance: Instance) -> Instance:
                 faults.setdefault(face.member.span, _outside(support, face, samples, miss * beyond))
             elif face.member.region is not Region.ZERO:
                 allowances[face.member] = miss.max(axis=1)
-        if (len(faults) > known or not has_samples) and _is_empty(geometry_of(instance, support)):
+        if (len(faults) > known or samples is None) and _is_empty(geometry_of(instance, support)):
             raise error(
                 "support",
                 f"the support `{support.name}` is empty",
@@ -55,6 +56,19 @@ def admit_samples(instance: Instance) -> Instance:
     if faults:
         raise DroError(*faults.values())
     return replace(instance, allowances=allowances)
+
+
+def _supports(instance: Instance, risk: Risk) -> Iterator[tuple[Support, Samples | None]]:
+    """Each with the samples that it must hold, if any. One with statistics is another in each group."""
+    assert risk.ambiguity is not None
+    for each in (risk.ambiguity, *risk.ambiguity.parts):
+        if (support := each.support) is None or each.parts:
+            continue
+        if not support.has_statistics:
+            yield support, instance.samples(risk.table) if each.signature.needs_samples else None
+        else:
+            for part in Mixture(instance, highest_mean(risk, constant(0, risk.span))).parts:
+                yield from _supports(part.instance, part.risk)
 
 
 def _outside(support: Support, face: Face, samples: Samples, miss: Floats) -> Diagnostic:

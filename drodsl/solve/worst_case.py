@@ -21,7 +21,7 @@ from drodsl.data.samples import Samples
 from drodsl.ir.evaluate import Evaluator
 from drodsl.ir.expressions import Risk
 from drodsl.ir.rewrite import entries_of, optimised, worst_cases
-from drodsl.ir.set_options import TransportBall
+from drodsl.ir.set_options import Groups, Wasserstein
 from drodsl.ir.sets import Norm
 from drodsl.solve.candidate import Candidate
 from drodsl.solve.outcome import Outcome
@@ -184,7 +184,7 @@ def _audited(candidate: Candidate, risk: Risk, must_reach: bool) -> WorstCase | 
     case = Case(candidate.compiled.instance, risk, candidate.decisions)
     kind, bound = kind_of(risk.ambiguity.kind), float(candidate.checker.evaluate(risk)[0])
     size = max(abs(bound), float(case.samples.weights @ np.abs(case.losses())))
-    price = candidate.compiled.duals[risk].radius_price(candidate.point)
+    price = candidate.radius_price(risk)
 
     def reaches(value: float, target: float, shortfall: float) -> bool:
         return (
@@ -207,14 +207,16 @@ def _described(case: Case, distribution: Distribution, radius_price: float | Non
     distances, flipped, reweighted = np.zeros(weights.size), np.zeros(weights.size, dtype=bool), 0.0
     if sources is not None:
         if distribution.moves is not None:
-            ball = TransportBall.find(case.risk.ambiguity)
+            assert case.risk.ambiguity is not None
+            sets = (case.risk.ambiguity, *case.risk.ambiguity.parts)
+            ball = next(filter(None, map(Wasserstein.find, sets)), None)
             distances = norm_of(ball.norm if ball else Norm("l2", 2), distribution.moves.T)
         if distribution.labels is not None and samples.label is not None:
             flipped = distribution.labels != samples.label.codes[sources]
         reweighted = float(np.abs(np.bincount(sources, weights, samples.count) - samples.weights).sum() / 2)
     moved = float(weights @ (distances > 0))
     return WorstCase(
-        _atoms(samples, distribution),
+        _atoms(samples, distribution, Groups.find(case.risk.ambiguity)),
         float(case.value(distribution)),
         radius_price,
         moved,
@@ -228,7 +230,7 @@ def _described(case: Case, distribution: Distribution, radius_price: float | Non
     )
 
 
-def _atoms(samples: Samples, distribution: Distribution) -> DataFrame:
+def _atoms(samples: Samples, distribution: Distribution, groups: Groups | None = None) -> DataFrame:
     import pandas as pd
 
     outcomes, count = distribution.outcomes(samples), distribution.weights.size
@@ -243,6 +245,9 @@ def _atoms(samples: Samples, distribution: Distribution) -> DataFrame:
         if samples.label is not None:
             names = pd.Series(samples.label.names).to_numpy()
             parts.append(pd.DataFrame({samples.label.column: names[outcomes.labels]}))
+    elif groups is not None and distribution.groups is not None:
+        by = samples.categories[groups.by]
+        parts.append(pd.DataFrame({by.column: pd.Series(by.names).to_numpy()[by.codes[distribution.groups]]}))
     table = pd.concat(parts, axis=1)
     if samples.keys is not None and distribution.sources is not None:
         keys = samples.keys.index[distribution.sources].to_frame(index=False)

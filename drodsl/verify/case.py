@@ -15,8 +15,9 @@ from drodsl.data.instance import Instance
 from drodsl.data.samples import Samples
 from drodsl.ir import expressions as ex
 from drodsl.ir.evaluate import Evaluator, Outcomes
-from drodsl.ir.rewrite import indicator, integrand
-from drodsl.ir.set_options import TransportBall
+from drodsl.ir.rewrite import indicator, integrand, measured, price_of
+from drodsl.ir.set_options import Wasserstein
+from drodsl.verify.norms import norm_of
 
 if TYPE_CHECKING:
     from drodsl.ir.metrics.criterion import Scored
@@ -36,9 +37,9 @@ class Case:
     decisions: Mapping[str, Floats]
 
     @property
-    def ball(self) -> TransportBall:
+    def ball(self) -> Wasserstein:
         """The options, for the bounds that belong to a transport ball."""
-        return TransportBall.of(self.risk)
+        return Wasserstein.of(self.risk)
 
     @cached_property
     def samples(self) -> Samples:
@@ -75,14 +76,36 @@ class Case:
         else:
             weights, evaluate = distribution.weights, self.at(distribution.outcomes(self.samples))
         total = np.zeros(self.risk.dims)
-        for term, operand in zip(self.risk.terms, self.risk.args, strict=True):
+        for term, operand in measured(self.risk):
             is_event = term.measure is ex.Measure.PROBABILITY
             values = np.where(weights > 0, evaluate(indicator(operand, term) if is_event else operand), 0.0)
             if term.measure is ex.Measure.CVAR:
                 total = total + term.weight * tail_mean(values, weights, 1 - term.level)
+            elif term.measure in (ex.Measure.MINIMUM, ex.Measure.MAXIMUM):
+                end = np.max if term.measure is ex.Measure.MAXIMUM else np.min
+                total = total + term.weight * end(values[..., weights > 0], axis=-1)
             else:
                 total = total + term.weight * (values @ weights)
+        if distribution is not None and price_of(self.risk) is not None:
+            total = total - self.risk.direction * self.price * (weights @ self.distances(distribution))
         return total
+
+    @cached_property
+    def price(self) -> float:
+        """What the adversary pays for each unit of distance, under a set that has a price."""
+        price = price_of(self.risk)
+        assert price is not None
+        return float(self.at(outcomes_of(self.samples))(price).item())
+
+    def distances(self, distribution: Distribution) -> Floats:
+        """How far each atom is from its sample, under a set that transports them."""
+        distances, label = np.zeros(distribution.weights.size), self.samples.label
+        if distribution.moves is not None:
+            distances = norm_of(self.ball.norm, distribution.moves.T)
+        if distribution.labels is not None and label is not None:
+            is_flipped = distribution.labels != label.codes[distribution.sources]
+            distances = distances + np.where(is_flipped, self.ball.label_cost, 0)
+        return distances
 
 
 def criterion_of(risk: ex.Risk) -> Scored:

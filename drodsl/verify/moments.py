@@ -14,8 +14,9 @@ from drodsl.ir.sets import Membership, Region
 from drodsl.program.standard import DIGITS, EQUATION_NOISE, ROW_NOISE, Standard
 from drodsl.verify.branches import Branching, Differentiator
 from drodsl.verify.case import Case
-from drodsl.verify.moments_options import MomentOptions, Moments, deviations, moments_of, statistic
+from drodsl.verify.moments_options import MomentOptions, Moments, deviations, moments_of
 from drodsl.verify.moments_primal import conditions, located, supremum
+from drodsl.verify.statistics import statistic
 from drodsl.verify.supports import ConvexFace, Face, face_of
 
 _FLAT = FAINT  # of the loss's size: a smaller slope towards an open side is a solver's round-off
@@ -104,7 +105,7 @@ def _of_squares(case: Case, loss: Branching) -> float:
     )
 
 
-def _face(member: Membership, width: int, weights: Floats | None = None) -> Face:
+def condition_of(member: Membership, width: int, weights: Floats | None = None) -> Face:
     """With weights, the condition is on the mean over the points."""
     allowance = np.zeros(member.slack.dims[0])
     if weights is None:
@@ -113,7 +114,7 @@ def _face(member: Membership, width: int, weights: Floats | None = None) -> Face
 
 
 def support_faces(moments: Moments) -> list[Face]:
-    return [_face(member, moments.centre.size) for member in moments.support]
+    return [condition_of(member, moments.centre.size) for member in moments.support]
 
 
 def broken_at_mean(moments: Moments) -> Membership | None:
@@ -121,7 +122,7 @@ def broken_at_mean(moments: Moments) -> Membership | None:
     for member in (*moments.support, *moments.bounds):
         noise = EQUATION_NOISE if member.region is Region.ZERO else ROW_NOISE
         step = noise * moments.spread + DIGITS * np.abs(moments.centre)
-        if _face(member, step.size, np.ones(1)).excess(moments.centre[None], step).max() > 1:
+        if condition_of(member, step.size, np.ones(1)).excess(moments.centre[None], step).max() > 1:
             return member
     return None
 
@@ -146,5 +147,7 @@ def violation(case: Case, distribution: Distribution) -> float:
     for face in support_faces(moments):
         noise = EQUATION_NOISE / GAP if face.member.region is Region.ZERO else 0
         faults.append(GAP * (face.excess(points, step) / (1 + noise * np.abs(moves).max(axis=1))).max())
-    faults += [GAP * _face(bound, step.size, weights).excess(points, step).max() for bound in moments.bounds]
+    faults += [
+        GAP * condition_of(bound, step.size, weights).excess(points, step).max() for bound in moments.bounds
+    ]
     return float(np.max(faults))

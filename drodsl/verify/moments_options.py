@@ -14,11 +14,10 @@ from drodsl.data.instance import Instance
 from drodsl.data.samples import Samples
 from drodsl.ir import expressions as ex
 from drodsl.ir.evaluate import Evaluator
-from drodsl.ir.rewrite import with_values
 from drodsl.ir.set_options import Options, option
 from drodsl.ir.sets import ANY, Ambiguity, Membership, OptionKind, Support
 from drodsl.ir.tables import NO_TABLE
-from drodsl.verify.case import Case
+from drodsl.verify.statistics import statistic
 
 _ROUNDING = 1e-10  # forgiven in an entry or an eigenvalue of the correlations that a user gives
 _NAMES_SHOWN = 6
@@ -89,11 +88,6 @@ class MomentOptions(Options):
     support: Support | None = option(OptionKind.SUPPORT, None)
     bounds: tuple[Membership, ...] = option(OptionKind.BOUNDS, ())
     centre: ex.Expr | str | None = option(OptionKind.STATISTIC, None)
-
-
-def statistic(instance: Instance, root: ex.Expr) -> ex.Expr:
-    """Replaces each measure in the expression by its value on the samples."""
-    return with_values(root, lambda n: Case(instance, n, {}).value() if isinstance(n, ex.Risk) else None)
 
 
 def deviations(samples: Samples) -> tuple[Floats, Floats]:

@@ -36,14 +36,14 @@ def conditions(moments: Moments) -> Standard:
     builder, width = Builder(), moments.centre.size
     each = Place(builder, None, "each_atom")
     point = each.variables("point", width)
-    for place, members in ((each, moments.support), (Place(builder, None, IN_THE_MEAN), moments.bounds)):
-        for member in members:
+    for place, listed in ((each, moments.support), (Place(builder, None, IN_THE_MEAN), moments.bounds)):
+        for member in listed:
             epigraphs = place if member.region is Region.CONVEX else each
             require_membership(place, member, lowered(epigraphs, member.slack, point))
     return standardise(builder.build(Affine.constant(0)), moments.centre, moments.factor, moments.spread)
 
 
-def _atoms(moments: Moments, standard: Standard, count: int) -> tuple[Builder, Affine, Affine]:
+def members(moments: Moments, standard: Standard, count: int) -> tuple[Builder, Affine, Affine]:
     """The members of the set that have that many atoms: the rows, each p, and each y."""
     builder, size, rank = Builder(), standard.slot_count, standard.rank
     atoms = builder.variables("atoms", (count, size))  # slot k of the conditions, times the mass
@@ -54,7 +54,8 @@ def _atoms(moments: Moments, standard: Standard, count: int) -> tuple[Builder, A
     if moments.has_mean:
         builder.constrain("mean", firsts.scatter(np.arange(firsts.size) % rank, rank), Cone.ZERO)
     for rows in standard.rows:
-        copies = Affine.stack([replace(rows.terms, slot=rows.terms.slot + 1 + start) for start in starts])
+        copies = rows.terms.take(np.tile(np.arange(rows.terms.size), count))
+        copies = replace(copies, slot=copies.slot + 1 + starts[copies.row // rows.terms.size])
         if rows.name == IN_THE_MEAN:
             copies = copies.scatter(np.arange(copies.size) % rows.terms.size, rows.terms.size)
         builder.constrain(rows.name, copies, rows.cone, rows.dimension, exponent=rows.exponent)
@@ -88,7 +89,7 @@ def located(moments: Moments) -> Moments | None:
     A set with any member also holds the point mass at that member's mean.
     """
     standard = conditions(moments)
-    builder, _, firsts = _atoms(moments, standard, 1)
+    builder, _, firsts = members(moments, standard, 1)
     program = builder.build(Affine.constant(0))
     found = find("clarabel").solve(program, Settings())
     if found.status is Status.INFEASIBLE:
@@ -105,8 +106,14 @@ def supremum(moments: Moments, standard: Standard, values: Floats, slopes: Float
     top, unit = float(values.max()), float(np.abs(slopes).max())
     if unit == 0:
         return top
-    builder, masses, firsts = _atoms(moments, standard, values.size)
-    program = builder.build(-(masses * ((values - top) / unit)).sum() - (firsts * (slopes / unit)).sum())
+    builder, masses, firsts = members(moments, standard, values.size)
+    gain = (masses * ((values - top) / unit)).sum() + (firsts * (slopes / unit)).sum()
+    return top + unit * highest(builder, gain)
+
+
+def highest(builder: Builder, gain: Affine) -> float:
+    """The bound on a gain of about size one, over those rows, that a solver's multipliers prove."""
+    program = builder.build(-gain)
     solver, best = find("clarabel"), np.inf
     for attempt in range(solver.capabilities.attempts):
         found = solver.solve(program, Settings(seconds_for_a_check(), attempt=attempt))
@@ -121,4 +128,4 @@ def supremum(moments: Moments, standard: Standard, values: Floats, slopes: Float
         best = best if proof is None else min(best, -proof.value)
         if best + Point(program, found.values)(program.objective)[0] <= _CLOSED * max(1, abs(best)):
             break
-    return top + unit * best
+    return best

@@ -1,6 +1,7 @@
 """The highest expected loss over a Wasserstein ball, at fixed decisions.
 
 For any lambda >= 0 it is at most lambda radius^order + mean sup_z (loss(z) - lambda cost(z, z_i)^order).
+With a price in place of the radius, lambda is that price, and the first term is 0.
 """
 
 from __future__ import annotations
@@ -12,10 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from drodsl.base.arrays import Floats, dense
-from drodsl.base.tolerances import CLEAR_OF_ROUND_OFF
+from drodsl.base.tolerances import CLEAR_OF_ROUND_OFF, FEASIBILITY
 from drodsl.verify.branches import Branching
 from drodsl.verify.case import Case
 from drodsl.verify.groups import Group, Witness, groups_of, labels_in_reach, largest, least_steepness, top
+from drodsl.verify.norms import dual_norm
 from drodsl.verify.separable import BoxBound
 from drodsl.verify.supports import box_of, faces_of
 
@@ -25,7 +27,8 @@ def upper_bound(case: Case, witness: Witness | None) -> float:
     if options.radius == 0:
         return float(samples.weights @ case.losses())
     faces = faces_of(case.instance, options.support) if options.support and witness.uses_support else []
-    price, is_unconfined = max(witness.price, 0.0), options.order == 1 and not faces
+    price = max(witness.price if options.price is None else case.price, 0.0)
+    is_unconfined = options.order == 1 and not faces
     groups = groups_of(case, witness, faces, slopes_only=is_unconfined)
     if is_unconfined:
         return _unconfined(case, groups, price)
@@ -33,6 +36,15 @@ def upper_bound(case: Case, witness: Witness | None) -> float:
         return _order_two(case, groups) if options.order == 2 else _order_infinity(case, groups)
     box = box_of(faces, samples.random.shape[1]) if options.norm.is_separable else None
     return _confined(case, groups, price) if box is None else _boxed(case, groups, price, box)
+
+
+def _budget(case: Case, groups: list[Group], rate: float) -> float:
+    """The first term. A rate above a set's price bounds nothing, unless it is a solver's error in a slope."""
+    if case.ball.price is None:
+        return case.ball.radius * rate
+    ends = (end for group in groups for _, loss in group.losses(far=True) for end in loss.slope_range())
+    steepest = max(float(dual_norm(case.ball.norm, end).max()) for end in ends)
+    return 0.0 if rate <= case.price + FEASIBILITY * max(case.price, steepest) else math.inf
 
 
 def _unconfined(case: Case, groups: list[Group], price: float) -> float:
@@ -48,7 +60,7 @@ def _unconfined(case: Case, groups: list[Group], price: float) -> float:
         worst = case.losses()
     else:
         worst = largest([case.losses(k) - transport_cost * price * (label.codes != k) for k in labels])
-    return float(case.ball.radius * price + case.samples.weights @ worst)
+    return float(_budget(case, groups, price) + case.samples.weights @ worst)
 
 
 def _boxed(case: Case, groups: list[Group], price: float, box: tuple[Floats, Floats]) -> float:
@@ -65,7 +77,7 @@ def _boxed(case: Case, groups: list[Group], price: float, box: tuple[Floats, Flo
                 ]
             )
         )
-    return float(case.ball.radius * price + _mean(groups, worst))
+    return float(_budget(case, groups, price) + _mean(groups, worst))
 
 
 def _confined(case: Case, groups: list[Group], price: float) -> float:
@@ -86,7 +98,7 @@ def _confined(case: Case, groups: list[Group], price: float) -> float:
             largest([top(each, gain) - transport_cost * rate for transport_cost, each in labelled])
             for labelled in pieces
         ]
-        return float(case.ball.radius * rate + _mean(groups, worst))
+        return float(_budget(case, groups, rate) + _mean(groups, worst))
 
     least = max(price, needed)
     covering = max([least, *(steepness for steepness in hinted if steepness <= 1.001 * least)])

@@ -22,6 +22,13 @@ SETS = {
     "`wasserstein` of order 2 with a support": "wasserstein(1, order = 2, support = X)",
     "`wasserstein` of order inf": "wasserstein(1, order = inf)",
     "`wasserstein` of order inf with a support": "wasserstein(1, order = inf, support = X)",
+    "`wasserstein` with `support = samples`": "wasserstein(0.1, support = samples)",
+    "`wasserstein` of order 1 with `price` or affine `bounds`": "wasserstein(1, bounds = [E[x] == 0.5])",
+    "`wasserstein` of order 1 with `price` or affine `bounds`, and a support": (
+        "wasserstein(price = 2, support = X)"
+    ),
+    "`wasserstein` with curved `bounds`, or with any at another order": "wasserstein(1, bounds = [E[x^2]])",
+    "`mmd`": "mmd(0.1, 1)",
     "`kl`": "kl(0.1)",
     "`chi2`": "chi2(0.1)",
     "`tv`": "tv(0.1)",
@@ -79,7 +86,8 @@ def test_a_refusal_names_the_sets_that_take_the_loss():
         drodsl.loads(probe("wasserstein(1)", Form.SQUARE, "(sum(x) - m)^2")).compile(FRAME)
     assert refusal.value.diagnostics[0].help.endswith(
         "the square of one score goes with `wasserstein` of order 2, `wasserstein` of order inf, "
-        "`kl`, `chi2`, `tv`, `subpopulation`, `groups`, `moments`, `conditional` and `independent`"
+        "`wasserstein` with `support = samples`, `kl`, `chi2`, `tv`, `subpopulation`, `mmd`, `groups`, "
+        "`moments`, `conditional` and `independent`"
     )
 
 

@@ -158,4 +158,4 @@ def test_columns_are_joined_in_order_of_declaration():
         "c 1",
         True,
     )
-    assert result.reports["r"].ambiguity.options == {"by": "c 1"}
+    assert result.reports["r"].ambiguity.options["by"] == "c 1"

@@ -5,21 +5,24 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from drodsl.ambiguity.wasserstein import chance, curved, piecewise, probability
+from drodsl.ambiguity.pairs import mismatch
+from drodsl.ambiguity.wasserstein import among_samples, bounded, chance, curved, piecewise, probability
 from drodsl.ambiguity.wasserstein.ball import Ball
 from drodsl.ambiguity.wasserstein.event import Event
 from drodsl.ambiguity.wasserstein.simplify import simpler
 from drodsl.base.diagnostics import error
 from drodsl.compile.context import Context
-from drodsl.compile.set_kind import Dual, Form, SetKind, Variant, single_member
+from drodsl.compile.set_kind import EVERYTHING, Dual, Form, SetKind, Variant, single_member
+from drodsl.data.distribution import Distribution
 from drodsl.data.samples import Samples
-from drodsl.ir.curvature import is_probability
-from drodsl.ir.expressions import Measure, Risk, Uses
-from drodsl.ir.set_options import TransportBall
-from drodsl.ir.sets import SetSignature
+from drodsl.ir.curvature import is_affine, is_probability
+from drodsl.ir.expressions import Risk, Uses
+from drodsl.ir.set_options import AmongSamples, TransportBall, Wasserstein
+from drodsl.ir.sets import SAMPLES, WITH_PROBABILITY, Ambiguity, Region, SetSignature
+from drodsl.verify import among_samples as verify_among_samples
+from drodsl.verify import bounds, transport
 from drodsl.verify.case import Case
 from drodsl.verify.chance import probability_bound
-from drodsl.verify.transport import violation
 from drodsl.verify.wasserstein import upper_bound
 
 _PIECES_WORTH_LISTING = 16  # beyond this, the Lipschitz form is much the smaller
@@ -27,7 +30,7 @@ _PIECES_WORTH_LISTING = 16  # beyond this, the Lipschitz form is much the smalle
 
 def dualise(context: Context, risk: Risk) -> Dual:
     assert risk.ambiguity is not None
-    options = TransportBall.of(risk)
+    options = Wasserstein.of(risk)
     if options.label_cost < math.inf and context.instance.samples(risk.table).label is None:
         raise error(
             "option",
@@ -35,6 +38,13 @@ def dualise(context: Context, risk: Risk) -> Dual:
             risk.ambiguity.option_spans["label_cost"],
             help="declare the class column with `label`, or leave `label_cost` out",
         )
+    return bounded.dualise(context, risk, _of_the_ball) if options.bounds else _of_the_ball(context, risk)
+
+
+def _of_the_ball(context: Context, risk: Risk) -> Dual:
+    """Of the bounds, it takes only those that are curved."""
+    if AmongSamples.find(risk.ambiguity):
+        return among_samples.dualise(context, risk)
     if _is_idle(risk):
         return single_member(context, risk)
     if is_probability(risk):
@@ -43,10 +53,12 @@ def dualise(context: Context, risk: Risk) -> Dual:
     ball = Ball(context, *_with_wider_tail(risk, context.instance.samples(risk.table)))
     if not ball.smooth_atoms:
         is_large = max(loss.piece_count() for loss in ball.losses) > _PIECES_WORTH_LISTING
-        is_unconfined = ball.order == 1 and ball.support is None
+        is_unconfined = ball.order == 1 and ball.support is None and ball.bounds is None
         if is_large and is_unconfined and not (context.mode.generic or ball.separates):
             return curved.lipschitz(ball)
         return piecewise.dual(ball)
+    if ball.bounds is not None or (ball.order != 1 and not TransportBall.find(risk.ambiguity)):
+        raise mismatch(risk, ball.smooth_atoms[0])
     if ball.order != 1:
         return curved.single_atom(ball)
     curved.require_linear_growth(ball)
@@ -55,7 +67,7 @@ def dualise(context: Context, risk: Risk) -> Dual:
 
 
 def _is_idle(risk: Risk) -> bool:
-    options, uses = TransportBall.of(risk), risk.args[0].uses
+    options, uses = Wasserstein.of(risk), risk.args[0].uses
     can_move = Uses.RANDOM in uses or (Uses.LABEL in uses and options.label_cost < math.inf)
     return options.radius == 0 or (is_probability(risk) and not can_move)
 
@@ -66,7 +78,7 @@ def _with_wider_tail(risk: Risk, samples: Samples) -> tuple[Risk, Samples]:
     A level of 1 asks for that loss outright. It does not depend on the weights, so they are made equal.
     """
     term, *others = risk.terms
-    if others or TransportBall.of(risk).order < math.inf:
+    if others or Wasserstein.of(risk).order < math.inf:
         return risk, samples
     if term.level == 1:
         samples = replace(samples, weights=(samples.weights > 0) / (samples.weights > 0).sum())
@@ -75,6 +87,12 @@ def _with_wider_tail(risk: Risk, samples: Samples) -> tuple[Risk, Samples]:
 
 
 def _upper_bound(case: Case, witness: Any) -> float:
+    if case.ball.bounds and case.ball.radius != 0:
+        case, witness = bounds.tilted_case(case, witness.multipliers), witness.of_the_ball
+        if case.ball.bounds:
+            return bounds.with_curved_bounds(case)
+    if AmongSamples.find(case.risk.ambiguity):
+        return verify_among_samples.upper_bound(case, witness)
     if not is_probability(case.risk):
         risk, samples = _with_wider_tail(case.risk, case.samples)
         instance = replace(case.instance, tables={**case.instance.tables, risk.table: samples})
@@ -82,7 +100,32 @@ def _upper_bound(case: Case, witness: Any) -> float:
     return float(case.samples.weights @ case.losses()) if _is_idle(case.risk) else probability_bound(case)
 
 
-def _erases_labels(options: TransportBall) -> str | None:
+def _violation(case: Case, distribution: Distribution) -> float:
+    of_the_ball = verify_among_samples if AmongSamples.find(case.risk.ambiguity) else transport
+    found: float = of_the_ball.violation(case, distribution)
+    return max(found, bounds.violation(case, distribution)) if case.ball.bounds else found
+
+
+def _refined(ambiguity: Ambiguity) -> SetSignature:
+    options, spans = ambiguity.typed, ambiguity.option_spans
+    if options.price is not None and "order" in spans and options.order not in (1, None):
+        help = "leave `order` out: the adversary pays for the mean length of its moves"
+        raise error("option", "`price` goes only with order 1", spans["order"], help=help)
+    is_whole = not options.bounds and options.price is None
+    signature = replace(_SIGNATURE, measures=WITH_PROBABILITY) if is_whole else _SIGNATURE
+    if options.support == SAMPLES:
+        for bound in (bound for bound in options.bounds if bound.region is Region.CONVEX):
+            message = "with `support = samples`, a bound must be linear in the means, or a norm of them"
+            raise error("option", message, bound.span, help="write it like `l2(A @ (E[x] - m)) <= r`")
+        return replace(signature, option_type=AmongSamples, moves_values=False)
+    if is_whole:
+        return replace(signature, option_type=TransportBall)
+    return replace(signature, takes_recourse=options.reaches_its_support)
+
+
+def _erases_labels(options: Wasserstein) -> str | None:
+    if not isinstance(options, TransportBall):
+        return None
     radius, cost, order = options.radius, options.label_cost, options.order
     needed = cost / 2 ** (1 / order)  # half of the mass moves by label_cost
     if radius < needed:
@@ -103,14 +146,27 @@ _VARIANTS = (
     Variant("`wasserstein` of order 2 with a support", Form.PIECEWISE, Form.SQUARE),
     Variant("`wasserstein` of order inf", Form.PIECEWISE | _ONE_SCORE),
     Variant("`wasserstein` of order inf with a support", Form.PIECEWISE | _ONE_SCORE),
+    Variant("`wasserstein` with `support = samples`", EVERYTHING),
+    Variant("`wasserstein` of order 1 with `price` or affine `bounds`", Form.PIECEWISE | Form.LIPSCHITZ),
+    Variant(
+        "`wasserstein` of order 1 with `price` or affine `bounds`, and a support",
+        Form.PIECEWISE,
+        Form.LIPSCHITZ,
+    ),
+    Variant("`wasserstein` with curved `bounds`, or with any at another order", Form.PIECEWISE),
 )
 
 
-def _variant(options: TransportBall) -> int:
+def _variant(options: Wasserstein) -> int:
+    if isinstance(options, AmongSamples):
+        return 6
+    if not isinstance(options, TransportBall):
+        is_tilt = options.order == 1 and all(is_affine(bound.slack) for bound in options.bounds)
+        return 7 + (options.support is not None) if is_tilt else 9
     return 2 * (1, 2, math.inf).index(options.order) + (options.support is not None)
 
 
-def _conventions(options: TransportBall, has_label: bool) -> Iterator[str]:
+def _conventions(options: Wasserstein, has_label: bool) -> Iterator[str]:
     if has_label:
         is_fixed = options.label_cost == math.inf
         yield (
@@ -118,20 +174,21 @@ def _conventions(options: TransportBall, has_label: bool) -> Iterator[str]:
             if is_fixed
             else "changing a label adds {label_cost} to the length of the move."
         )
+    if isinstance(options, AmongSamples):
+        yield "mass moves only from one sample to another."
+    if options.price is not None:
+        yield "the distance is the mean length of the samples' moves, and each unit of it costs {price}."
+        return
     mean = {1.0: "mean", 2.0: "root mean square"}.get(options.order, "greatest")
     yield f"the {mean} length of the samples' moves is at most {{radius}}."
 
 
+_SIGNATURE = SetSignature("wasserstein", Wasserstein, moves_values=True)
 KIND = SetKind(
-    SetSignature(
-        "wasserstein",
-        TransportBall,
-        moves_values=True,
-        measures=frozenset({Measure.MEAN, Measure.CVAR, Measure.PROBABILITY}),
-    ),
+    replace(_SIGNATURE, refined=_refined),
     dualise,
     _upper_bound,
-    violation,
+    _violation,
     _erases_labels,
     simpler=simpler,
     variants=_VARIANTS,

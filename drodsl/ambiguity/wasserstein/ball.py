@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from drodsl.ambiguity.wasserstein.curved_bounds import CurvedBounds
 from drodsl.base import limits
 from drodsl.base.arrays import Floats, column_ranges
 from drodsl.base.diagnostics import error
@@ -18,7 +19,7 @@ from drodsl.compile.supports import ConicSupport
 from drodsl.data.samples import Samples
 from drodsl.ir.expressions import Apply, Expr, Risk, Uses
 from drodsl.ir.rewrite import integrand
-from drodsl.ir.set_options import TransportBall
+from drodsl.ir.set_options import Wasserstein
 
 
 def labelled_losses(
@@ -50,16 +51,21 @@ def _require_few_families(loss: Loss, pairs: int) -> None:
 
 class Ball:
     def __init__(self, context: Context, risk: Risk, samples: Samples) -> None:
-        options = TransportBall.of(risk)
+        options = Wasserstein.of(risk)
         self.context, self.risk, self.samples = context, risk, samples
-        self.radius = options.radius
+        self.has_budget = options.price is None
         self.norm = options.norm
         self.label_cost = options.label_cost
         self.order = options.order
         # `region` is where atoms must lie, and `support` is what the program knows of it: a dual that
         # cannot take a support sets it to None.
         self.region = None if options.support is None else ConicSupport.lower(context, options.support)
-        self.support = None if context.mode.without_supports else self.region
+        self.bounds = CurvedBounds(context, samples, options.bounds) if options.bounds else None
+        # Only the plain ball's multipliers can show that a support which was left out does not bind.
+        self.can_omit_support = self.region is not None and self.has_budget and self.bounds is None
+        self.support = None if context.mode.without_supports and self.can_omit_support else self.region
+        # With a price, `radius` only gives the size of a move.
+        self.radius = options.radius if self.has_budget else self._span or 1.0
 
         loss = integrand(risk)
         affordable = self.label_cost <= self.radius if self.order == math.inf else self.label_cost < math.inf
@@ -84,7 +90,7 @@ class Ball:
     @property
     def separates(self) -> bool:
         """Whether the adversary's problem splits by coordinate."""
-        is_box = self.support is None or self.support.box is not None
+        is_box = (self.support is None or self.support.box is not None) and self.bounds is None
         return self.order == 1 and is_box and self.norm.is_separable and not self.context.mode.generic
 
     @cached_property
@@ -102,8 +108,12 @@ class Ball:
         """The length of a typical move. In a support, most of a large radius may go unused."""
         if self.region is None:
             return self.radius
-        span = float((self.extent * unit_lengths(self.norm, self.extent.size)).max(initial=0))
-        return min(self.radius, span or self.radius)
+        return min(self.radius, self._span or self.radius)
+
+    @cached_property
+    def _span(self) -> float:
+        """The longest move across the samples along one column."""
+        return float((self.extent * unit_lengths(self.norm, self.extent.size)).max(initial=0))
 
     @cached_property
     def _reach(self) -> Floats:

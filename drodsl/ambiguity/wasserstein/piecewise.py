@@ -56,7 +56,7 @@ def dual(ball: Ball) -> Dual:
         transport.witness,
         transport.radius_price,
         ball.omits_support,
-        ball.support is not None,
+        ball.support is not None and ball.can_omit_support,
     )
 
 

@@ -8,11 +8,11 @@ import numpy as np
 from drodsl.base.arrays import Bools, Floats
 from drodsl.base.tolerances import GAP
 from drodsl.compile.norms import unit_lengths
-from drodsl.data.distribution import Distribution
+from drodsl.data.distribution import Distribution, empirical
 from drodsl.ir.curvature import is_probability
 from drodsl.verify.case import Case
+from drodsl.verify.norms import norm_of
 from drodsl.verify.supports import faces_of, outside, sample_steps
-from drodsl.verify.transport import lengths
 
 _SLIVER = 1e-3  # of a sample's weight
 _FAR = 10  # radii
@@ -22,10 +22,13 @@ _THINNINGS = (1, 10**2, 10**4, 10**6)
 
 def simpler(case: Case, found: Distribution) -> Iterator[Distribution]:
     """The plainest first."""
-    if found.moves is None or is_probability(case.risk):
+    if case.ball.price is not None:
+        yield empirical(case.samples)
+        return
+    if found.moves is None or found.targets is not None or is_probability(case.risk):
         return
     assert found.sources is not None
-    radius, distances = case.ball.radius, lengths(case, found)
+    radius, distances = case.ball.radius, _lengths(case, found)
     is_sliver = found.weights < _SLIVER * case.samples.weights[found.sources]
     escapes = is_sliver & (distances > _FAR * radius)
     prices = unit_lengths(case.ball.norm, found.moves.shape[1])
@@ -41,6 +44,10 @@ def simpler(case: Case, found: Distribution) -> Iterator[Distribution]:
             yield _thinned(case, found, escapes, thinning)
 
 
+def _lengths(case: Case, found: Distribution) -> Floats:
+    return norm_of(case.ball.norm, np.asarray(found.moves).T)
+
+
 def _thinned(case: Case, found: Distribution, escapes: Bools, thinning: float) -> Distribution:
     """Less mass sent farther costs the same at order 1, and by convexity gains at least as much."""
     assert found.moves is not None
@@ -52,7 +59,7 @@ def _thinned(case: Case, found: Distribution, escapes: Bools, thinning: float) -
 def _carried(case: Case, found: Distribution, dropped: Bools, escapes: Bools) -> Iterator[Distribution]:
     """A sliver sent far gains its steepest slope. So does any atom on which that slope already acts."""
     assert found.moves is not None
-    distances, rest = lengths(case, found), _without(case, found, dropped)
+    distances, rest = _lengths(case, found), _without(case, found, dropped)
     assert rest.moves is not None
     spent = found.weights * distances * escapes
     budget, before, gains = spent.sum(), _losses(case, rest), _losses(case, found)

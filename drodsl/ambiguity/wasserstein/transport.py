@@ -21,7 +21,6 @@ from drodsl.compile.radius_price import RadiusPrice
 from drodsl.compile.sample_groups import SampleGroup
 from drodsl.compile.set_kind import Point
 from drodsl.compile.supports import ConicSupport
-from drodsl.ir.set_options import TransportBall
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
 from drodsl.program.program import Role
@@ -62,7 +61,7 @@ class Transport:
         self.routes: list[Route] = []
         self._movers: dict[object, Mover] = {}
         self._steepest: dict[object, float] = {}  # the scale of each mover's own slope
-        price = RadiusPrice(ball.context, TransportBall.of(ball.risk))
+        price = RadiusPrice(ball.context, ball.risk)
         self.price, self.budget, self.radius_price = price.variable, price.cost, price.derivative
 
     def route(self, slopes: Sequence[tuple[Loss, Affine]]) -> list[Route]:
@@ -83,7 +82,7 @@ class Transport:
             return object(), 1.0
         # With no support only the dual norm counts: not the sign, and at order 1 only the longest.
         ball, scale = self.ball, 1.0
-        if slope.value.size and ball.support is None:
+        if slope.value.size and ball.support is None and ball.bounds is None:
             scale = slope.value[0] if ball.order == 1 else np.sign(slope.value[0])
         owner = loss.group if self._is_per_sample(slope) else None
         flips = ball.order != 1 and loss.scope.label != loss.group.label
@@ -91,14 +90,20 @@ class Transport:
 
     def _is_per_sample(self, slope: Affine) -> bool:
         by_support = self.ball.support is not None and not self.ball.separates
-        return self.context.mode.generic or by_support or self.context.varies(slope)
+        return (
+            self.context.mode.generic
+            or by_support
+            or self.ball.bounds is not None
+            or self.context.varies(slope)
+        )
 
     def _route(self, loss: Loss, slope: Affine, key: object, factor: float) -> Route:
         ball, group, label = self.ball, loss.group, loss.scope.label
         assert label is not None
         transport_cost = ball.label_cost if label != group.label else 0.0
         is_still = not slope.value.size and not self.context.mode.generic
-        if is_still or not slope.size or (ball.order == math.inf and transport_cost == ball.radius):
+        is_spent = ball.order == math.inf and transport_cost == ball.radius
+        if (is_still or not slope.size or is_spent) and ball.bounds is None:  # a move may help to meet those
             self.context.reductions["flat pieces"] = (
                 "a piece with no slope needs no multipliers and no norm row"
             )
@@ -113,6 +118,10 @@ class Transport:
         ball, notes = self.ball, self.context.reductions
         owner = group if self._is_per_sample(slope) else None
         place = self.context.place("slope_bound", owner, Role.PRICE)
+        gain, multipliers = Affine.constant(0), None
+        if ball.bounds is not None:
+            gain, tilt = ball.bounds.majorant(place)
+            slope += tilt
         support, coordinates = ball.support, np.unique(slope.row)
         if support is not None and support.box is not None and ball.separates:
             notes["box with l1"] = (
@@ -123,9 +132,9 @@ class Transport:
             coordinates = np.arange(slope.size)
         elif owner is None:
             notes["no support"] = "one norm row for each distinct slope serves all samples"
-        gain, multipliers = Affine.constant(0), None
         if support is not None and support.slack.size:
-            multipliers, slope, gain = support.dual(place, slope)
+            multipliers, slope, weighted_slack = support.dual(place, slope)
+            gain += weighted_slack
         limit = self.price if ball.order == 1 else place.variables("slope_norm", 1)
         bound = SlopeBound(place, slope).impose(ball.norm, limit, coordinates)
         if ball.order == 2 and not self.slopes_only:

@@ -62,7 +62,8 @@ def adversary(
     push_weight = weight
     if not masses_are_known:
         total = sum(float(length(ball.norm, push).sum()) for push in pushes.values())
-        push_weight = total / ball.radius or 1.0
+        # With a price that bounds every slope, no move gains anything.
+        push_weight = (total / ball.radius or 1.0) if ball.has_budget else math.inf
     for flow in flows:
         flow.mass = np.maximum(flow.mass, 0) / weight
     is_whole = True
@@ -196,6 +197,7 @@ def _finish(ball: Ball, atoms: _Atoms, is_whole: bool) -> Adversary:
     """Takes out what the solver's tolerances have left beyond the support or the radius."""
     moves = kept_inside(ball, atoms.sources, atoms.moves)
     is_whole &= bool(atoms.weights @ length(ball.norm, moves - atoms.moves) <= _least_push(ball))
+    is_whole &= ball.has_budget or not ball.omits_support
     weights, sources, moves, labels = _within_radius(ball, atoms._replace(moves=moves))
     order = np.argsort(sources, kind="stable")
     return Adversary(Distribution(weights[order], sources[order], moves[order], labels[order]), is_whole)
@@ -212,7 +214,7 @@ def _within_radius(ball: Ball, atoms: _Atoms) -> _Atoms:
         return _Atoms(weights, sources, moves * shares[:, None], labels)
     with np.errstate(over="ignore"):
         spent = float(weights @ ((lengths + transport_costs) / ball.radius) ** ball.order)
-    if spent <= 1:
+    if spent <= 1 or not ball.has_budget:
         return _Atoms(weights, sources, moves, labels)
     # Moves get shorter. A flip cannot, so part of its mass goes home: to the unmoved atom, if there is one.
     moves = np.where(flipped[:, None], moves, moves / spent ** (1 / ball.order))

@@ -27,6 +27,8 @@ class Sets:
 
     def definitions(self, written: Mapping[str, Node]) -> Iterator[Op]:
         """`written` has the supports that are already formulas."""
+        parts = [part for ambiguity in self._primal.sets.values() for part in ambiguity.parts]
+        self._primal.sets.update({part.name: part for part in parts})
         for name, ambiguity in list(self._primal.sets.items()):
             values = {option: self._option(ambiguity, option) for option in ambiguity.options}
             options = [op("=", option, value) for option, value in values.items() if value is not None]
@@ -41,7 +43,7 @@ class Sets:
     def _of_set(self, ambiguity: Ambiguity, has_label: bool) -> Iterator[Sentence]:
         kind = kind_of(ambiguity.kind)
         for option in kind.signature.options:
-            if option.kind is OptionKind.NORM and (norm := ambiguity.options[option.name]):
+            if option.kind is OptionKind.NORM and (norm := ambiguity.options[option.name]) and not norm.image:
                 length, dual = self._norm(norm), self._dual_norm(norm)
                 yield "a move by ", _MOVE, " has length ", length, ". The dual norm is ", dual, "."
         for sentence in kind.conventions(ambiguity.typed, has_label):
@@ -53,6 +55,8 @@ class Sets:
         match value:
             case None | ():
                 return None
+            case Ambiguity() | Norm(image=ex.Expr()):  # the weights of such a norm differ by group
+                return named(value.name)
             case Norm():
                 return self._norm(value)
             case Support():

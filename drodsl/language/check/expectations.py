@@ -13,7 +13,13 @@ from drodsl.language.check import convexity
 from drodsl.language.check.comparisons import difference, relations
 from drodsl.language.check.expressions import Typer
 from drodsl.language.check.faults import each
-from drodsl.language.check.measures import find_leaf, inside_mean, is_plain_mean, one_table
+from drodsl.language.check.measures import (
+    find_leaf,
+    inside_mean,
+    is_plain_mean,
+    one_table,
+    require_statistics,
+)
 from drodsl.language.check.nodes import Nodes, require_finite
 from drodsl.language.check.supports import at_most
 from drodsl.language.syntax import tree
@@ -40,7 +46,7 @@ def statistic(typer: Typer, node: tree.Node, what: str) -> object:
         help = "give numbers, a statistic of the samples such as `E[x]`, or `any` to leave it free"
         raise error("option", f"{what} must be a constant", find_leaf(value, varying).span, help=help)
     require_finite(value, node.span)
-    _require_statistics(value)
+    require_statistics(value)
     return value
 
 
@@ -66,14 +72,6 @@ def bounds(typer: Typer, node: tree.Node) -> tuple[tuple[Membership, ...], str]:
     return tuple(m for listed in found for m in listed), one_table(typer.at(node.span), tables, "`bounds`")
 
 
-def _require_statistics(root: Expr) -> None:
-    for risk in nodes([root]):
-        if isinstance(risk, Risk) and (risk.ambiguity is not None or risk.table == NO_TABLE):
-            reason = "it ranges over a set" if risk.ambiguity else "these random values have no samples"
-            message = f"a measure here is a statistic of the samples, but {reason}"
-            raise error("option", message, risk.span, help="give its value as a `param`")
-
-
 def _outermost(roots: list[Expr]) -> list[Risk]:
     return [node for node in nodes(roots, within_measures=False) if isinstance(node, Risk)]
 
@@ -93,7 +91,7 @@ def _means(n: Nodes, sides: list[Expr]) -> list[Risk]:
         if not is_plain_mean(mean):
             raise error("option", "a bound takes only a plain `E[...]`", mean.span, help=_EXAMPLE)
         require_finite(mean.args[0], mean.span)
-        _require_statistics(mean.args[0])
+        require_statistics(mean.args[0])
     if not means:
         raise n.error("option", "this bound has no `E[...]` of a random value", _EXAMPLE)
     return means

@@ -37,7 +37,7 @@ from drodsl.language.syntax import tree
 
 _PRODUCTS = {"*": algebra.times, "/": algebra.divide}
 _DIRECTIONS = {"worst": 0, "highest": 1, "lowest": -1}
-_USAGES = {Measure.MEAN: "E[X]", Measure.CVAR: "CVaR[X, 0.95]", Measure.PROBABILITY: "Prob[a >= b]"}
+_USAGES = {Measure.CVAR: "CVaR[X, 0.95]", Measure.PROBABILITY: "Prob[a >= b]"}
 
 
 class Typer:
@@ -298,7 +298,7 @@ class Typer:
         )
 
     def _measure(self, measure: Measure, node: tree.Index, scope: Scope, n: Nodes) -> Expr:
-        usage, count = _USAGES[measure], 2 if measure is Measure.CVAR else 1
+        usage, count = _USAGES.get(measure, f"{measure.value}[X]"), 2 if measure is Measure.CVAR else 1
         if len(node.subscripts) != count or any(isinstance(part, tree.Slice) for part in node.subscripts):
             takes = "a value and a level" if count == 2 else "one argument"
             raise n.error("argument", f"`{measure.value}` takes {takes}", f"write `{usage}`")
@@ -315,6 +315,8 @@ class Typer:
                 raise n.error("random", f"nothing in this `{measure.value}` varies with the outcome", help)
             if measure is Measure.MEAN:
                 return n.labelled(measures.mean(n, operand), operand.axes)
+            if measure is not Measure.CVAR:
+                return n.labelled(measures.end_of_range(n, measure, operand), operand.axes)
             return n.labelled(measures.cvar(n, operand, level[0], node.subscripts[1].span), operand.axes)
         event, quantifier = tree.ungrouped(node.subscripts[0]), "all"
         match event:

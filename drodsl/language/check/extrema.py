@@ -112,7 +112,10 @@ def _require_fit(n: Nodes, over: DeclaredSet, risks: list[Risk]) -> None:
         if (measure := risk.terms[0].measure) not in signature.measures:
             taken = " and ".join(sorted(f"`{each.value}`" for each in signature.measures))
             message = f"`{signature.name}` does not take `{measure.value}`"
-            raise error("set", message, risk.span, help=f"it takes {taken}; `wasserstein` and `kl` take all")
+            help = f"`{name}` takes {taken}; `Prob` goes with `kl`, or with a plain `wasserstein` ball"
+            if measure in (Measure.MINIMUM, Measure.MAXIMUM):
+                help = "it is a statistic of the samples: move it outside, or inside `E[...]`"
+            raise error("set", message, risk.span, help=help)
         if signature.needs_marginals:
             _require_components(n, signature.name, risk)
         if is_probability(risk) and len(risks) > 1:

@@ -12,6 +12,7 @@ from drodsl.base.diagnostics import Span, error
 from drodsl.ir import expressions as ex
 from drodsl.ir import shapes
 from drodsl.ir.expressions import Constant, Expr, Measure, Risk, RiskTerm, Uses
+from drodsl.ir.rewrite import nodes
 from drodsl.ir.sets import Ambiguity
 from drodsl.ir.tables import NO_TABLE
 from drodsl.language.check import algebra
@@ -38,6 +39,15 @@ def one_table(n: Nodes, tables: set[str], what: str) -> str:
     return tables.pop()
 
 
+def require_statistics(root: Expr) -> None:
+    """Each measure in it must be a statistic: a number that the samples alone decide."""
+    for risk in nodes([root]):
+        if isinstance(risk, Risk) and (risk.ambiguity is not None or risk.table == NO_TABLE):
+            reason = "it ranges over a set" if risk.ambiguity else "these random values have no samples"
+            message = f"a measure here is a statistic of the samples, but {reason}"
+            raise error("option", message, risk.span, help="give its value as a `param`")
+
+
 def risk_of(
     n: Nodes, terms: Sequence[tuple[RiskTerm, Expr]], ambiguity: Ambiguity | None = None, direction: int = 0
 ) -> Expr:
@@ -58,6 +68,15 @@ def risk_of(
 
 def mean(n: Nodes, operand: Expr) -> Expr:
     return risk_of(n, [(RiskTerm(1.0, Measure.MEAN), operand)]) if operand.uses & Uses.SAMPLE else operand
+
+
+def end_of_range(n: Nodes, measure: Measure, operand: Expr) -> Expr:
+    """`Min` or `Max`."""
+    if Uses.DECISION in operand.uses:
+        message = f"`{measure.value}` is a statistic of the data alone, and this depends on a decision"
+        help = "for the largest loss at any sample, use `worst(P) E[...]` with `ambiguity P = tv(1)`"
+        raise error("type", message, find_leaf(operand, Uses.DECISION).span, help=help)
+    return risk_of(n, [(RiskTerm(1.0, measure), operand)]) if operand.uses & Uses.SAMPLE else operand
 
 
 def cvar(n: Nodes, operand: Expr, level: Expr, span: Span) -> Expr:

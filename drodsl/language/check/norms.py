@@ -4,19 +4,19 @@ from math import inf
 
 import numpy as np
 
-from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import DroError
 from drodsl.ir import atoms
 from drodsl.ir import expressions as ex
 from drodsl.ir.axes import axis_of, outcome_of
 from drodsl.ir.curvature import is_affine
-from drodsl.ir.evaluate import Evaluator, Outcomes
 from drodsl.ir.expressions import Expr, Uses
+from drodsl.ir.norms import NoNorm, is_weighted, norm_from
 from drodsl.ir.ranges import sign_of
 from drodsl.ir.rewrite import nodes
 from drodsl.ir.sets import Norm
 from drodsl.language.check import algebra
 from drodsl.language.check.expressions import Typer
+from drodsl.language.check.measures import require_statistics
 from drodsl.language.check.nodes import Nodes, awaits_data
 from drodsl.language.check.scope import Function, Scope
 
@@ -79,7 +79,8 @@ def sized(
         help = help or f"write it like `l1([1, 2] * {parameter})` or `l2(A @ {parameter})`"
         return n.error("norm", f"`{function.name}` is not a norm", help, label)
 
-    if body.uses is not Uses.RANDOM or n.ledger.extent(body).tables != {_ARGUMENT}:
+    require_statistics(body)
+    if body.uses & ~Uses.RISK is not Uses.RANDOM or n.ledger.extent(body).tables != {_ARGUMENT}:
         raise no_norm(f"this must depend on `{parameter}`, and otherwise only on constants")
     form = as_norm(n, body)
     if form is None or not is_affine(form[1]):
@@ -88,42 +89,11 @@ def sized(
     parts = list(nodes([image]))
     if isinstance(width, str) or any(map(awaits_data, parts)):
         return Norm(function.name, order)
-    if _at(image, np.zeros((1, width))).any():
-        raise no_norm(f"this is not 0 where `{parameter}` is 0", "remove the constant term")
-    is_weighted = (
-        image.shape == (width,)
-        and argument.shape == (width,)
-        and all(isinstance(part, ex.Add | ex.Multiply | ex.Random | ex.Constant) for part in parts)
-    )
-    if is_weighted:
-        factor = _at(image, np.ones((1, width)))[:, 0]
-    else:
+    if not is_weighted(image, width):
         algebra.spend_on_factoring(n, int(np.prod(image.dims)), width)
         n.spend(sum(n.require_room((*part.shape, width)) for part in parts if part.args))
-        factor = _at(image, np.eye(width))
-        if len(factor) == width and np.count_nonzero(factor) == np.count_nonzero(factor.diagonal()):
-            factor = factor.diagonal()
-    if not np.isfinite(factor).all():
-        raise no_norm("its weights overflow", "use smaller weights")
-    if not _has_full_rank(factor):
-        fix = "give every entry a weight above 0" if factor.ndim == 1 else f"the matrix needs rank {width}"
-        raise no_norm("some move would cost nothing", fix)
-    is_product = not any(isinstance(part, ex.Add | ex.Stack) for part in parts)
-    provenance = sum((part.provenance for part in parts if is_product and isinstance(part, ex.Constant)), ())
-    if factor.ndim == 1:
-        return Norm(function.name, order, None if (np.abs(factor) == 1).all() else np.abs(factor), provenance)
-    return Norm(function.name, order, factor, provenance)
-
-
-def _at(node: Expr, points: Floats) -> Floats:
-    """One column for each row of `points`."""
-    return Evaluator(outcomes=Outcomes(points))(node).reshape(-1, len(points))
-
-
-def _has_full_rank(factor: Floats) -> bool:
-    if factor.ndim == 1:
-        return bool(factor.all())
-    for axis in (0, 1):  # so that the units of the columns and rows do not matter
-        largest = np.abs(factor).max(axis=axis, keepdims=True)
-        factor = factor / np.where(largest > 0, largest, 1)
-    return bool(np.linalg.matrix_rank(factor) == factor.shape[1])
+    if Uses.RISK in image.uses:
+        return Norm(function.name, order, image=image)
+    if isinstance(norm := norm_from(function.name, order, image, width), NoNorm):
+        raise no_norm(*norm)
+    return norm

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from enum import Enum, auto
 from itertools import count
+from math import nan
 from typing import NamedTuple
 
 from drodsl.base.diagnostics import Span, error
@@ -85,6 +86,10 @@ class Orientation:
 
     def _risk(self, risk: Risk, polarity: int | None, context: _Context) -> Expr:
         n = Nodes(self._ledger, risk.span)
+        if risk.ambiguity and (price := risk.ambiguity.price) is not None:
+            side = risk.direction or polarity
+            paid = ex.RiskTerm(-float(side) if side else nan, Measure.DISTANCE)
+            risk = replace(risk, terms=(*risk.terms, paid), args=(*risk.args, n.broadcast(price, risk.shape)))
         _require_place(n, risk, polarity, context)
         is_chance = is_probability(risk) and context.place is Place.CONSTRAINT
         if is_chance and polarity == -1 and risk.args[0].shape in ((), (1,)):

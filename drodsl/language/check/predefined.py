@@ -9,6 +9,6 @@ PREDEFINED: dict[str, object] = {
     **functions.BUILTINS,
     **named_losses.BUILT_IN,
     **metrics.BUILT_IN,
-    **{measure.value: measure for measure in (Measure.MEAN, Measure.CVAR, Measure.PROBABILITY)},
+    **{measure.value: measure for measure in Measure if measure not in (Measure.POINT, Measure.DISTANCE)},
     "inf": inf,
 }

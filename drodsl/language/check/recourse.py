@@ -91,6 +91,14 @@ def require_solvable(model: Model) -> None:
     each(lambda root: _require_linear(root, moving.name), operands)
     _require_one_measure(risks, moving.name)
     ambiguity = risks[0].ambiguity
+    if ambiguity and not ambiguity.signature.takes_recourse:
+        raise error(
+            "recourse",
+            f"`{ambiguity.name}` takes no `recourse`, since no one support says which values it reaches",
+            ambiguity.span,
+            help="write its cost with `max`; or use a `wasserstein` ball of order 1 or 2 whose "
+            "support is the same for all samples, or a set that keeps the values",
+        )
     ball = TransportBall.find(ambiguity)
     if ambiguity and ambiguity.signature.moves_values and (not ball or ball.radius):
         each(lambda variable: require_continuous(variable, ambiguity.name), later)

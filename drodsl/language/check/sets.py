@@ -3,18 +3,18 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from drodsl.base.diagnostics import error, suggest
+from drodsl.base.diagnostics import Span, error, suggest
 from drodsl.ir.axes import axis_of, outcome_of
 from drodsl.ir.expressions import Constant, Expr, Uses
 from drodsl.ir.index_sets import IndexSet
-from drodsl.ir.sets import Ambiguity, Norm, Option, OptionKind, SetSignature, Support
+from drodsl.ir.sets import SAMPLES, Ambiguity, Norm, Option, OptionKind, SetSignature, Support
 from drodsl.language.check import expectations, matching, norms
 from drodsl.language.check.arguments import Parameters
 from drodsl.language.check.expressions import Typer
 from drodsl.language.check.extrema import DeclaredSet
 from drodsl.language.check.functions import Builtin
 from drodsl.language.check.indexing import class_count
-from drodsl.language.check.measures import find_leaf, one_table, table_name
+from drodsl.language.check.measures import find_leaf, one_table, require_statistics, table_name
 from drodsl.language.check.nodes import Nodes, number_of
 from drodsl.language.check.scope import Function
 from drodsl.language.check.tables import Tables, columns_in
@@ -77,7 +77,16 @@ class Sets:
         self._named_numbers: dict[tree.Node, tuple[Ambiguity, str]] = {}  # as in `radius = eps`
 
     def declare(self, statement: tree.Definition) -> DeclaredSet:
-        value = statement.value
+        declared = self._written(statement.name.text, statement.value, statement.span)
+        signature, value = declared.ambiguity.signature, statement.value
+        if signature.needs_marginals and any(map(_follows_no_rule, self._typer.names.declarations)):
+            message = f"`{signature.name}` takes no `recourse` decisions, unless they are `affine`"
+            help = "write the second stage's cost with `max`, as in `E[max(sum(c) - x, 0)]`"
+            kind = value.function if isinstance(value, tree.Call) else value
+            raise error("recourse", message, kind.span, help=help)
+        return declared
+
+    def _written(self, set_name: str, value: tree.Node, span: Span) -> DeclaredSet:
         kind, arguments = (value.function, value.arguments) if isinstance(value, tree.Call) else (value, ())
         if not isinstance(kind, tree.Name):
             help = "write it like `wasserstein(radius = 0.1)`"
@@ -89,23 +98,43 @@ class Sets:
 
         def evaluate(name: str, node: tree.Node) -> object:
             written[name] = node
+            if options[name].kind is OptionKind.SET:
+                part = self._part(f"{set_name}.{name}", tree.ungrouped(node))
+                tables.update({f"{name}.{option}": table for option, table in part.tables.items()})
+                return part.ambiguity
             return self._option(options[name], tree.ungrouped(node), tables)
 
-        required = [option.name for option in signature.options if option.required]
+        keywords = [options.get(each.keyword.text) for each in arguments if each.keyword]
+        replaced = {option.replaces: option.name for option in keywords if option and option.replaces}
+        required = [name for name, option in options.items() if option.required and name not in replaced]
         given = Parameters(kind.text, list(options), required, noun="option").bind(
             arguments, value.span, evaluate
         )
+        for name in replaced.keys() & written.keys():
+            message = f"`{replaced[name]}` takes the place of `{name}`, and both are given"
+            raise error("option", message, written[replaced[name]].span, help="remove one of them")
         values = {name: given.get(name, option.default) for name, option in options.items()}
         spans = {name: node.span for name, node in written.items()}
-        ambiguity = Ambiguity(statement.name.text, kind.text, values, spans, statement.span, signature)
+        ambiguity = Ambiguity(set_name, kind.text, values, spans, span, signature)
+        if signature.refined:
+            ambiguity = replace(ambiguity, signature=signature.refined(ambiguity))
         for name, node in written.items():
             if options[name].kind is OptionKind.NUMBER and isinstance(node, tree.Name):
                 self._named_numbers[node] = ambiguity, name
-        if signature.needs_marginals and any(map(_follows_no_rule, self._typer.names.declarations)):
-            message = f"`{kind.text}` takes no `recourse` decisions, unless they are `affine`"
-            help = "write the second stage's cost with `max`, as in `E[max(sum(c) - x, 0)]`"
-            raise error("recourse", message, kind.span, help=help)
         return DeclaredSet(ambiguity, tables)
+
+    def _part(self, name: str, node: tree.Node) -> DeclaredSet:
+        """A set as an option of another: by its name, or written in place."""
+        if not isinstance(node, tree.Name) or not self._is_declared(node.text):
+            return self._written(name, node, node.span)
+        names = self._typer.names
+        if not isinstance(declared := names.find(node, names.scope), DeclaredSet):
+            help = "give a set of distributions, such as `tv(0.1)` or `wasserstein(radius = 1, support = X)`"
+            raise names.misuse(node, names.scope, "an ambiguity set", help)
+        return declared
+
+    def _is_declared(self, name: str) -> bool:
+        return any(declaration.name.text == name for declaration in self._typer.names.declarations)
 
     def option_params(self, params: Iterable[str]) -> dict[str, list[tuple[Ambiguity, str]]]:
         """Those of the params whose every mention is the whole value of a set's option."""
@@ -142,7 +171,10 @@ class Sets:
                 help = "use `l1`, `l2`, `linf` or `lp(p)`, and weight the values, as in `match = [1, 2] * x`"
                 raise error("norm", "this set takes no declared norm", node.span, help=help)
             return function if isinstance(function, Function) else Norm(function.name, function.order or 2.0)
-        if option.kind is OptionKind.SUPPORT:
+        supports = (each.name.text for each in names.declarations if each.keyword.text == "support")
+        if option.kind is OptionKind.PLACES and node.span.text == SAMPLES and SAMPLES not in supports:
+            return SAMPLES
+        if option.kind in (OptionKind.SUPPORT, OptionKind.PLACES):
             help = "declare one above, as in `support X { 0 <= x <= 1 }`, and give its name"
             if not isinstance(node, tree.Name):
                 raise error("option", f"{what} must be the name of a support", node.span, help=help)
@@ -172,11 +204,20 @@ class Sets:
                 return named.name
             help = f"write `{option.name} = t[column]`"
             raise error("option", f"{what} must be one column", node.span, help=help)
-        number = number_of(self._typer.value(node, names.scope), what, node.span)
+        return self._number(option, node)
+
+    def _number(self, option: Option, node: tree.Node) -> Expr | float | None:
+        value, what = self._typer.value(node, self._typer.names.scope), f"`{option.name}`"
+        is_price = option.kind is OptionKind.PRICE
+        if value.uses and not value.uses & (Uses.SAMPLE if is_price else Uses.SAMPLE | Uses.DECISION):
+            require_statistics(value)
+            number_of(self._typer.at(node.span).unknown(value.shape), what, node.span)
+            return value
+        number = number_of(value, what, node.span)
         if number is not None and (fault := option.fault(number)):
             label = "" if isinstance(node, tree.Number) else f"this is {number:g}"
             raise error("option", fault[0], node.span, label, fault[1])
-        return number
+        return value if is_price else number
 
     def fit(self, ambiguity: Ambiguity, table: str) -> Ambiguity:
         """The set as it covers that table. Every measure on the table gets the same object."""
@@ -185,7 +226,9 @@ class Sets:
             options, randoms = dict(ambiguity.options), self._tables.randoms.get(table, [])
             like = randoms[0] if len(randoms) == 1 and randoms[0].axes else None
             for name, value in options.items():
-                if isinstance(value, Function):
+                if isinstance(value, Ambiguity):
+                    options[name] = self.fit(value, table)
+                elif isinstance(value, Function):
                     if not (width := self._tables.width(table)):
                         message = f"{table_name(table)} has no random values for `{value.name}` to measure"
                         raise error("norm", message, ambiguity.option_spans[name], help="leave the norm out")

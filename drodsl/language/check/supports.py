@@ -17,7 +17,7 @@ from drodsl.language.check.expressions import Typer
 from drodsl.language.check.faults import each
 from drodsl.language.check.headers import header
 from drodsl.language.check.loops import row_by_row
-from drodsl.language.check.measures import find_leaf, one_table
+from drodsl.language.check.measures import find_leaf, one_table, require_statistics
 from drodsl.language.check.nodes import Nodes, is_finite
 from drodsl.language.check.norms import as_norm
 from drodsl.language.check.scope import Scope
@@ -76,10 +76,11 @@ def support(typer: Typer, statement: tree.Support) -> Support:
 
 def _tables(n: Nodes, sides: list[Expr]) -> set[str]:
     for side in sides:
-        if others := side.uses & ~Uses.RANDOM:
+        if others := side.uses & ~(Uses.RANDOM | Uses.RISK):
             help = "a support says where the `random` values can lie, in terms of constants"
             span = find_leaf(side, others).span
             raise error("support", "a support can use only random values and constants", span, help=help)
+        require_statistics(side)
     if not (tables := {table for side in sides for table in n.ledger.extent(side).tables}):
         raise n.error("support", "this item has no random value", "bound a `random` value, as in `x >= 0`")
     return tables

@@ -119,7 +119,7 @@ def _without_samples(case: Case, candidate: Candidate) -> FiniteSupport | None:
             found = candidate.adversary(risk)
             if found is not None and kind_of(ambiguity.kind).violation(case, found.distribution) <= GAP:
                 members.append(found.distribution)
-    if not members:
+    if not members or ambiguity.signature.needs_samples:  # its atoms are more than points with shares
         return None
     if not BareSupport.find(ambiguity):
         points = dense(members[0].outcomes(case.samples).random)

@@ -9,6 +9,7 @@ from drodsl.data.instance import Instance
 from drodsl.ir import build
 from drodsl.ir import expressions as ex
 from drodsl.ir.model import Model, Objective
+from drodsl.ir.rewrite import highest_mean, price_of
 from drodsl.ir.set_options import TransportBall
 from drodsl.ir.stages import holders
 from drodsl.program.solver import Status
@@ -81,9 +82,8 @@ def _apart(restated: Restated, joined: Model) -> Model:
         measure = ex.Measure.POINT if risk.terms[0].measure is ex.Measure.POINT else ex.Measure.MEAN
         nothing = build.scale(0, build.take(leaf, 0))
         direction = int(risk.ambiguity is not None)
-        objective = Objective(
-            replace(risk, terms=(ex.RiskTerm(1.0, measure),), args=(nothing,), direction=direction), 1
-        )
+        plain = replace(risk, terms=(ex.RiskTerm(1.0, measure),), args=(nothing,), direction=direction)
+        objective = Objective(plain if price_of(risk) is None else highest_mean(risk, nothing), 1)
     return replace(
         joined,
         objective=objective,

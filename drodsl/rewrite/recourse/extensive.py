@@ -19,6 +19,7 @@ from drodsl.ir import expressions as ex
 from drodsl.ir.index_sets import Axes, IndexSet, product
 from drodsl.ir.model import Constraint, Model, SecondStage, Variable
 from drodsl.ir.named import is_named
+from drodsl.ir.rewrite import measured
 from drodsl.ir.stages import recourse_measures
 from drodsl.rewrite.recourse.scenarios import Tree, Views, foresight
 from drodsl.rewrite.recourse.unroll import Unroller
@@ -125,10 +126,9 @@ class Extensive:
             return build.add(*(build.times(term.weight, self.unroller.mean(arg)) for term, arg in pairs))
         start = self.samples.given.shape[1]
         position = ex.Given(shape=(), span=risk.span, name="the sample", table=risk.table, start=start)
-        args = [(self.unroller.by_sample(arg), position) for arg in risk.args]
-        return replace(
-            risk, args=tuple(ex.AtSample(shape=own[0].shape[:-1], span=own[0].span, args=own) for own in args)
-        )
+        args = [(self.unroller.by_sample(arg), position) for _, arg in measured(risk)]
+        each = (ex.AtSample(shape=own[0].shape[:-1], span=own[0].span, args=own) for own in args)
+        return replace(risk, args=(*each, *risk.args[len(args) :]))  # a set's price of distance stays
 
 
 def with_first_stage_at(model: Model, decisions: Mapping[str, Floats]) -> tuple[Variable, ...]:

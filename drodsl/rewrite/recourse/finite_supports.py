@@ -69,7 +69,7 @@ def dualise(context: Context, risk: ex.Risk) -> Dual:
     finite: FiniteSupport = risk.ambiguity.restriction
     price = None
     if finite.transport_costs is not None:
-        price = RadiusPrice(context, TransportBall.of(risk), finite.least_price)
+        price = RadiusPrice(context, risk, finite.least_price)
     parts, families = [price.cost if price else Affine.constant(0)], []
     for group in context.groups(risk.table, loss) if finite.has_samples else [context.origin(risk.table)]:
         points = finite.points[group.rows].transpose(1, 0, 2)

@@ -18,6 +18,7 @@ from drodsl.ir import build
 from drodsl.ir import expressions as ex
 from drodsl.ir.evaluate import Evaluator
 from drodsl.ir.model import Constraint, Model
+from drodsl.ir.rewrite import measured
 from drodsl.ir.set_options import TransportBall
 from drodsl.ir.sizes import ordinary
 from drodsl.rewrite.recourse import finite_supports, pieces, rules
@@ -128,10 +129,12 @@ def _priced(
     measures: Mapping[ex.Risk, Sequence[tuple[ex.Expr, float]]], cost: ex.Expr
 ) -> dict[ex.Expr, ex.Risk]:
     """Each measure, with that expression for the second stage's cost."""
-    return {
-        risk: replace(risk, args=tuple(build.add(rest, build.scale(f, cost)) for rest, f in terms))
-        for risk, terms in measures.items()
-    }
+    priced: dict[ex.Expr, ex.Risk] = {}
+    for risk, terms in measures.items():
+        count = len(measured(risk))  # a set's price of distance comes after these
+        args = (build.add(rest, build.scale(f, cost)) for rest, f in terms[:count])
+        priced[risk] = replace(risk, args=(*args, *risk.args[count:]))
+    return priced
 
 
 def _offsets(instance: Instance, stage: Stage, level: float) -> Floats:

@@ -77,7 +77,7 @@ def dualise(context: Context, risk: ex.Risk) -> Dual:
     support = ConicSupport(width, Affine.constant([]), ())
     if options.support is not None:
         support = ConicSupport.lower(context, options.support)
-    price = RadiusPrice(context, options)
+    price = RadiusPrice(context, risk)
     parts = [
         _Rules(context, risk, loss, s, support, price.variable) for s in context.groups(risk.table, loss)
     ]

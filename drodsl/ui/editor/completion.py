@@ -23,7 +23,13 @@ from drodsl.ui.editor.document import Document
 from drodsl.ui.editor.hover import about_option, built_in_form, set_form, set_of
 
 _CURSOR = "_"  # typed at the cursor, so that a name always ends there
-_DECLARED_BY = {OptionKind.SUPPORT: "support", OptionKind.LABEL: "label", OptionKind.COLUMN: "data"}
+_DECLARED_BY = {
+    OptionKind.PLACES: "support",
+    OptionKind.SET: "ambiguity",
+    OptionKind.SUPPORT: "support",
+    OptionKind.LABEL: "label",
+    OptionKind.COLUMN: "data",
+}
 
 
 class Kind(Enum):

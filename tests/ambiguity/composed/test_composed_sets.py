@@ -1,0 +1,236 @@
+"""Composed sets give the optimum of the adversary's own problem, and go with the rest of the language."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import drodsl
+from ambiguity.composed.adversary import ALONE, WITHIN, alone, in_groups
+from drodsl.base import limits
+from support import compiled, optimum
+
+RNG = np.random.default_rng(5)
+DAYS = pd.DataFrame(
+    {"a": RNG.uniform(10, 60, 12), "b": RNG.uniform(5, 40, 12), "g": np.resize(["wet", "dry", "dry"], 12)}
+)
+HEAD = """data t = "t.csv"
+param eps = 1.7
+random d = t[a, b]
+var make[2] >= 0 <= 99
+support X { 0 <= d <= 80 }
+support Seen { Min[d] <= d <= Max[d] }
+let cost = sum(make + 4 * max(d - make, 0))
+"""
+SETS = [
+    "groups(t[g], within = wasserstein(eps, norm = l1, support = X), shares = tv(0.1))",
+    "groups(t[g], within = chi2(eps), shares = kl(0.05))",
+    "groups(t[g], shares = tv(eps))",
+    "wasserstein(eps, support = samples)",
+    "wasserstein(eps, support = X, bounds = [E[d - E[d]] == 0])",
+    "wasserstein(price = eps, support = X)",
+    "wasserstein(price = eps, support = samples)",
+    "mmd(eps, 9)",
+]
+
+
+def model(written, rest="minimize worst(P) E[cost]"):
+    return f"{HEAD}ambiguity P = {written}\n{rest}"
+
+
+def refusal(text, data=DAYS):
+    with pytest.raises(drodsl.DroError) as caught:
+        compiled(text, data)
+    return caught.value.diagnostics[0].message
+
+
+CASES = [(alone, kind) for kind in ALONE] + [(in_groups, kind) for kind in WITHIN]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("make", "kind"), CASES, ids=[f"{make.__name__} {kind}" for make, kind in CASES])
+def test_the_optimum_is_the_adversarys_and_the_worst_case_reaches_it(make, kind, seed):
+    text, frame, expected = make(seed + 3 * CASES.index((make, kind)), kind)
+    result = optimum(text, frame)
+    assert result.objective == pytest.approx(expected, rel=2e-6, abs=2e-6)
+    assert result.worst_cases["objective"].value == pytest.approx(expected, rel=2e-5, abs=2e-5)
+
+
+@pytest.mark.parametrize("written", SETS)
+def test_recourse_costs_what_the_maximum_does(written):
+    later = "recourse buy[2] >= 0\nminimize worst(P) E[sum(make + 4 * buy)]\nsubject to { make + buy >= d }"
+    expected = optimum(model(written), DAYS, eps=0.13).objective
+    assert optimum(model(written, later), DAYS, eps=0.13).objective == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("written", [each for each in SETS if "X" not in each])
+def test_recourse_with_a_convex_cost(written):
+    later = "recourse buy[2] >= 0\nminimize worst(P) E[sum(make + buy^2)]\nsubject to { make + buy >= d }"
+    plain = "minimize worst(P) E[sum(make + max(d - make, 0)^2)]"
+    expected = optimum(model(written, plain), DAYS, eps=0.13).objective
+    assert optimum(model(written, later), DAYS, eps=0.13).objective == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize("written", SETS)
+def test_a_new_size_the_radius_price_explain_and_pickle(written):
+    problem = compiled(model(written), DAYS, eps=0.13)
+    result = pickle.loads(pickle.dumps(problem.solve()))
+    rise = problem.with_params({"eps": 0.1301}).solve().objective - result.objective
+    if "price" in written:
+        assert result.radius_price is None and rise < 0
+    else:
+        assert result.radius_price == pytest.approx(rise / 1e-4, rel=5e-3) and rise > 0
+    assert result.worst_case["weight"].sum() == pytest.approx(1)
+    assert written.partition("(")[0] in problem.explain()
+
+
+def test_a_decision_as_the_price_is_the_multiplier_of_the_ball():
+    ball = optimum(model("wasserstein(eps, support = X)"), DAYS)
+    text = (
+        f"{HEAD}var k\nambiguity P = wasserstein(price = k, support = X)\nminimize eps * k + worst(P) E[cost]"
+    )
+    priced = optimum(text, DAYS)
+    assert (priced.objective, priced["k"]) == pytest.approx((ball.objective, ball.radius_price), rel=1e-5)
+
+
+def test_without_a_support_a_price_below_the_steepest_slope_is_infinite():
+    assert compiled(model("wasserstein(price = 3.9, norm = l1)"), DAYS).solve().status == "infeasible"
+    plain = optimum(model("tv(0)"), DAYS).objective
+    assert optimum(model("wasserstein(price = 4, norm = l1)"), DAYS).objective == pytest.approx(plain)
+
+
+def test_mass_that_goes_to_a_sample_takes_on_its_given_values():
+    data = pd.DataFrame({"x": [0.0, 1.0, 1.5], "c": [1.0, 1.0, 7.0]})
+    text = 'data t = "t.csv"\nrandom x = t[x]\ngiven c = t[c]\nambiguity P = wasserstein(0.1, support = samples)\n'
+    assert optimum(text + "report r = highest(P) E[c * x]", data)["r"] == pytest.approx(
+        11.5 / 3 + 0.1 * 9.5 / 0.5
+    )
+
+
+@pytest.mark.parametrize("shares", ["", ", shares = tv(0.3)"])
+def test_many_groups_are_one_block(shares):
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame({"a": rng.normal(size=180), "b": 0.0, "g": np.arange(180) % 60})
+    text = f'data t = "t.csv"\nrandom a = t[a]\nvar m\nambiguity P = groups(t[g]{shares})\n'
+    problem = compiled(text + "minimize worst(P) E[(a - m)^2]", data)
+    result = problem.solve()
+
+    def worst(m):
+        means = np.sort(((data.a - m) ** 2).groupby(data.g).mean())
+        return 0.3 * means[-1] + means[18:].sum() / 60 if shares else means[-1]
+
+    assert len(problem.program.blocks) == 1 + bool(shares) and result.status == "optimal"
+    assert result.objective == pytest.approx(worst(result["m"]))
+    assert result.objective <= min(worst(result["m"] + step) for step in (-0.01, 0.01))
+
+
+def test_a_probability_under_shares():
+    event = (DAYS.a > 35).groupby(DAYS.g).mean()
+    expected = (DAYS.a > 35).mean() + 0.1 * np.ptp(event)
+    text = model("groups(t[g], shares = tv(0.1))", "report r = highest(P) Prob[d[0] > 35]")
+    assert np.ptp(event) > 0 and optimum(text, DAYS)["r"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("written", [SETS[1], SETS[2], SETS[3], SETS[7]])
+def test_a_chance_constraint_stops_at_the_first_sample_that_is_safe(written):
+    def chance(level):
+        text = model(written, f"report r = highest(P) Prob[d[0] > {level}]")
+        return optimum(text, DAYS, eps=0.13)["r"]
+
+    text = model(written, "minimize sum(make)\nsubject to { worst(P) Prob[d[0] > make[0]] <= 0.45 }")
+    least = optimum(text, DAYS, eps=0.13).objective
+    assert chance(least + 0.001) <= 0.45 < chance(least - 0.001)
+
+
+def test_the_atoms_of_moments_within_groups_name_their_group_and_keep_its_mean():
+    within = "moments(covariance = any, support = Seen)"
+    atoms = optimum(model(f"groups(t[g], within = {within}, shares = tv(0))"), DAYS).worst_case
+    for name, own in atoms.groupby("g"):
+        rows = DAYS[DAYS.g == name]
+        assert own.weight.to_numpy() @ own[["a", "b"]].to_numpy() == pytest.approx(
+            rows[["a", "b"]].sum().to_numpy() / 12
+        )
+
+
+def test_statistics_are_of_the_rows_that_have_weight():
+    text = (
+        HEAD.replace("var make", "weight p = t[p]\nvar make") + "ambiguity P = wasserstein(Max[d[0]] / 100)\n"
+    )
+    text += "report box = highest(Seen) d\nreport low = Min[d]\nreport ball = highest(P) E[d[0]]"
+    kept = DAYS[DAYS.a < DAYS.a.max()]
+    result = optimum(text, DAYS.assign(p=DAYS.index.isin(kept.index) * 1.0))
+    assert np.r_[result["box"], result["low"]] == pytest.approx(
+        np.r_[kept[["a", "b"]].max(), kept[["a", "b"]].min()]
+    )
+    assert result["ball"] == pytest.approx(kept.a.mean() + kept.a.max() / 100)
+
+
+def test_tuning_takes_statistics_from_the_training_rows():
+    text = model("wasserstein(eps, norm = l1, support = Seen)", "minimize worst(P) E[cost]")
+    tuned = drodsl.loads(text).tune({"eps": [500.0]}, DAYS, folds=2)
+    assert tuned.best.promised < DAYS[["a", "b"]].max().sum() - 0.1
+
+
+def test_a_fit_keeps_a_statistic_of_its_training_rows(tmp_path):
+    text = 'data t = "t.csv"\nrandom d = t[a, b]\nvar m[2]\nminimize E[sum((d / Max[d] - m)^2)]'
+    result = optimum(text, DAYS)
+    result.save(tmp_path / "fit.json")
+    rows, scales = DAYS[["a", "b"]][:3], DAYS[["a", "b"]].max()
+    expected = ((rows / scales - result["m"]) ** 2).sum(axis=1).mean()
+    assert drodsl.load_fit(tmp_path / "fit.json").evaluate(rows).objective == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("written", "message"),
+    [
+        ("wasserstein(1, bounds = [E[d] >= 70])", "the set `P` is empty"),
+        ("wasserstein(0, bounds = [E[d] >= 70])", "the set `P` is empty"),
+        ("wasserstein(1, bounds = [E[abs(d - 30)] <= 1])", "the set `P` is empty"),
+        ("wasserstein(price = 1, support = X, bounds = [E[d] >= 81])", "the set `P` is empty"),
+        ("wasserstein(99, support = samples, bounds = [E[d] >= 70])", "the set `P` is empty"),
+        ("groups(t[g], within = wasserstein(1, bounds = [E[d] >= 70]))", "is empty for the group `t[dry]`"),
+        ("wasserstein(1, price = 1)", "takes the place of `radius`"),
+        ("wasserstein(norm = l1)", "needs the option `radius`"),
+        ("wasserstein(price = -1)", "not negative"),
+        ("wasserstein(price = make)", "a single number"),
+        ("wasserstein(price = d[0])", "must be a constant"),
+        ("wasserstein(price = 1, order = 2)", "only with order 1"),
+        ("wasserstein(make[0])", "must be a constant"),
+        ("wasserstein(Min[d[0]] - 99)", "not negative"),
+        ("groups(t[g], within = X)", "is a support, not an ambiguity set"),
+        ("groups(t[g], within = marginals())", "cannot be the `within`"),
+        ("groups(t[g], within = wasserstein(price = 1))", "cannot be the `within`"),
+        ("groups(t[g], shares = wasserstein(1))", "cannot be the `shares`"),
+        ("groups(t[g], shares = mmd(0.1, 1))", "cannot be the `shares`"),
+        ("moments(support = samples)", "samples"),
+        ("mmd(0.1, 0)", "bandwidth must be positive"),
+        ("mmd(1e-7, 1)", "at least 0.0001"),
+    ],
+)
+def test_a_set_that_makes_no_sense_is_refused(written, message):
+    assert message in refusal(model(written))
+
+
+def test_what_cannot_be_computed_is_refused():
+    ball = "groups(t[g], within = wasserstein(1, support = Seen))"
+    assert "no finite form" in refusal(model(ball, "subject to { worst(P) Prob[d[0] > make[0]] <= 0.1 }"))
+    later = "recourse buy[2]\nminimize worst(P) E[sum(buy)]\nsubject to { buy >= d - make }"
+    assert "takes no `recourse`" in refusal(model(ball, later))
+    assert "of the data alone" in refusal(HEAD + "minimize Max[cost]")
+    scaled = HEAD + "norm n(u) = l1(u / (Max[d] - Min[d]))\nambiguity P = groups(t[a], wasserstein(1, n))\n"
+    assert "not a norm in the group" in refusal(scaled + "minimize worst(P) E[cost]")
+    narrow = (
+        HEAD + "support Y { d <= 1.01 * E[d] }\nambiguity P = groups(t[g], wasserstein(1, support = Y))\n"
+    )
+    assert "lies outside the support `Y`" in refusal(narrow + "minimize worst(P) E[cost]")
+
+
+@pytest.mark.parametrize(
+    ("written", "limit"),
+    [(SETS[1], "GROUPS_WITH_SETS"), (SETS[3], "TRANSPORT_SAMPLES"), (SETS[7], "KERNEL_SAMPLES")],
+)
+def test_limits(written, limit, monkeypatch):
+    monkeypatch.setattr(limits, limit, 1)
+    assert "and the limit" in refusal(model(written))
