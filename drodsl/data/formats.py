@@ -11,7 +11,7 @@ import pandas as pd
 from drodsl.base.diagnostics import error, suggest
 from drodsl.base.entry_points import require_extra
 from drodsl.data.delimited import read_delimited
-from drodsl.data.memory import from_frame
+from drodsl.data.memory import from_frame, with_keys
 from drodsl.data.selection import named_columns
 from drodsl.data.table import Table, joined, require_size
 from drodsl.data.workbook import read_workbook
@@ -47,7 +47,9 @@ def _read(spec: TableSpec, origin: str, suffix: str, file: BinaryIO) -> Table:
         help = "save the table as CSV, TSV, Parquet or xlsx"
         raise error("unknown-format", f"{origin}: {suffix} files are not read", help=help)
     if suffix in PARQUET_SUFFIXES:
-        return from_frame(origin, _read_parquet(origin, file.read()).iloc[: spec.options.rows])
+        return from_frame(
+            origin, with_keys(spec, _read_parquet(origin, file.read()).iloc[: spec.options.rows])
+        )
     named = frozenset(joined(column.name) for column in named_columns(spec))
     if suffix in WORKBOOK_SUFFIXES:
         require_extra("openpyxl", "xlsx", f"reading {origin} needs openpyxl")

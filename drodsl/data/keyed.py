@@ -9,11 +9,11 @@ import pandas as pd
 from drodsl.base import limits
 from drodsl.base.arrays import Floats, Ints, dense
 from drodsl.base.diagnostics import Diagnostic, error
-from drodsl.base.phrases import shown
+from drodsl.base.phrases import counted, shown
 from drodsl.data.findings import Findings
 from drodsl.data.keys import header_keys, to_keys
 from drodsl.data.numbers import read_numbers, to_numbers
-from drodsl.data.selection import find, matches, select, selections
+from drodsl.data.selection import find, matches, named_columns, select, selections
 from drodsl.data.sources import Sources
 from drodsl.data.table import Table, as_text, distinct_cells, is_unnamed
 from drodsl.ir.entries import Entries, looked_up
@@ -34,7 +34,8 @@ class KeyedTable:
         found = {}
         for part, selection in self.spec.reads:
             if part is Part.HEADER:
-                keys: Sequence[Keys] = [header_keys(self.table, self._selected(selection))]
+                saved_index = [0] if selection.excepting and is_unnamed(self.table.names[0]) else []
+                keys: Sequence[Keys] = [header_keys(self.table, self._selected(selection, saved_index))]
                 found[selection.name] = Entries(self.table.origin, tuple(keys))
             elif part is Part.KEYS:
                 keys = members_of("", [c.name for c in selection.columns], self.keys(selection.columns)).keys
@@ -72,7 +73,10 @@ class KeyedTable:
 
     def _key_columns(self, selection: Selection) -> list[int]:
         names = self.table.names
-        if selection.is_wide and len(selection.keys) == 1 and is_unnamed(names[0]):  # a saved index
+        is_implied = len(selection.keys) == 1 and (
+            selection.is_wide or selection.keys[0].span is selection.span
+        )
+        if is_implied and is_unnamed(names[0]):  # a saved index
             return matches(self.table, selection.keys[0].name)[:1] or [0]
         for key in selection.keys:
             if key.span is selection.span and not matches(self.table, key.name):
@@ -131,9 +135,8 @@ class KeyedTable:
             if samples is None:
                 values = KeyedTable(spec, tables.get(selection.name, shared))._wide(selection, self.findings)
             else:
-                default = (
-                    np.nan if selection.default is None and spec.options.fills_cells else selection.default
-                )
+                may_lack = selection.default is None and spec.options.fill is not None
+                default = np.nan if may_lack else selection.default
                 sets, entries = [samples, *selection.sets], self._by_key(selection, spec.per)
                 values, notes = looked_up(entries, sets, default, selection.name, selection.span)
                 self.findings.notes += notes
@@ -142,7 +145,10 @@ class KeyedTable:
             tables[selection.name] = replace(shared, names=names, cells=cells, bare=True, options=options)
         shared = replace(shared, notes=(*shared.notes, *self.findings.notes))
         random, given = (tuple(map(_whole, each)) for each in (spec.random, spec.given))
-        return replace(spec, random=random, given=given, per=()), Sources(shared, tables)
+        sources = Sources(shared, tables)
+        if samples is not None and spec.options.fill == "drop":
+            sources = _complete(sources, samples)
+        return replace(spec, random=random, given=given, per=()), sources
 
     def _wide(self, selection: Selection, findings: Findings) -> Floats:
         """Each row is a sample, and the header names the members. An array has them in the set's order."""
@@ -159,9 +165,7 @@ class KeyedTable:
             default = None if selection.default is None else -1.0
             places, notes = looked_up(numbers, [among], default, selection.name, selection.span, "column")
             found = places.astype(np.intp)
-            named = {
-                p for each in selections(self.spec) for c in each.columns for p in matches(table, c.name)
-            }
+            named = {p for column in named_columns(self.spec) for p in matches(table, column.name)}
             if {*positions.tolist()} - named - {*positions[found].tolist()}:
                 findings.notes += notes
         keeps_gaps = table.options.fills_cells or selection.default is not None
@@ -195,6 +199,27 @@ class KeyedTable:
         return replace(
             table, cells=rows, lines=None if table.lines is None else table.lines[first], kept=None
         )
+
+
+def _complete(sources: Sources, samples: IndexSet) -> Sources:
+    """Without the samples of a long table that lack a value."""
+    shared, kept = sources.shared, np.ones(sources.shared.count, dtype=bool)
+    for table in sources.own.values():
+        kept &= table.frame.notna().to_numpy().all(axis=1)
+    if kept.all():
+        return sources
+    first = f"{', '.join(samples.columns)} {shown(samples.text(int(kept.argmin())))}"
+    if not kept.any():
+        raise error("no-rows", f"every sample of {shared.origin} lacks a value", help="write `fill = median`")
+    note = f"{shared.origin}: dropped {counted(int((~kept).sum()), 'sample')} with a gap, first {first}"
+    lines = None if shared.lines is None else shared.lines[kept]
+    keys = samples.subset(samples.name, np.flatnonzero(kept))
+
+    def rest(table: Table) -> Table:
+        return replace(table, cells=table.frame[kept], lines=lines, sample_keys=keys)
+
+    own = {name: rest(table) for name, table in sources.own.items()}
+    return Sources(replace(rest(shared), notes=(*shared.notes, note)), own)
 
 
 def laid_out_anew(spec: TableSpec, opened: Sources) -> tuple[TableSpec, Sources]:

@@ -68,7 +68,7 @@ def _label(cell: object) -> object:
 
 def _dates(labels: np.ndarray) -> list[tuple[np.ndarray, str]]:
     """Each way to read all the labels as dates, with its format. Plain digits are numbers."""
-    if not (isinstance(first := labels[0], str) and not first.replace(".", "", 1).isalnum()):
+    if not (isinstance(first := next(iter(labels), None), str) and not first.replace(".", "", 1).isalnum()):
         return []
     with warnings.catch_warnings(action="ignore"):  # pandas warns when only the other order fits
         orders = (False,) if first[:4].isdigit() else (False, True)

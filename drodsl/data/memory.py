@@ -8,7 +8,8 @@ from scipy.sparse import csr_array, issparse
 
 from drodsl.base import limits
 from drodsl.base.diagnostics import error
-from drodsl.data.table import Table, header_name
+from drodsl.data.table import Table, header_name, joined
+from drodsl.ir.tables import Part, TableSpec
 
 _KINDS = "pass a path, a DataFrame, a 2-D array, a sparse matrix, or a dict of arrays"
 
@@ -18,6 +19,22 @@ def from_frame(origin: str, frame: pd.DataFrame) -> Table:
         raise error("bad-table", f"{origin} has several levels of column names", help="keep one level")
     names = tuple(header_name(name, position) for position, name in enumerate(frame.columns.tolist()))
     return Table(origin, names, frame, bare=names == _positions(len(names)))
+
+
+def with_keys(spec: TableSpec, frame: pd.DataFrame) -> pd.DataFrame:
+    """The frame with the levels of its index that hold keys as columns, as `to_csv` would write them."""
+    keyed = [each for each in (*spec.random, *spec.given) if each.sets]
+    keyed += [each for part, each in spec.reads if each.sets or part is Part.HEADER]
+    left_out = (column for each in keyed if each.excepting for column in each.columns)
+    lacking = {joined(column.name) for column in (*spec.key_columns, *left_out)}
+    if lacking:
+        lacking -= {joined(str(name)) for name in frame.columns}
+    if levels := [name for name in frame.index.names if name is not None and joined(str(name)) in lacking]:
+        return frame.reset_index(levels)
+    is_unnamed = frame.index.names == [None] and not isinstance(frame.index, pd.RangeIndex)
+    if is_unnamed and any(len(each.keys) == 1 and joined(each.keys[0].name) in lacking for each in keyed):
+        return frame.reset_index(names="")
+    return frame
 
 
 def from_object(origin: str, source: Any) -> Table:

@@ -151,7 +151,7 @@ def _as_float(cell: object) -> float:
 
 def _refuse_codes(table: Table, positions: Sequence[int], values: Floats, findings: Findings) -> None:
     """Refuses a column's least value if it is written like -99.99, and is far below the rest or repeated."""
-    lowest = np.fmin.reduce(values, axis=0)
+    lowest = np.fmin.reduce(values, axis=0, initial=np.inf)
     for target in np.flatnonzero(np.isin(lowest, _CODES)).tolist():
         code, column = lowest[target], values[:, target]
         rows = np.flatnonzero(column == code)

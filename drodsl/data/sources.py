@@ -11,11 +11,11 @@ import pandas as pd
 from drodsl.base.diagnostics import error
 from drodsl.base.phrases import fold, shown
 from drodsl.data.formats import read_file
-from drodsl.data.memory import from_frame, from_object
+from drodsl.data.memory import from_frame, from_object, with_keys
 from drodsl.data.missing import without_missing
 from drodsl.data.selection import matches, named_columns, selections
 from drodsl.data.table import Table
-from drodsl.ir.tables import Selection, TableSpec
+from drodsl.ir.tables import Part, Selection, TableSpec
 
 
 @dataclass(frozen=True)
@@ -25,13 +25,14 @@ class Sources:
 
 
 def open_source(spec: TableSpec, source: object) -> Sources:
-    """Opens a path, a mapping or an object in memory, and refuses a table without rows."""
+    """Opens a path, a mapping or an object in memory, which must have rows unless it is read only by key."""
     if isinstance(source, Sources):
         return source
     sources = _open(spec, source)
     shared, *own = without_missing(spec, sources.shared, sources.own)
     sources = Sources(shared, dict(zip(sources.own, own, strict=True)))
-    if sources.shared.count == 0:
+    by_key = [part is not Part.NUMBERS or each.sets for part, each in spec.reads]
+    if sources.shared.count == 0 and (spec.has_samples or spec.listing or not (by_key and all(by_key))):
         advice = "give each value a row" if spec.listing else "a table needs one row for each sample"
         raise error("no-rows", f"{sources.shared.origin} has no rows of data", help=advice)
     return sources
@@ -42,11 +43,8 @@ def _open(spec: TableSpec, source: object) -> Sources:
         return Sources(read_file(spec, Path(source)))
     if isinstance(source, Mapping):
         return _from_mapping(spec, {str(key): value for key, value in source.items()})
-    if isinstance(source, pd.Series | pd.DataFrame):  # a key may be a level of the index
-        keys = {fold(column.name) for column in spec.key_columns}
-        if levels := [name for name in source.index.names if name is not None and fold(str(name)) in keys]:
-            frame = pd.DataFrame(source)
-            source = frame.reset_index([name for name in levels if name not in frame.columns])
+    if isinstance(source, pd.Series | pd.DataFrame):
+        source = with_keys(spec, source.to_frame() if isinstance(source, pd.Series) else source)
     table = from_object(spec.name, source)
     declared = selections(spec)
     if (

@@ -26,6 +26,7 @@ from drodsl.ir.model import Model
 from drodsl.language.check import check
 from drodsl.language.check.matching import is_set, sets_of
 from drodsl.language.check.params import is_labelled
+from drodsl.language.check.tables import has_sets
 from drodsl.language.syntax import Tree
 from drodsl.language.syntax.tree import Definition, Param, Selection
 
@@ -81,9 +82,8 @@ def _over_sets(tree: Tree) -> set[str]:
 
 def _may_meet_sets(tree: Tree, tables: Mapping[str, Samples]) -> bool:
     """Whether the model has sets, and also a vector from a table that is not declared over them."""
-    has_sets = any(isinstance(each, Definition) and each.keyword.text == "set" for each in tree.statements)
     selections = (each for each in tree.statements if isinstance(each, Selection) and not each.dimensions)
-    return has_sets and (
+    return has_sets(tree.statements) and (
         any(each.excepting or len(each.columns) > 1 for each in selections)
         or any(entries.names for samples in tables.values() for entries in samples.facts.entries.values())
     )

@@ -270,3 +270,54 @@ def test_a_norm_may_be_written_with_indices(norm):
     plain = plain.replace("var order", "norm cost(u) = l1([5.3, 2.9, 8.1] * u)\nvar order")
     named = drodsl.loads(text).compile({"shops": SHOPS, "sales": LONG})
     assert named.solve().objective == pytest.approx(drodsl.loads(plain).compile(WIDE).solve().objective)
+
+
+@pytest.mark.parametrize("form", ["frame", "csv", "parquet"])
+def test_a_matrix_has_its_keys_in_an_index_without_a_name(tmp_path, form):
+    source = matrix = WIDE.cov().iloc[::-1] + np.arange(3)
+    if form != "frame":
+        getattr(matrix, f"to_{form}")(source := tmp_path / f"t.{form}")
+    text = """data t = "t.csv"
+    set S = columns(t)
+    param m[S, S] = t
+    param york[S] = t[York]
+    report a[i in S, j in S] = m[i, j] - york[i]"""
+    expected = matrix.loc[STORES].sub(matrix["York"][STORES], axis=0)
+    assert reported(text, source)[0] == pytest.approx(expected.to_numpy().ravel())
+
+
+def test_a_column_that_is_left_out_may_be_the_index():
+    text = 'data t = "t.csv"\nset S = columns(t[except the_week])\nrandom d[S] = t\nreport a = E[d]'
+    values, messages = reported(text, WIDE.rename_axis("The Week"))
+    assert values == pytest.approx(WIDE.mean().to_numpy()) and not messages
+
+
+def test_columns_are_matched_with_names_that_are_listed_in_a_header():
+    text = (
+        'data t = "t.csv"\nrandom d = t\nparam one[["Bath", "St Albans", "York"]] = 1\nreport a = E[one * d]'
+    )
+    assert reported(text, WIDE)[0] == pytest.approx(WIDE.mean().sort_index().to_numpy())
+
+
+def test_a_table_of_exceptions_may_have_no_rows(tmp_path):
+    text = """data s = "s.csv"
+    data t = "t.csv"
+    set Keys = s[key]
+    set Off = t[key, day]
+    param extra[Keys] = t[v] default 1.5
+    report a[k in Keys] = extra[k] + sum(1 for d in 1..3 if (k, d) not in Off) + sum(d for (k, d) in Off)"""
+    assert reported(text, files(tmp_path, s="key\noak\npine\n", t="key,day,v\n"))[0].tolist() == [4.5, 4.5]
+
+
+def test_drop_leaves_out_the_whole_sample_of_a_long_table():
+    sales = LONG.assign(units=LONG.units.mask((LONG.week == 4) & (LONG.store == "Bath")))
+    text = """data t = table("t.csv", fill = drop)
+    set S = t[store]
+    random d[S] = t[units] per week
+    var x >= 1
+    minimize E[x * sum(d)]
+    report a = E[d]"""
+    result = drodsl.loads(text).compile(sales).solve()
+    assert result["a"].to_dict() == pytest.approx(WIDE.drop(index=4).mean().to_dict())
+    assert any("dropped 1 sample with a gap, first week `4`" in note for note in result.messages)
+    assert result.evaluate(sales).objective == pytest.approx(result["a"].sum())

@@ -39,6 +39,15 @@ def columns_in(written: tree.Index) -> tuple[Column, ...]:
     )
 
 
+def has_sets(statements: Sequence[tree.Node]) -> bool:
+    """Whether any declares a set, or lists names in place of one, as in `var x[["oak", "pine"]]`."""
+    return any(
+        (isinstance(each, tree.Definition) and each.keyword.text == "set")
+        or any(isinstance(clause.source, tree.Array) for clause in getattr(each, "dimensions", ()))
+        for each in statements
+    )
+
+
 @dataclass
 class Table:
     statement: tree.Data
@@ -201,7 +210,7 @@ class Tables:
         self, value: ex.Expr, what: str, names: Sequence[str] | None, is_ordered_by_model: bool = False
     ) -> ex.Expr:
         """The vector with the names that the data gives to its entries, if the model has any set to meet."""
-        if not any(each.keyword.text == "set" for each in self._names.declarations):
+        if not has_sets(self._names.declarations):
             return value
         header = header_of(what, names, is_ordered_by_model)
         return Nodes(self._ledger, value.span).labelled(value, (header,))
