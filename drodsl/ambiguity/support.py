@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from drodsl.ambiguity.pairs import mismatch
-from drodsl.base.arrays import Floats
+from drodsl.base.arrays import Floats, Ints
 from drodsl.compile.context import Context
 from drodsl.compile.pieces import Loss
 from drodsl.compile.projection import Projection
@@ -27,6 +27,8 @@ from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
 from drodsl.program.program import Role
 from drodsl.verify import robust
+
+_FEW_TERMS = 8  # of an equation that is left as it is
 
 
 def dualise(context: Context, risk: Risk) -> Dual:
@@ -51,7 +53,8 @@ class _Rows:
         pieces, self._addends = loss.expanded()
         place = context.place("slope_balance", role=Role.PRICE)
         self._dual = dual = projection.dual(place, pieces, risk.span)
-        self._balance = place.constrain(-dual.imbalance, Cone.ZERO) if dual.imbalance.size else None
+        balances, self._earlier = _as_differences(dual.imbalance, dual.kept.item)
+        self._balance = place.constrain(-balances, Cone.ZERO) if balances.size else None
         factors = np.r_[1.0, projection.centre][pieces.feature]
         at_centre = replace(pieces, feature=np.zeros_like(pieces.row), value=pieces.value * factors)
         self.value = Affine.constant(np.zeros(self._size))
@@ -79,7 +82,9 @@ class _Rows:
         is_found = np.bincount(self._entries, ~(masses[best] > 0), self._size) == 0
         chosen = np.flatnonzero(np.isin(piece, best) & (masses[piece] > 0))
         piece, coordinate = piece[chosen], coordinate[chosen]
-        moves = 0 if self._balance is None else multipliers[self._balance][chosen] / masses[piece]
+        pulls = np.zeros(0) if self._balance is None else multipliers[self._balance]
+        pulls = pulls - np.bincount(self._earlier + 1, pulls, pulls.size + 1)[1:]
+        moves = pulls[chosen] / masses[piece]
         values = np.clip(
             projection.centre[coordinate] + moves, projection.lower[coordinate], projection.upper[coordinate]
         )
@@ -101,6 +106,24 @@ class _Rows:
         """That of the first entry."""
         points = self.points(multipliers)
         return Adversary(points.distribution(0)) if points.is_found[0] else None
+
+
+def _as_differences(equations: Affine, coordinates: Ints) -> tuple[Affine, Ints]:
+    """Subtracts from each equation the last one of its coordinate, where that leaves far fewer terms.
+
+    The rows of a running sum repeat each other's terms, which fills in a solver's factors. Also returns the
+    equation that was subtracted from each, or -1.
+    """
+    earlier, counts = np.full(equations.size, -1), np.bincount(equations.row, minlength=equations.size)
+    order = np.argsort(coordinates, kind="stable")
+    follows = np.flatnonzero((np.diff(coordinates[order]) == 0) & (counts[order[1:]] > _FEW_TERMS))
+    if not follows.size:
+        return equations, earlier
+    own, last = order[follows + 1], order[follows]
+    differences = equations.take(own) - equations.take(last)
+    is_shorter = np.bincount(differences.row, minlength=own.size) < 0.75 * counts[own]
+    earlier[own[is_shorter]] = last[is_shorter]
+    return equations * (earlier < 0) + (differences * is_shorter).scatter(own, equations.size), earlier
 
 
 KIND = SetKind(
