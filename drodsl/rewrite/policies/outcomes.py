@@ -104,6 +104,9 @@ class Reach:
         """Written out for the given values and the label of each sample, which stay while its values move."""
         if not operand.uses & (ex.Uses.GIVEN | ex.Uses.LABEL):
             return operand
+        for each in (each for each in self.sets if not each.signature.needs_samples):
+            message = f"under `{each.name}`, constraints on recourse cannot use `given` values or labels"
+            raise error("recourse", message, operand.span, help="declare them `random`, or use `wasserstein`")
         samples = self.instance.samples(self.table)
         rows = np.flatnonzero(samples.weights)
         settings = nodes_of(outcome_table(samples)[rows, samples.random.shape[1] :])

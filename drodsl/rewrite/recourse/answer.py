@@ -17,7 +17,7 @@ from drodsl.rewrite.step import Run
 from drodsl.solve.answer import Answer, WorstCases, certificate_of, declared_values
 from drodsl.solve.evidence import is_below
 from drodsl.solve.outcome import Outcome
-from drodsl.solve.risk_names import named_risks
+from drodsl.solve.risk_names import named_risks, place_of
 from drodsl.solve.worst_case import WorstCase, worst_case_at
 
 _APPROXIMATE = (
@@ -40,7 +40,7 @@ def two_stage_answer(restated: Restated, answer: Answer, run: Run) -> Answer:
         return _without_solution(restated, answer, run)
     declared = {variable.name for variable in model.variables}
     added = {c.name for c in restated.model.constraints} - {c.name for c in model.constraints}
-    finders = {k: find for k, find in answer.worst_cases.finders.items() if k.partition(" ")[0] not in added}
+    finders = {k: find for k, find in answer.worst_cases.finders.items() if place_of(k) not in added}
     best = Best(restated.chooser, outcome.decisions, restated.source.samples(restated.stage.table))
     answer = replace(
         answer,

@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from drodsl.base import limits
 from drodsl.base.arrays import Floats, dense
 from drodsl.base.tolerances import GAP
 from drodsl.compile.assemble import assemble
@@ -23,6 +22,7 @@ from drodsl.ir import expressions as ex
 from drodsl.ir.set_options import BareSupport
 from drodsl.program.solver import Status
 from drodsl.rewrite.constants import Constants
+from drodsl.rewrite.policies.points import worst_points_in
 from drodsl.rewrite.recourse import finite_supports
 from drodsl.rewrite.recourse.restate import Form, Restated
 from drodsl.rewrite.recourse.rules import RulesDual
@@ -110,20 +110,17 @@ def _best_few(case: Case, moves: Floats) -> FiniteSupport:
 
 def _without_samples(case: Case, candidate: Candidate) -> FiniteSupport | None:
     """Each constraint's worst point under a bare support, or the rule's worst case under another set."""
-    assert case.risk.ambiguity is not None
-    ambiguity, members = case.risk.ambiguity, []
+    ambiguity = case.risk.ambiguity
+    assert ambiguity is not None
+    if bare := BareSupport.find(ambiguity):
+        if not (points := worst_points_in(bare.support, candidate)).size:
+            return None
+        return FiniteSupport(points[None], has_samples=False)
     for risk in candidate.compiled.duals:
         assert risk.ambiguity is not None
         is_same_set = (risk.ambiguity.kind, risk.ambiguity.name) == (ambiguity.kind, ambiguity.name)
-        if is_same_set and risk.table == case.risk.table:
-            found = candidate.adversary(risk)
-            if found is not None and kind_of(ambiguity.kind).violation(case, found.distribution) <= GAP:
-                members.append(found.distribution)
-    if not members or ambiguity.signature.needs_samples:  # its atoms are more than points with shares
-        return None
-    if not BareSupport.find(ambiguity):
-        points = dense(members[0].outcomes(case.samples).random)
-        return FiniteSupport(points[None], has_samples=False, shares=members[0].weights)
-    points = np.unique(np.vstack([dense(each.outcomes(case.samples).random) for each in members]), axis=0)
-    worst_first = np.argsort(-losses(case, FiniteSupport(points[None], has_samples=False))[0])
-    return FiniteSupport(points[None, worst_first[: limits.RECOURSE_CORNERS]], has_samples=False)
+        found = candidate.adversary(risk) if is_same_set and risk.table == case.risk.table else None
+        if found is not None and kind_of(ambiguity.kind).violation(case, found.distribution) <= GAP:
+            points = dense(found.distribution.outcomes(case.samples).random)
+            return FiniteSupport(points[None], has_samples=False, shares=found.distribution.weights)
+    return None

@@ -20,6 +20,7 @@ from drodsl.ir.rewrite import integrand
 from drodsl.ir.set_options import BareSupport, TransportBall, every_point_of
 from drodsl.ir.sets import Ambiguity, Support
 from drodsl.program.affine import Affine
+from drodsl.rewrite.policies.outcomes import at_worst
 from drodsl.rewrite.recourse.choices import FORGIVEN
 from drodsl.rewrite.recourse.elimination import Part
 from drodsl.rewrite.recourse.stage import Stage
@@ -71,20 +72,12 @@ def are_few(instance: Instance, risk: ex.Risk, generic: bool) -> bool:
     return count <= (limits.RECOURSE_CONFINED_PIECES if is_confined else limits.RECOURSE_PIECES)
 
 
-def at_worst_point(operand: ex.Expr, stage: Stage, ambiguity: Ambiguity) -> ex.Expr:
+def _at_worst_point(operand: ex.Expr, stage: Stage, ambiguity: Ambiguity) -> ex.Expr:
     """The operand's largest value over the set's support, or over all values if it has none."""
     if ex.Uses.RANDOM not in operand.uses:
         return operand
     support = ambiguity.support or Support(ambiguity.name, stage.table, (), ambiguity.span)
-    return ex.Risk(
-        shape=(),
-        span=operand.span,
-        args=(operand,),
-        terms=(ex.RiskTerm(1.0, ex.Measure.POINT),),
-        table=stage.table,
-        ambiguity=every_point_of(support),
-        direction=1,
-    )
+    return at_worst(operand, stage.table, every_point_of(support))
 
 
 def with_feasibility(
@@ -109,9 +102,9 @@ def with_feasibility(
             return None
         elif ex.Uses.DECISION in worst.uses:
             entries = [build.take(_combined(stage, [ray]), 0) for ray in rays]
-            violation = build.stack([at_worst_point(entry, stage, ambiguity) for entry in entries])
+            violation = build.stack([_at_worst_point(entry, stage, ambiguity) for entry in entries])
         else:
-            violation = at_worst_point(worst, stage, ambiguity)
+            violation = _at_worst_point(worst, stage, ambiguity)
         if ex.Uses.DECISION not in violation.uses:
             # The support itself is widened by up to the same share, to hold the samples.
             size = max(float(np.abs(ray[0]) @ sizes[rows]) for rows, ray in rays)
@@ -128,15 +121,7 @@ def with_feasibility(
 def _within_reach(operand: ex.Expr, stage: Stage, ambiguity: Ambiguity, threshold: Variable) -> ex.Expr:
     """The largest value within reach of any sample, under a ball of order inf: its CVaR at level 1."""
     term = ex.RiskTerm(1.0, ex.Measure.CVAR, 1.0, build.decision(threshold))
-    return ex.Risk(
-        shape=(),
-        span=operand.span,
-        args=(operand,),
-        terms=(term,),
-        table=stage.table,
-        ambiguity=ambiguity,
-        direction=1,
-    )
+    return replace(at_worst(operand, stage.table, ambiguity), terms=(term,))
 
 
 def _holds(instance: Instance, violation: ex.Expr, tolerance: float) -> bool:

@@ -21,11 +21,11 @@ from drodsl.ir.model import Constraint, Model
 from drodsl.ir.rewrite import measured
 from drodsl.ir.set_options import TransportBall
 from drodsl.ir.sizes import ordinary
+from drodsl.rewrite.policies import restate as policies
 from drodsl.rewrite.recourse import finite_supports, pieces, rules
 from drodsl.rewrite.recourse.choices import FORGIVEN, Chooser, cost_atom
 from drodsl.rewrite.recourse.corners import corners
 from drodsl.rewrite.recourse.elimination import eliminate
-from drodsl.rewrite.recourse.one_rule import with_one_rule
 from drodsl.rewrite.recourse.stage import Stage, standard_form
 from drodsl.rewrite.recourse.taken import NoRecourse
 from drodsl.solve.risk_values import RiskValues
@@ -108,8 +108,7 @@ def restate(source: Instance, generic: bool = False) -> Restated:
     if ball:
         lifted = {risk: rules.lifted(each, stage) for risk, each in true.items()}
         return restated(Form.LIFTED_RULES, build.replaced(model, lifted))
-    model, cost = with_one_rule(replace(source, model=model), stage, first)
-    return restated(Form.RULES, build.replaced(model, priced(cost)))
+    return restated(Form.RULES, policies.restate(source, stage.variables).instance.model)
 
 
 def with_best_recourse(source: Instance) -> tuple[Model, Chooser]:
