@@ -15,6 +15,8 @@ from drodsl.ir import build, shapes
 from drodsl.ir import expressions as ex
 from drodsl.ir.curvature import is_probability
 from drodsl.ir.model import Constraint, Model, Variable
+from drodsl.ir.set_options import Groups, Wasserstein
+from drodsl.ir.sets import Ambiguity
 from drodsl.ir.stages import holders, recourse_measures, stays_at_samples
 
 
@@ -46,6 +48,16 @@ def _sees_all(model: Model, variable: Variable) -> bool:
     return len(sight.random[0]) + len(sight.given[0]) == (shapes.size(variable.shape) or math.inf) * width
 
 
+def reaching(ambiguity: Ambiguity) -> Ambiguity:
+    """A set with the same outcomes: for `groups`, the one `within`, unless each group has its own."""
+    if (groups := Groups.find(ambiguity)) is None or (within := groups.within) is None:
+        return ambiguity
+    ball = Wasserstein.find(within)
+    has_statistics = ball is not None and (isinstance(ball.radius, ex.Expr) or ball.norm.image is not None)
+    has_statistics |= within.support is not None and within.support.has_statistics
+    return within if within.signature.moves_values and not has_statistics else ambiguity
+
+
 def declared_columns(model: Model) -> dict[ex.Random | ex.Given, Ints]:
     """The columns of each declared value that a rule can see."""
     assert model.second_stage is not None
@@ -71,7 +83,7 @@ def rule_expression(
 
 def rule_expressions(model: Model, rules: AffineRules) -> dict[str, ex.Expr]:
     """Each rule, as a function of the outcome alone."""
-    spans = {variable.name: variable.span for variable in ruled(model)}
+    spans = {v.name: v.span for v in (model.second_stage.variables if model.second_stage else ())}
     return {
         name: rule_expression(
             model,

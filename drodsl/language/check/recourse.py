@@ -9,6 +9,7 @@ from drodsl.ir.curvature import is_probability
 from drodsl.ir.model import Constraint, Model, SecondStage, Variable
 from drodsl.ir.rewrite import nodes
 from drodsl.ir.set_options import TransportBall
+from drodsl.ir.sets import Ambiguity
 from drodsl.ir.stages import first_nonlinear, holders, moves_outcomes, recourse_measures, stays_at_samples
 from drodsl.ir.tables import NO_TABLE
 from drodsl.ir.vector_risks import is_split
@@ -91,7 +92,16 @@ def require_solvable(model: Model) -> None:
     each(lambda root: _require_linear(root, moving.name), operands)
     _require_one_measure(risks, moving.name)
     ambiguity = risks[0].ambiguity
-    if ambiguity and not ambiguity.signature.takes_recourse:
+    require_one_reach(moving)
+    ball = TransportBall.find(ambiguity)
+    if ambiguity and ambiguity.signature.moves_values and (not ball or ball.radius):
+        each(lambda variable: require_continuous(variable, ambiguity.name), later)
+        for constraint in constraints:
+            require_convex_in_values(constraint, ambiguity.name)
+
+
+def require_one_reach(ambiguity: Ambiguity) -> None:
+    if not ambiguity.signature.takes_recourse:
         raise error(
             "recourse",
             f"`{ambiguity.name}` takes no `recourse`, since no one support says which values it reaches",
@@ -99,11 +109,6 @@ def require_solvable(model: Model) -> None:
             help="write its cost with `max`; or use a `wasserstein` ball of order 1 or 2 whose "
             "support is the same for all samples, or a set that keeps the values",
         )
-    ball = TransportBall.find(ambiguity)
-    if ambiguity and ambiguity.signature.moves_values and (not ball or ball.radius):
-        each(lambda variable: require_continuous(variable, ambiguity.name), later)
-        for constraint in constraints:
-            require_convex_in_values(constraint, ambiguity.name)
 
 
 def require_convex_in_values(constraint: Constraint, name: str) -> None:

@@ -3,7 +3,7 @@
 from drodsl.base.diagnostics import error
 from drodsl.ir import expressions as ex
 from drodsl.ir.model import Model, Variable
-from drodsl.ir.policies import ruled, with_rules
+from drodsl.ir.policies import reaching, ruled, with_rules
 from drodsl.ir.stages import moves_outcomes, recourse_measures
 from drodsl.language.check import recourse
 from drodsl.language.check.faults import each
@@ -18,6 +18,7 @@ def require_stages(model: Model) -> None:
         recourse.require_measure(measures, following[0])
         each(recourse.require_no_inner_measure, [*(a for risk in measures for a in risk.args), *violations])
         sets = [risk.ambiguity for risk in measures if risk.ambiguity]
+        each(recourse.require_one_reach, map(reaching, sets))
         moving = [own.name for own in sets if moves_outcomes(own) or own.signature.needs_marginals]
         each(lambda variable: _require_continuous(variable, moving), following)
         model, rows = with_rules(model, {variable.name: _any_rule(variable, table) for variable in following})

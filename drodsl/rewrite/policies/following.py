@@ -14,7 +14,7 @@ from drodsl.data.samples import Samples
 from drodsl.ir import build
 from drodsl.ir import expressions as ex
 from drodsl.ir.evaluate import Evaluator
-from drodsl.ir.policies import AffineRules, bounds_of, rule_expressions, ruled, with_rules
+from drodsl.ir.policies import AffineRules, bounds_of, rule_expressions, with_rules
 from drodsl.ir.rewrite import nodes
 from drodsl.rewrite.policies.each_sample import each_sample
 from drodsl.rewrite.policies.outcomes import at_worst
@@ -47,7 +47,8 @@ def with_fixed_rules(instance: Instance, rules: AffineRules) -> Instance:
     written, expressions = instance.model, rule_expressions(instance.model, rules)
     assert written.second_stage is not None
     model, rows = with_rules(written, expressions)
-    rows[:0] = [bound for each in ruled(written) for bound in bounds_of(each, expressions[each.name])]
+    following = (each for each in written.second_stage.variables if each.name in rules)
+    rows[:0] = [bound for each in following for bound in bounds_of(each, expressions[each.name])]
     table, constraints = written.second_stage.table, list(model.constraints)
     for row in rows if table in instance.tables else ():
         sides = [row.violation, build.times(-1, row.violation)][: 1 + row.is_equality]

@@ -16,6 +16,7 @@ from drodsl.data.instance import Instance
 from drodsl.ir import build
 from drodsl.ir import expressions as ex
 from drodsl.ir.model import Constraint
+from drodsl.ir.policies import reaching
 from drodsl.ir.rewrite import nodes
 from drodsl.ir.set_options import MomentMatching, TransportBall, every_point_of
 from drodsl.ir.sets import Ambiguity, Membership, Region, Support
@@ -41,7 +42,7 @@ class Reach:
     def of(cls, instance: Instance) -> Reach:
         assert instance.model.second_stage is not None
         table, measures = instance.model.second_stage.table, recourse_measures(instance.model)
-        sets = {risk.ambiguity.name: risk.ambiguity for risk in measures if risk.ambiguity}
+        sets = {risk.ambiguity.name: reaching(risk.ambiguity) for risk in measures if risk.ambiguity}
         supports, balls, staying = dict[str, Support](), [], any(risk.ambiguity is None for risk in measures)
         for each in sets.values():
             if each.signature.needs_marginals:

@@ -23,8 +23,8 @@ from drodsl.ir import build
 from drodsl.ir import expressions as ex
 from drodsl.ir.curvature import is_probability
 from drodsl.ir.policies import ruled
-from drodsl.ir.rewrite import integrand
-from drodsl.ir.set_options import BareSupport
+from drodsl.ir.rewrite import integrand, nodes
+from drodsl.ir.set_options import BareSupport, Wasserstein
 from drodsl.ir.stages import holders, recourse_measures
 from drodsl.ir.vector_risks import entry_by_entry
 from drodsl.rewrite.policies.outcomes import Reach
@@ -83,6 +83,8 @@ class _Relaxation:
             return self._points[bare.support.name]
         if risk.ambiguity is None:
             return self._own
+        if risk.ambiguity.price is not None:  # the samples cost nothing to reach
+            return None if Wasserstein.of(risk).bounds else self._own
         found = self._worst_cases[name].distribution if name in self._worst_cases and not risk.shape else None
         return None if found is None else self._added(found)
 
@@ -104,9 +106,12 @@ class _Relaxation:
         left = holders([*(c.violation for c in model.constraints)])
         if model.objective and holders([model.objective.expression]):
             return None
+        # The threshold of a CVaR that has been written out is an ordinary decision.
+        thresholds = {node.name for node in nodes(values.values()) if isinstance(node, ex.Decision)}
+        first = (replace(v, hidden=False) if v.name in thresholds else v for v in model.variables)
         model = replace(
             model,
-            variables=(*model.variables, *form.variables),
+            variables=(*first, *form.variables),
             constraints=(*(c for c in model.constraints if c.violation not in left), *form.constraints),
             reports={},
             second_stage=None,

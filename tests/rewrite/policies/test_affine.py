@@ -63,6 +63,16 @@ CASES = {
         "ambiguity P = moments(mean = any, covariance = any, support = X)",
         lambda d: by_hand([CORNERS]),
     ),
+    "groups of order inf": (
+        WORST,
+        "ambiguity P = groups(past[kind], wasserstein(1.3, norm = linf, order = inf), shares = tv(0))",
+        lambda d: by_hand([grid(each - 1.3, each + 1.3) for each in d]),
+    ),
+    "a price": (
+        WORST,
+        ball("price = 0, norm = l1, support = X"),
+        lambda d: by_hand([CORNERS]),
+    ),
     "independent": (
         WORST,
         "ambiguity P = independent()",
@@ -75,7 +85,7 @@ CASES = {
 def test_it_matches_a_program_by_hand(seed, case):
     measure, declared, expected = CASES[case]
     demand = paths(seed, 5 if case == "independent" else 7)
-    result = solved(stock_model(measure, declared), table(demand))
+    result = solved(stock_model(measure, declared), table(demand).eval("kind = path % 2"))
     assert result.exact and result.status == "optimal"
     assert result.objective == pytest.approx(expected(demand), rel=1e-6)
     assert np.abs(result.rules["order"].drop("intercept", level="term")).max() > 0.05
@@ -201,6 +211,7 @@ def test_a_conflict_names_the_constraints():
         (stock_model().replace(" affine", " integer affine"), "both integer and `affine`"),
         (stock_model("worst(X) (demand @ order)"), "both factors are random"),
         (stock_model("worst(X) (cost)") + "subject to { demand * order <= 900 }", "both factors are random"),
+        (stock_model(WORST, ball("1, order = inf, bounds = [E[demand] <= 25]")), "no one support says"),
         (HEAD + "minimize E[sum(demand)]\n" + FLOORED, "which outcomes count"),
         (
             stock_model("worst(X) (cost)")

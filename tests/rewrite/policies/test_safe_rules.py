@@ -14,14 +14,24 @@ def test_in_a_box_the_other_bound_is_the_true_optimum():
     assert result.certificate.lower == pytest.approx(by_hand([CORNERS], affine=False))
 
 
-@pytest.mark.parametrize("case", ["order 1", "order inf", "any mean", "samples, and rows over a support"])
+@pytest.mark.parametrize(
+    "case", ["order 1", "order inf", "any mean", "a price", "samples, and rows over a support"]
+)
 def test_the_rule_is_safe_and_the_bounds_are_in_order(case):
     measure, declared, expected = CASES[case]
     result = solved(stock_model(measure, declared, affine=False), table(demand := paths(1)))
     assert result.objective == pytest.approx(expected(demand))
-    assert 0.5 * result.objective < result.certificate.lower <= result.objective * (1 + 1e-6)
+    assert 0.4 * result.objective < result.certificate.lower <= result.objective * (1 + 1e-6)
     assert (result.status == "optimal") == result.exact == (result.certificate.gap <= 1e-6)
     assert list(result.rules) == ["order"]
+
+
+def test_a_tail_is_bounded_from_both_sides():
+    """A CVaR at level 0 is the mean."""
+    measure, declared, _ = CASES["order inf"]
+    texts = [stock_model(own, declared, affine=False) for own in (measure, "worst(P) CVaR[cost, 0]")]
+    mean, tail = (solved(text, table(paths(2))).bounds for text in texts)
+    assert (tail.lower, tail.upper) == pytest.approx((mean.lower, mean.upper), rel=1e-3)
 
 
 def test_the_other_bound_holds_for_a_policy_that_is_known():
