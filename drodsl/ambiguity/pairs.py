@@ -64,6 +64,14 @@ def mismatch(risk: ex.Risk, atom: ex.Apply, label: str = "") -> DroError:
     return error("pairing", message, atom.span, label, advice(risk, form))
 
 
+def unfit(risk: ex.Risk, what: str, fix: str = "") -> DroError:
+    """The error for a probability that the set cannot take as it stands."""
+    fix = fix or "`CVaR[margin, 1 - alpha] <= 0` implies `Prob[margin > 0] <= alpha`, and is convex"
+    assert risk.ambiguity is not None
+    message = f"`Prob` over a `{risk.ambiguity.signature.name}` set has no exact finite form {what}"
+    return error("pairing", message, risk.span, help=advice(risk, Form.EVENT, fix))
+
+
 def _variant(risk: ex.Risk) -> Variant:
     assert risk.ambiguity is not None
     kind = kind_of(risk.ambiguity.kind)

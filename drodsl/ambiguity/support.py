@@ -5,6 +5,7 @@ sup {a . x + b : d - C x in K} = min {b + g . d : C'g = a, g in the dual cone of
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -19,7 +20,7 @@ from drodsl.compile.projection import Projection
 from drodsl.compile.scope import Scope
 from drodsl.compile.set_kind import Adversary, Dual, Form, Point, SetKind, Variant
 from drodsl.compile.supports import ConicSupport
-from drodsl.data.distribution import Points
+from drodsl.data.distribution import Distribution, Points
 from drodsl.ir.expressions import Risk
 from drodsl.ir.rewrite import integrand
 from drodsl.ir.set_options import BARE_SUPPORT, BareSupport
@@ -27,6 +28,8 @@ from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
 from drodsl.program.program import Role
 from drodsl.verify import robust
+from drodsl.verify.case import Case
+from drodsl.verify.vertices import Vertices, vertices_of
 
 _FEW_TERMS = 8  # of an equation that is left as it is
 
@@ -39,9 +42,40 @@ def dualise(context: Context, risk: Risk) -> Dual:
     scope, projection = context.bare_supports[support]
     loss = Loss(scope, scope.lower(integrand(risk)), risk.span)
     if loss.smooth_atoms:
-        raise mismatch(risk, loss.smooth_atoms[0])
+        if (vertices := vertices_of(context.instance, risk)) is None:
+            raise mismatch(risk, loss.smooth_atoms[0])
+        return _at_vertices(context, risk, vertices)
     rows = _Rows(context, risk, loss, projection)
     return Dual(rows.value, rows.adversary, rows.witness, points=rows.points)
+
+
+def _at_vertices(context: Context, risk: Risk, vertices: Vertices) -> Dual:
+    """The vertices are lowered together, as the samples of a table are."""
+    context.reductions["vertices"] = "a convex loss is highest at a vertex of the support"
+    rows = np.arange(len(vertices.points))
+    samples = replace(context.instance.samples(risk.table).outcomes_at(0 * rows), random=vertices.points)
+    group = context.group(samples, rows, 0, vertices.points)
+    above = context.place("").variables("worst_value", vertices.entries.size)
+    family = context.place("vertex_bound", group).constrain(
+        above - Scope(context, group).lower(vertices.addends)
+    )
+
+    def adversary(_: Point, multipliers: Sequence[Floats]) -> Adversary | None:
+        """That of the first entry. Each of its addends takes its own values from a vertex that has mass."""
+        masses, own = multipliers[family], np.flatnonzero(vertices.entries == 0)
+        point, (addend, value) = vertices.points[0].copy(), vertices.uses[own].nonzero()
+        point[value] = vertices.points[masses.argmax(axis=0)[own[addend]], value]
+        return Adversary(Distribution(np.ones(1), None, point[None])) if masses.max() > 0 else None
+
+    return Dual(above.scatter(vertices.entries, math.prod(risk.dims)), adversary, lambda _: vertices)
+
+
+def _upper_bound(case: Case, witness: robust.Witness | Vertices | None) -> Floats:
+    return witness.upper_bound(case) if isinstance(witness, Vertices) else robust.upper_bound(case, witness)
+
+
+def _is_curved(options: BareSupport) -> bool:
+    return any(not m.region.is_linear and m.order != 1 for m in options.support.members)
 
 
 class _Rows:
@@ -129,7 +163,8 @@ def _as_differences(equations: Affine, coordinates: Ints) -> tuple[Affine, Ints]
 KIND = SetKind(
     BARE_SUPPORT,
     dualise,
-    robust.upper_bound,
+    _upper_bound,
     robust.violation,
-    variants=(Variant("a bare support", Form.PIECEWISE),),
+    variants=(Variant("a bare polytope", ~Form.EVENT), Variant("any other bare support", Form.PIECEWISE)),
+    variant_of=_is_curved,
 )

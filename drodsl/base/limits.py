@@ -23,6 +23,7 @@ PREVIEW_ROWS = 100_000  # of a loop; a longer one is checked only once the data 
 FACTORED_SIDE = 1_500  # of the matrix of a norm or a quadratic form
 RISK_ENTRIES = 4_000  # of all the vectors under `CVaR` or a set of distributions, and of the terms under one
 SUPPORT_TERMS = 50_000_000  # of the dual of one worst case over a bare support
+VERTICES = 4096  # of a bare support, for a curved loss to be taken at each
 REPORTED_ERRORS = 25
 PIECE_FAMILIES = 50_000  # classes times the labels they can take times the loss's pieces
 RELABELLING_TERMS = 20_000_000  # under `conditional`: classes squared, times the features plus the classes

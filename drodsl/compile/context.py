@@ -84,7 +84,7 @@ class Context:
             if (name := (table, rows.tobytes())) not in self.gathered:
                 self.gathered[name] = gather(samples.random, rows)
             features = self.gathered[name] if unrolled is None else indicators(unrolled, samples, rows)
-            groups.append(self._group(samples, rows, int(labels[rows[0]]), features))
+            groups.append(self.group(samples, rows, int(labels[rows[0]]), features))
         return groups
 
     @contextmanager
@@ -101,7 +101,7 @@ class Context:
         samples = self.instance.samples(table)
         return SampleGroup(samples, np.zeros(1, dtype=np.intp), 0, np.zeros((1, samples.random.shape[1])), -1)
 
-    def _group(self, samples: Samples, rows: Ints, label: int, random: Matrix) -> SampleGroup:
+    def group(self, samples: Samples, rows: Ints, label: int, random: Matrix) -> SampleGroup:
         block = self.builder.block(lambda: group.finish())
         group: SampleGroup = SampleGroup(samples, rows, label, random, block)
         return group

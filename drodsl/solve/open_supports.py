@@ -201,6 +201,8 @@ class _Space:
         is_box = np.unique(rays.row).size == rays.row.size  # then each ray meets one addend of a sum
         for risk in risks if rays.size else ():
             loss = loss_at_origin(self._context, risk)
+            if loss.smooth_atoms:  # the support bounds all the values in such a loss
+                continue
             pieces = (loss.separated()[0] if is_box else loss).expanded(far_only=True)[0]
             pieces = pieces.where(pieces.feature > 0)
             own, other = replace(rays, size=loss.group.width, row=rays.feature).terms_of(pieces.feature - 1)

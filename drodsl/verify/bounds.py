@@ -134,7 +134,7 @@ def with_curved_bounds(case: Case) -> float:
             Affine.interleave([squares, masses, lengths * (stride / options.radius)]), Cone.ROTATED, 3
         )
         place.constrain(1 - squares.sum())
-    return float(values.max()) + unit * highest(builder, gain * (1 / unit))
+    return float(values.max()) + unit * highest(builder, gain * (1 / unit))[0]
 
 
 def _atoms(case: Case) -> list[Any]:

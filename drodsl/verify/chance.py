@@ -17,6 +17,7 @@ from drodsl.ir.expressions import Uses
 from drodsl.verify.branches import Differentiator
 from drodsl.verify.case import Case
 from drodsl.verify.norms import dual_norm
+from drodsl.verify.walls import Climb, walls_of
 
 
 def probability_bound(case: Case) -> float:
@@ -25,7 +26,7 @@ def probability_bound(case: Case) -> float:
     own, weights = outcomes_of(case.samples, rows), case.samples.weights[rows]
     is_strict = case.risk.terms[0].strict == (direction > 0)
     is_solved = Uses.DECISION in operand.uses
-    distances = np.full(weights.size, np.inf)
+    distances, walls = np.full(weights.size, np.inf), walls_of(case.instance, case.ball)
     selectors = direction * np.eye(math.prod(operand.dims))
     for (outcomes, transport_cost), selector in product(_labellings(case, own), selectors):
         evaluate = case.at(outcomes)
@@ -36,6 +37,10 @@ def probability_bound(case: Case) -> float:
             fixed = np.where(margin > round_off if is_strict else margin >= -round_off, 0, np.inf)
             with np.errstate(all="ignore"):
                 away = np.where(steepness > 0, depth / steepness, fixed)
+            if walls is not None:
+                climb = Climb(case.ball.norm, walls, own.random, slope.T)
+                lengths = climb.lengths(np.broadcast_to(depth, weights.shape))
+                away = np.where(climb.gets_in(margin, round_off, is_strict) | (fixed == 0), lengths, np.inf)
             away = np.where(np.isnan(margin), np.nan, away)
             distances = np.minimum(distances, transport_cost + away)
     if np.isnan(distances).any():

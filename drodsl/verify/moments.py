@@ -56,11 +56,11 @@ def upper_bound(case: Case, witness: Moments | None) -> float:
         return _of_squares(case, loss)
     values, slopes = _pieces(loss)
     if moments.is_plain and values.size <= 2:  # Scarf's bound
-        variance = _variances(case, slopes[:1] - slopes[-1:])[0]
+        variance = variances(case, slopes[:1] - slopes[-1:])[0]
         gap = np.ptp(values)  # the root less the gap is written as a quotient, in which nothing cancels
         return float(values.max() + variance / (2 * (np.sqrt(variance + gap**2) + gap) or 1))
     if moments.factor is not None:
-        miss = np.abs(((slopes @ moments.factor) ** 2).sum(axis=1) - _variances(case, slopes))
+        miss = np.abs(((slopes @ moments.factor) ** 2).sum(axis=1) - variances(case, slopes))
         noise = np.abs(slopes) @ (np.sqrt(ROW_NOISE) * moments.spread + DIGITS * np.abs(moments.centre))
         if (miss > noise**2).any():  # the factor is not that of the covariance
             return np.inf
@@ -85,7 +85,7 @@ def _pieces(loss: Branching) -> tuple[Floats, Floats]:
     return table[:, 0], table[:, 1:]
 
 
-def _variances(case: Case, slopes: Floats) -> Floats:
+def variances(case: Case, slopes: Floats) -> Floats:
     """The variance of each linear form, from the samples or from the matrix as given."""
     if (covariance := MomentOptions.of(case.risk).covariance) is None:
         return np.asarray(((deviations(case.samples)[1] @ slopes.T) ** 2).sum(axis=0))
@@ -100,9 +100,7 @@ def _of_squares(case: Case, loss: Branching) -> float:
     values = np.array([error.value[0] for error in errors if error])
     slopes = np.array([error.slope[:, 0] for error in errors if error])
     weights = np.array([curve.weight[0] for curve in loss.curves])
-    return float(
-        _pieces(replace(loss, curves=[]))[0].max() + weights @ (values**2 + _variances(case, slopes))
-    )
+    return float(_pieces(replace(loss, curves=[]))[0].max() + weights @ (values**2 + variances(case, slopes)))
 
 
 def condition_of(member: Membership, width: int, weights: Floats | None = None) -> Face:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
@@ -108,17 +109,41 @@ def supremum(moments: Moments, standard: Standard, values: Floats, slopes: Float
         return top
     builder, masses, firsts = members(moments, standard, values.size)
     gain = (masses * ((values - top) / unit)).sum() + (firsts * (slopes / unit)).sum()
-    return top + unit * highest(builder, gain)
+    return top + unit * highest(builder, gain)[0]
 
 
-def highest(builder: Builder, gain: Affine) -> float:
-    """The bound on a gain of about size one, over those rows, that a solver's multipliers prove."""
+class Likeliest(NamedTuple):
+    bound: float
+    masses: Floats
+    firsts: Floats  # each mass times its atom
+
+
+def likeliest(moments: Moments, standard: Standard, values: Floats, slopes: Floats) -> Likeliest:
+    """The most mass that atoms j with values[j] + slopes[j] . z >= 0 can have. The last atom is free."""
+    count = values.size
+    builder, masses, firsts = members(moments, standard, count + 1)
+    inside = masses.take(np.arange(count))
+    if count:
+        rises = (firsts.take(np.arange(slopes.size)) * slopes.ravel()).scatter(
+            np.arange(count).repeat(standard.rank), count
+        )
+        builder.constrain("event", inside * values + rises)
+    bound, point = highest(builder, inside.sum())
+    if point is None:
+        return Likeliest(1.0, np.zeros(0), np.zeros(0))
+    return Likeliest(
+        min(max(bound, 0.0), 1.0) * bool(count), point(masses), point(firsts).reshape(count + 1, -1)
+    )
+
+
+def highest(builder: Builder, gain: Affine) -> tuple[float, Point | None]:
+    """The bound on a gain of about size one that a solver's multipliers prove, and that solver's point."""
     program = builder.build(-gain)
-    solver, best = find("clarabel"), np.inf
+    solver, best, point = find("clarabel"), np.inf, None
     for attempt in range(solver.capabilities.attempts):
         found = solver.solve(program, Settings(seconds_for_a_check(), attempt=attempt))
         if found.status is Status.UNBOUNDED:
-            return np.inf
+            return np.inf, None
         if found.status is Status.LIMIT:
             break
         if found.values is None or found.multipliers is None:
@@ -126,6 +151,7 @@ def highest(builder: Builder, gain: Affine) -> float:
         repairs = chain([found.multipliers], feasible_multipliers(program, found.multipliers))
         proof = next(filter(None, (prove(program, found.values, each) for each in repairs)), None)
         best = best if proof is None else min(best, -proof.value)
-        if best + Point(program, found.values)(program.objective)[0] <= _CLOSED * max(1, abs(best)):
+        point = Point(program, found.values)
+        if best + point(program.objective)[0] <= _CLOSED * max(1, abs(best)):
             break
-    return best
+    return best, point

@@ -17,7 +17,7 @@ FRAME = pd.DataFrame({"a": [0.1, 0.9, 0.4, 0.8], "b": [0.9, 0.8, 0.1, 0.5], "g":
 # The support is so tight that a worst case which ignores it cannot fit inside.
 SETS = {
     "`wasserstein` of order 1": "wasserstein(1)",
-    "`wasserstein` of order 1 with a support": "wasserstein(1, support = X)",
+    "`wasserstein` of order 1 with a support": "wasserstein(1, support = Y)",
     "`wasserstein` of order 2": "wasserstein(1, order = 2)",
     "`wasserstein` of order 2 with a support": "wasserstein(1, order = 2, support = X)",
     "`wasserstein` of order inf": "wasserstein(1, order = inf)",
@@ -39,7 +39,8 @@ SETS = {
     "`conditional`": "conditional(y, x, 0.1)",
     "`independent`": "independent()",
     "`marginals`": "marginals()",
-    "a bare support": None,
+    "a bare polytope": "X",
+    "any other bare support": "Y",
 }
 LOSSES = {
     Form.PIECEWISE: ["abs(sum(x) - m)"],
@@ -53,8 +54,9 @@ LOSSES = {
 
 def probe(ball, form, loss):
     head = 'data t = "t.csv"\nrandom x = t[a, b]\nvar m >= 0 <= 9\nsupport X { 0 <= x <= 1 }\n'
-    head += "label y = t[g]\n" * ("conditional" in (ball or ""))
-    head, worst = (f"{head}ambiguity P = {ball}\n", "worst(P)") if ball else (head, "worst(X)")
+    head += "support Y { 0 <= x <= 1; l2(x) <= 1.4 }\n" + "label y = t[g]\n" * ("conditional" in ball)
+    support, ball = (ball, None) if ball in "XY" else (None, ball)
+    head, worst = (f"{head}ambiguity P = {ball}\n", "worst(P)") if ball else (head, f"worst({support})")
     if form is Form.EVENT:
         return f"{head}minimize m\nsubject to {{ {worst} Prob[{loss}] <= 0.5 }}"
     return f"{head}minimize {worst} {'E[' + loss + ']' if ball else '(' + loss + ')'}"
@@ -87,7 +89,7 @@ def test_a_refusal_names_the_sets_that_take_the_loss():
     assert refusal.value.diagnostics[0].help.endswith(
         "the square of one score goes with `wasserstein` of order 2, `wasserstein` of order inf, "
         "`wasserstein` with `support = samples`, `kl`, `chi2`, `tv`, `subpopulation`, `mmd`, `groups`, "
-        "`moments`, `conditional` and `independent`"
+        "`moments`, `conditional`, `independent` and a bare polytope"
     )
 
 

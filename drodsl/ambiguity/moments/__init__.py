@@ -4,15 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from drodsl.ambiguity.moments import piecewise, squares
+from drodsl.ambiguity.moments import chance, piecewise, squares
 from drodsl.base.diagnostics import error
 from drodsl.compile.context import Context
 from drodsl.compile.pieces import loss_at_origin
 from drodsl.compile.set_kind import Dual, Form, SetKind, Variant
-from drodsl.ir.expressions import Risk, Uses
+from drodsl.ir.curvature import is_probability
+from drodsl.ir.expressions import Measure, Risk, Uses
 from drodsl.ir.rewrite import nodes
 from drodsl.ir.sets import ANY, SetSignature
+from drodsl.program.affine import Affine
 from drodsl.verify import moments as verify
+from drodsl.verify.case import Case
+from drodsl.verify.moments_chance import HalfSpaces
 from drodsl.verify.moments_options import MomentOptions, Moments, moments_of
 from drodsl.verify.moments_primal import located
 
@@ -20,8 +24,18 @@ from drodsl.verify.moments_primal import located
 def dualise(context: Context, risk: Risk) -> Dual:
     _require_random_only(risk)
     moments = _inhabited(risk, moments_of(context.instance, risk))
-    loss = loss_at_origin(context, risk)
-    return (squares.dualise if loss.smooth_atoms else piecewise.dualise)(context, risk, moments, loss)
+    if is_probability(risk):
+        return chance.dualise(context, risk, moments)
+    if (loss := loss_at_origin(context, risk)).smooth_atoms:
+        return squares.dualise(context, risk, moments, loss)
+    return piecewise.dualise(context, risk, moments, Affine.stack(loss.pieces()))
+
+
+def _upper_bound(case: Case, witness: Moments | None) -> float:
+    if not is_probability(case.risk):
+        return verify.upper_bound(case, witness)
+    moments = witness or _inhabited(case.risk, moments_of(case.instance, case.risk))
+    return HalfSpaces(case, moments).upper_bound()
 
 
 def _require_random_only(risk: Risk) -> None:
@@ -74,14 +88,15 @@ KIND = SetKind(
         "moments",
         MomentOptions,
         moves_values=True,
+        measures=frozenset({Measure.MEAN, Measure.CVAR, Measure.PROBABILITY}),
         needs_samples=False,
     ),
     dualise,
-    verify.upper_bound,
+    _upper_bound,
     verify.violation,
     variants=(
-        Variant("`moments`", Form.PIECEWISE | Form.SQUARE),
-        Variant("`moments` with a support, `bounds` or `any`", Form.PIECEWISE),
+        Variant("`moments`", Form.PIECEWISE | Form.SQUARE | Form.EVENT),
+        Variant("`moments` with a support, `bounds` or `any`", Form.PIECEWISE | Form.EVENT),
     ),
     variant_of=lambda options: bool(
         options.support or options.bounds or options.mean == ANY or options.covariance == ANY

@@ -16,7 +16,6 @@ from drodsl.base.arrays import Bools, Floats
 from drodsl.base.diagnostics import error
 from drodsl.base.tolerances import FAINT, ROUND_OFF, TINY
 from drodsl.compile.context import Context
-from drodsl.compile.pieces import Loss
 from drodsl.compile.set_kind import Adversary, Dual, Point, fineness
 from drodsl.data.distribution import Distribution
 from drodsl.ir.expressions import Risk
@@ -31,8 +30,7 @@ _PARALLEL = 4 * ROUND_OFF  # slopes of length 1 that differ by less have one dir
 _HALVINGS = 40
 
 
-def dualise(context: Context, risk: Risk, moments: Moments, loss: Loss) -> Dual:
-    pieces = Affine.stack(loss.pieces())
+def dualise(context: Context, risk: Risk, moments: Moments, pieces: Affine) -> Dual:
     count, width = pieces.size, moments.centre.size
     slopes, has_quadratic = gradients(pieces, width), moments.factor is not None
     if count == 1 and moments.has_mean and not context.mode.generic:
@@ -50,7 +48,7 @@ def dualise(context: Context, risk: Risk, moments: Moments, loss: Loss) -> Dual:
         standard = Standard(np.eye(slopes.size // count), (), 1 + slopes.size // count)
     else:
         slopes, factor_at = each_times(slopes, standard.factor), lambda _: standard.factor
-    _require_size(loss, standard, count)
+    _require_size(risk, standard, count)
 
     # The coefficients, piece by piece, of the piece plus the priced conditions: of 1, of z, and of the rest.
     size, rank = standard.slot_count, standard.rank
@@ -68,30 +66,36 @@ def dualise(context: Context, risk: Risk, moments: Moments, loss: Loss) -> Dual:
         context.reductions["two pieces"] = "two atoms need only one second-order cone"
         above = majorant.of_two(context, rooms, slopes)
     elif has_quadratic:
-        above = majorant.quadratic(context, rooms, slopes, loss.span)
+        above = majorant.quadratic(context, rooms, slopes, risk.span)
     else:
         above = majorant.flat(context, rooms, slopes)
 
     def adversary(point: Point, multipliers: Sequence[Floats]) -> Adversary | None:
         masses, firsts = above.read(multipliers)
-        if not (total_mass := masses.sum()) > 0:
+        if not masses.sum() > 0:
             return None
-        factor, least = factor_at(point), FAINT * fineness(risk)
-        weights, middle, moves = _atoms(moments, factor, masses / total_mass, firsts / total_mass, least)
-        shares = _shares_in_support(moments, np.linalg.norm(factor, axis=1), middle, moves)
-        return Adversary(Distribution(weights, None, middle + shares[:, None] * moves))
+        return Adversary(distribution(moments, factor_at(point), masses, firsts, FAINT * fineness(risk)))
 
     return Dual(level + above.cost, adversary, lambda _: moments)
 
 
-def _require_size(loss: Loss, standard: Standard, count: int) -> None:
+def distribution(
+    moments: Moments, factor: Floats, masses: Floats, firsts: Floats, least: float
+) -> Distribution:
+    """From the masses of the atoms, and each mass times its atom. Less than `least` is a solver's noise."""
+    weights, middle, moves = _atoms(moments, factor, masses / masses.sum(), firsts / masses.sum(), least)
+    shares = _shares_in_support(moments, np.linalg.norm(factor, axis=1), middle, moves)
+    return Distribution(weights, None, middle + shares[:, None] * moves)
+
+
+def _require_size(risk: Risk, standard: Standard, count: int) -> None:
     terms = count * (standard.slot_count + sum(rows.terms.row.size for rows in standard.rows))
     if terms > limits.MOMENT_TERMS:
         message = (
             f"the support and the bounds, once for each of {count:,} pieces of the loss, have {terms:,} "
             f"terms, and the limit is {limits.MOMENT_TERMS:,}"
         )
-        raise error("limit", message, loss.span, help="use fewer random values, or a loss with fewer pieces")
+        raise error("limit", message, risk.span, help="use fewer random values, or a loss with fewer pieces")
 
 
 def _projected(

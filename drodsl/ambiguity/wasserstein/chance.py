@@ -17,7 +17,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from drodsl.ambiguity.wasserstein.event import Event, unfit
+from drodsl.ambiguity.pairs import unfit
+from drodsl.ambiguity.wasserstein.event import Event
 from drodsl.base.arrays import Floats
 from drodsl.compile import events
 from drodsl.compile.context import Mode
@@ -30,6 +31,9 @@ from drodsl.ir.sizes import typical
 from drodsl.program.affine import Affine
 from drodsl.program.program import Role
 from drodsl.program.ranges import highest
+from drodsl.verify.walls import Climb
+
+_BISECTIONS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +65,18 @@ def dual(event: Event) -> Dual:
     distances = _steered(event, limits) if slopes.slot.any() else _fixed(event)
     distances = _with_clearance(event, distances, limits)
     shifts = events.shifts(context, distances.margins) if distances.all_move else []
+    is_only_added = len(shifts) == distances.gains[0].size and not slopes.slot.any()
+    if is_only_added and distances.omits_support and event.walls is not None:
+        climbs = [_Climbs(event, distances, shift) for shift in shifts]
+        cuts = [climb.cut(level) for climb in climbs]
+        if np.isfinite(cuts).all():
+            if level == 0 or len(shifts) == 1:
+                context.builder.constrain("event_threshold", -events.at(shifts, cuts))
+                events.centre_decisions(shifts, cuts, limits)
+                context.reductions["one threshold"] = events.ONE_THRESHOLD
+                return at_its_level(context, level)
+            distances = _with_walls(event, distances, level, climbs, cuts)
+            shifts = events.shifts(context, distances.margins)
     if level > 0 and shifts:
         cuts = [_robust_quantile(shift.data, event.weights, level, event.radius) for shift in shifts]
         context.builder.constrain("event_threshold", -events.at(shifts, cuts))
@@ -131,6 +147,71 @@ def _robust_quantile(data: Floats, weights: Floats, level: float, radius: float)
     taken = np.diff(np.minimum(running_sums(weights[order]), level), prepend=0)
     values, taken = data[order][taken > 0][::-1], taken[taken > 0][::-1]
     return float(values[0] + ((radius + np.cumsum(taken * (values - values[0]))) / np.cumsum(taken)).min())
+
+
+class _Climbs:
+    """The ways of all the samples into one condition, within a box."""
+
+    def __init__(self, event: Event, distances: _Distances, shift: Shift) -> None:
+        assert event.walls is not None
+        self._event, self.shift, k = event, shift, shift.entry
+        slopes = [
+            margin.group.values(each[k])[:, :1].T / gain[k]
+            for margin, each, gain in zip(event.margins, event.slopes, distances.gains, strict=True)
+        ]
+        self._climbs = [
+            Climb(event.norm, event.walls, margin.group.random, slope)
+            for margin, slope in zip(event.margins, slopes, strict=True)
+        ]
+        self.tops = shift.data + np.concatenate([climb.reach for climb in self._climbs])
+        # Whether the box either changes no distance, or keeps all the samples out at once.
+        fixed = [m.entries.take([k]).where(m.entries.take([k]).slot == 0) for m in event.margins]
+        is_one_value = (
+            all(terms.key() == fixed[0].key() for terms in fixed) and np.count_nonzero(fixed[0].feature) == 1
+        )
+        self.is_a_wall = is_one_value or event.has_room(event.steepest(np.vstack(slopes))[1])
+
+    def cut(self, level: float) -> float:
+        """The least y beyond which at most `level` of the mass can be carried, by bisection."""
+        event, data = self._event, self.shift.data
+        if level == 0:
+            return float(self.tops.max())
+        low, high = float(data.min()), _robust_quantile(data, event.weights, level, event.radius)
+        for _ in range(_BISECTIONS):
+            if not low < (middle := (low + high) / 2) < high:
+                break
+            low, high = (low, middle) if self._is_safe(middle, level) else (middle, high)
+        return low if self._is_safe(low, level) else high
+
+    def _is_safe(self, cut: float, level: float) -> bool:
+        event, rows = self._event, np.flatnonzero(self.tops > cut)
+        if not rows.size or running_sums(event.weights[rows])[-1] <= _budget(event):
+            return True
+        needs = events.by_group(event.margins, np.maximum(cut - self.shift.data, 0))
+        lengths = np.concatenate([climb.lengths(own) for climb, own in zip(self._climbs, needs, strict=True)])
+        rows = rows[np.argsort(lengths[rows])]
+        taken = np.diff(np.minimum(running_sums(event.weights[rows]), level), prepend=0)
+        return bool(taken @ lengths[rows] >= event.radius)
+
+
+def _with_walls(
+    event: Event, distances: _Distances, level: float, climbs: list[_Climbs], cuts: list[float]
+) -> _Distances:
+    """Adds a binary for each condition that the decisions can put beyond the box.
+
+    That moves the condition away by the cap on t, where it no longer counts.
+    """
+    builder, shifts = event.context.builder, [climb.shift for climb in climbs]
+    tops = np.array([climb.tops.max() for climb in climbs])
+    margins, closed = distances.margins, np.flatnonzero(np.isfinite(tops))
+    if closed.size:
+        is_beyond = builder.variables("beyond_the_support", closed.size, integer=True)
+        builder.bound("beyond_the_support_range", Affine.stack([is_beyond, 1 - is_beyond]))
+        rises = (is_beyond * (tops - cuts)[closed]).scatter(closed, len(shifts))
+        builder.constrain("event_wall", -events.at(shifts, cuts) - rises)
+        away = is_beyond.scatter(closed, len(shifts)) * _cap_by_quantiles(event, level, shifts)
+        margins = [replace(margin, entries=margin.entries - away) for margin in margins]
+    return replace(distances, margins=margins, omits_support=not all(climb.is_a_wall for climb in climbs))
 
 
 def _with_binaries(
@@ -215,10 +296,7 @@ def _cap(event: Event, distances: _Distances, level: float, limits: Limits, shif
     budget, fraction = distances.largest_norm * event.radius, _last_fraction(event.weights, level)
     cap = math.inf if fraction is None else budget / fraction
     if len(shifts) == distances.gains[0].size:
-        # Let T be the least distance of a quantile, so that t <= T. Sample i is at least T - excess_i away,
-        # so from the threshold of the excess on, that threshold serves as t.
-        excess = np.max([shift.data - _quantile(event, shift) for shift in shifts], axis=0)
-        return min(cap, _robust_quantile(excess, event.weights, level, event.radius))
+        return min(cap, _cap_by_quantiles(event, level, shifts))
     farthest = [
         _farthest(event, limits, *pair) for pair in zip(distances.margins, distances.gains, strict=True)
     ]
@@ -226,6 +304,13 @@ def _cap(event: Event, distances: _Distances, level: float, limits: Limits, shif
         margin = distances.margins[farthest.index(math.inf)]
         raise limits.missing(margin.scope, event.operand, both_sides=True)
     return cap
+
+
+def _cap_by_quantiles(event: Event, level: float, shifts: list[Shift]) -> float:
+    # Let T be the least distance of a quantile, so that t <= T. Sample i is at least T - excess_i away,
+    # so from the threshold of the excess on, that threshold serves as t.
+    excess = np.max([shift.data - _quantile(event, shift) for shift in shifts], axis=0)
+    return _robust_quantile(excess, event.weights, level, event.radius)
 
 
 def _last_fraction(weights: Floats, level: float) -> float | None:

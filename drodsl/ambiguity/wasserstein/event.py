@@ -4,25 +4,18 @@ import math
 
 import numpy as np
 
-from drodsl.ambiguity import pairs
+from drodsl.ambiguity.pairs import unfit
 from drodsl.ambiguity.wasserstein.ball import labelled_losses
 from drodsl.base.arrays import Floats, dense
-from drodsl.base.diagnostics import DroError, error
 from drodsl.base.tolerances import FAINT, TINY
 from drodsl.compile.context import Context
 from drodsl.compile.events import Margins
 from drodsl.compile.norms import length
-from drodsl.compile.set_kind import Form
 from drodsl.compile.supports import ConicSupport
 from drodsl.ir import expressions as ex
 from drodsl.ir.set_options import TransportBall
 from drodsl.program.affine import Affine
-
-
-def unfit(risk: ex.Risk, what: str, fix: str = "") -> DroError:
-    fix = fix or "`CVaR[margin, 1 - alpha] <= 0` implies `Prob[margin > 0] <= alpha`, and is convex"
-    message = f"`Prob` over a `wasserstein` set has no exact finite form {what}"
-    return error("pairing", message, risk.span, help=pairs.advice(risk, Form.EVENT, fix))
+from drodsl.verify.walls import walls_of
 
 
 def _without_faint_weights(context: Context, risk: ex.Risk) -> Floats:
@@ -45,6 +38,7 @@ class Event:
         self.radius = options.radius
         self.norm = options.norm
         self.support = None if options.support is None else ConicSupport.lower(context, options.support)
+        self.walls = walls_of(context.instance, options)
         if options.order != 1:
             raise unfit(risk, f"at order {options.order:g}")
         self.label_cost = options.label_cost

@@ -4,11 +4,13 @@ import numpy as np
 
 from drodsl.ambiguity.wasserstein.event import Event
 from drodsl.base.arrays import Floats, Ints, dense
-from drodsl.base.tolerances import FAINT, TIE
+from drodsl.base.tolerances import FAINT, LEAST_CLEARANCE, TIE, TINY
+from drodsl.compile.norms import length
 from drodsl.compile.set_kind import Adversary, Dual
 from drodsl.data.distribution import Distribution, outcomes_of
 from drodsl.data.samples import Samples
 from drodsl.program.affine import Affine
+from drodsl.verify.walls import Climb
 
 _PAST_THE_EDGE = FAINT  # of a move, so that it ends inside an event that leaves out its boundary
 
@@ -44,6 +46,13 @@ def _ways_in(event: Event, samples: Samples) -> tuple[Floats, Floats, Ints, Floa
             moves[values > 0] = 0
             happens = values > 0 if is_strict else values >= 0
             away = np.divide(np.maximum(-values, 0), gains, out=np.where(happens, 0, np.inf), where=gains > 0)
+            if event.walls is not None:
+                climb = Climb(event.norm, event.walls, group.random, group.values(slope).T)
+                lengths = climb.lengths(np.maximum(-values, 0))
+                away = np.where(climb.gets_in(values, round_off, is_strict) | happens, lengths, np.inf)
+                # From the boundary itself, the way in is that of the least step.
+                moves = climb.moves(np.where(values > 0, 0, np.maximum(-values, round_off + LEAST_CLEARANCE)))
+                moves /= np.maximum(length(event.norm, moves), TINY)[:, None]
             away += event.label_cost if flips else 0
             nearer = away < distances[group.rows]
             distances[group.rows[nearer]], directions[group.rows[nearer]] = away[nearer], moves[nearer]
@@ -66,8 +75,10 @@ def _carried(
     moves, sources = np.r_[directions[moved] * lengths[:, None], 0 * directions[left]], np.r_[moved, left]
     weights = np.r_[shares[moved], 1 - shares[left]] * samples.weights[sources]
     fits = np.ones(sources.size, dtype=bool)
-    if event.support is not None:
-        points = dense(outcomes_of(samples, sources).random)
+    points = dense(outcomes_of(samples, sources).random)
+    if event.walls is not None:
+        moves = np.clip(moves, np.minimum(event.walls[0] - points, 0), np.maximum(event.walls[1] - points, 0))
+    elif event.support is not None:
         fits = event.support.room(points, moves, np.zeros(event.support.slack.size)) >= 1
     order = np.argsort(sources, kind="stable")
     taken = np.r_[labels[moved], outcomes_of(samples).labels[left]]
