@@ -212,7 +212,8 @@ def test_a_support_that_may_bind_makes_the_answer_a_bound():
     ball = "wasserstein(radius = 3, support = X)"
     text = SERVICE.format(kind="", ball=ball, condition="worst(P) Prob[demand > order] <= 0.1")
     result = solve(
-        text.replace("ambiguity", "support X { demand <= 10 }\nambiguity"), demand=np.arange(1.0, 11)
+        text.replace("ambiguity", "support X { demand^2 <= 9 * demand + 10 }\nambiguity"),
+        demand=np.arange(1.0, 11),
     )
     assert not result.exact
     assert result.bounds.upper >= 10  # ordering 10 is always enough
