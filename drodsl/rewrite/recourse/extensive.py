@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from drodsl.base.arrays import Floats, Ints
-from drodsl.compile.assemble import assemble
+from drodsl.compile.assemble import Compiled, assemble
 from drodsl.compile.context import Mode
 from drodsl.data.instance import Instance
 from drodsl.data.samples import Samples
@@ -23,8 +23,6 @@ from drodsl.ir.rewrite import measured
 from drodsl.ir.stages import recourse_measures
 from drodsl.rewrite.recourse.scenarios import Tree, Views, foresight
 from drodsl.rewrite.recourse.unroll import Unroller
-from drodsl.solve import dispatch
-from drodsl.solve.outcome import Outcome
 from drodsl.solve.request import Request
 from drodsl.solve.risk_values import RiskValues
 
@@ -140,10 +138,8 @@ def with_first_stage_at(model: Model, decisions: Mapping[str, Floats]) -> tuple[
     )
 
 
-def solved(instance: Instance, request: Request) -> Outcome:
-    """Solves a side problem. If it is linear the answer is a vertex, whose zeros and ties are exact."""
+def side_problem(instance: Instance, request: Request) -> tuple[Compiled, Request]:
+    """A linear one goes to HiGHS, whose answer is a vertex, with exact zeros and ties."""
     compiled = assemble(RiskValues(instance).folded_model(), Mode())
-    request = request.on_the_side()
-    if all(cone.is_linear for cone in compiled.program.cones):
-        request = replace(request, solver="highs")
-    return dispatch.solve(compiled, request)
+    is_linear = all(cone.is_linear for cone in compiled.program.cones)
+    return compiled, replace(request.on_the_side(), solver="highs" if is_linear else None)

@@ -28,9 +28,10 @@ from drodsl.ir.stages import values_used
 from drodsl.ir.tree_policy import TreePolicy
 from drodsl.program.solver import Status
 from drodsl.rewrite.recourse.costs import Cost, costs_of, distinct
-from drodsl.rewrite.recourse.extensive import Extensive, solved, with_first_stage_at
+from drodsl.rewrite.recourse.extensive import Extensive, side_problem, with_first_stage_at
 from drodsl.rewrite.recourse.scenarios import Views, entry_name, first_samples, nodes_of, outcome_table
 from drodsl.rewrite.recourse.taken import COVERED, NoRecourse, Place
+from drodsl.solve import dispatch
 from drodsl.solve.conflicts import conflict
 from drodsl.solve.request import Request
 from drodsl.solve.risk_values import RiskValues
@@ -175,7 +176,7 @@ class Follower:
 
         variables = (*model.variables, *map(pinned, form.variables))
         instance = replace(form.instance, model=replace(form.instance.model, variables=variables))
-        outcome = solved(instance, Request())
+        outcome = dispatch.solve(*side_problem(instance, Request()))
         if outcome.status is Status.INFEASIBLE:
             raise self._infeasible(form, instance, known, place)
         if outcome.status is Status.UNBOUNDED:
