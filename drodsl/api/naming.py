@@ -22,6 +22,8 @@ def naming_of(model: Model, compiled: Compiled) -> Naming:
     program, stage = compiled.program, model.second_stage
     first = {variable.name: variable for variable in model.variables}
     later = {variable.name: variable for variable in (stage.variables if stage else ())}
+    # An extensive form has one axis for each, over the nodes of the scenario tree.
+    first |= {v.name: v for v in compiled.instance.model.variables if v.name in later}
     variables, recourse = {}, set()
     for k, family in enumerate(program.variables):
         declared = (first if family.role is Role.DECISION else later).get(family.name)

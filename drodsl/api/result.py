@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,13 +15,14 @@ import numpy as np
 from drodsl.base.arrays import plain
 from drodsl.base.diagnostics import error, suggest
 from drodsl.base.files import has_content
-from drodsl.base.records import records
+from drodsl.base.records import as_table
 from drodsl.data.instance import Instance
-from drodsl.ir.index_sets import product
-from drodsl.ir.named import entry_set, named, named_dual, named_rule
+from drodsl.ir.build import constant
+from drodsl.ir.index_sets import Axes, IndexSet
+from drodsl.ir.named import named, named_dual, named_rule
 from drodsl.ir.policies import ruled
 from drodsl.language.syntax import Tree
-from drodsl.solve.answer import Answer, Bounds
+from drodsl.solve.answer import Answer, Bounds, joined_links
 
 if TYPE_CHECKING:
     from pandas import DataFrame, Series
@@ -54,6 +55,7 @@ class Result(Answer):
                 for name, ends in answer.intervals.items()
             },
         }
+        values["duals"] |= _sample_duals(answer, instance)
         return cls(**{**vars(answer), **values, "origin": (tree, instance)})
 
     def __getitem__(self, name: str) -> Any:
@@ -75,31 +77,14 @@ class Result(Answer):
 
     @cached_property
     def _taken(self) -> dict[str, Any]:
-        """Each recourse decision at the samples: a Series, or a DataFrame with a column for each entry."""
+        """Each recourse decision at the samples."""
         if self.origin is None or self.taken is None or (later := self.origin[1].model.second_stage) is None:
             return {}
-        import pandas as pd
-
-        index, found = self.origin[1].samples(later.table).index_set.index, dict[str, Any]()
-        for variable in later.variables:
-            name, values = variable.name, self.taken()[variable.name].reshape(-1, len(index))
-            if variable.dims:
-                entries = entry_set(variable.axes, variable.dims) or product((), variable.dims)
-                found[name] = pd.DataFrame(values.T, index, entries.index)
-            else:
-                found[name] = pd.Series(values[0], index, name=name)
-        return found
-
-    def _taken_tables(self) -> dict[str, DataFrame]:
-        if self.origin is None or not self._taken:
-            return {}
-        import pandas as pd
-
-        from drodsl.display.sheets import action_tables
-
-        columns = [np.asarray(each).reshape(len(each), -1) for each in self._taken.values()]
-        index = next(iter(self._taken.values())).index
-        return action_tables(self.origin[1].model, pd.DataFrame(np.hstack(columns), index))
+        samples, taken = self.origin[1].samples(later.table).index_set, self.taken()
+        return {
+            v.name: named(v.name, np.moveaxis(taken[v.name], -1, 0), _by_sample(samples, v.axes, v.dims))
+            for v in later.variables
+        }
 
     def _repr_html_(self) -> str:
         from drodsl.display import html
@@ -173,7 +158,7 @@ class Result(Answer):
             raise error("no-solution", f"there are no tables, since the status is `{self.status}`")
         found = sheets.answer_tables(self) | sheets.rule_tables(self.rules)
         if outcomes is None:
-            return found | self._taken_tables()
+            return found | {name: as_table(values) for name, values in self._taken.items()}
         return found | sheets.action_tables(self.origin[1].model, self.recourse(outcomes, as_table=True))
 
     def write_tables(self, path: str | os.PathLike[str], outcomes: object = None) -> None:
@@ -215,7 +200,26 @@ class Result(Answer):
             "seconds": self.seconds,
             "messages": self.messages,
         }
-        actions = {name: records(table) for name, table in self._taken_tables().items()}
+        actions = {name: plain(values) for name, values in self._taken.items()}
         return {key: plain(value) for key, value in fields.items()} | (
             {"actions": actions} if actions else {}
         )
+
+
+def _by_sample(samples: IndexSet, axes: Axes, dims: Sequence[int]) -> Axes:
+    return (samples, *(axes if len(axes) == len(dims) else [None] * len(dims)))
+
+
+def _sample_duals(answer: Answer, instance: Instance) -> dict[str, Any]:
+    later, found = instance.model.second_stage, {}
+    for name, duals in answer.sample_duals.items() if later else ():
+        assert later is not None
+        links = [link for link in later.constraints if link.name == name]
+        if [link.violation.dims for link in links] == [dual.shape[1:] for dual in duals]:
+            samples = instance.samples(later.table).index_set
+            links = [
+                replace(c, violation=constant(dual, c.span), axes=_by_sample(samples, c.axes, dual.shape[1:]))
+                for c, dual in zip(links, duals, strict=True)
+            ]
+            found[name] = named_dual(name, joined_links(duals), links)
+    return found

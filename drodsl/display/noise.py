@@ -11,6 +11,7 @@ import numpy as np
 from drodsl.base.arrays import Bools, Floats, Value
 from drodsl.base.records import is_series
 from drodsl.base.tolerances import GAP, SOLVER_FEASIBILITY
+from drodsl.display.tables import shared_duals
 from drodsl.ir.named import Named
 from drodsl.rewrite.driver import Driver
 from drodsl.solve.answer import Answer
@@ -47,9 +48,9 @@ def _duals(problem: Driver, result: Answer) -> dict[str, Value]:
     unit = scaled.objective_scale / scaled.objective_factor
     sizes = {
         name: np.abs(np.asarray(dual) / (unit * np.concatenate(factors[name]).reshape(np.shape(dual))))
-        for name, dual in result.duals.items()
+        for name, dual in shared_duals(result).items()
     }
-    return _cleaned(result.duals, sizes, largest=1.0)
+    return _cleaned(shared_duals(result), sizes, largest=1.0)
 
 
 def _cleaned(

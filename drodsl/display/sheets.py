@@ -34,7 +34,8 @@ def table_names(model: Model) -> list[str]:
     later = model.second_stage.variables if model.second_stage else ()
     names = [*(v.name for v in (*model.variables, *later) if not v.hidden), *model.reports]
     names += [_of_rule(variable.name) for variable in later if variable.is_affine or variable.sight]
-    return names + list(dict.fromkeys(_of_dual(c.name) for c in model.constraints if c.is_named))
+    constraints = (*model.constraints, *(model.second_stage.constraints if model.second_stage else ()))
+    return names + list(dict.fromkeys(_of_dual(c.name) for c in constraints if c.is_named))
 
 
 def _of_dual(name: str) -> str:

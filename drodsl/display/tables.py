@@ -58,6 +58,11 @@ def solution_facts(result: Answer, worst: WorstCase | None = None) -> tuple[Fact
     return head, foot
 
 
+def shared_duals(result: Answer) -> dict[str, Value]:
+    """Those that are shown. A dual for each sample would crowd out the rest."""
+    return {name: dual for name, dual in result.duals.items() if name not in result.sample_duals}
+
+
 def value_tables(result: Answer) -> list[Table]:
     labels = labels_by_size(result)
     of_reports = {name: axes for name, axes in labels.items() if name in result.reports}
@@ -69,7 +74,7 @@ def value_tables(result: Answer) -> list[Table]:
     tables = [
         [("decision", "value"), *_values(result.variables, labels)],
         [("report", "value"), *_values(result.reports, labels)],
-        [("dual of", "value"), *_values(result.duals, {})],
+        [("dual of", "value"), *_values(shared_duals(result), {})],
         _criticality(result),
         [("interval of", "from", "to"), *intervals],
     ]

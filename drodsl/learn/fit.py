@@ -226,6 +226,9 @@ class Fit(StoredFit):
         rule = self.rule
         roots = [rule.score] if isinstance(rule, Classifier | Regressor) else list(rule.named.values())
         instance = self._read(data, [rule.table], [*roots, *self._later()], weighs=False)
+        if self.model.second_stage and not self._rule_on(instance):  # its only decisions have become values
+            risks = (risk for root in optimised(instance.model) for risk in measures(root))
+            rule = Values(rule.table, {"loss": next(r for r in risks if r.table == rule.table).args[0]})
         return self._rule_on(instance) or rule, instance.tables[rule.table]
 
     def _per_row(self, at: Evaluator, count: int, node: ex.Expr) -> Floats:

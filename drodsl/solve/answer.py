@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -90,6 +90,8 @@ class Answer:
     certificate: Certificate | None = None
     # For each named constraint, how much the objective improves per unit that it is loosened.
     duals: Mapping[str, Value] = field(default_factory=dict)
+    # The same for each link of a constraint that holds for every outcome, with a row for each sample.
+    sample_duals: Mapping[str, Sequence[Floats]] = field(default_factory=dict, repr=False)
     radius_price: float | None = None  # of the objective's set: lambda
     worst_cases: WorstCases = field(default_factory=lambda: WorstCases({}), repr=False)
     # By place, as the worst cases are: the probability that each component counts under `marginals`.
@@ -209,13 +211,14 @@ def _duals(outcome: Outcome) -> dict[str, Value]:
             chains.setdefault(constraint.name, []).append(
                 candidate.multipliers[family].reshape(constraint.violation.dims)
             )
-    joined = {}
-    for name, links in chains.items():
-        is_regular = len({link.shape for link in links}) == 1
-        joined[name] = (
-            links[0] if len(links) == 1 else np.stack(links) if is_regular else np.concatenate(links, None)
-        )
-    return {name: as_value(np.asarray(multiplier + 0.0)) for name, multiplier in joined.items()}
+    return {name: joined_links(links) for name, links in chains.items()}
+
+
+def joined_links(links: Sequence[Floats]) -> Value:
+    """The dual of a chain of comparisons, from that of each."""
+    is_regular = len({link.shape for link in links}) == 1
+    joined = links[0] if len(links) == 1 else np.stack(links) if is_regular else np.concatenate(links, None)
+    return as_value(np.asarray(joined + 0.0))
 
 
 def _radius_price(outcome: Outcome) -> float | None:

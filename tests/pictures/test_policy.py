@@ -16,7 +16,7 @@ def lines(axes):
 
 def test_a_decision_and_a_let_follow_each_path():
     result, new = solved(stock_model(), table(demand := paths(0))), paths(1, 4)
-    orders = result["order"].to_numpy()
+    orders = result["order"].unstack().to_numpy()
     assert lines(axes := pictures.over_time(result)) == pytest.approx(np.r_[orders, [orders.mean(axis=0)]])
     assert (axes.get_xlabel(), axes.get_ylabel()) == ("T", "order")
     assert lines(pictures.over_time(result, "stock"))[:-1] == pytest.approx((orders - demand).cumsum(axis=1))

@@ -7,12 +7,13 @@ from functools import partial
 from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import error
 from drodsl.base.tolerances import GAP
+from drodsl.ir.stages import stays_at_samples
 from drodsl.program.solver import Status
-from drodsl.rewrite.recourse import bound
+from drodsl.rewrite.recourse import bound, duals
 from drodsl.rewrite.recourse.actions import Actions
 from drodsl.rewrite.recourse.best import Best
 from drodsl.rewrite.recourse.conflicts import explain
-from drodsl.rewrite.recourse.restate import Restated
+from drodsl.rewrite.recourse.restate import Form, Restated
 from drodsl.rewrite.step import Run
 from drodsl.solve.answer import Answer, WorstCases, certificate_of, declared_values
 from drodsl.solve.evidence import is_below
@@ -49,6 +50,8 @@ def two_stage_answer(restated: Restated, answer: Answer, run: Run) -> Answer:
         actions=Actions(restated.source, best),
         taken=best.at_samples if restated.stage.table in restated.source.tables else None,
     )
+    if restated.form is Form.COPIES and stays_at_samples(model):
+        return replace(answer, sample_duals=duals.of_copies(restated.source, outcome))
     if restated.form.is_exact:
         return answer
 

@@ -85,13 +85,10 @@ class Extensive:
 
     def actions(self, decisions: Mapping[str, Floats]) -> dict[str, Floats]:
         """Each recourse decision's values, with the samples that have weight along a last axis."""
-        found, tree = {}, self.tree
-        for variable in self.later.variables:
-            levels = tree.levels[variable.name]
-            starts = np.cumsum(tree.counts[levels]) - tree.counts[levels]
-            values = decisions[variable.name][starts[:, None] + tree.nodes[levels]]
-            found[variable.name] = values.reshape(*variable.dims, -1)
-        return found
+        return {
+            v.name: self.tree.by_sample(self.tree.levels[v.name], decisions[v.name]).reshape(*v.dims, -1)
+            for v in self.later.variables
+        }
 
     def _variable(self, variable: Variable) -> Variable:
         entries, samples = self.tree.cells(self.tree.levels[variable.name], variable.span)
@@ -124,9 +121,11 @@ class Extensive:
             return build.add(*(build.times(term.weight, self.unroller.mean(arg)) for term, arg in pairs))
         start = self.samples.given.shape[1]
         position = ex.Given(shape=(), span=risk.span, name="the sample", table=risk.table, start=start)
-        args = [(self.unroller.by_sample(arg), position) for _, arg in measured(risk)]
-        each = (ex.AtSample(shape=own[0].shape[:-1], span=own[0].span, args=own) for own in args)
-        return replace(risk, args=(*each, *risk.args[len(args) :]))  # a set's price of distance stays
+        own = [
+            ex.AtSample(shape=arg.shape, span=arg.span, args=(self.unroller.by_sample(arg), position))
+            for _, arg in measured(risk)
+        ]
+        return replace(risk, args=(*own, *risk.args[len(own) :]))  # the price of a distance stays
 
 
 def with_first_stage_at(model: Model, decisions: Mapping[str, Floats]) -> tuple[Variable, ...]:

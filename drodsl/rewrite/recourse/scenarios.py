@@ -128,6 +128,15 @@ class Tree:
         """For each level, those that know all that it does."""
         return self.is_known(self.nodes)
 
+    def totals(self, values: Floats) -> Floats:
+        """For each level and sample, the sum of the values over the sample's node."""
+        return np.array([np.bincount(own, values)[own] for own in self.nodes])
+
+    def by_sample(self, levels: Ints, cells: Floats) -> Floats:
+        """Values in the order of `cells`, with a row for each entry and a column for each sample."""
+        counts = self.counts[levels]
+        return np.asarray(cells[(np.cumsum(counts) - counts)[:, None] + self.nodes[levels]])
+
     def cells(self, levels: Ints, span: Span) -> tuple[Ints, Ints]:
         """Each entry at each node of its level: the entry, and the node's first sample."""
         counts = self.counts[levels]

@@ -6,6 +6,7 @@ from dataclasses import replace
 from drodsl.base.arrays import Floats
 from drodsl.ir.tree_policy import TreePolicy
 from drodsl.program.solver import Status
+from drodsl.rewrite.recourse import duals
 from drodsl.rewrite.recourse.actions import Actions
 from drodsl.rewrite.recourse.costs import has_one_cost
 from drodsl.rewrite.recourse.extensive import Extensive
@@ -35,6 +36,7 @@ def tree_answer(form: Extensive, answer: Answer, run: Run) -> Answer:
         answer.saying(*form.remarks),
         variables={name: value for name, value in answer.variables.items() if name in decisions},
         duals={name: value for name, value in answer.duals.items() if name not in each_outcome},
+        sample_duals=duals.of_nodes(form, run.outcome),
         actions=Actions(form.source, follower),
         taken=Taken(form.samples, follower, actions),
         tree_policy=policy,

@@ -65,8 +65,7 @@ class Unroller:
     def mean(self, node: ex.Expr) -> ex.Expr:
         tree, levels = self.tree, self(node).levels
         entries, samples = tree.cells(levels, node.span)
-        weights = self._samples.weights[tree.rows]
-        of_nodes = np.array([np.bincount(own, weights)[own] for own in tree.nodes])
+        of_nodes = tree.totals(self._samples.weights[tree.rows])
         parts = build.scale(of_nodes[levels[entries], samples], self.at(node, entries, samples))
         return build.folded(build.make(ex.Scatter, [parts], node.span, index=entries, shape=node.shape))
 

@@ -105,8 +105,8 @@ def test_a_balance_holds_for_every_outcome(case, kind):
         text += f"\nsubject to {{ paid >= {HOLD} * stock; paid >= -{LATE} * stock }}"
     result = solved(text, table(demand := paths(20)))
     assert result.exact and result.objective == pytest.approx(expected(demand), rel=1e-6)
-    assert result["stock"].to_numpy() == pytest.approx(
-        (result["order"].to_numpy() - demand).cumsum(1), abs=1e-5
+    assert result["stock"].unstack().to_numpy() == pytest.approx(
+        (result["order"].unstack().to_numpy() - demand).cumsum(1), abs=1e-5
     )
 
 
@@ -128,7 +128,7 @@ def test_the_rule_has_a_coefficient_for_what_is_seen_and_no_other():
         ["intercept", "demand[1]", "demand[2]"][:t] for t in (1, 2, 3)
     ]
     orders = np.column_stack([np.c_[np.ones(7), demand[:, : t - 1]] @ rule[t] for t in (1, 2, 3)])
-    assert result["order"].to_numpy() == pytest.approx(orders)
+    assert result["order"].unstack().to_numpy() == pytest.approx(orders)
     assert costs(orders, demand).mean() == pytest.approx(result.objective)
     assert result.to_dict()["rules"]["order"][2] == {"T": 2, "term": "demand[1]", "value": rule.iloc[2]}
     assert result.tables()["order.rule"]["value"].tolist() == rule.tolist()

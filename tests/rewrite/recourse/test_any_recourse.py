@@ -149,7 +149,7 @@ def test_a_vector_measure_bounds_each_entry_and_leaves_no_slack_in_the_actions(m
     result = optimum(text, data)
     unmet = np.maximum(data.to_numpy() - result["x"], 0)
     assert unmet.mean(axis=0) == pytest.approx([1.25, data.price.mean()])
-    assert result["unmet"].to_numpy() == pytest.approx(unmet, abs=1e-5)
+    assert result["unmet"].unstack().to_numpy() == pytest.approx(unmet, abs=1e-5)
 
 
 def test_a_mean_may_be_pinned_and_a_sample_without_weight_binds_nothing():
@@ -181,3 +181,28 @@ def test_tuning_takes_the_best_recourse_at_the_rows_left_out():
     tuned = drodsl.loads(text).tune({"r": [0.3]}, data, folds=8)
     fits = [optimum(text, data.drop(k), r=0.3)["early"] for k in range(8)]
     assert tuned.best.mean == pytest.approx((3 * np.array(fits) + data.price * short(data, fits)).mean())
+
+
+@pytest.mark.parametrize("price", ["2.5", "price"])
+def test_each_sample_has_a_dual(price):
+    data = market(2)
+    text = (
+        f"{HEAD}minimize 1.3 * early + E[{price} * late]\nsubject to {{ cover: need <= early + late <= 500 }}"
+    )
+    result = optimum(text, data)
+    duals, is_short = result.duals["cover"], data.need > result["early"] + 0.001
+    assert duals[0].sum() == pytest.approx(1.3) and duals[1].tolist() == pytest.approx([0] * 9, abs=1e-7)
+    expected = (data.eval(price) + 0 * data.need)[is_short] / 9
+    assert duals[0].to_numpy()[is_short] == pytest.approx(expected.to_numpy())
+    assert len(result.tables()["cover.dual"]) == len(result.to_dict()["duals"]["cover"]) == 18
+
+
+@pytest.mark.parametrize("price", ["2.5", "price"])
+@pytest.mark.parametrize("ambiguity", ["1.7, support = samples", "price = 1.4, support = samples"])
+def test_transport_among_the_samples_takes_any_recourse(ambiguity, price):
+    text = (
+        f"{HEAD}ambiguity P = wasserstein({ambiguity})\nminimize 2.1 * early + worst(P) E[{price} * {{}}]\n"
+    )
+    closed = optimum(text.format("max(need - early, 0)").replace("recourse late >= 0", ""), market(4))
+    result = optimum(text.format("late") + "subject to { early + late >= need }", market(4))
+    assert result.objective == pytest.approx(closed.objective)

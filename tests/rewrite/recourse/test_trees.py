@@ -31,7 +31,7 @@ def test_a_tree_has_the_value_of_copies_tied_by_equations(seed, measure, kind, s
     demand, price, weights = data = paths(seed + 4 * bool(solver))
     result = optimum(model(measure, kind), table(*data), solver)
     assert result.objective == pytest.approx(by_hand(*data, **MEASURES[measure], integer=bool(kind)))
-    orders = result["order"]
+    orders = result["order"].unstack()
     assert orders.index.tolist() == list(range(100, 100 + len(demand))) and list(orders) == [1, 2, 3]
     if measure == "E[cost]":
         paid = costs(orders.to_numpy(), demand, price)
@@ -137,7 +137,7 @@ def planned():
 def test_new_paths_follow_the_tree_whatever_comes_after(planned, tmp_path):
     (demand, price, weights), result = planned
     new = demand[::-1] + np.array([0, 0, 1.37]), price[::-1], weights
-    orders = result["order"].to_numpy()[::-1]
+    orders = result["order"].unstack().to_numpy()[::-1]
     assert np.array_equal(result.recourse(table(*new)), orders)
     result.save(tmp_path / "fit.json")
     for each in (result, pickle.loads(pickle.dumps(result)), drodsl.load_fit(tmp_path / "fit.json")):
@@ -177,7 +177,7 @@ def test_a_fit_without_its_whole_tree_is_refused(planned, tmp_path, damage):
 
 def test_the_actions_are_in_the_tables_and_the_json(planned):
     result = planned[1]
-    rows = [{"path": p, "Weeks": k, "value": v} for (p, k), v in result["order"].stack().items()]
+    rows = [{"path": p, "Weeks": k, "value": v} for (p, k), v in result["order"].items()]
     assert result.to_dict()["actions"]["order"] == rows == result.tables()["order"].to_dict("records")
 
 
@@ -197,3 +197,23 @@ def test_a_tree_past_the_limit_is_refused(monkeypatch):
     monkeypatch.setattr(limits, "TREE_CELLS", 20)
     with pytest.raises(drodsl.DroError, match="the limit is 20"):
         compiled(model(), table(*paths(0)))
+
+
+def test_the_samples_of_a_node_share_its_dual():
+    text = """data t = "t.csv"
+    random a = t[a]
+    random b = t[b]
+    weight w = t[w]
+    recourse x sees(a)
+    minimize E[b * x]
+    subject to { floor: x >= a }"""
+    data = pd.DataFrame({"a": [1.5, 1.5, 2.5, 2.5], "b": [3.0, 7, 1, 2], "w": [1, 3, 4, 0]})
+    assert optimum(text, data).duals["floor"].tolist() == pytest.approx([0.75, 2.25, 0.5, 0])
+
+
+def test_pyomo_and_predictions_know_the_nodes(planned):
+    (demand, price, _), result = planned
+    data = table(*planned[0])
+    assert list(compiled(model(), data).pyomo.order)[:2] == [(100, 1), (100, 2)]
+    paid = costs(result["order"].unstack().to_numpy(), demand, price)
+    assert result.predict(data)["loss"].tolist() == pytest.approx(paid.tolist())
