@@ -1,6 +1,7 @@
 """Financial planning on a tree of 10,000 scenarios, against its extensive form handed straight to HiGHS."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import highspy
 import numpy as np
@@ -10,7 +11,7 @@ from scipy import sparse
 from benchmarks.harness import Bench
 from benchmarks.rows import Measure, Row
 
-PERIODS, ASSETS, SAVINGS, GOAL = 4, 4, 55.0, 80.0
+PERIODS, SAVINGS, GOAL = 4, 55.0, 80.0
 MODEL = f"""data market = "market.csv"
 set Assets = market[asset]
 set Periods = market[period]
@@ -29,10 +30,11 @@ subject to {{
 """
 
 
-def growths(branches: int) -> list[np.ndarray]:
+def growths(branches: int, assets: int) -> list[np.ndarray]:
     """For each period, the growth of each asset at each of the nodes that end it."""
-    rng, risk = np.random.default_rng(0), np.linspace(0.02, 0.2, ASSETS)
-    return [np.exp(0.05 + risk * (0.3 + rng.normal(size=(branches**t, ASSETS)))) for t in range(1, PERIODS + 1)]
+    rng, risk = np.random.default_rng(0), np.linspace(0.02, 0.2, assets)
+    shocks = [rng.normal(size=(branches**t, assets)) for t in range(1, PERIODS + 1)]
+    return [np.exp(0.05 + risk * (0.3 + shock)) for shock in shocks]
 
 
 def as_table(tree: list[np.ndarray]) -> pd.DataFrame:
@@ -43,12 +45,12 @@ def as_table(tree: list[np.ndarray]) -> pd.DataFrame:
 
 def with_highs(tree: list[np.ndarray]) -> float:
     """A row for each node: what is invested there, or at a leaf set against the goal, is what has grown."""
-    leaves, branches = len(tree[-1]), len(tree[0])
+    leaves, (branches, assets) = len(tree[-1]), tree[0].shape
     blocks: list[list[object]] = [[None] * (PERIODS + 1) for _ in range(PERIODS + 1)]
     for t, growth in enumerate(tree):
-        blocks[t][t] = sparse.kron(sparse.eye_array(branches**t), np.ones((1, ASSETS)))
+        blocks[t][t] = sparse.kron(sparse.eye_array(branches**t), np.ones((1, assets)))
         node, asset = np.indices(growth.shape).reshape(2, -1)
-        blocks[t + 1][t] = sparse.coo_array((-growth.ravel(), (node, node // branches * ASSETS + asset)))
+        blocks[t + 1][t] = sparse.coo_array((-growth.ravel(), (node, node // branches * assets + asset)))
     blocks[PERIODS][PERIODS] = sparse.kron(sparse.eye_array(leaves), np.array([[1.0, -1.0]]))
     matrix = sparse.block_array(blocks, format="csr")
     height, width = matrix.shape
@@ -64,7 +66,9 @@ def with_highs(tree: list[np.ndarray]) -> float:
 
 
 def run(bench: Bench) -> Iterator[Row]:
-    tree = growths(bench.size(10, 2))
-    ours, _ = bench.ours(MODEL, as_table(tree))
-    theirs = Measure(*bench.median(lambda: with_highs(tree)))
-    yield Row(f"a tree of {len(tree[-1]):,} scenarios", "HiGHS alone", ours, theirs, at_most=1.5)
+    for assets in (2, 4):
+        tree = growths(bench.size(10, 2), assets)
+        ours, _ = bench.ours(MODEL, as_table(tree))
+        theirs = Measure(*bench.median(partial(with_highs, tree)))
+        work = f"a tree of {len(tree[-1]):,} scenarios, {assets} assets"
+        yield Row(work, "HiGHS alone", ours, theirs, at_most=1.5)

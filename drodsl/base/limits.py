@@ -48,6 +48,7 @@ PYOMO_NONZEROS = 30_000_000
 WORST_CASE_CELLS = 500_000_000  # samples times random values
 TUNING_SOLVES = 100_000  # settings times splits
 FIT_BYTES = 2**30  # of a saved fit
+TREE_VIEWS = 1_000  # different lists of values that the entries of recourse decisions see, on a scenario tree
 TREE_CELLS = 50_000_000  # of any one value of a model with stages, over all the nodes of its scenario tree
 RECOURSE_ENTRIES = 10_000  # of all the recourse decisions together, where a set moves the outcomes
 RECOURSE_ROWS = 300  # constraints and bounds of one independent part, for it to be eliminated

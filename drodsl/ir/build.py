@@ -151,6 +151,7 @@ def replaced(model: Model, new: Mapping[ex.Expr, ex.Expr]) -> Model:
 
 
 def free_names(model: Model, stem: str) -> Iterator[str]:
-    taken = {each.name for each in model.variables} | {each.name for each in model.constraints}
+    stages = filter(None, [model, model.second_stage])
+    taken = {each.name for stage in stages for each in (*stage.variables, *stage.constraints)}
     names = (stem if k == 1 else f"{stem}_{k}" for k in count(1))
     return (name for name in names if name not in taken)

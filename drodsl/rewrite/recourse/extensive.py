@@ -9,7 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
+from drodsl.base import limits
 from drodsl.base.arrays import Floats, Ints
+from drodsl.base.diagnostics import error
 from drodsl.compile.assemble import Compiled, assemble
 from drodsl.compile.context import Mode
 from drodsl.data.instance import Instance
@@ -36,6 +38,10 @@ class Extensive:
     def checked(cls, source: Instance) -> Extensive:
         """Refuses a model in which a decision would know its future."""
         form = cls(source)
+        if (count := len(form.views.columns) - 1) > limits.TREE_VIEWS:
+            message = f"the decisions see {count:,} different lists of values, and the limit is {limits.TREE_VIEWS:,}"
+            help = "let the entries of one stage see the same values, or make them `affine`"
+            raise error("limit", message, form.later.variables[0].span, help=help)
         form.remarks = tuple(foresight(source.model, form.views, form.tree, form.samples))
         return form
 

@@ -193,9 +193,16 @@ def test_a_conflict_names_the_samples_that_share_a_decision():
     assert result.messages[-2] == "`low[3]` (line 6) and `high[2]` (line 6) cannot hold together"
 
 
-def test_a_tree_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(limits, "TREE_CELLS", 20)
-    with pytest.raises(drodsl.DroError, match="the limit is 20"):
+def test_tuning_names_a_path_that_the_other_paths_do_not_cover():
+    text = "param r = 0\n" + model("worst(P) E[cost]").replace("tv(0.15)", "tv(r)")
+    tuned = drodsl.loads(text).tune({"r": [0.1]}, table(*paths(1)), folds=2)
+    assert tuned.best is None and any("leaves the scenario tree" in message for message in tuned.messages)
+
+
+@pytest.mark.parametrize(("name", "limit"), [("TREE_CELLS", 20), ("TREE_VIEWS", 2)])
+def test_a_tree_past_a_limit_is_refused(monkeypatch, name, limit):
+    monkeypatch.setattr(limits, name, limit)
+    with pytest.raises(drodsl.DroError, match=f"the limit is {limit}"):
         compiled(model(), table(*paths(0)))
 
 

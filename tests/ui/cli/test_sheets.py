@@ -31,7 +31,9 @@ def network(folder):
 def test_a_folder_gets_a_file_for_each_value(run, folder, network):
     done = run("solve m.dro --tables out --recourse new.csv --json")
     names = {path.name for path in (folder / "out").iterdir()}
-    assert names == {"size.csv", "paid.csv", "room.dual.csv", "ship.csv", "short.csv"}
+    assert names == {"size.csv", "paid.csv", "ship.csv", "short.csv"} | {
+        f"{c}.dual.csv" for c in ("room", "serve", "supply")
+    }
     assert pd.read_csv("out/size.csv", index_col=0)["value"].to_dict() == pytest.approx(
         network["size"].to_dict()
     )
