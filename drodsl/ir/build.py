@@ -17,7 +17,7 @@ from drodsl.ir import expressions as ex
 from drodsl.ir import shapes
 from drodsl.ir.atoms import SQUARE
 from drodsl.ir.evaluate import Evaluator
-from drodsl.ir.model import Model, Variable
+from drodsl.ir.model import Model, SecondStage, Variable
 
 Substitution = Callable[[ex.Expr], ex.Expr]
 
@@ -151,7 +151,9 @@ def replaced(model: Model, new: Mapping[ex.Expr, ex.Expr]) -> Model:
 
 
 def free_names(model: Model, stem: str) -> Iterator[str]:
-    stages = filter(None, [model, model.second_stage])
-    taken = {each.name for stage in stages for each in (*stage.variables, *stage.constraints)}
+    stages: list[Model | SecondStage] = [model, model.second_stage or model]
+    taken = {v.name for each in stages for v in each.variables} | {
+        c.name for each in stages for c in each.constraints
+    }
     names = (stem if k == 1 else f"{stem}_{k}" for k in count(1))
     return (name for name in names if name not in taken)

@@ -32,7 +32,7 @@ class TwoStages(Rewrite):
         return instance.model.second_stage is not None
 
     @classmethod
-    def apply(cls, instance: Instance, generic: bool) -> TwoStages:  # type: ignore[override]
+    def apply(cls, instance: Instance, generic: bool) -> TwoStages:
         from drodsl.rewrite.recourse.costs import DifferentCosts, may_be_standard
         from drodsl.rewrite.recourse.extensive import Extensive
         from drodsl.rewrite.recourse.taken import without_reports

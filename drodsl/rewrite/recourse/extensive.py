@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -39,7 +38,7 @@ class Extensive:
         """Refuses a model in which a decision would know its future."""
         form = cls(source)
         if (count := len(form.views.columns) - 1) > limits.TREE_VIEWS:
-            message = f"the decisions see {count:,} different lists of values, and the limit is {limits.TREE_VIEWS:,}"
+            message = f"the decisions see {count:,} lists of values, and the limit is {limits.TREE_VIEWS:,}"
             help = "let the entries of one stage see the same values, or make them `affine`"
             raise error("limit", message, form.later.variables[0].span, help=help)
         form.remarks = tuple(foresight(source.model, form.views, form.tree, form.samples))
@@ -139,7 +138,7 @@ def with_first_stage_at(model: Model, decisions: Mapping[str, Floats]) -> tuple[
     return tuple(
         replace(v, lower=decisions[v.name], upper=decisions[v.name], integer=False, provenance=((), ()))
         for v in model.variables
-        if not v.hidden and math.prod(v.dims)
+        if not v.hidden
     )
 
 

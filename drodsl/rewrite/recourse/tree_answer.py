@@ -52,8 +52,8 @@ def _fault(form: Extensive, decisions: Mapping[str, Floats]) -> str | None:
 
 def _legend(form: Extensive, answer: Answer) -> list[str]:
     """How to read the entries that a conflict or a ray names."""
-    names = [f"`{each.name}[" for each in (*form.variables, *form.constraints)]
-    if not any(name in message for message in answer.messages for name in names):
+    names = [*(v.name for v in form.variables), *(c.name for c in form.constraints)]
+    if not any(f"`{name}[" in message for message in answer.messages for name in names):
         return []
     keys = form.samples.keys
     sample = "its row, counted from 0" if keys is None else f"its `{', '.join(keys.columns)}`"

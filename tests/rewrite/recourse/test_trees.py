@@ -195,7 +195,7 @@ def test_a_conflict_names_the_samples_that_share_a_decision():
 
 def test_tuning_names_a_path_that_the_other_paths_do_not_cover():
     text = "param r = 0\n" + model("worst(P) E[cost]").replace("tv(0.15)", "tv(r)")
-    tuned = drodsl.loads(text).tune({"r": [0.1]}, table(*paths(1)), folds=2)
+    tuned = drodsl.loads(text).tune({"r": [0.1]}, table(*paths(1)), folds=5)
     assert tuned.best is None and any("leaves the scenario tree" in message for message in tuned.messages)
 
 
