@@ -10,10 +10,10 @@ import numpy as np
 from drodsl.api.tuning.ranking import Standing, Tuning
 from drodsl.base.phrases import counted, first_few, number
 from drodsl.base.records import is_series
+from drodsl.display.lines import columns, notes, paragraphs
 from drodsl.display.tables import Table, entry_rows
 from drodsl.ir.named import Named
 from drodsl.learn.evaluation import Evaluation
-from drodsl.ui.cli.text import columns, notes, paragraphs
 
 _BAR_WIDTH, _SETTINGS_SHOWN, _ENTRIES_SHOWN = 30, 60, 8
 _MARKS = {"zero": "zero model", "failed": "failed", "": ""}

@@ -11,7 +11,7 @@ from drodsl.base.files import write_csv
 from drodsl.base.phrases import number
 from drodsl.base.records import key_texts, records, with_named_index
 from drodsl.base.tolerances import SOLVER_NOISE
-from drodsl.ui.cli.text import columns
+from drodsl.display.lines import columns
 
 if TYPE_CHECKING:
     from pandas import DataFrame

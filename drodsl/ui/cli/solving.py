@@ -10,6 +10,7 @@ from drodsl.api.result import Result
 from drodsl.base import files
 from drodsl.base.diagnostics import DroError, error
 from drodsl.display import sheets
+from drodsl.display.lines import columns, notes, paragraphs
 from drodsl.display.noise import without_noise
 from drodsl.display.tables import solution_facts, value_tables
 from drodsl.ir.rewrite import optimised, worst_cases
@@ -19,7 +20,7 @@ from drodsl.ui.cli.options import Inputs, SolverOptions
 from drodsl.ui.cli.outputs import check_outputs, program_paths
 from drodsl.ui.cli.progress import working
 from drodsl.ui.cli.recourse import RecourseFiles
-from drodsl.ui.cli.text import as_json, columns, notes, paragraphs, save_json, say
+from drodsl.ui.cli.text import as_json, save_json, say
 
 _CHEAP_CELLS = 200_000  # for data up to this size, the worst case is summarised by default
 

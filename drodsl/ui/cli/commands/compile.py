@@ -4,12 +4,13 @@ from pathlib import Path
 import click
 
 from drodsl.base.diagnostics import error
+from drodsl.display.lines import columns, notes, paragraphs
 from drodsl.ui.cli import options
 from drodsl.ui.cli.exits import Exit
 from drodsl.ui.cli.outputs import check_outputs, program_paths
 from drodsl.ui.cli.progress import working
 from drodsl.ui.cli.recourse import RecourseFiles
-from drodsl.ui.cli.text import columns, notes, paragraphs, save_json, show
+from drodsl.ui.cli.text import save_json, show
 
 
 @click.command("compile")

@@ -3,10 +3,11 @@ from dataclasses import asdict
 import click
 
 from drodsl.base.phrases import number
+from drodsl.display.lines import columns, notes
 from drodsl.ui.cli import options
 from drodsl.ui.cli.exits import Exit
 from drodsl.ui.cli.progress import working
-from drodsl.ui.cli.text import columns, notes, show
+from drodsl.ui.cli.text import show
 
 _VERDICTS = {
     "agree": "the answers agree",

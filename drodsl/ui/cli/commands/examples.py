@@ -7,8 +7,9 @@ from drodsl.base.diagnostics import error
 from drodsl.base.files import write_atomically
 from drodsl.base.phrases import counted, printable
 from drodsl.base.resources import bundled
+from drodsl.display.lines import columns
 from drodsl.ui.cli import options
-from drodsl.ui.cli.text import columns, show
+from drodsl.ui.cli.text import show
 
 
 @click.command("examples")

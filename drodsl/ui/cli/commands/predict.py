@@ -4,9 +4,10 @@ import click
 
 from drodsl.base import files
 from drodsl.base.records import with_named_index
+from drodsl.display.lines import notes
 from drodsl.ui.cli import options
 from drodsl.ui.cli.outputs import check_outputs
-from drodsl.ui.cli.text import as_json, notes, say, say_csv
+from drodsl.ui.cli.text import as_json, say, say_csv
 
 
 @click.command("predict")

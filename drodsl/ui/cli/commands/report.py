@@ -3,11 +3,12 @@ from pathlib import Path
 import click
 
 from drodsl.base.files import write_atomically
+from drodsl.display.lines import columns
 from drodsl.ui.cli import options
 from drodsl.ui.cli.exits import Exit
 from drodsl.ui.cli.outputs import check_outputs, require_pictures
 from drodsl.ui.cli.progress import working
-from drodsl.ui.cli.text import columns, say
+from drodsl.ui.cli.text import say
 
 
 @click.command("report")

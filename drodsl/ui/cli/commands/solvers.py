@@ -1,7 +1,8 @@
 import click
 
+from drodsl.display.lines import columns
 from drodsl.ui.cli import options
-from drodsl.ui.cli.text import columns, show
+from drodsl.ui.cli.text import show
 
 
 @click.command("solvers")
