@@ -36,6 +36,8 @@ def _compute(node: ex.Expr, ranges: list[Interval]) -> Interval:
         case ex.Constant(value=value):
             if value is None:
                 return _UNKNOWN
+            if not value.size:
+                return 0.0, 0.0
             return (float(value.min()), float(value.max())) if value.ndim else (float(value), float(value))
         case ex.Decision() | ex.Given():
             return node.bounds

@@ -94,7 +94,7 @@ def test_any_text_over_sets_is_explained_or_refused(generate):
 @pytest.mark.parametrize(
     ("written", "message"),
     [
-        ("report r[s in S if s > 2, t in S] = 1", "has no entries"),
+        ("random r[s in S if s > 2, t in S]", "has no entries"),
         ("set T = [(1, 2)]\nreport r = sum(1 for (s, first(T)) in T)", "give 2 indices, not 3"),
     ],
 )

@@ -171,7 +171,8 @@ MISTAKES = [
     ("subject to { c[t in Weeks]: make['Rye', t] == 1 if t > 1 else 2 }", "in parentheses"),
     ("subject to { make != 0 }", "only in a condition"),
     ("var y[4]\nreport a[t in 0..3] = y[t - 1]", "index -1 is out of range"),
-    ("var y[p in Plants if cap[p] > 99]\nreport a = 1", "has no entries"),
+    ("random y[p in Plants if cap[p] > 99]\nreport a = 1", "has no entries"),
+    ("var y[p in Plants if cap[p] > 99]\nreport a = max(y)", "nothing to run over"),
     ("param c[Plants] = [1, 2]\nreport a = 1", "2 entries with the 5 members"),
     ("param c[Plants]\nreport a = 1", "`c` has no value"),
     ("set S = ['oak', 'Oak ']\nreport a = 1", "listed twice"),
@@ -225,3 +226,17 @@ def test_a_member_that_a_condition_can_never_meet_gets_a_message():
     )
     problem = drodsl.loads(text).compile({**network(0), "shut": pd.DataFrame({"plant": ["Rye", "Lutn"]})})
     assert any(re.search("`Lutn`.*did you mean `Luton`", note) for note in problem.solve().messages)
+
+
+@pytest.mark.parametrize("least", [8, 99])
+def test_values_over_an_empty_set_count_for_nothing(least):
+    text = f"""{HEAD}set Huge = [p for p in Plants if cap[p] > {least}]
+    param fee[p in Huge] = cap[p] / 2
+    var extra[Huge, Weeks] >= fee
+    var top
+    let total[p in Huge] = sum(extra[p])
+    minimize top + sum(fee @ extra) + sum(total) + l2(cap[Huge])
+    subject to {{ extra <= cap[Huge]; floor[t in Weeks]: top >= 1.3 + sum(extra[:, t]) }}"""
+    result, cap = drodsl.loads(text).compile(network(0)).solve(), 9.53 * (least < 9.53)
+    assert result.objective == pytest.approx(1.3 + cap / 2 + cap**2 + 2 * cap + cap)
+    assert result["extra"].tolist() == pytest.approx([cap / 2] * 4 * bool(cap))

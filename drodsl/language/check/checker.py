@@ -249,9 +249,11 @@ class _Checker:
         raise AssertionError(statement)
 
     def _decision(self, statement: tree.Shaped) -> Expr:
-        declarations = self.names.declarations
+        declarations, head = self.names.declarations, header(self.typer, statement.dimensions)
+        if head.is_empty:  # there is nothing to decide, but the result still has the name
+            return self.reports.setdefault(statement.name.text, head.blank(self.typer.at(statement.span)))
         table = recourse.table_seen(statement, declarations) if statement.keyword.text == "recourse" else None
-        variable, decision = variables.variable(self.typer, statement, self._decision_entries, table)
+        variable, decision = variables.variable(self.typer, statement, head, self._decision_entries, table)
         self._decision_entries += shapes.size(variable.shape) or 0
         self.variables.append(variable)
         if table is None:
@@ -264,8 +266,7 @@ class _Checker:
 
     def _formula(self, statement: tree.Definition) -> Expr:
         head = header(self.typer, statement.dimensions)
-        head.require_members(statement.name)
-        return head.over(self.typer.at(statement.value.span), self.typer.value(statement.value, head.scope))
+        return head.formula(self.typer, statement.value)
 
     def _selection(self, statement: tree.Selection) -> object:
         head = header(self.typer, statement.dimensions)

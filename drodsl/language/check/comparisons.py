@@ -41,7 +41,8 @@ def difference(n: Nodes, left: Expr, right: Expr, infinite: int, axes: Axes = ()
     `infinite` is the sign of the infinite differences that are harmless, or 0 if none is.
     The result has those `axes`, or one set of the entries that are kept.
     """
-    shape = n.common_shape((left, right))
+    if 0 in (shape := n.common_shape((left, right))):
+        return None
     bounds = [
         (sign * infinite, side.value)
         for sign, side in ((1, left), (-1, right))

@@ -95,9 +95,7 @@ class Typer:
             case tree.Conditional():
                 return generators.chosen(self, node, scope, n)
             case tree.Generator() if scope.loop is None:
-                head = headers.header(self, node.clauses, scope)
-                head.require_members(tree.Word(node.span, "", quote(node.span)[1:-1]))
-                return head.over(n, self.value(node.element, head.scope))
+                return headers.header(self, node.clauses, scope).formula(self, node.element)
             case tree.Group():
                 return self.value(node.inner, scope)
             case tree.Negation():

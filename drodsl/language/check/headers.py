@@ -30,7 +30,8 @@ class Header:
         return 0 in self.shape
 
     def blank(self, n: Nodes) -> Expr:
-        return n.labelled(n.unknown(self.shape), self.axes)
+        """A value that awaits the data, or that has no entries."""
+        return n.labelled((n.zeros if self.is_empty else n.unknown)(self.shape), self.axes)
 
     def over(self, n: Nodes, value: Expr) -> Expr:
         """A formula's value with the header's axes in place of the loop. Axes of its own follow them."""
@@ -44,6 +45,11 @@ class Header:
             shape = (*(self.shape[k] for k in self.looped), *value.shape[:-1])
             value = n.labelled(n.rearranged(value, [own, *range(own)], shape), (*sets, *value.axes[:-1]))
         return value if len(self.looped) == len(self.shape) else self.filled(n, value, "this")
+
+    def formula(self, typer: Typing, node: tree.Node) -> Expr:
+        """The value that is written, over the header. Nothing is looked up for a header without entries."""
+        n = typer.at(node.span)
+        return self.blank(n) if self.is_empty else self.over(n, typer.value(node, self.scope))
 
     def fitted(self, n: Nodes, value: Expr, what: str) -> Expr:
         """A formula's value, which must broadcast to the header's shape."""

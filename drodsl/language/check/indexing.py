@@ -139,10 +139,6 @@ def _by_key(n: Nodes, axis: IndexSet, subscripts: Sequence[Subscript], where: Ca
         if len(members) > len(axis.columns):
             help = f"pick its tuples with indices, as in `[c[i, j] for (i, j) in {value.name}]`"
             raise error("index", f"`{value.name}` has more places than `{axis.name}`", span, help=help)
-        if value.length == 0:
-            raise error(
-                "index", f"`{value.name}` is empty", span, help="a generator may run over an empty set"
-            )
     else:
         members = [_member(subscript, axis) for subscript in subscripts]
     if len(members) != len(axis.columns):

@@ -145,6 +145,8 @@ class Nodes:
     def finish(self, node: Expr) -> Expr:
         """Every node with arguments goes through here."""
         entries = self.require_room(node.shape) if node.shape else 1
+        if any(0 in each.shape for each in (node, *node.args)):
+            return self._of_nothing(node)
         constants = [arg for arg in node.args if isinstance(arg, Constant)]
         if self.ledger.pairings:
             self.ledger.pairings.add(node)
@@ -175,6 +177,17 @@ class Nodes:
 
     def _make(self, kind: type[Expr], args: Sequence[Expr], **fields: object) -> Expr:
         return self.finish(build.make(kind, args, self.span, **fields))
+
+    def _of_nothing(self, node: Expr) -> Constant:
+        """A value over an empty set is a constant without entries, and a sum of it is 0."""
+        is_norm = isinstance(node, ex.Apply) and node.atom is atoms.NORM
+        if not (0 in node.shape or is_norm or isinstance(node, ex.Sum | ex.MatMul | ex.Scatter)):
+            raise self.error("index", "this has nothing to run over", "check the condition of its set")
+        return self.zeros(node.shape)
+
+    def zeros(self, shape: Shape) -> Constant:
+        is_known = shapes.size(shape) is not None
+        return self.constant(np.zeros([int(k) for k in shape])) if is_known else self.unknown(shape)
 
     def _fold(self, node: Expr, args: list[Constant], entries: int) -> Constant:
         if any(map(awaits_data, (node, *args))):

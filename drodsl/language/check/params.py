@@ -36,7 +36,8 @@ def declare(typer: Typer, statement: tree.Param, overrides: Mapping[str, object]
     """The constant under that name, which whatever is computed from it remembers."""
     name, n = statement.name.text, typer.at(statement.name.span)
     head = header(typer, statement.dimensions)
-    head.require_members(statement.name)
+    if head.is_empty:
+        return constant_of(head.blank(n), f"the param `{name}`", statement.span)
     n.require_room(head.shape)
     value = _written(typer, statement, head, name in overrides)
     if name in overrides:

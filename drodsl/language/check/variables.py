@@ -11,7 +11,7 @@ from drodsl.ir.expressions import Constant, Decision
 from drodsl.ir.model import Variable
 from drodsl.language.check.expressions import Typer
 from drodsl.language.check.faults import too_big
-from drodsl.language.check.headers import Header, header
+from drodsl.language.check.headers import Header
 from drodsl.language.check.matching import conformed, loop_of
 from drodsl.language.check.nodes import constant_of
 from drodsl.language.check.sight import sight_of
@@ -19,11 +19,10 @@ from drodsl.language.syntax import tree
 
 
 def variable(
-    typer: Typer, statement: tree.Shaped, entries_before: int, table: str | None
+    typer: Typer, statement: tree.Shaped, head: Header, entries_before: int, table: str | None
 ) -> tuple[Variable, Decision]:
     """`table` is the one whose outcome a recourse decision sees."""
-    name, head = statement.name.text, header(typer, statement.dimensions)
-    head.require_members(statement.name)
+    name = statement.name.text
     shape, axes = head.shape, head.axes if any(head.axes) else ()
     if (total := entries_before + (shapes.size(shape) or 0)) > limits.DECLARED_ENTRIES:
         help = "check the dimensions"
