@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import os
+import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +62,10 @@ def _members_of(table: str, places: list[dict[str, Any]]) -> Entries:
         _require(
             ((positions >= 0) & (positions < len(labels))).all(), "a set has members that are not listed"
         )
-        keys.append(Keys.of(labels, sort=False, origin=table).take(positions))
+        listed, date_format = Keys.of(labels, sort=False, origin=table), place.get("date_format", "")
+        parts = re.findall("%(.?)", date_format)
+        _require(len(parts) == len({*parts} & {*"YmdbBaAHIMSfp"}), "a format of dates is not valid")
+        keys.append(Keys(replace(listed.members, date_format=date_format), listed.codes[positions]))
     _require(len({len(each.codes) for each in keys}) == 1, "the tuples of a set differ in length")
     return Entries(table, tuple(keys))
 

@@ -7,6 +7,7 @@ import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import timezone
 from pathlib import PureWindowsPath
 from typing import Any
 
@@ -103,9 +104,14 @@ def _sets_as_json(members: Mapping[str, Entries]) -> Any:
 
 
 def _keys_as_json(keys: Keys) -> Any:
-    labels = zip(plain(list(keys.members.labels)), keys.members.texts, strict=True)
+    own = keys.members
+    labels = zip(plain(list(own.labels)), own.texts, strict=True)
     members = [label if isinstance(label, int | float) else text for label, text in labels]
-    return {"members": members, "positions": keys.codes.tolist()}
+    if own.instants is not None:
+        zones = map(timezone, (own.keys - own.instants).tolist())
+        members = [day.replace(tzinfo=next(zones)).isoformat() for day in own.keys.tolist()]
+    written = {"date_format": own.date_format} if own.date_format else {}
+    return {"members": members, "positions": keys.codes.tolist(), **written}
 
 
 def _last_part(path: str) -> str:

@@ -321,3 +321,20 @@ def test_drop_leaves_out_the_whole_sample_of_a_long_table():
     assert result["a"].to_dict() == pytest.approx(WIDE.drop(index=4).mean().to_dict())
     assert any("dropped 1 sample with a gap, first week `4`" in note for note in result.messages)
     assert result.evaluate(sales).objective == pytest.approx(result["a"].sum())
+
+
+@pytest.mark.parametrize(
+    ("days", "off"),
+    [(["01/12/2024", "01/13/2024"], ["01/12/2024"]), (HOURS[:2].tz_convert("Etc/GMT-1"), HOURS[:1])],
+)
+def test_a_saved_fit_matches_its_dates_as_the_tables_did(tmp_path, days, off):
+    text = """data s = "s.csv"
+    data t = "t.csv"
+    set Days = s[day]
+    set Off = t[day]
+    random v = s[v]
+    var x[Days] >= 1
+    minimize E[v * sum(x[d] for d in Off)] + sum(x)"""
+    data = {"s": pd.DataFrame({"day": days, "v": [1.3, 2.9]}), "t": pd.DataFrame({"day": off})}
+    drodsl.loads(text).compile(data).solve().save(tmp_path / "fit.json")
+    assert drodsl.load_fit(tmp_path / "fit.json").evaluate(data["s"]).objective == pytest.approx(4.1)

@@ -163,7 +163,7 @@ def _compared(
         return None
     if word.text in ("==", "!="):
         for (node, literal), (_, other) in ((left, right), (right, left)):
-            if isinstance(tree.ungrouped(node), tree.String) and other[0].home:
+            if isinstance(tree.ungrouped(node), tree.String | tree.Number) and other[0].home:
                 require_spelt(typer, literal[0], other[0].home, other[0].place, node.span)
         equal = [one.members.find(other) == one.codes for one, other in zip(ours, theirs, strict=True)]
         return np.asarray(np.logical_and.reduce(np.broadcast_arrays(*equal)) == (word.text == "=="))
@@ -205,9 +205,15 @@ def note_selection(typer: Typing, member: Member, among: IndexSet, place: int, s
 
 
 def require_spelt(typer: Typing, literal: Member, among: IndexSet, place: int, span: Span) -> None:
-    """Refuses text that is neither at that place of the set nor in any declared set."""
+    """Refuses text that is in no set, and a number where that place of the set has names or dates."""
     sets = [among, *typer.ledger.sets.values()]
-    if literal.keys is None or literal.keys.members.numbers is not None or any(not s.places for s in sets):
+    if literal.keys is None or any(not s.places for s in sets):
+        return
+    if literal.keys.members.numbers is not None:
+        own = among.keys[place].members
+        if len(own) and own.numbers is None and (own.find(literal.keys) < 0).all():
+            message = f"the members of `{among.name}` are not numbers, so none is {literal.keys.text(0)}"
+            raise error("index", message, span, help="write a member in quotes, or use `first` and `last`")
         return
     is_found = [keys.members.find(literal.keys) >= 0 for each in sets for keys in each.keys]
     if (strays := np.flatnonzero(~np.logical_or.reduce(is_found))).size:
@@ -229,6 +235,8 @@ def require_covered(typer: Typing, join: Join, span: Span) -> None:
         return
     keys = join.among.keys[join.place]
     distinct = Keys(keys.members, np.flatnonzero(np.bincount(keys.codes)))
+    if len(distinct.codes) and (join.selecting.find([distinct]) < 0).all():
+        _require_own_place(typer, join, span)
     if (strays := np.flatnonzero(np.logical_and.reduce([s.find([distinct]) < 0 for s in sets]))).size:
         text, own, other = distinct.text(int(strays[0])), join.among.name, join.selecting.name
         origin = f"{keys.members.place(int(distinct.codes[strays[0]]))}: " if keys.members.origin else ""
@@ -239,3 +247,15 @@ def require_covered(typer: Typing, join: Join, span: Span) -> None:
         if len(join.among.columns) > 1:
             raise error("sets", message, span, "this would never select it", hint if is_near else help)
         typer.ledger.notes.append(printable(f"{message}, and is left out" + f"; {hint}" * is_near))
+
+
+def _require_own_place(typer: Typing, join: Join, span: Span) -> None:
+    """For a set that selects nothing at one place. If another place is its own, the indices are swapped."""
+    among, selecting = join.among, join.selecting
+    if all((selecting.find([keys]) < 0).all() for keys in among.keys):
+        return
+    message = f"no member of `{selecting.name}` is at place {join.place + 1} of `{among.name}`"
+    help = f"write the indices in the order ({', '.join(among.columns)})"
+    if selecting.columns[0] in among.columns and among.columns[join.place] != selecting.columns[0]:
+        raise error("sets", message, span, "this would select nothing", help)
+    typer.ledger.notes.append(printable(f"line {span.line}: {message}, so nothing is selected"))
