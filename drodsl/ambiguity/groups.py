@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from drodsl.ambiguity.folded_groups import can_fold, folded
+from drodsl.ambiguity.reweighting import Reweighting
 from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import DroError, error
 from drodsl.base.tolerances import FAINT, GAP
@@ -35,7 +37,8 @@ from drodsl.program.affine import Affine
 from drodsl.verify.case import Case
 from drodsl.verify.mixtures import Mixture, Part
 
-_BLOCKS = 32  # with more groups than this, one block holds them all
+# A few groups are a block each. More are folded if they can be, and past the second number share one block.
+_FEW, _BLOCKS = 32, 256
 
 
 @dataclass(frozen=True)
@@ -50,8 +53,12 @@ def dualise(context: Context, risk: Risk) -> Dual:
         return counted(context, risk, context.chance_levels[risk].limit, mixture.codes)
     _require_countable(risk)
     parts = [_dual(context, part) for part in mixture.parts] if options.within else []
-    values = Affine.stack([part.value for part in parts]) if parts else _means(context, mixture)
-    weighing = _weighing(context, mixture, values)
+    if parts:
+        weighing = _weighing(context, mixture, Affine.stack([part.value for part in parts]))
+    elif mixture.sizes.size > _FEW and can_fold(mixture):
+        weighing = _dual(context, folded(mixture))
+    else:
+        weighing = _weighing(context, mixture, _means(context, mixture))
 
     def shares(point: Point, multipliers: Sequence[Floats]) -> Floats | None:
         if (found := weighing.adversary(point, multipliers)) is None:
@@ -100,6 +107,8 @@ def _kind(part: Part) -> SetKind:
 
 def _dual(context: Context, part: Part) -> Dual:
     with context.on(part.instance):
+        if part.risk.ambiguity is None:  # any shares
+            return Reweighting(context, part.risk).largest_loss(lambda *_: 0.0)
         return _kind(part).dualise(context, part.risk)
 
 

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from drodsl.base import limits
-from drodsl.base.arrays import Floats, Ints
+from drodsl.base.arrays import Floats, Ints, Matrix
 from drodsl.base.diagnostics import error
 from drodsl.data.distribution import Distribution, outcomes_of
 from drodsl.data.instance import Instance
@@ -42,7 +42,8 @@ class Mixture:
         totals = np.bincount(self._column.codes, weights).astype(float)
         self.sizes: Floats = totals[totals > 0]  # the shares in the data
         self.codes: Ints = np.where(weights > 0, (np.cumsum(totals > 0) - 1)[self._column.codes], -1)
-        self.values_name = f"the values of the groups of {risk.table}"  # which no decision can be called
+        self.table = f"the groups of {risk.table}"
+        self.values_name = f"the values of {self.table}"  # which no decision can be called
 
     def totals(self, values: Floats) -> Floats:
         """The sum in each group, of a value for each row."""
@@ -81,18 +82,20 @@ class Mixture:
         """The highest mean of the decision `values_name` under `shares`, where each group is one sample."""
         from scipy import sparse
 
-        assert self.options.shares is not None
-        count, span, table = self.sizes.size, self.risk.span, f"the groups of {self.risk.table}"
-        members = sparse.csr_array(sparse.eye_array(count))
-        columns = tuple(map(str, range(count)))
-        samples = Samples(
-            table, members, columns, np.zeros((count, 0)), (), None, {}, self.sizes, None, TableFacts({}, {})
-        )
-        member = ex.Random(shape=(count,), span=span, name=self.options.by, table=table, start=0)
+        count, span = self.sizes.size, self.risk.span
+        member = ex.Random(shape=(count,), span=span, name=self.options.by, table=self.table, start=0)
         value = build.dot(member, ex.Decision(shape=(count,), span=span, name=self.values_name))
-        shares = Settler(self.instance)(self.options.shares)
-        risk = replace(highest_mean(self.risk, value), table=table, ambiguity=shares)
-        return Part(self._with(table, samples), risk)
+        return self.over_groups(value, sparse.csr_array(sparse.eye_array(count)), np.zeros((count, 0)))
+
+    def over_groups(self, loss: ex.Expr, random: Matrix, given: Floats) -> Part:
+        """The highest mean of a loss under `shares`, on a table with these values for each group."""
+        names = [tuple(map(str, range(each.shape[1]))) for each in (random, given)]
+        samples = Samples(
+            self.table, random, names[0], given, names[1], None, {}, self.sizes, None, TableFacts({}, {})
+        )
+        shares = self.options.shares and Settler(self.instance)(self.options.shares)
+        risk = replace(highest_mean(self.risk, loss), table=self.table, ambiguity=shares)
+        return Part(self._with(self.table, samples), risk)
 
     def _with(self, table: str, samples: Samples) -> Instance:
         return replace(self.instance, tables={**self.instance.tables, table: samples})

@@ -72,7 +72,8 @@ class _Relaxation:
         """Adds the atoms to the outcomes. Returns their positions there, and their weights."""
         start, count = sum(map(len, self._sources)), found.weights.size
         heaviest = np.full(count, np.argmax(self._samples.weights))
-        self._sources.append(heaviest if found.sources is None else found.sources)
+        rows = found.sources if found.targets is None else found.targets
+        self._sources.append(heaviest if rows is None else rows)
         self._values.append(dense(found.outcomes(self._samples).random))
         return start + np.arange(count), found.weights
 

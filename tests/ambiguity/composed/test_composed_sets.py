@@ -74,6 +74,13 @@ def test_recourse_with_a_convex_cost(written):
 
 
 @pytest.mark.parametrize("written", SETS)
+def test_an_affine_rule_that_is_best_as_the_demand(written):
+    later = "recourse buy[2] affine\nminimize worst(P) E[sum(buy)]\nsubject to { buy >= d }"
+    expected = optimum(model(written, "report r = highest(P) E[sum(d)]"), DAYS, eps=0.13)["r"]
+    assert optimum(model(written, later), DAYS, eps=0.13).objective == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("written", SETS)
 def test_a_new_size_the_radius_price_explain_and_pickle(written):
     problem = compiled(model(written), DAYS, eps=0.13)
     result = pickle.loads(pickle.dumps(problem.solve()))
@@ -103,26 +110,36 @@ def test_without_a_support_a_price_below_the_steepest_slope_is_infinite():
 
 def test_mass_that_goes_to_a_sample_takes_on_its_given_values():
     data = pd.DataFrame({"x": [0.0, 1.0, 1.5], "c": [1.0, 1.0, 7.0]})
-    text = 'data t = "t.csv"\nrandom x = t[x]\ngiven c = t[c]\nambiguity P = wasserstein(0.1, support = samples)\n'
+    text = 'data t = "t.csv"\nrandom x = t[x]\ngiven c = t[c]\n'
+    text += "ambiguity P = wasserstein(0.1, support = samples)\n"
     assert optimum(text + "report r = highest(P) E[c * x]", data)["r"] == pytest.approx(
         11.5 / 3 + 0.1 * 9.5 / 0.5
     )
 
 
 @pytest.mark.parametrize("shares", ["", ", shares = tv(0.3)"])
-def test_many_groups_are_one_block(shares):
+@pytest.mark.parametrize("first", [5, 99], ids=["folded", "uneven"])
+def test_many_groups_are_one_block(shares, first):
     rng = np.random.default_rng(1)
-    data = pd.DataFrame({"a": rng.normal(size=180), "b": 0.0, "g": np.arange(180) % 60})
-    text = f'data t = "t.csv"\nrandom a = t[a]\nvar m\nambiguity P = groups(t[g]{shares})\n'
-    problem = compiled(text + "minimize worst(P) E[(a - m)^2]", data)
-    result = problem.solve()
+    groups = np.arange(260).repeat([first, *rng.integers(1, 5, 259)])
+    a, c, p = rng.uniform(0.5, 2, (3, groups.size))
+    data = pd.DataFrame({"a": a, "c": c, "p": p * (groups != 7), "g": groups, "y": np.sign(a - c)})
+    head = 'data t = "t.csv"\nrandom a = t[a]\ngiven c = t[c]\nlabel y = t[y]\nweight p = t[p]\nvar m\n'
+    goal = "minimize worst(P) E[(y * a - c * m)^2 + [0, 0.3][y]]"
+    problem = compiled(f"{head}ambiguity P = groups(t[g]{shares})\n{goal}", data)
+    result, kept = problem.solve(), data[data.p > 0]
+    sizes = kept.p.groupby(kept.g).sum()
 
     def worst(m):
-        means = np.sort(((data.a - m) ** 2).groupby(data.g).mean())
-        return 0.3 * means[-1] + means[18:].sum() / 60 if shares else means[-1]
+        losses = (kept.y * kept.a - kept.c * m) ** 2 + 0.3 * (kept.y > 0)
+        means = ((kept.p * losses).groupby(kept.g).sum() / sizes).sort_values()
+        left = np.diff(np.maximum(sizes[means.index].cumsum() / sizes.sum() - 0.3, 0), prepend=0)
+        return 0.3 * means.max() + left @ means if shares else means.max()
 
-    assert len(problem.program.blocks) == 1 + bool(shares) and result.status == "optimal"
-    assert result.objective == pytest.approx(worst(result["m"]))
+    assert len(problem.program.blocks) <= 3 and result.status == "optimal"
+    assert [result.objective, result.worst_cases["objective"].value] == pytest.approx(
+        [worst(result["m"])] * 2
+    )
     assert result.objective <= min(worst(result["m"] + step) for step in (-0.01, 0.01))
 
 
