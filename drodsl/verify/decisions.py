@@ -116,7 +116,8 @@ class Terms(Evaluator):
         rows = np.flatnonzero(case.samples.weights)
         probe = outcomes_of(case.samples, rows[:: max(1, rows.size // _PROBE_ROWS)])
         if risk.terms[0].measure is ex.Measure.POINT:  # it may have too many entries to take at each sample
-            probe = Outcomes(np.median(dense(probe.random), axis=0, keepdims=True))
+            random, given = (np.median(dense(a), axis=0, keepdims=True) for a in (probe.random, probe.given))
+            probe = Outcomes(random, given, probe.labels[:1])
         plain = case.at(probe)
         sizes, total = Terms(self.instance, plain, self.within_data), np.zeros(1)
         for term, operand in zip(risk.terms, risk.args, strict=True):

@@ -9,19 +9,21 @@ from functools import cached_property
 
 import numpy as np
 
-from drodsl.base.arrays import Floats
+from drodsl.base.arrays import Floats, dense
 from drodsl.base.diagnostics import error
+from drodsl.compile.norms import unit_lengths
 from drodsl.data.components import marginals_of
 from drodsl.data.instance import Instance
 from drodsl.ir import build
 from drodsl.ir import expressions as ex
+from drodsl.ir.curvature import Curvature, curvature
 from drodsl.ir.model import Constraint
 from drodsl.ir.policies import reaching
 from drodsl.ir.rewrite import nodes
 from drodsl.ir.set_options import MomentMatching, TransportBall, every_point_of
 from drodsl.ir.sets import Ambiguity, Membership, Region, Support
 from drodsl.ir.stages import moves_outcomes, recourse_measures
-from drodsl.rewrite.policies.each_sample import each_sample
+from drodsl.rewrite.policies.each_sample import Boxes, each_sample
 from drodsl.rewrite.recourse.scenarios import Tree, nodes_of, outcome_table
 from drodsl.rewrite.recourse.unroll import Unroller
 from drodsl.verify.robust import geometry_of
@@ -96,10 +98,24 @@ class Reach:
         for support in self.supports if moves else ():
             yield at_worst(self._in_each_setting(operand), self.table, every_point_of(support))
         for ball in self.balls if moves else ():
+            if curvature(operand, ex.Uses.RANDOM) is Curvature.AFFINE and (boxes := self._boxes(ball)):
+                yield at_worst(operand, self.table, each_sample(operand.span, boxes))
+                continue
             # The largest value within reach of any sample is its CVaR at level 1.
             largest = build.stack([build.largest(build.flat(operand))])
             tail = ex.RiskTerm(1.0, ex.Measure.CVAR, 1.0)
             yield replace(at_worst(largest, self.table, ball), terms=(tail,))
+
+    def _boxes(self, ball: Ambiguity) -> Boxes | None:
+        """What the ball reaches from each sample, if that is a box."""
+        options, points = TransportBall.find(ball), dense(self.instance.samples(self.table).random)
+        assert options is not None
+        norm, geometry = options.norm, ball.support and geometry_of(self.instance, ball.support)
+        if norm.order < math.inf or np.ndim(norm.factor) > 1 or (geometry and not geometry.is_box):
+            return None
+        lower, upper = geometry.hull if geometry else (-np.inf, np.inf)
+        reach = options.radius / unit_lengths(norm, points.shape[1])
+        return Boxes(np.clip(points - lower, 0, reach), np.clip(upper - points, 0, reach))
 
     def _in_each_setting(self, operand: ex.Expr) -> ex.Expr:
         """Written out for the given values and the label of each sample, which stay while its values move."""

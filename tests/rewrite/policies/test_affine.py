@@ -171,6 +171,20 @@ def test_a_given_value_is_seen_while_the_others_move():
     assert result.rules["y"].to_dict() == pytest.approx({"intercept": 0, "hint": 4}, abs=1e-5)
 
 
+@pytest.mark.parametrize("norm", ["linf", "wide"])
+def test_rows_over_boxes_agree_with_the_same_rows_made_curved(norm):
+    """A curved row goes through the ball's own dual. The given factor makes each sample's slope its own."""
+    declared = f"""given g = past[g] per path
+        norm wide(u) = linf([1, 0.4, 2.2] * u)
+        {ball(f"2.3, norm = {norm}, order = inf, support = X")}"""
+    rows, text = table(paths(29)).eval("g = 1 + path / 9"), stock_model(WORST, declared)
+    values = [
+        optimum(f"{text}subject to {{ {row} <= 5 }}", rows).objective
+        for row in ("0 * order", "-g * stock", "max(-g * stock, 0)")
+    ]
+    assert values[0] + 0.1 < values[1] == pytest.approx(values[2], rel=1e-6)
+
+
 def test_a_chance_constraint_takes_a_rule():
     generator = np.random.default_rng(26)
     x = generator.uniform(1, 5, 10)
