@@ -7,7 +7,7 @@ import numpy as np
 
 from drodsl.base import limits
 from drodsl.base.arrays import Ints
-from drodsl.base.diagnostics import Span, error
+from drodsl.base.diagnostics import Diagnostic, DroError, Span
 from drodsl.base.phrases import figure
 from drodsl.compile.context import Context
 from drodsl.compile.kinks import FIRST_KINK, Kink, KinkFamily, is_smooth, kink_numbers
@@ -17,6 +17,10 @@ from drodsl.ir.atoms import Trend
 from drodsl.ir.evaluate import Evaluator
 from drodsl.ir.rewrite import integrand
 from drodsl.program.affine import Affine
+
+
+class TooManyPiecesError(DroError):
+    """Its place is that of the risk, which may yet have a safe form."""
 
 
 class Loss:
@@ -117,13 +121,15 @@ class Loss:
         A smooth atom is replaced by its asymptotes and, unless `far_only`, by the mode's tangents.
         """
         if (count := self.piece_count()) > limits.LOSS_PIECES:
-            raise error(
-                "limit",
-                f"the loss has {figure(count)} affine pieces, and the limit is {limits.LOSS_PIECES:,}",
-                self.span,
-                "each maximum in a sum multiplies the pieces",
-                "maxima over separate random values need no expansion under `wasserstein` of order 1 with "
-                "`norm = l1` and a box or no support",
+            raise TooManyPiecesError(
+                Diagnostic(
+                    "limit",
+                    f"the loss has {figure(count)} affine pieces, and the limit is {limits.LOSS_PIECES:,}",
+                    self.span,
+                    "each maximum in a sum multiplies the pieces",
+                    "a plain sum of maxima has a safe form in the objective and in constraints, but not inside "
+                    "another maximum, a `Prob` or a report",
+                )
             )
         branches, counts = _stacked(
             [(self._branches(family, entries, far_only), entries.size) for family, entries in self._reached]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from drodsl.base.arrays import Floats
+from drodsl.base.diagnostics import Span
 from drodsl.data.samples import Samples
 from drodsl.ir.model import Model
 from drodsl.ir.sets import Membership
@@ -18,6 +19,7 @@ class Instance:
     tables: Mapping[str, Samples]
     # What is added to a support's slack, so that samples which miss it by round-off are inside.
     allowances: Mapping[Membership, Floats] = field(default_factory=dict)
+    long_sums: frozenset[Span] = frozenset()  # of the risks whose pieces the compiler has refused to list
 
     @property
     def notes(self) -> list[str]:

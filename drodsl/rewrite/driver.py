@@ -9,9 +9,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from drodsl.base import clock, limits
-from drodsl.base.diagnostics import DroError
+from drodsl.base.diagnostics import DroError, Span
 from drodsl.compile.assemble import Compiled, assemble
 from drodsl.compile.context import Gathered, Mode
+from drodsl.compile.pieces import TooManyPiecesError
 from drodsl.data.instance import Instance
 from drodsl.program.program import Program, Size
 from drodsl.program.scaled import Scaled
@@ -19,6 +20,7 @@ from drodsl.program.solver import Status
 from drodsl.rewrite.batches import Batches
 from drodsl.rewrite.constants import Constants
 from drodsl.rewrite.entries import Entries
+from drodsl.rewrite.long_sums import LongSums
 from drodsl.rewrite.rules import Rules
 from drodsl.rewrite.step import Rewrite, Run
 from drodsl.rewrite.two_stages import TwoStages
@@ -33,7 +35,7 @@ from drodsl.solve.supports import admit_samples
 if TYPE_CHECKING:
     from drodsl.program.pyomo import Written
 
-CHAIN: tuple[type[Rewrite], ...] = (Rules, Entries, TwoStages, Constants, Batches, ZeroModel)
+CHAIN: tuple[type[Rewrite], ...] = (Rules, Entries, TwoStages, LongSums, Constants, Batches, ZeroModel)
 
 _NOT_THE_MODEL = (
     "so only an approximation is infeasible, and the model itself may not be; loosen the constraints, or use "
@@ -46,6 +48,7 @@ class Driver:
 
     def __init__(self, instance: Instance, generic: bool = False, gathered: Gathered | None = None) -> None:
         self._generic, self._gathered = generic, {} if gathered is None else gathered
+        self._long_sums: frozenset[Span] = frozenset()
         # Some rewrites call a solver. If that takes long it is left to `solve`, which has the user's limit.
         with clock.limit(limits.COMPILE_SOLVER_SECONDS), suppress(OutOfTimeError):
             self.instance = admit_samples(instance)
@@ -53,7 +56,7 @@ class Driver:
 
     @cached_property
     def _steps(self) -> list[Rewrite]:
-        steps, instance = [], self.instance
+        steps, instance = [], replace(self.instance, long_sums=self._long_sums)
         for rewrite in CHAIN:
             if rewrite.accepts(instance, self._generic):
                 steps.append(rewrite.apply(instance, self._generic))
@@ -62,7 +65,15 @@ class Driver:
 
     @cached_property
     def compiled(self) -> Compiled:
-        return assemble(self._steps[-1].instance, Mode(self._generic), self._gathered)
+        """Only a set knows whether it must multiply out a sum. If it refuses to, the rewrites start again."""
+        while True:
+            try:
+                return assemble(self._steps[-1].instance, Mode(self._generic), self._gathered)
+            except TooManyPiecesError as refusal:
+                if (span := refusal.diagnostics[0].span) is None or span in self._long_sums:
+                    raise
+                self._long_sums |= {span}
+                vars(self).pop("_steps", None)
 
     @property
     def scaled(self) -> Scaled:

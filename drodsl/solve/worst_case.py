@@ -89,7 +89,7 @@ def find_worst_case(
     require_room(samples.count * samples.random.shape[1])
     objective = instance.model.objective
     if outcome.is_zero_model and objective is not None and risk in worst_cases([objective.expression]):
-        return _described(Case(instance, risk, decisions), _coin_flips(samples), 0.0)
+        return described(Case(instance, risk, decisions), _coin_flips(samples), 0.0)
     if (own := outcome.candidate) is None or not outcome.status.is_solved:
         return worst_case_at(instance, risk, decisions)
     try:
@@ -198,11 +198,11 @@ def _audited(candidate: Candidate, risk: Risk, must_reach: bool) -> WorstCase | 
         value = float(case.value(distribution))
         is_worst = reaches(value, reached, GAP) and (not must_reach or reaches(value, bound, _SHORTFALL))
         if is_worst and kind.violation(case, distribution) <= GAP:
-            return _described(case, distribution, price)
+            return described(case, distribution, price)
     return None
 
 
-def _described(case: Case, distribution: Distribution, radius_price: float | None) -> WorstCase:
+def described(case: Case, distribution: Distribution, radius_price: float | None) -> WorstCase:
     samples, weights, sources = case.samples, distribution.weights, distribution.sources
     distances, flipped, reweighted = np.zeros(weights.size), np.zeros(weights.size, dtype=bool), 0.0
     if sources is not None:

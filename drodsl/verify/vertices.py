@@ -49,14 +49,14 @@ def vertices_of(instance: Instance, risk: ex.Risk) -> Vertices | None:
     geometry, loss = geometry_of(instance, BareSupport.of(risk).support), build.flat(integrand(risk))
     if geometry.is_box:
         addends, entries = _separated(loss, geometry.width)
-        uses = _uses(addends, geometry.width)
+        uses = values_in(addends, geometry.width)
         return Vertices(_corners(geometry, uses, risk), addends, entries, uses)
-    points = _of_polytope(geometry, np.unique(_uses(loss, geometry.width).indices), risk)
+    points = _of_polytope(geometry, np.unique(values_in(loss, geometry.width).indices), risk)
     everything = sparse.csr_array(np.ones((loss.dims[0], geometry.width)))
     return None if points is None else Vertices(points, loss, np.arange(loss.dims[0]), everything)
 
 
-def _uses(root: ex.Expr, width: int) -> Any:
+def values_in(root: ex.Expr, width: int) -> Any:
     """Which random values each entry depends on, whatever the decisions are."""
 
     def as_kink(node: ex.Expr) -> ex.Expr | None:
@@ -93,7 +93,7 @@ def _separated(loss: ex.Expr, width: int) -> tuple[ex.Expr, Ints]:
     found = Linearisation(form, Evaluator(), np.zeros(starts[-1])).pieces(False)
     weights, size = found.slopes.tocoo(), loss.dims[0]
     # The nodes of a graph are the weighted terms, and the random values within each entry.
-    used = sparse.vstack([_uses(term, width) for term in terms], format="csr")[weights.col].tocoo()
+    used = sparse.vstack([values_in(term, width) for term in terms], format="csr")[weights.col].tocoo()
     keys, value = np.unique(weights.row[used.row].astype(np.intp) * width + used.col, return_inverse=True)
     links = sparse.coo_array((used.data, (used.row, weights.nnz + value)), (weights.nnz + keys.size,) * 2)
     count, component = connected_components(links, directed=False)

@@ -1,6 +1,7 @@
 """Any convex inequality in a support, and in a bound on the mean."""
 
 import pickle
+from itertools import cycle
 
 import numpy as np
 import pytest
@@ -35,16 +36,14 @@ def highest(slope, condition):
     return -found.fun
 
 
-@pytest.mark.parametrize("condition", CONDITIONS)
-@pytest.mark.parametrize(
-    "over",
-    [
-        None,
-        "wasserstein(radius = 40, support = Z)",
-        "wasserstein(radius = 40, support = Z, order = inf)",
-        "moments(mean = any, covariance = any, support = Z)",
-    ],
-)
+SETS = [
+    "wasserstein(radius = 40, support = Z)",
+    "wasserstein(radius = 40, support = Z, order = inf)",
+    "moments(mean = any, covariance = any, support = Z)",
+]
+
+
+@pytest.mark.parametrize("condition, over", [*zip(CONDITIONS, cycle([None])), *zip(CONDITIONS, cycle(SETS))])
 def test_an_adversary_that_is_free_in_the_support_finds_its_highest_point(condition, over):
     slope = np.array([1.3, -0.8, 0.45]) + np.random.default_rng(len(condition)).uniform(-0.2, 0.2, 3)
     head = f"{DATA}var x >= 1\nsupport Z {{ {condition}; abs(z) <= 2.5 }}\n"

@@ -197,7 +197,7 @@ def test_no_value_can_be_read_from_a_result_without_one():
 
 
 def test_too_many_pieces_are_refused_with_the_figure():
-    text = f"{PORTFOLIO}ambiguity P = wasserstein(1, order = 2)\nminimize worst(P) E[sum(abs(r - w))]"
+    text = f"{PORTFOLIO}ambiguity P = wasserstein(1, order = 2)\nminimize worst(P) E[hinge(-sum(abs(r - w)))]"
     with pytest.raises(DroError, match=r"about 10\^60 affine pieces, and the limit is 4,096"):
         compiled(text, np.eye(200))
 

@@ -12,8 +12,9 @@ import numpy as np
 
 from drodsl.base import limits
 from drodsl.base.arrays import Floats, Ints
-from drodsl.base.diagnostics import Span, error
+from drodsl.base.diagnostics import Diagnostic, Span
 from drodsl.compile.context import Context
+from drodsl.compile.pieces import TooManyPiecesError
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
 
@@ -58,13 +59,15 @@ def _bordered(context: Context, corners: Affine, slopes: Affine, table: Ints, sp
     i, j = np.tril_indices(side)
     length = i.size + side + 1
     if (entries := count * length**2) > limits.SEMIDEFINITE_ENTRIES:
-        raise error(
-            "limit",
-            f"this needs {count:,} semidefinite matrices of side {side + 1}, which the solver factors as "
-            f"{entries:,} entries, and the limit is {limits.SEMIDEFINITE_ENTRIES:,}",
-            span,
-            help="use fewer random values, or a loss with fewer pieces"
-            + ", or leave out `--generic`" * context.mode.generic,
+        raise TooManyPiecesError(
+            Diagnostic(
+                "limit",
+                f"this needs {count:,} semidefinite matrices of side {side + 1}, which the solver factors as "
+                f"{entries:,} entries, and the limit is {limits.SEMIDEFINITE_ENTRIES:,}",
+                span,
+                help="use fewer random values, or a loss with fewer pieces"
+                + ", or leave out `--generic`" * context.mode.generic,
+            )
         )
     place = context.place("piece")
     matrix = place.variables("curvature", i.size)  # off the diagonal, times sqrt(2)

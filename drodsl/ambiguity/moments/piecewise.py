@@ -13,9 +13,10 @@ from drodsl.ambiguity.moments.forms import at_centre, each_times, gradients
 from drodsl.ambiguity.moments.lifting import lift, priced
 from drodsl.base import limits
 from drodsl.base.arrays import Bools, Floats
-from drodsl.base.diagnostics import error
+from drodsl.base.diagnostics import Diagnostic
 from drodsl.base.tolerances import FAINT, ROUND_OFF, TINY
 from drodsl.compile.context import Context
+from drodsl.compile.pieces import TooManyPiecesError
 from drodsl.compile.set_kind import Adversary, Dual, Point, fineness
 from drodsl.data.distribution import Distribution
 from drodsl.ir.expressions import Risk
@@ -95,7 +96,8 @@ def _require_size(risk: Risk, standard: Standard, count: int) -> None:
             f"the support and the bounds, once for each of {count:,} pieces of the loss, have {terms:,} "
             f"terms, and the limit is {limits.MOMENT_TERMS:,}"
         )
-        raise error("limit", message, risk.span, help="use fewer random values, or a loss with fewer pieces")
+        help = "use fewer random values, or a loss with fewer pieces"
+        raise TooManyPiecesError(Diagnostic("limit", message, risk.span, help=help))
 
 
 def _projected(
