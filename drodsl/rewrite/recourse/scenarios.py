@@ -27,7 +27,8 @@ from drodsl.ir.stages import values_used
 def outcome_table(samples: Samples) -> Floats:
     """A row for each sample: its random values, its given values and its label."""
     given = dense(samples.given)[:, : len(samples.given_columns)]
-    return np.column_stack([dense(samples.random), given, outcomes_of(samples).labels]) + 0.0
+    table: Floats = np.column_stack([dense(samples.random), given, outcomes_of(samples).labels])
+    return table + 0.0  # which makes -0.0 the same bytes as 0.0
 
 
 def nodes_of(table: Floats) -> Ints:
