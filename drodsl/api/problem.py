@@ -34,6 +34,7 @@ from drodsl.solve.request import Request
 from drodsl.verify.statistics import with_settled_sets
 
 if TYPE_CHECKING:
+    from drodsl.api.comparison.record import Comparison
     from drodsl.display.explain import Subject
     from drodsl.program.pyomo import Edits, Written
     from drodsl.program.pyomo.naming import Naming
@@ -148,10 +149,7 @@ class Problem(Driver):
         """With no `solver`, it tries the quickest that fits, and others if the answer fails the check."""
         started = time.monotonic()
         self._show(None)
-        require_time_limit(time_limit)
-        if solver is not None:
-            registry.find(str(solver))
-        request = Request(solver, options or {}, progress or (lambda _: None), start=self._start)
+        request = replace(_request(solver, time_limit, options, progress), start=self._start)
         outcome = None
         try:
             with clock.limit(time_limit):
@@ -162,6 +160,24 @@ class Problem(Driver):
         finally:
             self._show(outcome)
         return replace(result, seconds=time.monotonic() - started)
+
+    def compare(
+        self,
+        solver: str | None = None,
+        *,
+        time_limit: float | None = None,
+        options: Mapping[str, object] | None = None,
+        progress: Callable[[str], None] | None = None,
+    ) -> Comparison:
+        """The plans made as written, on the samples and at the mean outcome, and how each one fares."""
+        from drodsl.api.comparison.plans import compare
+
+        if self._edits() is not None:
+            message = "the changes made to `problem.pyomo` cannot be carried over to other models"
+            raise error("edited", message, help="state them in the model, or compare a new problem")
+        request = _request(solver, time_limit, options, progress)
+        with clock.limit(time_limit):
+            return compare(self.instance, request)
 
     def _changed(self, params: Mapping[str, object]) -> Problem:
         last = self._last
@@ -232,6 +248,18 @@ def instance_of(tree: Tree, tables: Mapping[str, Samples], params: Mapping[str, 
 def _instance(tree: Tree, tables: Mapping[str, Samples], params: Mapping[str, object]) -> Instance:
     facts = {name: samples.facts for name, samples in tables.items()}
     return with_settled_sets(Instance(check(tree, Signatures(), params, facts), tables))
+
+
+def _request(
+    solver: str | None,
+    time_limit: float | None,
+    options: Mapping[str, object] | None,
+    progress: Callable[[str], None] | None,
+) -> Request:
+    require_time_limit(time_limit)
+    if solver is not None:
+        registry.find(str(solver))
+    return Request(solver, options or {}, progress or (lambda _: None))
 
 
 def require_time_limit(seconds: object) -> None:

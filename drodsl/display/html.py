@@ -37,16 +37,16 @@ def listing(source: str) -> str:
         parts.append(f'<span style="color: {colour}">{escape(word)}</span>' if colour else escape(word))
     rest = len(source) - _SHOWN_CHARACTERS
     block = f'<pre style="overflow-x: auto">{"".join(parts)}</pre>'
-    return _page([block], [f"{rest:,} more characters are not shown"] * (rest > 0))
+    return page([block], [f"{rest:,} more characters are not shown"] * (rest > 0))
 
 
 def problem(shown: Driver) -> str:
-    return _page([facts(tables.program_facts(shown))], tables.data_notes(shown))
+    return page([facts(tables.program_facts(shown))], tables.data_notes(shown))
 
 
 def result(shown: Answer) -> str:
     head, foot = tables.solution_facts(shown)
-    return _page([facts(head + foot), *map(table, tables.value_tables(shown))], shown.messages)
+    return page([facts(head + foot), *map(table, tables.value_tables(shown))], shown.messages)
 
 
 def text(given: object) -> str:
@@ -72,7 +72,7 @@ def table(rows: Sequence[Sequence[str]]) -> str:
     return f'<table style="margin: 0"><thead>{head}</thead><tbody>{body}</tbody></table>'
 
 
-def _page(blocks: Iterable[str], notes: Iterable[str]) -> str:
+def page(blocks: Iterable[str], notes: Iterable[str]) -> str:
     """The classes keep MathJax from reading `$` in a column's name as the start of a formula."""
     layout = "display: flex; flex-wrap: wrap; gap: 1em 2em; align-items: flex-start"
     remarks = "".join(f"<p><b>note:</b> {text(note)}</p>" for note in notes)

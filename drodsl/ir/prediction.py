@@ -125,12 +125,12 @@ def _descend(root: Expr, sign: int, stops: Callable[[Expr], bool]) -> Iterator[t
             pending += [(a, sign * (s or 0)) for a, s in zip(node.args, slopes(node), strict=True)][::-1]
 
 
-def _unscaled(node: Expr) -> tuple[float, Expr]:
+def unscaled(node: Expr) -> tuple[float, Expr]:
     """A single number as a constant times the rest."""
     if isinstance(node, ex.Multiply) and not node.shape:
         for factor, other in (node.args, node.args[::-1]):
             if isinstance(factor, ex.Constant) and factor.value is not None:
-                inner, rest = _unscaled(other)
+                inner, rest = unscaled(other)
                 return float(factor.value) * inner, rest
     return 1.0, node
 
@@ -178,14 +178,14 @@ def _margin(table: str, loss: Expr, sign: int) -> Rule | None:
     for margin, polarity in _descend(loss, sign, is_margin):
         # A loss that rises on both sides, as the square of a + c * y does, wants c * y to be -a.
         polarity = polarity or _offset_sign(margin)
-        scale, core = _unscaled(margin)
+        scale, core = unscaled(margin)
         is_logistic = not isinstance(core, ex.Add) or len(_labelled(core)) == len(core.args)
         is_logistic &= any(
             isinstance(node, ex.Apply) and node.atom is SOFTPLUS and node.args[0] is margin
             for node in nodes([loss])
         )
         while isinstance(core, ex.Add) and len(_labelled(core)) == 1:
-            inner, core = _unscaled(_labelled(core)[0])
+            inner, core = unscaled(_labelled(core)[0])
             scale *= inner
         if polarity and scale and (factor := beside_label(core)) is not None:
             score = times(-polarity * math.copysign(1, scale), factor)
@@ -194,7 +194,7 @@ def _margin(table: str, loss: Expr, sign: int) -> Rule | None:
 
 
 def _offset_sign(margin: Expr) -> int:
-    constants = [(f, part) for f, part in _summands(margin) if isinstance(part, ex.Constant)]
+    constants = [(f, part) for f, part in summands(margin) if isinstance(part, ex.Constant)]
     return int(np.sign(sum(f * float(np.asarray(part.value)) for f, part in constants)))
 
 
@@ -240,10 +240,10 @@ def _least_loss(table: str, loss: Expr, sign: int) -> Rule | None:
     return Classifier(table, make(ex.Stack, list(map(gain, range(count))), loss.span))
 
 
-def _summands(node: Expr, factor: float = 1.0) -> list[tuple[float, Expr]]:
-    scale, rest = _unscaled(node)
+def summands(node: Expr, factor: float = 1.0) -> list[tuple[float, Expr]]:
+    scale, rest = unscaled(node)
     if isinstance(rest, ex.Add):
-        return [part for arg in rest.args for part in _summands(arg, factor * scale)]
+        return [part for arg in rest.args for part in summands(arg, factor * scale)]
     return [(factor * scale, rest)]
 
 
@@ -251,7 +251,7 @@ def _as_residual(node: Expr) -> tuple[Expr, Expr] | None:
     """The target and the prediction, if the node is their difference."""
     if not isinstance(node, ex.Add) or node.shape or sum(bool(a.uses & Uses.SAMPLE) for a in node.args) < 2:
         return None
-    parts = [(factor, part) for factor, part in _summands(node) if factor]
+    parts = [(factor, part) for factor, part in summands(node) if factor]
     fitted = [factor for factor, part in parts if _varies(part)]
     data = [
         k for k, (_, part) in enumerate(parts) if part.uses & Uses.SAMPLE and Uses.DECISION not in part.uses

@@ -221,3 +221,23 @@ def test_crosscheck_catches_a_wrong_reduction_at_any_scale(run, monkeypatch):
     monkeypatch.setattr(Problem, "solve", wrong)
     done = run("crosscheck m.dro", "var q >= 1e-9\nminimize q")
     assert done.code == 1 and "DIFFER" in done.out
+
+
+def test_compare(run, folder):
+    (folder / "d.csv").write_text("demand\n3\n5\n13\n")
+    model = """param most = 99
+data t = "missing.csv"
+random demand = t[demand]
+var order
+support X { 0 <= demand <= most }
+minimize order
+subject to { enough: worst(X) (demand - order) <= 0 }"""
+    line = "compare m.dro --data t=d.csv --set most=20 --solver highs --time-limit 500"
+    done = run(f"{line} -o out.json", model)
+    assert done.code == 0
+    assert {"as written 20 20", "on the samples 13 13 *", "order 20 13 7"} <= set(done.lines)
+    assert "* in the worst case, the plan made on the samples breaks `enough` by 7" in done.lines
+    found = run(f"{line} --json").json
+    assert found["price_of_robustness"] == pytest.approx(7)
+    assert found["plans"]["at the mean"]["standings"]["on the samples"]["holds"] is False
+    assert (folder / "out.json").exists()
