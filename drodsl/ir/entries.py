@@ -91,6 +91,12 @@ def _missing(
     message += f" for the key {shown(key)} ({columns})"
     message += f", nor for {counted(len(gaps) - 1, 'other')}" * (len(gaps) > 1)
     help = "add it, or say what such keys get, as in `default 0`"
+    wanted = [place.take(np.array([k])) for each, k in zip(sets, at, strict=True) for place in each.keys]
+    for own, known in zip(wanted, entries.keys, strict=True):  # the set itself may have the misspelling
+        is_new = known.members.keys.dtype == object and known.members.find(own)[0] < 0
+        guess = suggest(own.text(0), known.members.texts[:20_000]) if is_new and own.members.origin else ""
+        if guess.startswith("did you mean"):
+            help = f"{shown(own.text(0))} comes from {own.members.place(int(own.codes[0]))}; {guess}"
     others = {entries.text(stray): stray for stray in strays[:2000].tolist()}
     if (guess := suggest(key, others)).startswith("did you mean"):
         stray = others[guess.removeprefix("did you mean `")[:-2]]

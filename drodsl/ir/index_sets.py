@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -191,10 +191,8 @@ def product(axes: Axes, shape: Sequence[int]) -> IndexSet:
         return sets[0]
     lengths = [int(each.length) for each in sets]
     grids = np.unravel_index(np.arange(math.prod(lengths)), lengths)
-    return replace(
-        IndexSet(", ".join(each.name for each in sets), sum((each.columns for each in sets), ()), None),
-        places=tuple(place.take(grid) for each, grid in zip(sets, grids, strict=True) for place in each.keys),
-    )
+    places = tuple(place.take(grid) for each, grid in zip(sets, grids, strict=True) for place in each.keys)
+    return IndexSet(", ".join(each.name for each in sets), sum((each.columns for each in sets), ()), places)
 
 
 def entry_names(sets: Sequence[IndexSet]) -> tuple[str, ...] | None:

@@ -138,9 +138,9 @@ class Members:
         if self.keys.dtype != object or others.keys.dtype.kind != "M":
             return self.keys
         if others.date_format:
-            days = pd.to_datetime(self.texts, format=others.date_format, errors="coerce").to_numpy()
-            if not np.isnat(days).any():
-                return days.astype(others.keys.dtype)
+            days = pd.to_datetime(pd.Index(self.texts), format=others.date_format, errors="coerce")
+            if not days.hasnans:
+                return np.asarray(days, dtype=others.keys.dtype)
         if self.is_in_doubt:
             message = f"{self.place(0)}: {shown(self.texts[0])} could have the day or the month first"
             raise error("ambiguous-date", message, help="write the dates like 2024-01-31")

@@ -150,8 +150,8 @@ class _Matching:
         ]
         selections.sort(key=lambda item: (item[1].excepting, item[1].span.start))
         for at, (table, own) in enumerate(selections):
-            for order in self._members.get(self._group(own.name), [])[:1] if own.excepting else ():
-                if (places := _places(self._columns(table, own.name), order.names)) is not None:
+            for members in self._members.get(self._group(own.name), [])[:1] if own.excepting else ():
+                if (places := _places(self._columns(table, own.name), members.names)) is not None:
                     self._move(table, own.name, places)
             for other_table, other in selections[:at] if own.excepting else ():
                 names, theirs = self._columns(table, own.name), self._columns(other_table, other.name)

@@ -338,3 +338,9 @@ def test_a_saved_fit_matches_its_dates_as_the_tables_did(tmp_path, days, off):
     data = {"s": pd.DataFrame({"day": days, "v": [1.3, 2.9]}), "t": pd.DataFrame({"day": off})}
     drodsl.loads(text).compile(data).solve().save(tmp_path / "fit.json")
     assert drodsl.load_fit(tmp_path / "fit.json").evaluate(data["s"]).objective == pytest.approx(4.1)
+
+
+def test_a_misspelling_in_the_set_is_named_with_its_line(tmp_path):
+    data = files(tmp_path, s="key\npine\noak\npyne\n", t="key,v\noak,1\npine,2\n")
+    with pytest.raises(drodsl.DroError, match=r"`pyne` comes from .*s.csv, line 4; did you mean `pine`"):
+        reported(PAIRED.replace(" default 0", ""), data)

@@ -110,10 +110,9 @@ def _sparse(typer: Typing, clauses: Sequence[tree.Clause], scope: Scope) -> Head
             return Header(scope, (IndexSet(text, ("",), (Keys.of(np.zeros(0)),)),), (0,), (0,))
         free = [part.span.text for part in clause.pattern if loops.is_free(part, scope)]
         scope, new = loops.extended(typer, clause, scope)
-        homes = (member.home.columns[member.place] if member.home else "" for member in new)
-        columns += [
-            column or free[min(k, len(free) - 1)] if free else column for k, column in enumerate(homes)
-        ]
+        for k, member in enumerate(new):  # a place that came from no column is named after its index
+            column = member.home.columns[member.place] if member.home else ""
+            columns.append(free[min(k, len(free) - 1)] if free and not column else column)
         scope, index = loops.filtered(typer, clause, scope), index + new
     keys = [keys for member in index if (keys := member.within(scope.loop).keys)]
     if not index:

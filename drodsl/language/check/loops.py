@@ -160,18 +160,14 @@ def range_ends(typer: Typing, written: tree.Range, scope: Scope) -> list[Ints] |
 
 def _ranges(typer: Typing, written: tree.Range, scope: Scope) -> tuple[IndexSet, _Rows]:
     """A range whose ends depend on an index."""
-    ends = range_ends(typer, written, scope)
-    counts = ends and np.maximum(ends[1] - ends[0] + 1, 0)
-    rows, numbers = (
-        (None, None) if ends is None else _runs(typer.at(written.span), ends[0], np.asarray(counts))
-    )
+    rows = numbers = None
+    if ends := range_ends(typer, written, scope):
+        rows, numbers = _runs(typer.at(written.span), ends[0], np.maximum(ends[1] - ends[0] + 1, 0))
     if rows is None or numbers is None:
         return IndexSet(written.span.text, ("",), None), (None, None)
     keys = Keys.of(numbers)
-    return IndexSet(written.span.text, ("",), (Keys(keys.members, np.arange(len(keys.members))),)), (
-        rows,
-        keys.codes,
-    )
+    distinct = Keys(keys.members, np.arange(len(keys.members)))
+    return IndexSet(written.span.text, ("",), (distinct,)), (rows, keys.codes)
 
 
 def spread(n: Nodes, value: Expr, loop: Loop) -> Expr:

@@ -168,9 +168,8 @@ def require_related(n: Nodes, operands: Sequence[Expr], among: Sequence[Expr] = 
         shared = {*one} & {*other}
         if any({*one, *other} <= {*sets_of(each)} for each in (*operands, *among)):
             continue
-        if not shared or [each in shared and each for each in one] == [
-            each in shared and each for each in other
-        ]:
+        ours, theirs = ([each if each in shared else None for each in own] for own in (one, other))
+        if not shared or ours == theirs:
             raise _different(n, *(next(each for each in own if each not in shared) for own in (one, other)))
 
 
@@ -178,6 +177,8 @@ def _different(n: Nodes, one: IndexSet, other: IndexSet) -> DroError:
     help = f"declare both over one set, or use indices, as in `sum(a[i] * b[i] for i in {one.name})`"
     if one.root is other.root and (part := one if one.parent else other).name.isidentifier():
         help = f"pick the members of the subset, as in `a[{part.name}]`"
+    elif tuples := [each for each in (one, other) if len(each.columns) > 1]:
+        help = f"use indices, as in `sum(a[i] * b[i, j] for (i, j) in {tuples[0].name})`"
     message = f"`{one.name}` and `{other.name}` are different sets, so they cannot be matched entry by entry"
     return n.error("sets", message, help)
 
