@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 from rsome import E, dro, norm, ro
 
-import drodsl
 from benchmarks import page
-from benchmarks.harness import Bench, certified
-from benchmarks.rows import Measure, Row
+from benchmarks.harness import Bench
+from benchmarks.rows import Row
 
 PRODUCTION = page.CHECKOUT / "models" / "production_inventory.dro"
 RATES, DOUBT, CAPACITY = np.array([1, 1.5, 2]), 0.2, 567
@@ -39,10 +38,6 @@ def seasons(periods: int) -> pd.DataFrame:
     return pd.DataFrame({"period": steps + 1, "season": 1 + 0.5 * np.sin(2 * np.pi * steps / periods)})
 
 
-def allowance(calendar: pd.DataFrame) -> float:
-    return 13600 * len(calendar) / 24
-
-
 def production_with_rsome(calendar: pd.DataFrame) -> float:
     season, periods = calendar["season"].to_numpy(), len(calendar)
     model = ro.Model()
@@ -52,7 +47,7 @@ def production_with_rsome(calendar: pd.DataFrame) -> float:
     box = (demand >= (1 - DOUBT) * 1000 * season, demand <= (1 + DOUBT) * 1000 * season)
     model.minmax((np.outer(RATES, season) * make).sum(), box)
     stock = START + np.tri(periods) @ (make.sum(axis=0) - demand)
-    model.st(make >= 0, make <= CAPACITY, make.sum(axis=1) <= allowance(calendar))
+    model.st(make >= 0, make <= CAPACITY, make.sum(axis=1) <= 13600 * periods / 24)
     model.st(stock >= LEAST, stock <= MOST)
     model.solve(display=False)
     return float(model.get())
@@ -88,17 +83,11 @@ def wasserstein_with_rsome(frame: pd.DataFrame) -> float:
     return float(model.get())
 
 
-def production(calendar: pd.DataFrame, text: str) -> float | None:
-    problem = drodsl.loads(text).compile(calendar, {"allowance": allowance(calendar)})
-    return certified(problem.solve()).objective
-
-
 def run(bench: Bench) -> Iterator[Row]:
     text = PRODUCTION.read_text(encoding="utf-8")
     for periods in bench.size((24, 52), (12,)):
         calendar = seasons(periods)
-        ours = Measure(*bench.median(lambda calendar=calendar: production(calendar, text)))
-        theirs = bench.peer(production_with_rsome, calendar)
+        ours, theirs = bench.ours(text, calendar)[0], bench.peer(production_with_rsome, calendar)
         yield Row(f"production and inventory, {periods} periods", "RSOME", ours, theirs, faster=10)
     frame = demand_paths(*bench.size((100, 12), (5, 4)))
     work = f"Wasserstein inventory, {len(frame)} paths of {frame.shape[1]} periods"
