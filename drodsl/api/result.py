@@ -19,13 +19,12 @@ from drodsl.base.records import as_table
 from drodsl.data.instance import Instance
 from drodsl.ir.build import constant
 from drodsl.ir.index_sets import Axes, IndexSet
-from drodsl.ir.named import named, named_dual, named_rule
-from drodsl.ir.policies import ruled
+from drodsl.ir.named import named, named_dual
 from drodsl.language.syntax import Tree
 from drodsl.solve.answer import Answer, Bounds, joined_links
 
 if TYPE_CHECKING:
-    from pandas import DataFrame, Series
+    from pandas import DataFrame
 
     from drodsl.learn.evaluation import Evaluation
     from drodsl.learn.fit import Fit
@@ -96,17 +95,6 @@ class Result(Answer):
         """The atoms of the first worst case: the objective's, if it has one."""
         return next((found.atoms for found in self.worst_cases.values()), None)
 
-    @cached_property
-    def rules(self) -> Mapping[str, Series[float]]:
-        """For each decision that follows an affine rule, its intercepts and coefficients by name."""
-        if not self.affine_rules or self.origin is None:
-            return {}
-        instance = self.origin[1]
-        assert instance.model.second_stage is not None
-        samples = instance.samples(instance.model.second_stage.table)
-        columns = samples.random_columns + samples.given_columns
-        return {v.name: named_rule(v, self.affine_rules[v.name], columns) for v in ruled(instance.model)}
-
     def recourse(self, outcome: object, *, as_table: bool = False) -> Any:
         """The recourse decisions at new outcomes: by their rules or tree, or else the best there are.
 
@@ -156,7 +144,7 @@ class Result(Answer):
 
         if self.certificate is None or self.origin is None:
             raise error("no-solution", f"there are no tables, since the status is `{self.status}`")
-        found = sheets.answer_tables(self) | sheets.rule_tables(self.rules)
+        found = sheets.answer_tables(self)
         if outcomes is None:
             return found | {name: as_table(values) for name, values in self._taken.items()}
         return found | sheets.action_tables(self.origin[1].model, self.recourse(outcomes, as_table=True))

@@ -46,13 +46,11 @@ def _of_rule(name: str) -> str:
     return f"{name}.rule"
 
 
-def rule_tables(rules: Mapping[str, Named]) -> dict[str, DataFrame]:
-    return {_of_rule(name): _table(rule, None) for name, rule in rules.items()}
-
-
 def answer_tables(result: Answer) -> dict[str, DataFrame]:
     labels = labels_by_size(result)
-    values = {**result.variables, **result.reports, **{_of_dual(k): v for k, v in result.duals.items()}}
+    values: dict[str, Named] = {**result.variables, **result.reports}
+    values |= {_of_dual(name): dual for name, dual in result.duals.items()}
+    values |= {_of_rule(name): rule for name, rule in result.rules.items()}
     return {name: _table(value, labels.get(name)) for name, value in values.items()}
 
 

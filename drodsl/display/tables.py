@@ -73,6 +73,7 @@ def value_tables(result: Answer) -> list[Table]:
     ]
     tables = [
         [("decision", "value"), *_values(result.variables, labels)],
+        [("rule of", "coefficient"), *_values(result.rules, {})],
         [("report", "value"), *_values(result.reports, labels)],
         [("dual of", "value"), *_values(shared_duals(result), {})],
         _criticality(result),
@@ -129,7 +130,7 @@ def _criticality(result: Answer) -> Table:
     return []
 
 
-def _values(values: Mapping[str, Value], labels: Labels) -> Table:
+def _values(values: Mapping[str, Named], labels: Labels) -> Table:
     return [row for name, value in values.items() for row in entry_rows(name, labels.get(name), value)]
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,7 +15,8 @@ from drodsl.data.instance import Instance
 from drodsl.ir.expressions import Risk, Verdict
 from drodsl.ir.metrics.criterion import Scored
 from drodsl.ir.model import Model
-from drodsl.ir.policies import AffineRules
+from drodsl.ir.named import named_rule
+from drodsl.ir.policies import AffineRules, ruled
 from drodsl.ir.rewrite import optimised, worst_cases
 from drodsl.ir.tree_policy import TreePolicy
 from drodsl.language.syntax import Tree
@@ -26,6 +27,9 @@ from drodsl.solve.outcome import Outcome
 from drodsl.solve.risk_names import named_entries
 from drodsl.solve.worst_case import EntryCases, WorstCase, find_worst_case
 from drodsl.verify.case import criterion_of
+
+if TYPE_CHECKING:
+    from pandas import Series
 
 _INTEGERS = (
     "the constraints and the objective's value were checked; that no other integers do better rests on the "
@@ -111,6 +115,17 @@ class Answer:
             return None
         ends = (None, None) if self.objective is None else (self.certificate.lower, self.certificate.upper)
         return Bounds(*ends)
+
+    @cached_property
+    def rules(self) -> Mapping[str, Series[float]]:
+        """For each decision that follows an affine rule, its intercepts and coefficients by name."""
+        if not self.affine_rules or self.origin is None:
+            return {}
+        instance = self.origin[1]
+        assert instance.model.second_stage is not None
+        samples = instance.samples(instance.model.second_stage.table)
+        columns = samples.random_columns + samples.given_columns
+        return {v.name: named_rule(v, self.affine_rules[v.name], columns) for v in ruled(instance.model)}
 
     def unproved(self, certificate: Certificate = NO_BOUNDS) -> Answer:
         """The same values as the answer to an approximation, of which only that certificate holds."""

@@ -90,5 +90,7 @@ def _outside(support: Support, face: Face, samples: Samples, miss: Floats) -> Di
 
 def _is_empty(geometry: Geometry) -> bool:
     """Most supports hold the point of their hull that is nearest to the origin, and need no solver."""
+    if geometry.is_box and np.less(*geometry.hull).all():
+        return False
     has_start = not any(face.miss(geometry.start[None]).any() for face in geometry.faces)
     return not has_start and is_infeasible(geometry.program.program, Request())

@@ -25,9 +25,9 @@ def require_stages(model: Model) -> None:
         each(lambda row: recourse.require_one_outcome(row.violation, table), rows)
         for row in rows if moving else ():
             recourse.require_convex_in_values(row, moving[0])
-        if model.second_stage and moving and len({own.name for own in sets}) > 1:
+        if model.second_stage and moving and len({r.ambiguity and r.ambiguity.name for r in measures}) > 1:
             other = model.second_stage.variables[0]
-            message = f"`{other.name}` follows no rule, and recourse decisions appear under different sets"
+            message = f"`{other.name}` follows no rule, and recourse decisions appear under several sets"
             raise error("recourse", message, other.span, help="make it `affine`, or use one set")
     if model.second_stage:
         recourse.require_solvable(model)

@@ -226,6 +226,7 @@ def test_a_conflict_names_the_constraints():
         (stock_model("worst(X) (demand @ order)"), "both factors are random"),
         (stock_model("worst(X) (cost)") + "subject to { demand * order <= 900 }", "both factors are random"),
         (stock_model(WORST, ball("1, order = inf, bounds = [E[demand] <= 25]")), "no one support says"),
+        (stock_model("worst(X) (cost) + E[extra]", "recourse extra >= 0"), "follows no rule"),
         (HEAD + "minimize E[sum(demand)]\n" + FLOORED, "which outcomes count"),
         (
             stock_model("worst(X) (cost)")
