@@ -76,7 +76,8 @@ def _at_worst_corner(scope: Scope, values: Affine, boxes: Boxes) -> Affine:
         group.fixed((points - centre + side[group.rows]).T).take(columns)
         for side in (boxes.above, -boxes.below)
     )
-    return level + (scope.product(high, rising) - scope.product(low, falling)).scatter(entries, values.size)
+    rises = (scope.product(high, rising) - scope.product(low, falling)).scatter(entries, values.size)
+    return Affine.total([level, rises])
 
 
 def upper_bound(case: Case, _: Any) -> Floats:

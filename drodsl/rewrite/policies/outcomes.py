@@ -111,7 +111,8 @@ class Reach:
         options, points = TransportBall.find(ball), dense(self.instance.samples(self.table).random)
         assert options is not None
         norm, geometry = options.norm, ball.support and geometry_of(self.instance, ball.support)
-        if norm.order < math.inf or np.ndim(norm.factor) > 1 or (geometry and not geometry.is_box):
+        is_turned = norm.factor is not None and norm.factor.ndim > 1
+        if norm.order < math.inf or is_turned or (geometry and not geometry.is_box):
             return None
         lower, upper = geometry.hull if geometry else (-np.inf, np.inf)
         reach = options.radius / unit_lengths(norm, points.shape[1])
