@@ -10,6 +10,7 @@ import pytest
 from scipy.optimize import linprog
 
 import drodsl
+from drodsl.base import limits
 from drodsl.base.resources import bundled
 
 WRITTEN, SAMPLES, MEAN, WORST = "as written", "on the samples", "at the mean", "in the worst case"
@@ -148,8 +149,8 @@ def test_outcomes_beyond_the_samples_may_lack_recourse():
 
 
 def test_a_limit_on_a_measure_of_recourse():
-    limits = "subject to { served: order + rush >= demand; calm: E[rush] <= 1.7 }"
-    found = compared(f"{SHOP}minimize 3.1 * order + E[7.3 * rush]\n{limits}")
+    conditions = "subject to { served: order + rush >= demand; calm: E[rush] <= 1.7 }"
+    found = compared(f"{SHOP}minimize 3.1 * order + E[7.3 * rush]\n{conditions}")
     excess = WEIGHTS @ np.maximum(DEMAND - AVERAGE, 0) - 1.7
     assert found.plans[MEAN].standings[SAMPLES].breaches["calm"].excess == near(excess)
     assert found.perfect_information is None
@@ -261,6 +262,37 @@ def test_a_rule_is_followed_as_it_is(kind):
             assert (breach.excess if breach else 0) == pytest.approx(max(lack, 0), abs=1e-4)
     assert found.plans[SAMPLES].standings[WORST].holds is False
     assert any(entry.startswith("order.rule[") for entry in found.differing)
+
+
+def test_a_long_sum_gets_a_guarantee(monkeypatch):
+    goal = "minimize worst(X) (1.3 * sum(order) + sum(max(0.4 * stock, -3.7 * stock)))"
+    text = f"random d[4]\nvar order[4] >= 0\n{STOCK}support X {{ 11 <= d <= 37 }}\n{goal}"
+    monkeypatch.setattr(limits, "LOSS_PIECES", 15)
+    standing = compared(text).plans["at the centre"].standings[WORST]
+    assert standing.objective == near(1.3 * 4 * 24 + 3.7 * 13 * 10)
+
+
+def test_each_entry_of_a_vector_has_its_own_tail():
+    limit = "subject to { tail: CVaR[[1, 2] * demand - order, 0.4] <= 0 }"
+    found = compared(f"{DAYS}var order[2]\nminimize sum(order)\n{limit}")
+    breach = found.plans[MEAN].standings[SAMPLES].breaches["tail"]
+    assert breach.excess == near(2 * (cvar(DEMAND, 0.4) - AVERAGE))
+
+
+def test_a_chance_constraint_on_recourse():
+    model = SHOP.replace(">= 0", ">= 0 <= 100")
+    conditions = "subject to { served: order + rush >= demand; calm: Prob[rush <= 2] >= 0.9 }"
+    found = compared(f"{model}minimize 3.1 * order + E[7.3 * rush]\n{conditions}")
+    breach = found.plans[MEAN].standings[SAMPLES].breaches["calm"]
+    assert breach.excess == near(0.9 - WEIGHTS @ (DEMAND <= AVERAGE + 2))
+
+
+def test_a_breach_names_its_worst_member():
+    found = example("robust_production")
+    plan = found.plans["at the centre"]
+    swings = np.sort(np.array([0.6, 0.3, 0.6]) * plan.variables["make"].to_numpy())
+    breach = plan.standings[WORST].breaches["machines"]
+    assert (breach.entry, breach.excess) == ("saw", near(swings[2] + swings[1] / 2))
 
 
 def test_a_classifier_has_no_mean_outcome():

@@ -72,16 +72,17 @@ def _within_measures(model: Model, table: str) -> ex.Expr:
     if is_nested or first_nonlinear([root], holding):
         raise _no_own_optimum("the objective is not a weighted sum of measures")
     if all(term.measure is ex.Measure.MEAN for risk in risks for term in risk.terms):
-        inside = build.substitution({risk: _weighted(risk) for risk in risks}.get)(root)
+        operands: dict[ex.Expr, ex.Expr] = {risk: _weighted(risk) for risk in risks}
+        inside = build.substitution(operands.get)(root)
         return ex.Risk(shape=(), span=root.span, args=(inside,), terms=(_MEAN,), table=table)
 
     parts = summands(root)
     measured = [(c, part) for c, part in parts if isinstance(part, ex.Risk) and part in holding]
     outside = [build.times(c, part) for c, part in parts if part not in holding]
-    operands = [unscaled(arg) for _, risk in measured for arg in risk.args]
+    costs = [unscaled(arg) for _, risk in measured for arg in risk.args]
     weights = np.array([c * term.weight for c, risk in measured for term in risk.terms])
-    weights = weights * [scale for scale, _ in operands]
-    has_one_cost = all(same(operands[0][1], cost) for _, cost in operands[1:])
+    weights = weights * [scale for scale, _ in costs]
+    has_one_cost = all(same(costs[0][1], cost) for _, cost in costs[1:])
     if len(measured) + len(outside) < len(parts) or not has_one_cost:
         raise _no_own_optimum("the objective's measures are of different costs")
     if weights.min() < 0 < weights.max() or not weights.any():

@@ -11,16 +11,17 @@ import numpy as np
 from drodsl.api.comparison.commitment import Commitment
 from drodsl.api.comparison.record import Accuracy, Breach, Standing
 from drodsl.base.arrays import Floats
-from drodsl.base.diagnostics import DroError
+from drodsl.base.diagnostics import DroError, error
 from drodsl.base.tolerances import GAP
+from drodsl.compile.pieces import TooManyPiecesError
 from drodsl.data.instance import Instance
 from drodsl.ir import build
 from drodsl.ir import expressions as ex
-from drodsl.ir.curvature import is_probability
-from drodsl.ir.model import Constraint, Objective
+from drodsl.ir.model import Constraint, Objective, Variable
 from drodsl.ir.named import entry_texts
-from drodsl.ir.rewrite import nodes
+from drodsl.ir.rewrite import entries_of
 from drodsl.ir.stages import holders
+from drodsl.ir.vector_risks import entry_by_entry
 from drodsl.program.program import Size
 from drodsl.program.solver import Status
 from drodsl.rewrite.driver import Driver
@@ -38,11 +39,13 @@ LATE = "the time limit was reached"
 def answer_to(instance: Instance, request: Request) -> Answer:
     if request.is_late:
         return Answer(Status.LIMIT, "none", Size(0, 0, 0), (LATE,), False)
-    return Driver(instance)._answer(request, None)[0]
+    answer = Driver(instance)._answer(request, None)[0]
+    return replace(answer, messages=tuple(each for each in answer.messages if each not in instance.notes))
 
 
 def why_unsolved(answer: Answer) -> str:
-    return ": ".join([f"the status is `{answer.status}`", *answer.messages[-1:]])
+    said = "; ".join(answer.messages)
+    return f"the status is `{answer.status}`" + f": {said}" * bool(said)
 
 
 def standing_of(answer: Answer, instance: Instance) -> Standing:
@@ -69,6 +72,7 @@ def judged(plan: Commitment, instance: Instance, request: Request) -> Standing:
 
 def _judged(instance: Instance, decisions: Mapping[str, Floats], request: Request) -> Standing:
     """What holds no recourse decision is evaluated. The rest is a smaller model, which is solved."""
+    instance = replace(instance, model=entry_by_entry(instance.model))
     model, objective = instance.model, instance.model.objective
     holding = holders(constraint.violation for constraint in model.constraints)
     settled = [constraint for constraint in model.constraints if constraint.violation not in holding]
@@ -97,7 +101,7 @@ class _Values:
     """Expressions at fixed decisions, with each worst case solved and checked."""
 
     def __init__(self, instance: Instance, decisions: Mapping[str, Floats], request: Request) -> None:
-        self._risks = RiskValues(instance, request)
+        self._risks, self._is_bound = RiskValues(instance, request), False
         self.checker = Checker(instance, decisions, self._highest)
 
     def _highest(self, case: Case) -> Floats:
@@ -107,14 +111,28 @@ class _Values:
             found = self._risks.folded(case.risk, case.decisions)
         except InfiniteWorstCaseError:
             return np.full(case.risk.dims, np.inf)
+        except TooManyPiecesError:
+            entries = (entries_of(case.risk, k) for k in range(math.prod(case.risk.dims)))
+            return np.array([self._safely(case.instance, entry) for entry in entries]).reshape(case.risk.dims)
         assert isinstance(found, ex.Constant)
-        return (case.risk.direction or 1) * np.asarray(found.value)
+        return np.asarray((case.risk.direction or 1) * np.asarray(found.value))
+
+    def _safely(self, instance: Instance, risk: ex.Risk) -> float:
+        """A long sum has its safe form only within a model. There the decisions are fixed by their bounds."""
+        model = replace(
+            instance.model, objective=Objective(risk, risk.direction), constraints=(), second_stage=None
+        )
+        answer = answer_to(replace(instance, model=model), self._risks.request)
+        if answer.objective is None:
+            raise error("unsettled", why_unsolved(answer))
+        self._is_bound |= answer.bounds is not None
+        return risk.direction * answer.objective
 
     @property
     def accuracy(self) -> Accuracy:
         if self._risks.draws:
             return Accuracy.ESTIMATE
-        return Accuracy.BOUND if self._risks.caveats else Accuracy.EXACT
+        return Accuracy.BOUND if self._is_bound or self._risks.caveats else Accuracy.EXACT
 
 
 def _breach(
@@ -149,15 +167,21 @@ def _with_best_recourse(instance: Instance, request: Request) -> Standing:
     breaches = _merged(_least_breach(instance, each, request) for each in instance.model.constraints)
     if breaches:
         return Standing(holds=False, breaches=breaches)
-    return Standing(holds=False, reason=answer.messages[-1] if answer.messages else None)
+    return Standing(holds=False, reason="; ".join(answer.messages) or "no recourse is feasible")
 
 
 def _least_breach(instance: Instance, constraint: Constraint, request: Request) -> tuple[str, Breach] | None:
     """By how much a constraint on a measure of recourse is missed, by the recourse that suits it best."""
-    if constraint.is_equality or any(map(is_probability, nodes([constraint.violation]))):
-        return None  # their size cannot be minimised
-    largest = build.largest(build.flat(constraint.violation))
-    model = replace(instance.model, objective=Objective(largest, 1), constraints=())
+    model = instance.model
+    excess = Variable(next(build.free_names(model, "excess")), (), constraint.span, np.zeros(()))
+    sides = [constraint.violation, build.times(-1, constraint.violation)][: 1 + constraint.is_equality]
+    loosened = (build.plus([side, build.times(-1, build.decision(excess))]) for side in sides)
+    model = replace(
+        model,
+        variables=(*model.variables, excess),
+        objective=Objective(build.decision(excess), 1),
+        constraints=tuple(replace(constraint, violation=each, is_equality=False) for each in loosened),
+    )
     try:
         answer = answer_to(replace(instance, model=model), request)
     except DroError:  # the conflict that the solve found is shown instead
