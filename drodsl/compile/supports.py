@@ -179,7 +179,7 @@ class ConicSupport:
 def _lifted_slack(face: ConvexFace) -> Affine:
     terms, offsets = face.lifted.rates.tocoo(), face.slack(np.zeros((1, face.width)))[:, 0]
     rates = Affine.of_features(1 + terms.col) * terms.data
-    return rates.scatter(terms.row.astype(np.intp), offsets.size) + offsets
+    return Affine.total([rates.scatter(terms.row.astype(np.intp), offsets.size), offsets])
 
 
 def _meets(face: ConvexFace, points: Floats, directions: Floats, tolerance: float, steps: Floats) -> Bools:

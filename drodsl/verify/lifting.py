@@ -50,7 +50,7 @@ def lowered(graph: Graph, root: ex.Expr, point: Affine) -> Affine:
     parents_last = TopologicalSorter({node: node.args for node in nodes([root])}).static_order()
     curved = [node for node in parents_last if isinstance(node, ex.Apply | ex.Extreme)][::-1]
     starts = np.cumsum([point.size, *(math.prod(node.dims) for node in curved)]).tolist()
-    stand_ins = {
+    stand_ins: dict[ex.Expr, ex.Expr] = {
         node: ex.Random(shape=node.shape, span=node.span, name="", table="", start=start)
         for node, start in zip(curved, starts, strict=False)
     }
@@ -61,8 +61,8 @@ def lowered(graph: Graph, root: ex.Expr, point: Affine) -> Affine:
         pieces = Linearisation(flattened(node), Evaluator(), np.zeros(is_used.size)).pieces(False)
         terms = pieces.slopes[entries].tocoo()
         is_used[terms.col] = True
-        rates = Affine.of_slots(1 + terms.col) * terms.data
-        return rates.scatter(terms.row.astype(np.intp), entries.size) + pieces.values[entries]
+        rates: Affine = Affine.of_slots(1 + terms.col) * terms.data
+        return Affine.total([rates.scatter(terms.row.astype(np.intp), entries.size), pieces.values[entries]])
 
     whole, slots, atoms = form(root, np.arange(math.prod(root.dims))), np.zeros(1 + is_used.size, np.intp), []
     slots[1 : 1 + point.size] = point.slot

@@ -163,7 +163,7 @@ def _of_polytope(geometry: Geometry, used: Ints, risk: ex.Risk) -> Floats | None
         np.tile(geometry.inner_point, (len(rays), 1)),
         np.flatnonzero(abs(values[:, 1:]) @ is_kept),
     )
-    points[:, moving] = (values[moving][:, slots] @ (rays / rays[:, :1]).T).T
+    points[:, moving] = (rays / rays[:, :1]) @ values[moving][:, slots].toarray().T
     return points
 
 

@@ -7,12 +7,12 @@ import numpy as np
 from drodsl.base.arrays import Bools, Floats, Ints, Matrix, dense
 from drodsl.base.tolerances import TIE, TINY
 from drodsl.data.instance import Instance
-from drodsl.ir.set_options import TransportBall
+from drodsl.ir.set_options import Wasserstein
 from drodsl.ir.sets import Norm
 from drodsl.verify.supports import box_of, faces_of
 
 
-def walls_of(instance: Instance, ball: TransportBall) -> tuple[Floats, Floats] | None:
+def walls_of(instance: Instance, ball: Wasserstein) -> tuple[Floats, Floats] | None:
     """The ends of the ball's support, if that is a box and the norm weighs each value on its own."""
     if ball.support is None or (ball.norm.factor is not None and ball.norm.factor.ndim > 1):
         return None
@@ -66,4 +66,4 @@ class Climb:
     def _before(self, order: Ints) -> Floats:
         """In that order, what the earlier values gain at their walls."""
         gains = np.take_along_axis(self._gains, order, axis=1)
-        return np.c_[np.zeros(len(gains)), np.cumsum(gains[:, :-1], axis=1)]
+        return np.column_stack([np.zeros(len(gains)), np.cumsum(gains[:, :-1], axis=1)])

@@ -132,8 +132,6 @@ def _in_ball(classifier: Classifier, ambiguity: Ambiguity, instance: Instance) -
     members = options.support.members if options.support else ()
     if members and classifier.loss == "logistic":
         raise NoClosedForm("logistic regression has none with a support")
-    if any(member.region is Region.CONVEX for member in members):
-        raise NoClosedForm("the support has an inequality that is not written as a cone")
     return replace(
         classifier,
         radius=options.radius,
@@ -145,6 +143,8 @@ def _in_ball(classifier: Classifier, ambiguity: Ambiguity, instance: Instance) -
 
 
 def _fence(member: Membership, features: Floats, instance: Instance) -> Fence:
+    if member.region is Region.CONVEX:
+        raise NoClosedForm("the support has an inequality that is not written as a cone")
     matrix = -coefficients(member.slack, (), features.shape[1])[:, 0, 1:]
     slack = Evaluator(outcomes=Outcomes(features))(member.slack).T + instance.allowances.get(member, 0.0)
     return Fence(
