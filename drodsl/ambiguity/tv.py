@@ -30,7 +30,7 @@ def dualise(context: Context, risk: Risk) -> Dual:
 
 def upper_bound(case: Case, losses: Floats, weights: Floats) -> float:
     moved = min(Ball.of(case.risk).radius, 1.0)
-    kept = (1 - moved) * float(tail_mean(losses, weights, 1 - moved)) if moved < 1 else 0.0
+    kept = (1 - moved) * float(tail_mean(losses, weights, 1 - moved))
     return float(moved * losses.max() + kept)
 
 

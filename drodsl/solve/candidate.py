@@ -186,9 +186,9 @@ class Candidate:
                 if found is None or not found.is_whole:
                     return False
                 reached, bound = float(case.value(found.distribution)), float(self.checker.evaluate(risk)[0])
-                if (
-                    kind_of(risk.ambiguity.kind).violation(case, found.distribution) > GAP
-                    or self.distance(bound, reached) > GAP
+                if not (
+                    kind_of(risk.ambiguity.kind).violation(case, found.distribution) <= GAP
+                    and self.distance(bound, reached) <= GAP
                 ):
                     return False
         return True

@@ -115,7 +115,12 @@ def criterion_of(risk: ex.Risk) -> Scored:
 
 
 def tail_mean(values: Floats, weights: Floats, share: float) -> Floats:
-    """The mean of the largest values along the last axis, over that share of the weight."""
+    """The mean of the largest values along the last axis, over that share of the weight.
+
+    A share of 0 gives the limit, which is the largest value that has weight.
+    """
+    if share == 0:
+        return np.asarray(values[..., weights > 0].max(axis=-1))
     order = np.argsort(-values)
     taken = np.diff(np.minimum(np.cumsum(weights[order], axis=-1), share), prepend=0)
     return np.asarray((taken * np.take_along_axis(values, order, axis=-1)).sum(axis=-1) / share)
