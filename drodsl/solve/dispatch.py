@@ -87,7 +87,7 @@ class _Search:
             outcome = Attempt(solver, request, self.evidence, number).run(compiled, written)
             if not self.is_edited:
                 outcome = self._examined_further(outcome, compiled, solver, request)
-            if outcome.status is Status.FAILED and len(failures) == 1 and not self.is_edited:
+            if outcome.status is Status.FAILED and len(failures) == 1 and not self._has_claimed_optimum():
                 outcome = self._no_optimum(self.compiled, solver.name, request) or outcome
             if outcome.status is not Status.FAILED:
                 return outcome
@@ -96,7 +96,15 @@ class _Search:
             request.progress(f"`{solver.name}` gave no checked answer")
             failures.append(outcome)
             self.failures.append(outcome)
-        return self._from_evidence(solver.name, request, request.solver is not None) or failures[0]
+        return (
+            self._from_evidence(solver.name, request, request.solver is not None)
+            or self._no_optimum(self.compiled, solver.name, request)
+            or failures[0]
+        )
+
+    def _has_claimed_optimum(self) -> bool:
+        """Then other settings are likelier to help than the search for a ray, which can be slow."""
+        return any(point.claim.status is Status.OPTIMAL for point in self.evidence.points)
 
     def _plan(self, solver: Solver, failures: list[Outcome]) -> Iterator[tuple[Compiled, int]]:
         """Each scaling and number of settings to try. It reads the failures so far."""
@@ -147,7 +155,7 @@ class _Search:
         return self._sharpened(outcome, solver, request)
 
     def _no_optimum(self, compiled: Compiled, solver: str, request: Request) -> Outcome | None:
-        if compiled in self._examined or request.is_late:
+        if self.is_edited or compiled in self._examined or request.is_late:
             return None
         self._examined.append(compiled)
         return no_optimum(compiled, solver, request, self.evidence)
