@@ -209,6 +209,21 @@ def test_a_sparse_set_never_becomes_a_product():
     assert np.array_equal(drodsl.loads(text).compile(arcs).solve().reports["a"], expected)
 
 
+def test_an_inverse_swaps_its_sets_whatever_the_units():
+    uses = np.array([[2.3e-9, 0.7], [-1.1, 4.9e9]])
+    text = f"""
+    set Inputs = ["ore", "coal"]; set Goods = ["iron", "steel"]
+    param uses[Inputs, Goods] = {uses.tolist()}
+    param scaled[k in 1..3, i in Inputs, g in Goods] = k * uses[i, g]
+    report makes = inv(uses)
+    report each[k in 1..3] = inv(scaled[k])["steel", "ore"]
+    """
+    result = drodsl.loads(text).compile().solve()
+    expected = 1.1 / (2.3 * 4.9 + 0.7 * 1.1)
+    assert result["makes"]["steel", "ore"] == pytest.approx(expected)
+    assert list(result["each"]) == pytest.approx([expected / k for k in (1, 2, 3)])
+
+
 def test_no_word_of_the_sets_is_reserved():
     text = """param set = 2; param by = 3; param for = 5; param default = 7; param first = 11; param if = 13
     report per = set * by + for * default + first * if"""

@@ -8,6 +8,7 @@ from math import inf, isqrt
 import numpy as np
 
 from drodsl.base import limits
+from drodsl.base.arrays import Floats
 from drodsl.ir import atoms, shapes
 from drodsl.ir.expressions import Constant, Expr
 from drodsl.ir.index_sets import Axes, IndexSet
@@ -79,6 +80,32 @@ def _cumulative(n: Nodes, u: Expr, axis: Expr | IndexSet | None = None) -> Expr:
     sums = n.matmul(ones, n.rearranged(u, [number, *others], (length, shapes.joined(rest))[: len(u.shape)]))
     sums = n.rearranged(sums, range(len(sums.shape)), (length, *rest))
     return n.labelled(n.rearranged(sums, np.argsort([number, *others]).tolist(), u.shape), u.axes)
+
+
+def _inverse(n: Nodes, matrix: Expr) -> Expr:
+    constant, shape = constant_of(matrix, "the argument of `inv`", n.span), matching.own_shape(matrix)
+    if len(shape) != 2 or (shapes.size(shape) is not None and shape[0] != shape[1]):
+        message = f"`inv` needs a square matrix, not {matching.described(matrix)}"
+        raise n.error("shape", message, "for the reciprocal of each entry, write `1 / u`")
+    axes = (*matrix.axes[1::-1], *matrix.axes[2:])
+    if constant.value is None:
+        return n.labelled(n.unknown(matrix.shape), axes)
+    n.spend(constant.value.size * (1 + len(constant.value) // 100))
+    stack = np.moveaxis(constant.value, (0, 1), (-2, -1))
+    if not _is_invertible(stack):
+        help = "no row may be a combination of the others, and no entry infinite"
+        raise n.error("value", "this matrix has no inverse", help)
+    return n.labelled(n.computed(np.moveaxis(np.linalg.inv(stack), (-2, -1), (0, 1)), [constant], ()), axes)
+
+
+def _is_invertible(stack: Floats) -> bool:
+    """Rows and columns are brought to one size first, so that their units do not matter."""
+    for axis in (-1, -2):
+        sizes = np.abs(stack).max(axis, keepdims=True)
+        if not (np.isfinite(sizes).all() and sizes.all()):
+            return False
+        stack = stack / sizes
+    return bool(np.all(np.linalg.matrix_rank(stack) == stack.shape[-1]))
 
 
 def _count(n: Nodes, length: int | str) -> Expr:
@@ -195,6 +222,7 @@ BUILTINS = {
         *STEPS.values(),
         Builtin("classes", ("y",), lambda n, y: _count(n, class_count(n, y))),
         Builtin("transpose", ("u",), matching.transposed, is_entrywise=False),
+        Builtin("inv", ("matrix",), _inverse, is_entrywise=False),
         norm_function("l1", 1.0),
         norm_function("l2", 2.0),
         norm_function("linf", inf),
