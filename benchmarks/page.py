@@ -19,7 +19,8 @@ START, END = "<!-- measured: start -->", "<!-- measured: end -->"
 _COLUMNS = ("name", "work", "against", "drodsl", "other", "ratio", "target", "met", "optima")
 HEADER = f"| {' | '.join(_COLUMNS)} |\n|{' --- |' * len(_COLUMNS)}"
 _PACKAGES = (
-    "drodsl numpy scipy pandas pyomo highspy clarabel ap_perf cvxpy dro linopy rsome scikit-learn skfolio"
+    "drodsl numpy scipy pandas pyomo highspy clarabel "
+    "ap_perf cvxpy dro ecos linopy rsome scikit-learn skfolio"
 )
 
 

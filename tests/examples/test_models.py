@@ -22,6 +22,7 @@ def stated(figure):
     return pytest.approx(float(figure), rel=2e-6, abs=last_digit)
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("path", sorted(MODELS.glob("*.dro")), ids=lambda path: path.stem)
 def test_a_model_has_a_title_and_gives_its_stated_answer(path, tmp_path):
     text = path.read_text(encoding="utf-8")
