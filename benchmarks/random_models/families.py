@@ -13,7 +13,15 @@ from .sketch import Sketch
 SAMPLED = dict.fromkeys(Reweighting.KINDS, 1)
 # How often each family is drawn with each set.
 FAMILIES = {
-    plan: {**SAMPLED, "support": 18, "wasserstein": 18, "moments": 5, "marginals": 3, "independent": 2},
+    plan: {
+        **SAMPLED,
+        "composed": 5,
+        "support": 18,
+        "wasserstein": 18,
+        "moments": 5,
+        "marginals": 3,
+        "independent": 2,
+    },
     classifier: {**SAMPLED, "none": 3, "wasserstein": 9, "conditional": 1},
     regression: {**SAMPLED, "none": 2, "wasserstein": 5},
     confined: {"wasserstein": 1.5},

@@ -48,6 +48,8 @@ def declare_set(sketch, kind, points):
         case "wasserstein":
             sketch.table(points, weights)
             return sets.Wasserstein(sketch, points, weights, sketch.pick(1, 1, 2, np.inf), support)
+        case "composed":
+            return sets.Mixture(sketch, points, weights, support)
         case "moments":
             return sets.Moments(sketch, points, weights, support)
         case "marginals" | "independent":

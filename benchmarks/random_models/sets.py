@@ -1,5 +1,6 @@
 """Each set declares itself as `P`, and gives the highest mean of a loss by its textbook dual."""
 
+import copy
 import itertools
 
 import cvxpy as cp
@@ -72,7 +73,7 @@ class Reweighting:
 class Wasserstein:
     worst = "worst(P) "
 
-    def __init__(self, sketch, points, weights, order, support=None, label_cost=None, norm=None):
+    def __init__(self, sketch, points, weights, order, support=None, label_cost=None, norm=None, name="P"):
         """The table is declared already."""
         self.rows, self.points, self.weights = sketch.reference.rows, points, weights
         self.order, self.label_cost = order, label_cost
@@ -87,7 +88,7 @@ class Wasserstein:
         options = f"radius = {text(self.radius * unit)}, norm = {norm}, order = {order}"
         options += ", support = U" if support else ""
         options += f", label_cost = {text(label_cost * unit)}" if label_cost else ""
-        sketch.say(f"ambiguity P = wasserstein({options})")
+        sketch.say(f"ambiguity {name} = wasserstein({options})")
 
     def mean_of_pieces(self, slopes, intercepts):
         sample, piece = np.indices((len(self.points), slopes.shape[0])).reshape(2, -1)
@@ -113,6 +114,27 @@ class Wasserstein:
         reached = np.flatnonzero(start <= self.radius)
         self.rows.append((values + cp.multiply(self.radius - start, steepness) - tops[sample])[reached] <= 0)
         return self.weights @ tops
+
+
+class Mixture:
+    """A ball around each group, whose shares can shift."""
+
+    worst = "worst(P) "
+
+    def __init__(self, sketch, points, weights, support):
+        self.groups, self.shift = np.arange(len(points)) % sketch.count(2, 3), sketch.uniform(0, 0.5)
+        sketch.table(points, weights, g=self.groups)
+        self.ball = Wasserstein(sketch, points, weights, sketch.pick(1, 1, 2, np.inf), support, name="Near")
+        sketch.say(f"ambiguity P = groups(t[g], within = Near, shares = tv({text(self.shift)}))")
+
+    def mean_of_pieces(self, slopes, intercepts):
+        shares, values, level = np.bincount(self.groups, self.ball.weights), [], cp.Variable()
+        for group, share in enumerate(shares):
+            own, rows = copy.copy(self.ball), self.groups == group
+            own.points, own.weights = own.points[rows], own.weights[rows] / share
+            values.append(own.mean_of_pieces(slopes, intercepts))
+        values = cp.hstack(values)
+        return self.shift * (cp.max(values) - level) + shares @ cp.maximum(values, level)
 
 
 class Moments:

@@ -6,6 +6,7 @@ in which each group is one sample, whose loss is the group's value.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -192,22 +193,24 @@ def violation(case: Case, distribution: Distribution) -> float:
 
 
 def _simpler(case: Case, found: Distribution) -> Iterator[Distribution]:
-    """Each group gets the plainest form that is in its set, and as bad."""
+    """First each group gets its plainest form that is as bad as the one found, and then its worst."""
     mixture = Mixture(case.instance, case.risk)
     if mixture.options.within is None or (split := mixture.split(found)) is None:
         return
-
-    def plainest(part: Part, member: Distribution) -> Distribution:
-        own, kind = Case(part.instance, part.risk, case.decisions), _kind(part)
-        least = (value := part.risk.direction * own.value(member)) - GAP / 2 * abs(value)
-        as_bad = (
-            each for each in kind.simpler(own, member) if part.risk.direction * own.value(each) >= least
-        )
-        return next((each for each in as_bad if kind.violation(own, each) <= GAP), member)
-
     shares, members = split
     parts = [mixture.parts[group] for group in np.flatnonzero(shares)]
-    yield mixture.joined(shares, list(map(plainest, parts, members)))
+
+    def forms(part: Part, member: Distribution) -> Iterator[tuple[float, Distribution]]:
+        own, kind = Case(part.instance, part.risk, case.decisions), _kind(part)
+        reached = part.risk.direction * float(own.value(member))
+        for each in kind.simpler(own, member):
+            value = part.risk.direction * float(own.value(each))
+            if value >= reached - GAP / 2 * abs(reached) and kind.violation(own, each) <= GAP:
+                yield value, each
+        yield reached, member
+
+    yield mixture.joined(shares, [next(each)[1] for each in map(forms, parts, members)])
+    yield mixture.joined(shares, [max(each, key=itemgetter(0))[1] for each in map(forms, parts, members)])
 
 
 def _refined(ambiguity: Ambiguity) -> SetSignature:

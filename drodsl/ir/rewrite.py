@@ -94,8 +94,8 @@ def price_of(risk: ex.Risk) -> ex.Expr | None:
 
 
 def highest_mean(risk: ex.Risk, loss: ex.Expr) -> ex.Risk:
-    """The supremum of E[loss] over the risk's set."""
-    terms, args = [ex.RiskTerm(1.0, ex.Measure.MEAN)], [loss]
+    """The supremum of E[loss] over the risk's set. It keeps the level, which says how little mass matters."""
+    terms, args = [ex.RiskTerm(1.0, ex.Measure.MEAN, max(term.level for term in risk.terms))], [loss]
     if (price := price_of(risk)) is not None:
         terms, args = [*terms, ex.RiskTerm(-1.0, ex.Measure.DISTANCE)], [*args, price]
     return replace(risk, terms=tuple(terms), args=tuple(args), direction=1)
