@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from drodsl.base.arrays import dense
 from drodsl.data.distribution import outcomes_of
 from drodsl.ir import build
 from drodsl.ir import expressions as ex
@@ -56,5 +57,5 @@ def folded(mixture: Mixture) -> Part:
 
     mean = build.plus([weighted_loss(turn) for turn in range(turns.shape[1])], span)
     return mixture.over_groups(
-        mean, np.reshape(own.random, (len(counts), -1)), given.reshape(len(counts), -1)
+        mean, dense(own.random).reshape(len(counts), -1), given.reshape(len(counts), -1)
     )

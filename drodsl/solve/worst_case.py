@@ -247,7 +247,8 @@ def _atoms(samples: Samples, distribution: Distribution, groups: Groups | None =
             parts.append(pd.DataFrame({samples.label.column: names[outcomes.labels]}))
     elif groups is not None and distribution.groups is not None:
         by = samples.categories[groups.by]
-        parts.append(pd.DataFrame({by.column: pd.Series(by.names).to_numpy()[by.codes[distribution.groups]]}))
+        names = pd.Series(by.names).to_numpy()
+        parts.insert(0, pd.DataFrame({by.column: names[by.codes[distribution.groups]]}))
     table = pd.concat(parts, axis=1)
     if samples.keys is not None and distribution.sources is not None:
         keys = samples.keys.index[distribution.sources].to_frame(index=False)

@@ -177,7 +177,7 @@ def _conventions(options: Wasserstein, has_label: bool) -> Iterator[str]:
     if isinstance(options, AmongSamples):
         yield "mass moves only from one sample to another."
     if options.price is not None:
-        yield "the distance is the mean length of the samples' moves, and each unit of it costs {price}."
+        yield "the adversary pays {price} for each unit of distance, the mean length of the samples' moves."
         return
     mean = {1.0: "mean", 2.0: "root mean square"}.get(options.order, "greatest")
     yield f"the {mean} length of the samples' moves is at most {{radius}}."

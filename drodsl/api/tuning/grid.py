@@ -15,13 +15,15 @@ from drodsl.base import limits
 from drodsl.base.arrays import Floats, dense
 from drodsl.base.diagnostics import DroError, error
 from drodsl.compile.set_registry import kind_of
+from drodsl.data.instance import Instance
 from drodsl.data.samples import Samples
 from drodsl.ir import expressions as ex
 from drodsl.ir.model import Model
 from drodsl.ir.rewrite import optimised, worst_cases
-from drodsl.ir.set_options import MomentMatching, TransportBall
+from drodsl.ir.set_options import MomentMatching, Wasserstein
 from drodsl.ir.sets import Norm
 from drodsl.verify.norms import norm_of
+from drodsl.verify.statistics import Settler
 
 Entry: TypeAlias = float | tuple[Any, ...]  # a vector or a matrix is nested tuples
 Setting: TypeAlias = dict[str, Entry]
@@ -39,6 +41,7 @@ class Role:
     option: str
     factor: float
     risk: ex.Risk
+    owner: str  # the risk's set, or one among its options
 
     @property
     def trusting(self) -> float | None:
@@ -54,11 +57,12 @@ def roles_of(checked: Checking) -> dict[str, Role]:
         except DroError:
             return {}
         return {
-            (risk.ambiguity.name, option): (risk.ambiguity.options[option], risk)
+            (each.name, option): (each.options[option], risk)
             for risk in risks[::-1]
             if risk.ambiguity is not None
+            for each in (risk.ambiguity, *risk.ambiguity.parts)
             for option in ("radius", "share", "label_cost")
-            if isinstance(risk.ambiguity.options.get(option), float)
+            if isinstance(each.options.get(option), float)
         }
 
     roles: dict[str, Role] = {}
@@ -67,9 +71,9 @@ def roles_of(checked: Checking) -> dict[str, Role]:
             small, large = options(name, 0.25), options(name, 0.5)
             for key, (value, risk) in large.items():
                 if key in small and 0 < value < math.inf and math.isclose(value, 2 * small[key][0]):
-                    roles.setdefault(name, Role(key[1], 2 * value, risk))
+                    roles.setdefault(name, Role(key[1], 2 * value, risk, key[0]))
     # Of two params whose product is the radius, the first is enough to move it.
-    first = {(role.risk.span.start, role.option): name for name, role in reversed(roles.items())}
+    first = {(role.risk.span.start, role.owner, role.option): name for name, role in reversed(roles.items())}
     return {name: role for name, role in roles.items() if name in first.values()}
 
 
@@ -174,16 +178,18 @@ def _log_range(name: str, low: str, high: str, count: str | None) -> list[Entry]
 def _default_range(role: Role, model: Model, train: Mapping[str, Samples]) -> list[Entry]:
     risk = next((r for r in worst_cases(optimised(model)) if r.span == role.risk.span), role.risk)
     assert risk.ambiguity is not None
-    ball = TransportBall.find(risk.ambiguity)
+    owner = next((each for each in risk.ambiguity.parts if each.name == role.owner), risk.ambiguity)
+    owner = Settler(Instance(model, train))(owner)
+    ball = Wasserstein.find(owner)
     if role.option == "share":
         return [share / role.factor for share in (1.0, 0.5, 0.2, 0.1, 0.05, 0.02)]
-    normed = ball or MomentMatching.find(risk.ambiguity)  # a divergence has no units
+    normed = ball or MomentMatching.find(owner)  # a divergence has no units
     scale, finest = _spreads(train[risk.table], normed.norm) if normed and risk.table in train else (1.0, 1.0)
     cost = ball.label_cost if ball else math.inf
     if role.option == "label_cost":
         last = _step(10 * (scale or 1.0) / role.factor)
         return [*map(_round_number, range(last - 5, last, 2)), math.inf]
-    last, erases = _step((scale or min(cost, 1.0)) / role.factor), kind_of(risk.ambiguity.kind).erases_labels
+    last, erases = _step((scale or min(cost, 1.0)) / role.factor), kind_of(owner.kind).erases_labels
     # Past the radius at which the labels are erased, every setting gives the zero model.
     while ball and erases(replace(ball, radius=_round_number(last) * role.factor)):
         last -= 1

@@ -303,6 +303,10 @@ class Indexed:
         over = op("in", moved_in([operand] if operand else []) if is_support else LAW, named(node.over.text))
         body = self.formula(node.operand, place if is_support else replace(place, law=(LAW,)))
         direction = self._directions.of(node, not place.is_typed)
+        ambiguity = declared and getattr(self._meanings.get(declared.name), "ambiguity", None)
+        if ambiguity and ambiguity.price is not None and direction:
+            paid = product("price", op("call", "distance", LAW))
+            body = op("sum", body, op("minus", paid) if direction > 0 else paid)
         return op(_SIDES[direction], over, body) if direction else op("each", "worst", over, body)
 
 

@@ -249,7 +249,7 @@ class Primal:
                 inner = op("call", "any", inner) if operand.dims else inner
             levels = [self.array(term.level)] * (term.measure is ex.Measure.CVAR)
             if term.measure is ex.Measure.DISTANCE:
-                inner = op("entrywise", inner, op("call", "distance", LAW))
+                inner = product(inner, op("call", "distance", LAW))
             elif not is_point:
                 inner = op("measure", at(term.measure.value, *[LAW] * bool(ambiguity)), inner, *levels)
             terms.append(replace(self._constant(term.weight), body=inner))

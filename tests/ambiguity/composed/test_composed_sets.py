@@ -190,6 +190,19 @@ def test_tuning_takes_statistics_from_the_training_rows():
     assert tuned.best.promised < DAYS[["a", "b"]].max().sum() - 0.1
 
 
+def test_tuning_finds_the_radius_of_a_set_within_groups():
+    text = model("groups(t[g], within = wasserstein(eps, norm = l1), shares = tv(0))")
+    tried = [each.params["eps"] for each in drodsl.loads(text).tune(None, DAYS, folds=2).standings]
+    assert min(tried) == 0 and max(tried) >= 10  # the samples lie about 20 from their mean
+
+
+def test_a_supremum_that_is_only_approached_has_its_worst_case():
+    rest = "minimize worst(P) CVaR[max(0.3 * d[0] - 40, 0.1 * d[1]) + make[0], 0.9]"
+    result = optimum(model("groups(t[g], within = wasserstein(0.02, l1), shares = tv(0.1))", rest), DAYS)
+    found = result.worst_cases["objective"]
+    assert found.is_limit and found.value == pytest.approx(result.objective, rel=1e-5)
+
+
 def test_a_fit_keeps_a_statistic_of_its_training_rows(tmp_path):
     text = 'data t = "t.csv"\nrandom d = t[a, b]\nvar m[2]\nminimize E[sum((d / Max[d] - m)^2)]'
     result = optimum(text, DAYS)
