@@ -99,18 +99,18 @@ def putting_in(rules: Mapping[str, ex.Expr]) -> build.Substitution:
     return build.substitution(lambda node: rules.get(node.name) if isinstance(node, ex.Recourse) else None)
 
 
-def with_rules(model: Model, rules: Mapping[str, ex.Expr]) -> tuple[Model, list[Constraint]]:
+def with_rules(model: Model, rules: Mapping[str, ex.Expr]) -> tuple[Model, dict[Constraint, Constraint]]:
     """The model with an expression in place of each of those decisions.
 
-    The constraints that hold no other recourse decision are taken out and returned. They, and the decisions'
-    bounds, are still to be imposed for every outcome.
+    The constraints that hold no other recourse decision are taken out, and returned by the written ones.
+    They, and the decisions' bounds, are still to be imposed for every outcome.
     """
     later, visit = model.second_stage, putting_in(rules)
     assert later is not None
     rest = tuple(variable for variable in later.variables if variable.name not in rules)
-    constraints = [replace(each, violation=visit(each.violation)) for each in later.constraints]
-    holding = holders(each.violation for each in constraints)
-    staying = tuple(each for each in constraints if each.violation in holding)
+    constraints = {each: replace(each, violation=visit(each.violation)) for each in later.constraints}
+    holding = holders(each.violation for each in constraints.values())
+    staying = tuple(each for each in constraints.values() if each.violation in holding)
     second_stage = replace(later, variables=rest, constraints=staying) if rest else None
     rewritten = replace(build.mapped(model, visit), second_stage=second_stage)
     if rest and not recourse_measures(rewritten):  # a measure must still say which outcomes count
@@ -121,7 +121,7 @@ def with_rules(model: Model, rules: Mapping[str, ex.Expr]) -> tuple[Model, list[
         leaf = ex.Recourse(shape=other.shape, span=other.span, name=other.name, table=later.table)
         operand = build.add(first.args[0], build.scale(0, build.take(leaf, 0)))
         rewritten = build.replaced(rewritten, {first: replace(first, args=(operand, *first.args[1:]))})
-    return rewritten, [each for each in constraints if each not in staying]
+    return rewritten, {written: each for written, each in constraints.items() if each not in staying}
 
 
 def bounds_of(variable: Variable, value: ex.Expr) -> list[Constraint]:

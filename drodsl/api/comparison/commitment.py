@@ -61,7 +61,7 @@ class Commitment:
                 bound for v in later.variables if v.name in rules for bound in bounds_of(v, rules[v.name])
             ]
             model, everywhere = with_rules(model, rules)
-            rows = (row for constraint in (*bounds, *everywhere) for row in reach.rows(constraint))
+            rows = (row for constraint in (*bounds, *everywhere.values()) for row in reach.rows(constraint))
             model = replace(model, constraints=(*model.constraints, *rows))
         variables = tuple(
             v if v.hidden else replace(_fixed(v, self.variables[v.name]), integer=False)

@@ -22,8 +22,8 @@ def require_stages(model: Model) -> None:
         moving = [own.name for own in sets if moves_outcomes(own) or own.signature.needs_marginals]
         each(lambda variable: _require_continuous(variable, moving), following)
         model, rows = with_rules(model, {variable.name: _any_rule(variable, table) for variable in following})
-        each(lambda row: recourse.require_one_outcome(row.violation, table), rows)
-        for row in rows if moving else ():
+        each(lambda row: recourse.require_one_outcome(row.violation, table), rows.values())
+        for row in rows.values() if moving else ():
             recourse.require_convex_in_values(row, moving[0])
         if model.second_stage and moving and len({r.ambiguity and r.ambiguity.name for r in measures}) > 1:
             other = model.second_stage.variables[0]

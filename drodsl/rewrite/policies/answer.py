@@ -7,6 +7,7 @@ from drodsl.base.phrases import listed
 from drodsl.base.tolerances import GAP
 from drodsl.ir.policies import AffineRules, rule_expressions
 from drodsl.program.solver import Status
+from drodsl.rewrite.policies.duals import duals_of_rows
 from drodsl.rewrite.policies.following import RuleFollower
 from drodsl.rewrite.policies.relaxation import relaxed_outcome
 from drodsl.rewrite.policies.restate import Ruled
@@ -38,7 +39,8 @@ def answer_with_rules(restated: Ruled, answer: Answer, run: Run) -> Answer:
         if not is_checked or sight.looks_ahead(each.decision, rule, samples.random.shape[1]):
             message = f"the check could not confirm that `{each.decision.name}` uses only what it sees"
             return Answer(Status.FAILED, answer.solver, answer.size, (message,), False)
-    answer = _following(restated, rules, answer)
+    duals = {**answer.duals, **dict(duals_of_rows(restated, run.outcome))}
+    answer = _following(restated, rules, replace(answer, duals=duals))
     return _bracketed(restated, answer, run) if restated.restricted else answer
 
 

@@ -46,11 +46,11 @@ def with_fixed_rules(instance: Instance, rules: AffineRules) -> Instance:
     """A model to evaluate on new rows. What must hold for every outcome becomes its worst row."""
     written, expressions = instance.model, rule_expressions(instance.model, rules)
     assert written.second_stage is not None
-    model, rows = with_rules(written, expressions)
+    model, alone = with_rules(written, expressions)
     following = (each for each in written.second_stage.variables if each.name in rules)
-    rows[:0] = [bound for each in following for bound in bounds_of(each, expressions[each.name])]
+    rows = [bound for each in following for bound in bounds_of(each, expressions[each.name])]
     table, constraints = written.second_stage.table, list(model.constraints)
-    for row in rows if table in instance.tables else ():
+    for row in (*rows, *alone.values()) if table in instance.tables else ():
         sides = [row.violation, build.times(-1, row.violation)][: 1 + row.is_equality]
         worst = at_worst(build.stack(sides), table, each_sample(row.span))
         constraints.append(replace(row, violation=worst, is_equality=False, axes=()))

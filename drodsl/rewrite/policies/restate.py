@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from drodsl.data.instance import Instance
 from drodsl.ir import expressions as ex
-from drodsl.ir.model import Variable
+from drodsl.ir.model import Constraint, Variable
 from drodsl.ir.policies import bounds_of, putting_in, with_rules
 from drodsl.ir.rewrite import optimised, worst_cases
 from drodsl.rewrite.policies.outcomes import Reach
@@ -32,6 +32,7 @@ class Ruled:
     reach: Reach
     unknowns: tuple[Unknowns, ...]
     instance: Instance  # with the rules put in; other recourse decisions stay
+    rows: Mapping[Constraint, Sequence[Constraint]]  # of each constraint that holds only rules
 
     @property
     def source(self) -> Instance:
@@ -71,14 +72,17 @@ def restate(source: Instance, decisions: Sequence[Variable]) -> Ruled:
     rules = {each.decision.name: each.optimised if is_alone else each.everywhere for each in unknowns}
     model, constraints = with_rules(written, {v.name: _within_bounds(v, rules[v.name]) for v in decisions})
     bounds = [bound for each in unknowns for bound in bounds_of(each.decision, rules[each.decision.name])]
+    rows = {each: list(reach.rows(each)) for each in (*bounds, *constraints.values())}
     anywhere = putting_in({each.decision.name: each.everywhere for each in unknowns})
     model = replace(
         model,
         variables=(*model.variables, *(variable for each in unknowns for variable in each.variables)),
-        constraints=(*model.constraints, *(row for c in (*bounds, *constraints) for row in reach.rows(c))),
+        constraints=(*model.constraints, *(row for own in rows.values() for row in own)),
         reports={name: anywhere(report) for name, report in written.reports.items()},
     )
-    return Ruled(reach, unknowns, replace(source, model=model))
+    return Ruled(
+        reach, unknowns, replace(source, model=model), {c: rows[own] for c, own in constraints.items()}
+    )
 
 
 def _within_bounds(decision: Variable, rule: ex.Expr) -> ex.Expr:

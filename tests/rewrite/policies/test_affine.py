@@ -134,6 +134,18 @@ def test_the_rule_has_a_coefficient_for_what_is_seen_and_no_other():
     assert result.tables()["order.rule"]["value"].tolist() == rule.tolist()
 
 
+@pytest.mark.parametrize("case", ["samples", "support", "order inf"])
+@pytest.mark.parametrize("relation", ["<=", "=="])
+def test_a_dual_is_the_gain_from_loosening_a_row_everywhere(case, relation):
+    text = stock_model(*CASES[case][:2]) + "param cap = 30\n"
+    row = f"order[t] + 0.3 * (stock[t] + demand[t]) {relation} cap"
+    text += f"subject to {{ early[t in T if t < 2]: {row} }}"
+    cap = 32.3 if case == "support" else 24.3
+    result, looser = (solved(text, table(paths(30)), cap=cap + step) for step in (0, 0.001))
+    assert result.duals["early"][1] == pytest.approx((result.objective - looser.objective) / 0.001, abs=1e-3)
+    assert abs(result.duals["early"][1]) > 0.01 and list(result.duals["floor"].index) == [1, 2, 3]
+
+
 def test_open_coefficients_are_the_least():
     a, b = np.random.default_rng(23).uniform(1, 9, (2, 12))
     rows = pd.DataFrame({"a": a, "twice": 2 * a + 1, "b": b, "flat": 3.3, "y": 4.2 * a - 1.7 * b + 0.6})
