@@ -47,7 +47,7 @@ class Checker:
         """Whether each entry holds to round-off, or to FEASIBILITY where a solver's error can enter it."""
         if ((violation := self.violation(constraint)) <= 0).all():
             return True
-        parts = nodes([constraint.violation])
+        parts = list(nodes([constraint.violation]))
         names = {node.name for node in parts if isinstance(node, ex.Decision)}
         is_whole = names <= {variable.name for variable in self.instance.model.variables if variable.integer}
         allowed = ROUND_OFF * self.terms(constraint.violation, within_data=True)

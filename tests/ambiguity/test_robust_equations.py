@@ -53,3 +53,12 @@ def test_an_equation_that_no_decision_can_keep_is_infeasible():
 def test_a_curved_equation_is_refused():
     with pytest.raises(DroError, match="must be affine"):
         compiled("random z; var x; support U { 0 <= z <= 1 }\nsubject to { worst(U) (abs(x) + z) == 1 }")
+
+
+def test_a_ball_far_from_the_origin_leaves_round_off_that_the_check_allows():
+    target = 100 * np.random.default_rng(4).normal(size=(4, 6))
+    text = f"""param A = {target.tolist()}; random z[6]; var Y[4, 6]; var b[4]
+    support U {{ l2(z - 10000) <= 100 }}
+    minimize sum(b) + sum(abs(Y))
+    subject to {{ worst(U) (b + Y @ z - A @ z) == 7 }}"""
+    assert optimum(text, solver="highs").objective == pytest.approx(28 + np.abs(target).sum())
