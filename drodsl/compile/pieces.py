@@ -127,8 +127,8 @@ class Loss:
                     f"the loss has {figure(count)} affine pieces, and the limit is {limits.LOSS_PIECES:,}",
                     self.span,
                     "each maximum in a sum multiplies the pieces",
-                    "a plain sum of maxima has a safe form in the objective and in constraints, but not inside "
-                    "another maximum, a `Prob` or a report",
+                    "a plain sum of maxima has a safe form in the objective and in constraints, but not "
+                    "inside another maximum, a `Prob` or a report",
                 )
             )
         branches, counts = _stacked(

@@ -36,7 +36,9 @@ def demands(periods):
     return {"past": np.random.default_rng(periods).uniform(20, 60, (9, periods))}
 
 
-@pytest.mark.parametrize("model, order", [*product(MODELS, [FIXED]), *product(MODELS[:2] + MODELS[4:5], [RULE])])
+@pytest.mark.parametrize(
+    "model, order", [*product(MODELS, [FIXED]), *product(MODELS[:2] + MODELS[4:5], [RULE])]
+)
 def test_the_bounds_hold_the_exact_optimum(model, order, monkeypatch):
     text = HEAD.format(periods=4, order=order) + model
     exact = optimum(text, demands(4)).objective
