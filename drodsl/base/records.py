@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import sys
 from datetime import date
+from numbers import Real
 from typing import TYPE_CHECKING, Any, TypeGuard
 
-import numpy as np
-
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # both are imported where used, so that `drodsl --help` starts without them
+    import numpy as np
     import pandas as pd
 
 
@@ -19,6 +19,7 @@ def is_series(value: object) -> TypeGuard[pd.Series[float]]:
 
 def with_keys(index: pd.Index[Any], columns: dict[str, Any]) -> pd.DataFrame:
     """A column for each level of the index, with dates as ISO text, and then those columns."""
+    import numpy as np
     import pandas as pd
 
     levels = index if isinstance(index, pd.MultiIndex) else pd.MultiIndex.from_arrays([index])
@@ -38,6 +39,8 @@ def with_named_index(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _plain_members(members: pd.Index[Any]) -> np.ndarray:
+    import numpy as np
+
     if members.dtype.kind == "M":
         moments = members.to_numpy()
         is_days = (moments == moments.astype("datetime64[D]")).all()
@@ -50,7 +53,7 @@ def _plain_members(members: pd.Index[Any]) -> np.ndarray:
 def _plain_member(member: object) -> object:
     if isinstance(member, date):
         return member.isoformat().removesuffix("T00:00:00")
-    member = member.item() if isinstance(member, np.number) else member
+    member = member.item() if isinstance(member, Real) and hasattr(member, "item") else member
     return member if isinstance(member, str | int | float) else str(member)
 
 
@@ -66,6 +69,8 @@ def key_texts(index: pd.Index[Any]) -> list[str]:
 
 def records(table: pd.DataFrame) -> list[dict[str, Any]]:
     """The rows for strict JSON, with None for a number that is not finite."""
+    import numpy as np
+
     columns = [table.iloc[:, k].to_numpy() for k in range(table.shape[1])]
     cells = [
         (np.where(np.isfinite(c), c, np.array(None)) if c.dtype.kind == "f" else c).tolist() for c in columns

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from drodsl.base.diagnostics import error
 from drodsl.base.files import write_csv
 from drodsl.base.phrases import number
+from drodsl.base.records import key_texts, records, with_named_index
 from drodsl.base.tolerances import SOLVER_NOISE
 from drodsl.display.lines import columns
 
@@ -41,8 +42,6 @@ class RecourseFiles:
 
     def answer(self, actions: DataFrame, fields: dict[str, Any]) -> list[str]:
         """Writes the actions, or else adds them to the fields and returns them as lines of text."""
-        from drodsl.base.records import records, with_named_index  # so that `--help` needs no NumPy
-
         if self.actions:
             write_csv(with_named_index(actions), self.actions)
             return []
@@ -51,8 +50,6 @@ class RecourseFiles:
 
 
 def _shown(actions: DataFrame) -> list[str]:
-    from drodsl.base.records import key_texts
-
     values = actions.to_numpy()
     outcomes, entries = (abs(values) > SOLVER_NOISE * min(abs(values).max(), 1)).nonzero()
     if not outcomes.size:
