@@ -2,7 +2,7 @@
 
 Those are the corners of a box, or of a ball of order inf in the l1 or linf norm. At order 1 with l1
 transport and a box, each value stays or goes to an end; towards an open side, the price must cover the
-loss's last slope.
+loss's last slope. No value needs to go to a side on which the loss cannot be higher.
 """
 
 import math
@@ -22,12 +22,13 @@ from drodsl.ir.rewrite import integrand, nodes
 from drodsl.ir.set_options import BareSupport, TransportBall
 from drodsl.rewrite.recourse import finite_supports
 from drodsl.rewrite.recourse.choices import Chooser, cost_atom
+from drodsl.rewrite.recourse.monotone import harmful_moves
 from drodsl.verify.finite_supports import FiniteSupport
 from drodsl.verify.recourse import is_cost
 from drodsl.verify.supports import box_of, faces_of
 
 
-def corners(instance: Instance, risk: ex.Risk, chooser: Chooser) -> FiniteSupport | None:
+def corners(instance: Instance, risk: ex.Risk, chooser: Chooser, generic: bool) -> FiniteSupport | None:
     """Returns None if there are too many. The least price is inf if some far outcome has no recourse."""
     assert risk.ambiguity is not None
     ball, samples = TransportBall.find(risk.ambiguity), instance.samples(risk.table)
@@ -35,9 +36,11 @@ def corners(instance: Instance, risk: ex.Risk, chooser: Chooser) -> FiniteSuppor
     box = box_of(faces_of(instance, support) if support else [], width)
     if box is None:
         return None
+    harms = np.ones((2, width), dtype=bool) if generic else harmful_moves(instance, risk, chooser.stage)
+    ends = np.vstack([harms[0] | ~harms[1], harms[1]])  # a value that does not matter takes its lower end
     if BareSupport.find(risk.ambiguity):
         sides = [side[None] for side in box]
-        points = _grid(sides, np.ones((2, width), dtype=bool), limits.RECOURSE_CORNERS)
+        points = _grid(sides, ends, limits.RECOURSE_CORNERS)
         return (
             FiniteSupport(points, has_samples=False)
             if points is not None and np.isfinite(box).all()
@@ -54,7 +57,7 @@ def corners(instance: Instance, risk: ex.Risk, chooser: Chooser) -> FiniteSuppor
     reach = ball.radius / prices
     if order == math.inf and (norm.order == math.inf or width == 1):
         sides = [np.maximum(own - reach, box[0]), np.minimum(own + reach, box[1])]
-        points = _grid(sides, np.ones((2, width), dtype=bool), most)
+        points = _grid(sides, ends, most)
         return None if points is None else FiniteSupport(points)
     if order == math.inf and is_l1 and 2 * width <= most:
         points = own[:, None] + np.vstack([np.diag(reach), -np.diag(reach)])
@@ -62,7 +65,8 @@ def corners(instance: Instance, risk: ex.Risk, chooser: Chooser) -> FiniteSuppor
     if order != 1 or not is_l1:
         return None
     sides = [own, *(np.broadcast_to(side, own.shape) for side in box)]
-    if (points := _grid(sides, np.vstack([np.ones(width, dtype=bool), np.isfinite(box)]), most)) is None:
+    is_open_to = np.vstack([np.ones(width, dtype=bool), np.isfinite(box) & harms])
+    if (points := _grid(sides, is_open_to, most)) is None:
         return None
     finite = finite_supports.in_ball(risk, samples, points)
     rays = np.vstack([-np.diag(1 / prices), np.diag(1 / prices)])[np.isinf(box).ravel()]

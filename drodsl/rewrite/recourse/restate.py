@@ -98,7 +98,7 @@ def restate(source: Instance, generic: bool = False) -> Restated:
             exact = pieces.with_feasibility(instance, stage, parts, ambiguity, chooser.sizes)
             if exact is not None:
                 return restated(Form.PIECES, exact)
-    if (finite := corners(source, true[first], chooser)) is not None:
+    if (finite := corners(source, true[first], chooser, generic)) is not None:
         if finite.least_price < math.inf:
             return restated(
                 Form.CORNERS, build.replaced(model, {first: finite_supports.restricted(true[first], finite)})

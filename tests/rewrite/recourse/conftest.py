@@ -1,6 +1,8 @@
 import pytest
 
 from drodsl.base import limits
+from drodsl.rewrite.recourse import corners
+from drodsl.rewrite.recourse.monotone import harmful_moves
 
 
 @pytest.fixture
@@ -12,4 +14,5 @@ def no_elimination(monkeypatch):
 def rules_only(monkeypatch, no_elimination):
     """Small models then take the path of large ones, where their exact value is known."""
     monkeypatch.setattr(limits, "RECOURSE_CORNERS", 3)
+    monkeypatch.setattr(corners, "harmful_moves", lambda *given: harmful_moves(*given) | True)
     monkeypatch.setattr(limits, "RECOURSE_SAMPLE_CORNERS", 0)
