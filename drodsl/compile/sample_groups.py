@@ -100,6 +100,12 @@ class SampleGroup:
         result: Floats = constants + np.asarray(self.random @ of_random.T).T + derived
         return result
 
+    def table(self, rows: slice, features: Ints) -> Floats:
+        """Those features, which ascend from the constant, at some of the samples: a column for each."""
+        random = dense(self.random[rows][:, features[1:][features[1:] <= self.width] - 1])
+        derived = [self._column(feature)[rows] for feature in features[features > self.width]]
+        return np.vstack([np.ones(len(random)), random.T, *derived]).T
+
     def means(self, features: Ints) -> Floats:
         """The weighted sum of each feature."""
         random = self.weights @ self.random if features.any() else np.zeros(self.width)

@@ -73,11 +73,11 @@ class Group:
     def shadow(self) -> Shadow:
         return Shadow(self.faces, self.points)
 
-    def losses(self, far: bool = False) -> Iterator[tuple[float, Branching]]:
+    def losses(self, far: bool = False, flips: bool = True) -> Iterator[tuple[float, Branching]]:
         """Yields the transport cost and the loss at each label that the adversary can afford."""
         samples = self.case.samples
         points = np.zeros((1, samples.random.shape[1])) if far else self.points
-        for label in labels_in_reach(self.case) or [self.label]:
+        for label in (flips and labels_in_reach(self.case)) or [self.label]:
             evaluate = self.case.at(Outcomes(points, samples.given[self.rows], np.array([label])))
             transport_cost = 0.0 if label == self.label else self.case.ball.label_cost
             yield transport_cost, Differentiator(evaluate, far)(self.case.loss)

@@ -14,6 +14,7 @@ import numpy as np
 
 from drodsl.base.arrays import Floats, dense
 from drodsl.base.tolerances import CLEAR_OF_ROUND_OFF, FEASIBILITY
+from drodsl.ir.expressions import Uses
 from drodsl.verify.branches import Branching
 from drodsl.verify.case import Case
 from drodsl.verify.groups import Group, Witness, groups_of, labels_in_reach, largest, least_steepness, top
@@ -50,12 +51,14 @@ def _budget(case: Case, groups: list[Group], rate: float) -> float:
 def _unconfined(case: Case, groups: list[Group], price: float) -> float:
     """The inner supremum is infinite below the steepest slope, and is at the sample from there on."""
     norm, transport_cost = case.ball.norm, case.ball.label_cost
+    label, labels = case.samples.label, labels_in_reach(case)
+    # Slopes that depend on the label alone need only be seen at the samples that have it.
+    flips = Uses.GIVEN in case.loss.uses or {group.label for group in groups} != set(labels)
     for group in groups:
-        for _, loss in group.losses(far=True):
+        for _, loss in group.losses(far=True, flips=flips):
             slopes = loss.slope_range() if norm.is_separable else [slope for _, slope in loss.pieces()]
             for slope in slopes:
                 price = max(price, float(least_steepness(group.bounds(np.zeros(1), slope)).max()))
-    label, labels = case.samples.label, labels_in_reach(case)
     if label is None or not labels:
         worst = case.losses()
     else:

@@ -6,7 +6,15 @@ from dataclasses import replace
 from typing import Any
 
 from drodsl.ambiguity.pairs import mismatch
-from drodsl.ambiguity.wasserstein import among_samples, bounded, chance, curved, piecewise, probability
+from drodsl.ambiguity.wasserstein import (
+    among_samples,
+    bounded,
+    chance,
+    curved,
+    multiclass,
+    piecewise,
+    probability,
+)
 from drodsl.ambiguity.wasserstein.ball import Ball
 from drodsl.ambiguity.wasserstein.event import Event
 from drodsl.ambiguity.wasserstein.simplify import simpler
@@ -50,7 +58,10 @@ def _of_the_ball(context: Context, risk: Risk) -> Dual:
     if is_probability(risk):
         event = Event(context, risk)
         return chance.dual(event) if Uses.DECISION in risk.uses else probability.dual(event)
-    ball = Ball(context, *_with_wider_tail(risk, context.instance.samples(risk.table)))
+    samples = context.instance.samples(risk.table)
+    if (hinge := multiclass.find(context, risk)) is not None:
+        return multiclass.dual(Ball(context, risk, samples, lists_labels=False), hinge)
+    ball = Ball(context, *_with_wider_tail(risk, samples))
     if not ball.smooth_atoms:
         is_large = max(loss.piece_count() for loss in ball.losses) > _PIECES_WORTH_LISTING
         is_unconfined = ball.order == 1 and ball.support is None and ball.bounds is None

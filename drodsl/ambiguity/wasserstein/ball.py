@@ -50,7 +50,8 @@ def _require_few_families(loss: Loss, pairs: int) -> None:
 
 
 class Ball:
-    def __init__(self, context: Context, risk: Risk, samples: Samples) -> None:
+    def __init__(self, context: Context, risk: Risk, samples: Samples, lists_labels: bool = True) -> None:
+        """Without `lists_labels`, `losses` has only those at the samples' own labels."""
         options = Wasserstein.of(risk)
         self.context, self.risk, self.samples = context, risk, samples
         self.has_budget = options.price is None
@@ -73,7 +74,7 @@ class Ball:
         self.groups = context.groups(risk.table, loss, weights=samples.weights)
         for group in self.groups:
             group.reach = self._reach
-        self.losses = labelled_losses(context, risk, loss, self.groups, self.flips)
+        self.losses = labelled_losses(context, risk, loss, self.groups, self.flips and lists_labels)
 
     def losses_of(self, group: SampleGroup) -> list[Loss]:
         """The one at the samples' own label comes first."""

@@ -18,6 +18,7 @@ from drodsl.compile.kinks import FIRST_KINK, Kink
 from drodsl.compile.pieces import Loss
 from drodsl.compile.sample_groups import SampleGroup
 from drodsl.compile.set_kind import Adversary, Dual, Form, Point
+from drodsl.compile.squares import factored
 from drodsl.ir.atoms import SQUARE, Trend
 from drodsl.ir.expressions import Apply
 from drodsl.program.affine import Affine
@@ -69,7 +70,7 @@ def lipschitz(ball: Ball) -> Dual:
             for loss, mass in zip(ball.losses_of(group), masses.T, strict=True):
                 rides = _on_asymptotes(loss, point, len(routes[loss]))
                 found += [Flow(route, 0, mass * on) for route, on in zip(routes[loss], rides, strict=True)]
-                found.append(Flow(_still(loss.group, loss.scope.label), 0, mass * ~rides.any(axis=0)))
+                found.append(Flow(Route.still(loss.group, loss.scope.label), 0, mass * ~rides.any(axis=0)))
         return adversary(ball, found, multipliers, masses_are_known=bool(families))
 
     return Dual(value, recover, transport.witness, transport.radius_price, ball.omits_support)
@@ -84,11 +85,6 @@ def _on_asymptotes(loss: Loss, point: Point, count: int) -> Bools:
             slopes, _ = tangent(point(kinks[0].argument, loss.group.block)[:, 0], node.parameter)
             return np.asarray(np.equal.outer(asymptotes(node.parameter), slopes))
     return np.zeros((count, loss.group.rows.size), dtype=bool)
-
-
-def _still(group: SampleGroup, label: int | None) -> Route:
-    assert label is not None
-    return Route(group, label, Affine.constant([]), None, 0.0, Affine.constant(0))
 
 
 def single_atom(ball: Ball) -> Dual:
@@ -178,10 +174,15 @@ def _squared(ball: Ball, shapes: Sequence[_Shape]) -> Dual:
                 share = shares[route.mover] = place.variables("error_share", 1)
                 rows = [transport.price, 1 - share, ball.radius * route.mover.limit]
                 place.constrain(Affine.stack(rows), Cone.ROTATED, 3)
-        place = context.place("squared_error", route.group)
-        grown = place.variables("sample_loss", 1)
-        place.constrain(Affine.stack([grown, shares[route.mover], deviation]), Cone.ROTATED, 3)
-        value += context.mean(grown + shape.rest, route.group)
+        is_shared = route.mover is None or route.mover.group is None
+        whole = factored(context, route.group, deviation) if is_shared else None
+        place = context.place("squared_error", None if whole else route.group)
+        grown = place.variables("total_loss" if whole else "sample_loss", 1)
+        cone = Affine.stack([grown, shares[route.mover], whole or deviation])
+        place.constrain(cone, Cone.ROTATED, cone.size)
+        value += (grown if whole else context.mean(grown, route.group)) + context.mean(
+            shape.rest, route.group
+        )
 
     def recover(point: Point, multipliers: Sequence[Floats]) -> Adversary:
         growth = []

@@ -49,6 +49,11 @@ class Route:
     factor: float  # slope / the mover's slope
     surcharge: Affine  # the most that the piece rises along the route, net of the transport cost
 
+    @staticmethod
+    def still(group: SampleGroup, label: int | None) -> "Route":
+        assert label is not None
+        return Route(group, label, Affine.constant([]), None, 0.0, Affine.constant(0))
+
     @property
     def flips(self) -> bool:
         return self.label != self.group.label

@@ -1,0 +1,48 @@
+"""A weighted sum of squares over many samples, as the length of a short vector.
+
+With the data F = Q R, the errors F c have the length of R c, whatever the coefficients c are.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from drodsl.base.arrays import Floats, Ints
+from drodsl.base.tolerances import EPSILON, OFFSET_RATIO
+from drodsl.compile.context import Context
+from drodsl.compile.sample_groups import SampleGroup
+from drodsl.program.affine import Affine
+
+_FEW_SAMPLES = 500  # up to here, each keeps a row of its own
+_ROWS_AT_ONCE, _PANEL = 1024, 16  # for LAPACK, which is quick only while they stay in cache
+
+
+def factored(context: Context, group: SampleGroup, error: Affine) -> Affine | None:
+    """A shared vector whose squared length is the weighted sum of the squared error, if that is smaller."""
+    if context.mode.generic or context.builder.is_per_sample(error.slot).any():
+        return None
+    features, count = np.union1d(0, error.feature), group.rows.size
+    stored = count * features.size if isinstance(group.random, np.ndarray) else group.random.nnz
+    if count <= _FEW_SAMPLES or 2 * features.size**2 > stored:
+        return None
+    factor = _triangle(group, features)
+    # The first row holds the means, and the rest the spreads. Only a block's columns can be centred.
+    if not (np.abs(factor[0]) <= OFFSET_RATIO**2 * np.hypot.reduce(factor[1:], initial=0))[1:].all():
+        return None
+    factor[np.abs(factor) <= features.size * EPSILON * np.hypot.reduce(factor)] = 0
+    context.reductions["sum of squares"] = "a triangular factor of the data stands for all the samples"
+    row = np.searchsorted(features, error.feature)
+    coefficients = replace(error, size=features.size, row=row, feature=np.zeros_like(row))
+    return coefficients.premultiplied(factor[factor.any(axis=1)])
+
+
+def _triangle(group: SampleGroup, features: Ints) -> Floats:
+    """R by Householder's method. Through F'F, a close fit would lose half its digits."""
+    from scipy.linalg.lapack import dtpqrt
+
+    factor, step = np.zeros((features.size, features.size), order="F"), max(_ROWS_AT_ONCE, features.size)
+    for start in range(0, group.rows.size, step):
+        rows = slice(start, start + step)
+        part = group.table(rows, features) * np.sqrt(group.weights[rows, None])
+        factor = dtpqrt(0, min(_PANEL, features.size), factor, part, overwrite_a=True, overwrite_b=True)[0]
+    return factor
