@@ -120,7 +120,9 @@ def _step(
     for template, block, own in zip(structure.templates, blocks, chosen, strict=True):
         count = block.weights.size
         y = template.layout.sorted([multipliers[k][own].T for k in template.families], count)
-        in_locals = [slope[own].T for family, slope in slopes if family.start in template.slots]
+        in_locals = [
+            slope[own].T for family, slope in slopes if family.size and family.start in template.slots
+        ]
         held.append(y / block.weights)
         gradients.append(np.vstack([*in_locals, np.zeros((template.ports.count, count))]) / block.weights)
     batches = Batches(core, blocks, options, pool)

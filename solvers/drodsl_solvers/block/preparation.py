@@ -8,13 +8,16 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from drodsl.program.program import Block, Program
+from drodsl_solvers.block.columns import Columns, find_columns
 from drodsl_solvers.block.ordering import TooDense
 from drodsl_solvers.block.plan import Plan
 from drodsl_solvers.block.samples import Samples
 from drodsl_solvers.block.structure import Structure, analyse
+from drodsl_solvers.block.subspace import Subspace, find_subspace
 
 _MOST_SHARED = 6000  # a dense matrix of this order takes 290 MB
 _MOST_NUMBERS = 500_000_000  # in the factors and rows of all samples
+_MANY_SLOPES = 400  # with fewer, one dense factor costs less than several rounds
 _TOO_MANY = f"it takes at most {_MOST_SHARED:,} variables that all samples share"
 
 Prepared: TypeAlias = tuple[Structure, list[Samples]]
@@ -27,6 +30,16 @@ def prepare(program: Program) -> Prepared | str:
     if program not in _prepared:
         _prepared[program] = _with_samples(program)
     return _prepared[program]
+
+
+def narrowing(program: Program) -> Columns | Subspace | None:
+    """A way to solve a program with many slopes through programs with few."""
+    samples = sum(block.count for block in program.blocks)
+    least = min(max(_MANY_SLOPES, samples / 8), _MOST_SHARED / 3)
+    if not samples or program.slot_count < least:
+        return None
+    ways = (find(program) for find in (find_subspace, find_columns))
+    return next((way for way in ways if way and way.count >= least), None)
 
 
 def _with_samples(program: Program) -> Prepared | str:

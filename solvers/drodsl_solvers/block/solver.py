@@ -1,10 +1,12 @@
 """The block solver as a plug-in."""
 
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import error
 from drodsl.base.threads import blas_threads
 from drodsl.program.cones import Cone
@@ -14,10 +16,11 @@ from drodsl_solvers.block import folding
 from drodsl_solvers.block.layout import CONES
 from drodsl_solvers.block.options import ATTEMPTS, Options, read_options
 from drodsl_solvers.block.polish import polished
-from drodsl_solvers.block.preparation import prepare
+from drodsl_solvers.block.preparation import narrowing, prepare
 from drodsl_solvers.block.recovery import recover
 
 _HEAP_KEPT = 31 * 2**20  # bytes
+_ROUGH = 1e-3  # the relative gap of a round that only chooses the next working set
 
 
 class BlockSolver:
@@ -34,7 +37,7 @@ class BlockSolver:
         return None
 
     def declines(self, program: Program) -> str | None:
-        prepared = prepare(program)
+        prepared = narrowing(program) or prepare(program)
         return prepared if isinstance(prepared, str) else None
 
     def is_fastest(self, program: Program) -> bool:
@@ -43,6 +46,8 @@ class BlockSolver:
         # Many small blocks are not worth analysing.
         if len(program.blocks) > max(10, size.nonzeros / 2000):
             return False
+        if narrowing(program):
+            return not refusal(self, program)
         kinds = (Cone.SOFTPLUS, Cone.EXPONENTIAL)
         curved = sum(r.terms.size * program.copies(r.block) for r in program.rows if r.cone in kinds)
 
@@ -66,30 +71,46 @@ class BlockSolver:
         return ours < theirs(widest)
 
     def uses_start(self, program: Program) -> bool:
+        if narrowing(program):
+            return False
         prepared = prepare(program)
         return not isinstance(prepared, str) and folding.will_fold(prepared[0].core, prepared[1])
 
     def solve(self, program: Program, settings: Settings) -> Solution:
         options = read_options(settings)
-        prepared = refusal(self, program) or prepare(program)
-        if isinstance(prepared, str):
-            raise error("solver-refused", f"`block` cannot solve this program: {prepared}")
-        structure, blocks = prepared
-        guess = None if settings.start is None else settings.start[structure.core.slots]
+        if reason := refusal(self, program):
+            raise error("solver-refused", f"`block` cannot solve this program: {reason}")
         # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise each
         # iteration's temporaries go back to the system, and their page faults take a quarter of the time.
         np.empty(_HEAP_KEPT, np.uint8)
-        # Our threads take a batch each, which beats BLAS's threads unless the dense factor is the main cost.
         # A diverging run overflows, and is then stopped by the iteration's own tests.
         with (
-            blas_threads(1 if structure.core.size < 1000 else options.threads),
             ThreadPoolExecutor(options.threads, initializer=partial(np.seterr, all="ignore")) as pool,
             np.errstate(all="ignore"),
         ):
-            outcome = folding.solve(structure.core, blocks, options, pool, guess)
-            values, multipliers = recover(program, structure, outcome.point)
-            if outcome.status is Status.OPTIMAL:
-                multipliers = polished(program, prepared, multipliers, outcome.movable, options, pool)
-        is_loose = outcome.status is Status.OPTIMAL and options.tolerance > Options.tolerance
-        status = Status.FEASIBLE if is_loose else outcome.status
-        return Solution(status, values, multipliers, None, outcome.iterations, outcome.message)
+            if wide := narrowing(program):
+                with blas_threads(1):
+                    solution = wide.solve(partial(_solve, options, pool, None))
+                if solution.status is not Status.FAILED or isinstance(prepare(program), str):
+                    return solution
+            return _solve(options, pool, settings.start, program, False)
+
+
+def _solve(
+    options: Options, pool: Executor, start: Floats | None, program: Program, is_rough: bool
+) -> Solution:
+    if isinstance(prepared := prepare(program), str):
+        return Solution(Status.FAILED, message=prepared)
+    structure, blocks = prepared
+    guess = None if start is None else start[structure.core.slots]
+    if is_rough:
+        options = replace(options, tolerance=max(options.tolerance, _ROUGH), folds=False)
+    # Our threads take a batch each, which beats BLAS's threads unless the dense factor is the main cost.
+    with blas_threads(1 if structure.core.size < 1000 else options.threads):
+        outcome = folding.solve(structure.core, blocks, options, pool, guess)
+        values, multipliers = recover(program, structure, outcome.point)
+        if outcome.status is Status.OPTIMAL and not is_rough:
+            multipliers = polished(program, prepared, multipliers, outcome.movable, options, pool)
+    is_loose = outcome.status is Status.OPTIMAL and options.tolerance > Options.tolerance
+    status = Status.FEASIBLE if is_loose else outcome.status
+    return Solution(status, values, multipliers, None, outcome.iterations, outcome.message)
