@@ -4,6 +4,7 @@ import pickle
 from itertools import product
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from drodsl import DroError
@@ -85,3 +86,25 @@ def test_a_safe_form_without_a_solution_proves_nothing():
 def test_a_sum_inside_a_maximum_is_refused():
     with pytest.raises(DroError, match="8,193 affine pieces"):
         compiled(HEAD.format(periods=13, order=FIXED) + "minimize worst(U) (max(cost, 1))", demands(13))
+
+
+@pytest.mark.parametrize(
+    "within",
+    [
+        "moments(support = U)",
+        "moments(mean = 40, covariance = any, bounds = [E[abs(d - 40)] <= 0.7])",  # not the samples' own
+        "wasserstein(60, norm = l1, support = U, bounds = [E[abs(d - 40)] <= 0.7])",
+    ],
+)
+def test_the_bounds_hold_the_optimum_under_groups(within, monkeypatch):
+    head = HEAD.format(periods=4, order=FIXED).replace("= past\n", "= past[except kind]\n")
+    text = f"{head}ambiguity P = groups(past[kind], {within}, tv(0))\nminimize worst(P) E[cost]"
+    data = {"past": pd.DataFrame(demands(4)["past"], columns=list("1234")).assign(kind=list("aabbabbab"))}
+    exact = optimum(text, data).objective
+    monkeypatch.setattr(limits, "LOSS_PIECES", 15)
+    problem = compiled(text, data)
+    monkeypatch.undo()
+    result = problem.solve()
+    assert "long sum" in problem.reductions and result.status in ("optimal", "feasible")
+    assert result.certificate.lower * (1 - 1e-5) <= exact <= result.objective * (1 + 1e-5)
+    assert result.worst_cases["objective"].value <= result.objective * (1 + 1e-5)

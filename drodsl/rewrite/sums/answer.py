@@ -23,7 +23,8 @@ from drodsl.ir import build
 from drodsl.ir import expressions as ex
 from drodsl.ir.atoms import ABS
 from drodsl.ir.rewrite import entries_of
-from drodsl.ir.set_options import BareSupport
+from drodsl.ir.set_options import BareSupport, Groups
+from drodsl.ir.sets import Ambiguity
 from drodsl.program.solver import Status
 from drodsl.rewrite.recourse import bound
 from drodsl.rewrite.step import Run
@@ -85,8 +86,15 @@ def _members(split: Split, risk: ex.Risk, found: Mapping[str, WorstCase]) -> lis
     for name in names[:: -math.ceil(len(names) / _MEMBERS)]:
         with suppress(DroError, KeyError):  # none passed its check, or the part was a constant
             members.append(found[name].distribution)
-    is_free = not risk.ambiguity.options.get("bounds")  # then the samples' own distribution is a member
-    return [*filter(None, members), *[empirical(split.source.samples(risk.table))] * is_free]
+    own = [empirical(split.source.samples(risk.table))] if _holds_the_samples(risk.ambiguity) else []
+    return [*filter(None, members), *own]
+
+
+def _holds_the_samples(ambiguity: Ambiguity) -> bool:
+    """Whether the samples' own distribution is sure to be a member."""
+    if (groups := Groups.find(ambiguity)) and groups.within:
+        return _holds_the_samples(groups.within)
+    return ambiguity.signature.needs_samples and not ambiguity.options.get("bounds")
 
 
 def _relaxed(split: Split, members: Mapping[ex.Risk, list[Distribution]]) -> Instance:
@@ -94,8 +102,9 @@ def _relaxed(split: Split, members: Mapping[ex.Risk, list[Distribution]]) -> Ins
     for risk, own in members.items():
         samples, values = split.source.samples(risk.table), []
         for member in own:
-            assert member.sources is not None
-            outcomes, atoms = member.outcomes(samples), samples.outcomes_at(member.sources)
+            # Atoms without a source come from a set that takes no given values, so any sample will do.
+            sources = np.zeros(member.weights.size, np.intp) if member.sources is None else member.sources
+            outcomes, atoms = member.outcomes(samples), samples.outcomes_at(sources)
             label = atoms.label and replace(atoms.label, codes=outcomes.labels)
             name = f"{risk.table} {len(tables)}"
             tables[name] = replace(atoms, random=dense(outcomes.random), label=label, weights=member.weights)
