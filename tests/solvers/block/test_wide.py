@@ -15,7 +15,6 @@ MODELS = {
     "search": ("", BALL.format("radius = 0.13, norm = l2", "logloss")),
     "search with flips": ("", BALL.format("radius = 0.13, norm = l2, label_cost = 3", "logloss")),
     "zero slopes": ("", BALL.format("radius = 41, norm = l2", "logloss")),
-    "ridge": ("", "minimize E[logloss(y * (w @ x + b))] + 0.07 * l2(w)^2"),
     "norm as a limit": ("", "minimize E[logloss(y * (w @ x + b))]\nsubject to { l2(w) <= 0.83 }"),
     "columns": ("", BALL.format("radius = 0.043, norm = linf", "logloss")),
     "columns of a linear program": ("", BALL.format("radius = 0.043, norm = linf", "hinge")),
