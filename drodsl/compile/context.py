@@ -11,7 +11,7 @@ import numpy as np
 
 from drodsl.base.arrays import Floats, Ints, Matrix
 from drodsl.compile.levels import Level
-from drodsl.compile.sample_groups import SampleGroup, gather, indicators
+from drodsl.compile.sample_groups import SampleGroup, gather, with_indicators
 from drodsl.data.instance import Instance
 from drodsl.data.samples import Samples
 from drodsl.ir.expressions import AtSample, Expr, Risk, Uses
@@ -83,7 +83,10 @@ class Context:
             rows = np.flatnonzero(keys == key)
             if (name := (table, rows.tobytes())) not in self.gathered:
                 self.gathered[name] = gather(samples.random, rows)
-            features = self.gathered[name] if unrolled is None else indicators(unrolled, samples, rows)
+            features = self.gathered[name]
+            if unrolled is not None:  # it has the random values built in, but a term beside it may use them
+                used = features if Uses.RANDOM in loss.uses else features[:, :0]
+                features = with_indicators(used, unrolled, samples, rows)
             groups.append(self.group(samples, rows, int(labels[rows[0]]), features))
         return groups
 

@@ -28,12 +28,13 @@ def gather(matrix: Matrix, rows: Ints) -> Matrix:
     return result
 
 
-def indicators(node: AtSample, samples: Samples, rows: Ints) -> Matrix:
-    """In place of the random values, which such a loss has no use for: a 1 at each sample's position."""
-    from scipy.sparse import eye_array
+def with_indicators(random: Matrix, node: AtSample, samples: Samples, rows: Ints) -> Matrix:
+    """Those random values of the rows, and then a 1 at each sample's position."""
+    from scipy import sparse
 
     positions = Evaluator(outcomes=outcomes_of(samples))(node.args[1])[rows]
-    return eye_array(node.args[0].dims[-1], format="csr")[positions.astype(np.intp)]
+    ones = sparse.eye_array(node.args[0].dims[-1], format="csr")[positions.astype(np.intp)]
+    return sparse.csr_array(sparse.hstack([sparse.csr_array(random), ones]))
 
 
 class SampleGroup:

@@ -149,12 +149,13 @@ class Scope:
         raise AssertionError(node)
 
     def _at_sample(self, terms: Affine, size: int) -> Affine:
-        """A variable that equals each sample's own entries. The group's features say which sample it is."""
+        """A variable that equals each sample's own entries. The last features say which sample it is."""
         assert self.group is not None
-        entry, sample = np.divmod(terms.row, terms.size // size)
+        entry, sample = np.divmod(terms.row, count := terms.size // size)
+        features = 1 + self.group.width - count + sample
         place = self.context.place("value_definition", self.group)
         value = place.variables("value", size)
-        place.constrain(replace(terms, size=size, row=entry, feature=1 + sample) - value, Cone.ZERO)
+        place.constrain(replace(terms, size=size, row=entry, feature=features) - value, Cone.ZERO)
         return value
 
     def _is_data(self, node: ex.Expr) -> bool:

@@ -65,7 +65,10 @@ def test_recourse_costs_what_the_maximum_does(written):
     assert optimum(model(written, later), DAYS, eps=0.13).objective == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("written", [each for each in SETS if "X" not in each])
+BOUNDED = "wasserstein(9, support = samples, bounds = [E[d - E[d]] <= 0.3])"
+
+
+@pytest.mark.parametrize("written", [BOUNDED, *(each for each in SETS if "X" not in each)])
 def test_recourse_with_a_convex_cost(written):
     later = "recourse buy[2] >= 0\nminimize worst(P) E[sum(make + buy^2)]\nsubject to { make + buy >= d }"
     plain = "minimize worst(P) E[sum(make + max(d - make, 0)^2)]"
