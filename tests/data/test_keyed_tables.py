@@ -164,6 +164,11 @@ def test_a_param_can_change_a_set():
     assert (problem.solve()["a"], problem.with_params({"T": 4}).solve()["a"]) == (12, 20)
 
 
+def test_a_replaced_value_need_not_fit_a_changed_set():
+    text = "param T = 2\nset Weeks = 1..T\nparam c[Weeks] = [1, 2]\nreport a = sum(t * c[t] for t in Weeks)"
+    assert reported(text, T=3, c=[1.5, 2.5, 3.5])[0] == 17
+
+
 def test_classes_are_matched_with_a_set_by_name():
     table = pd.DataFrame({"y": [*"bcab"], "g": [0.3, 0.7, 1.1, 1.9]})
     text = """data t = "t.csv"

@@ -71,7 +71,8 @@ def _written(typer: Typer, statement: tree.Param, head: Header, is_given: bool) 
         value = marginals.constant_column(typer, node) or _columns(n, *found, name, is_given)
     else:
         value = typer.value(node, head.scope)
-    return head.filled(n, value, f"the value of `{name}`") if head.shape else value
+    # A value that is replaced need not fit the sets, which other params may have changed.
+    return head.filled(n, value, f"the value of `{name}`") if head.shape and not is_given else value
 
 
 def _columns(n: Nodes, table: Table, selection: Selection, name: str, is_given: bool) -> Expr:
