@@ -109,6 +109,10 @@ def _separate_roles(spec: TableSpec, chosen: dict[str, _Selected], findings: Fin
     """Refuses a column with two roles. The adversary would move two copies of a column separately."""
     if len(chosen) == 1 and all(part.selection.excepting for part in chosen.values()):
         return  # nothing can clash, and there may be millions of columns
+    if len({part.table for part in chosen.values()}) == 1:
+        positions = np.concatenate([np.asarray(part.positions, np.intp) for part in chosen.values()])
+        if np.bincount(positions).max(initial=0) <= 1:
+            return
     owners: dict[tuple[Table, int], Selection] = {}
     for selection in (*filter(None, (spec.label, spec.weight)), *spec.random, *spec.given):
         part = chosen[selection.name]

@@ -12,17 +12,19 @@ from dataclasses import replace
 import numpy as np
 
 from drodsl.base.arrays import Bools, Floats, Ints
+from drodsl.program.matrices import times
 from drodsl.program.solver import Status
 from drodsl_solvers.block.driver import solve_whole
 from drodsl_solvers.block.iteration import Iterate, Outcome
+from drodsl_solvers.block.losses import Losses, State
 from drodsl_solvers.block.options import Options
-from drodsl_solvers.block.pieces import Losses, Pieces, find_pieces
+from drodsl_solvers.block.pieces import Pieces, find_pieces
 from drodsl_solvers.block.samples import Samples
 from drodsl_solvers.block.smoothing import Estimate, Spread, approach, from_guess, with_model
 from drodsl_solvers.block.structure import Core
 
 _LEAST_SAMPLES = 3000  # below this the whole program is solved as quickly
-_PILOT_SIZE = 20  # times the least number of samples kept
+_PILOT_SIZE, _SMOOTH_PILOT_SIZE = 20, 4  # times the least number of samples kept
 _MOST_ROUNDS = 4
 
 
@@ -46,7 +48,10 @@ def _pieces_of(core: Core, blocks: Sequence[Samples]) -> list[Pieces] | None:
 def solve(
     core: Core, blocks: Sequence[Samples], options: Options, pool: Executor, guess: Floats | None
 ) -> Outcome:
-    """Folded if that is likely to be quicker, else whole. Each way stands in where the other fails."""
+    """Folded if that is likely to be quicker, else whole. Each way stands in where the other fails.
+
+    The samples' multipliers come in the order and the coordinates of their families.
+    """
     count = sum(block.weights.size for block in blocks)
     least, is_large = _least_kept(core), _is_large(core, blocks)
     if options.folds and is_large:
@@ -54,6 +59,7 @@ def solve(
         if folded := warm or _solve_folded(core, blocks, least, options, pool):
             return folded
     whole = solve_whole(core, blocks, options, pool)
+    whole = replace(whole, point=_unsorted(whole.point, blocks))
     if options.folds and not is_large and count and whole.status is Status.FAILED:
         return _solve_folded(core, blocks, min(least, count // 3), options, pool) or whole
     return whole
@@ -76,7 +82,7 @@ def _solve_folded(
     if guess is not None:
         if (estimate := from_guess(core, samples, budget, options, guess)) is None:
             return None
-    elif 0 < (share := _PILOT_SIZE * least / count) <= 0.25:
+    elif 0 < (share := (_PILOT_SIZE if samples.has_kinks else _SMOOTH_PILOT_SIZE) * least / count) <= 0.25:
         # The first steps need only a few of the samples.
         pilot = Spread([_thinned(block, share) for block in blocks], pieces, options.threads, pool)
         if rough := approach(core, pilot, 2 * least, options):
@@ -85,14 +91,16 @@ def _solve_folded(
         return None
     if estimate.runs_away:
         reason = "the loss keeps falling as the decisions grow, so the classes may be separable"
-        return Outcome(Status.FAILED, _start(estimate, blocks, pieces)[0], 0.0, estimate.steps, reason)
+        last = _unsorted(_start(estimate, blocks, pieces)[0], blocks)
+        return Outcome(Status.FAILED, last, 0.0, estimate.steps, reason)
     point, iterations, kept = estimate.point, estimate.steps, np.zeros(count, dtype=bool)
     values, ends = samples.values(point), np.cumsum([block.weights.size for block in blocks])[:-1]
-    leads = samples.leads(values)
+    settled = samples.soften(values, 0.0)[1]
+    leads = samples.leads(settled)
     for attempt in range(_MOST_ROUNDS):
         kept |= (leads <= np.partition(leads, budget)[budget]) & np.isfinite(leads)
         options.progress(f"folding {count - kept.sum():,} of {count:,} samples")
-        fold = _Fold(core, samples, point, values, kept)
+        fold = _Fold(core, samples, point, settled, kept)
         chosen = [np.flatnonzero(own) for own in np.split(kept, ends)]
         rest = [block.part(own) for block, own in zip(blocks, chosen, strict=True)]
         inner = replace(options, tolerance=0.8 * options.tolerance)
@@ -110,16 +118,21 @@ def _solve_folded(
                 kept[np.random.default_rng(0).choice(count, least, replace=False)] = True
             return replace(
                 outcome,
-                point=_merged(outcome.point, parts, samples.blocks, chosen),
+                point=_merged(_unsorted(outcome.point, blocks), parts, samples.blocks, chosen),
                 iterations=iterations,
                 movable=[np.flatnonzero(own) for own in np.split(kept, ends)],
             )
-        if kept.all():
+        if kept.all() or not (kept.any() or is_warm):
             break
         budget = min(2 * budget, count - 1)
         if (regrets > 0).sum() <= budget:
             kept |= regrets > 0
     return None
+
+
+def _unsorted(point: Iterate, blocks: Sequence[Samples]) -> Iterate:
+    pairs = zip(blocks, point.multipliers, strict=True)
+    return replace(point, multipliers=[times(block.plan.template.layout.back, y) for block, y in pairs])
 
 
 def _thinned(block: Samples, share: float) -> Samples:
@@ -137,66 +150,54 @@ def _start(estimate: Estimate, blocks: Sequence[Samples], pieces: Sequence[Piece
     own, multipliers = [], []
     for block, kind in zip(blocks, pieces, strict=True):
         losses = Losses(kind, block.data, block.weights)
-        solution = losses.solution(*losses.soften(losses.values(estimate.point), estimate.temperature))
+        state = losses.soften(losses.values(estimate.point), estimate.temperature)
+        solution = losses.solution(state, state)
         own.append(solution[0])
-        multipliers.append(solution[1])
+        multipliers.append(times(kind.template.layout.forth, solution[1]))
     mu = estimate.temperature / 3 if any(block.weights.size for block in blocks) else 1e-5
     return Iterate(estimate.point, estimate.multipliers, own, multipliers), mu
 
 
 class _Fold:
-    def __init__(self, core: Core, samples: Spread, point: Floats, values: list[Floats], kept: Bools) -> None:
+    def __init__(self, core: Core, samples: Spread, point: Floats, settled: list[State], kept: Bools) -> None:
         self._core, self._samples = core, samples
         ends = np.cumsum([batch.weights.size for batch in samples.batches])[:-1]
         self._weights = [
             b.weights * ~own for b, own in zip(samples.batches, np.split(kept, ends), strict=True)
         ]
-        self._shares = samples.soften(values, 0.0)[1]
-        self.is_curved = any(fixed for batch in samples.batches for _, fixed in batch.pieces.runs)
+        self._settled = settled
+        self.is_curved = any(node.is_curved for batch in samples.batches for node in batch.pieces.nodes)
         self._hessian = np.zeros((core.size, core.size))
-        self._bent_at: list[Floats] = []  # the values of the pieces where that was taken
-        self.model = self.refreshed(point)
-
-    @staticmethod
-    def _relaxed(batch: Losses, values: Floats, settled: Floats) -> tuple[Floats, Floats, Floats]:
-        """The true costs, the shares with each maximum held at its settled piece, and what that loses."""
-        costs, shares = batch.soften(values, 0.0)
-        regrets = np.zeros(batch.weights.size)
-        for cost, (run, fixed) in zip(costs, batch.pieces.runs, strict=True):
-            if not fixed:
-                shares[run] = settled[run]
-                regrets += cost - np.einsum("jn,jn->n", settled[run], values[run])
-        return costs, shares, regrets
+        self._bent_at: list[State] = []  # where that was taken
+        self.model = self._expanded(point, settled)
 
     def refreshed(self, point: Floats) -> Core:
         """The shared problem, with the folded samples' value and gradient exact at this point."""
+        states = self._samples.map(lambda b, settled: b.soften(b.values(point), 0.0, settled), self._settled)
+        return self._expanded(point, states)
 
-        def expand(
-            batch: Losses, own: Floats, settled: Floats, weights: Floats
-        ) -> tuple[float, Floats, Floats]:
-            costs, shares, regrets = self._relaxed(batch, own, settled)
-            return float((costs.sum(axis=0) - regrets) @ weights), batch.gradient(shares, weights), shares
-
-        samples, values = self._samples, self._samples.values(point)
-        totals, gradients, shares = zip(
-            *samples.map(expand, values, self._shares, self._weights), strict=True
-        )
+    def _expanded(self, point: Floats, states: list[State]) -> Core:
+        samples = self._samples
+        total = sum(float(state.costs @ w) for state, w in zip(states, self._weights, strict=True))
+        gradient = np.sum(samples.map(Losses.gradient, states, self._weights), axis=0)
         # The few samples of a rare category can still move far once the objective has all but settled.
         if self.is_curved and not (
-            self._bent_at and all(samples.map(Losses.bends_alike, values, self._bent_at))
+            self._bent_at and all(samples.map(Losses.bends_alike, states, self._bent_at))
         ):
-            terms = samples.map(lambda batch, own, w: batch.hessian(own, w, 0.0), shares, self._weights)
-            self._hessian, self._bent_at = np.sum(terms, axis=0), values
-        return with_model(self._core, point, sum(totals), np.sum(gradients, axis=0), self._hessian)
+            self._hessian = np.sum(samples.map(Losses.hessian, states, self._weights), axis=0)
+            self._bent_at = states
+        return with_model(self._core, point, total, gradient, self._hessian)
 
     def unfold(self, point: Floats) -> tuple[float, Floats, list[tuple[Floats, Floats]]]:
         """What folding hid of the objective, the same for each sample, and each batch's solution."""
 
-        def work(batch: Losses, settled: Floats) -> tuple[Floats, tuple[Floats, Floats]]:
-            costs, shares, regrets = self._relaxed(batch, batch.values(point), settled)
-            return regrets, batch.solution(costs, shares)
+        def work(batch: Losses, settled: State) -> tuple[Floats, tuple[Floats, Floats]]:
+            state = relaxed = batch.soften(values := batch.values(point), 0.0)
+            if any(node.is_kink for node in batch.pieces.nodes):
+                relaxed = batch.soften(values, 0.0, settled)
+            return state.costs - relaxed.costs, batch.solution(state, relaxed)
 
-        regrets, parts = zip(*self._samples.map(work, self._shares), strict=True)
+        regrets, parts = zip(*self._samples.map(work, self._settled), strict=True)
         hidden = np.concatenate(regrets) * np.concatenate(self._weights)
         return float(hidden.sum()), hidden, list(parts)
 

@@ -1,36 +1,65 @@
-"""Blocks whose locals have a closed form, so that a sample is just a convex function of its ports.
+"""Finds the blocks whose locals have closed forms, so that a sample is just a convex function of its ports.
 
-Where a local only bounds some affine pieces from above, its cost is their maximum. Where it only bounds
-a softplus, its cost is T log sum exp(piece / T) of two pieces, for a fixed temperature T. The maximum is
-the limit T = 0 of the same function, and in both cases the multipliers are the shares softmax(piece / T).
+A local that only bounds a convex function from above, and that only raises the cost, equals that function.
+Its arguments may hold other such locals, as when a set reweights a loss.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 
-from drodsl.base.arrays import Bools, Floats, Ints, Matrix, dense
-from drodsl.program.matrices import per_sample, times
-from drodsl_solvers.block.cones import Nonnegative
-from drodsl_solvers.block.entropic import Softplus
+from drodsl.base.arrays import Floats, Ints, dense
+from drodsl_solvers.block.cones import Cones, Nonnegative, SecondOrder
+from drodsl_solvers.block.entropic import Exponential, Softplus
+from drodsl_solvers.block.forms import Envelope, Form, Growth, Maximum, Perspective, Square
 from drodsl_solvers.block.plan import Plan
 from drodsl_solvers.block.ports import Ports
 from drodsl_solvers.block.structure import Template
 
 _MOST_LOCALS = 8  # with more, nearly every sample is close to some kink
-_NEAR = 0.2  # over this distance, a softplus's curvature changes by about this share at most
+# A curved cone's arguments from its rows. The first is the one that the local bounds.
+_ARGUMENTS: dict[type[Cones], list[Floats]] = {
+    Softplus: [-np.eye(2)],
+    Exponential: [np.array([[0.0, -1, 0], [-1, 0, 0], [0, 0, 1]])],
+    SecondOrder: [np.array([[-1, -side, 0], [0, 0, 1], [1, -side, 0]]) / 2 for side in (1, -1)],
+}
+
+
+@dataclass(frozen=True)
+class Node:
+    """A local's value, in units of its cost if it has one, is a form of one run of the arguments."""
+
+    local: int
+    form: Form
+    run: slice
+    inputs: tuple[int, ...] = ()  # the locals in its arguments
+    hidden: "tuple[int, Node] | None" = None  # an envelope's free local, and the node of its square
+
+    @property
+    def is_kink(self) -> bool:
+        return self.form == Maximum() and self.run.stop - self.run.start > 1
+
+    @property
+    def is_curved(self) -> bool:
+        return self.form != Maximum()
 
 
 @dataclass(frozen=True, eq=False)
 class Pieces:
-    """Piece j is slopes[j] . ports - factors[j] h[rows[j]]. Each local's pieces are one run."""
+    """The arguments are slopes @ ports + mixing @ h + couplings @ (the nodes' values)."""
 
     template: Template
     bending_ports: Ports
-    rows: Ints
-    factors: Floats
+    mixing: Floats  # (arguments, rows)
     slopes: Floats
-    runs: list[tuple[slice, float]]  # with the fixed temperature, or 0
+    couplings: Floats
+    units: Floats  # a node's value over its local's
+    nodes: list[Node]  # each after its inputs
+
+    @property
+    def is_plain(self) -> bool:
+        return all(isinstance(node.form, Maximum) and not node.inputs for node in self.nodes)
 
 
 def find_pieces(plan: Plan) -> Pieces | None:
@@ -38,97 +67,115 @@ def find_pieces(plan: Plan) -> Pieces | None:
     if plan.varying.size or template.links.row.size or not 0 < template.locals <= _MOST_LOCALS:
         return None
     own, ports = np.hsplit(dense(plan.fixed), [template.locals])
-    if (own < 0).any() or ((own > 0).sum(axis=1) != 1).any() or (template.cost <= 0).any():
+    units = np.where(template.cost > 0, template.cost, 1)
+    if (template.cost < 0).any() or (found := _nodes(template, own / units)) is None:
         return None
-    local = own.argmax(axis=1)
-    factors, counts = template.cost[local] / own.max(axis=1), np.bincount(local, minlength=template.locals)
-    temperatures = np.zeros(template.locals)
-    for run in template.layout.runs:
-        if run.kind is Softplus:
-            first, second = np.arange(run.start, run.rows.stop).reshape(2, -1)
-            if (own[first] != own[second]).any() or (counts[local[first]] != 2).any():
+    nodes, mixing = found
+    couplings, slopes = mixing @ (own / units), mixing @ ports
+    for node in nodes.values():
+        couplings[node.run, node.local] = 0
+    is_read = np.bincount(template.constants.row, minlength=len(own)) > 0
+    is_bare = ~slopes.any(axis=1) & ~(mixing != 0)[:, is_read].any(axis=1)  # arguments of locals alone
+    for node in list(nodes.values()):
+        if isinstance(node.form, Square) and couplings[tail := node.run.start + 1].any():
+            inner = int(np.abs(couplings[tail]).argmax())
+            if not is_bare[tail] or np.count_nonzero(couplings[tail]) > 1 or template.cost[inner]:
                 return None
-            temperatures[local[first]] = factors[first]
-        elif run.kind is not Nonnegative:
-            return None
-    if not counts.all():
+            if inner in nodes and np.count_nonzero(couplings[:, inner]) == 1:
+                nodes[node.local] = replace(node, form=Square(is_one_sided=True))
+            elif inner in nodes or not _enveloped(nodes, node, inner, template, mixing, slopes, couplings):
+                return None
+    ordered = _ordered(nodes, couplings)
+    if ordered is None or sum(3 if node.hidden else 1 for node in ordered) < template.locals:
         return None
-    rows, ends = np.argsort(local, kind="stable"), np.cumsum(counts)
-    runs = [(slice(end - n, end), float(t)) for end, n, t in zip(ends, counts, temperatures, strict=True)]
-    return Pieces(template, plan.bending_ports, rows, factors[rows], -(factors[:, None] * ports)[rows], runs)
+    return Pieces(template, plan.bending_ports, mixing, slopes, couplings, units, ordered)
 
 
-class Losses:
-    """Some samples of such a block. Values and shares of pieces have the shape (pieces, samples)."""
+def _nodes(template: Template, own: Floats) -> tuple[dict[int, Node], Floats] | None:
+    """Gives each row to the local that it bounds from below. Returns the nodes and the mixing."""
+    found: list[tuple[int, Form, Ints, Floats]] = []
+    linear, is_squared = np.zeros(0, np.intp), np.zeros(template.locals, dtype=bool)
+    for run in template.layout.runs:
+        if run.kind is Nonnegative:
+            linear = np.arange(run.start, run.rows.stop)
+            continue
+        for rows in np.arange(run.start, run.rows.stop).reshape(run.dimension, -1).T:
+            if (curved := _curved(run.kind, own[rows])) is None:
+                return None
+            found.append((curved[0], curved[1], rows, curved[2]))
+            is_squared |= (own[rows[-1]] != 0) & (run.kind is SecondOrder)
+    # A local that is squared, and held from both sides, is an envelope's free one.
+    raised = (own[linear] > 0) & ~(is_squared & (own[linear] < 0).any(axis=0))
+    if (raised.sum(axis=1) != 1).any():
+        return None
+    for local in np.flatnonzero(raised.any(axis=0)).tolist():
+        rows = linear[raised[:, local]]
+        found.append((local, Maximum(), rows, np.diag(-1 / own[rows, local])))
+    nodes, mixing, start = {}, np.zeros((len(own), len(own))), 0
+    for local, form, rows, arguments in found:
+        nodes[local] = Node(local, form, slice(start, start := start + rows.size))
+        mixing[nodes[local].run, rows] = arguments
+    return (nodes, mixing) if len(nodes) == len(found) else None
 
-    def __init__(self, pieces: Pieces, data: Matrix, weights: Floats) -> None:
-        self.pieces, self.data, self.weights = pieces, data, weights
-        self._ports, constants = pieces.template.ports, pieces.template.constants
-        varying = data if constants.feature.any() else data[:1]
-        self._constants = -pieces.factors[:, None] * per_sample(constants, varying)[pieces.rows]
 
-    def values(self, shared: Floats) -> Floats:
-        ports = np.empty((self._ports.count, self.weights.size))
-        self._ports.values(self.data, shared, ports)
-        return times(self.pieces.slopes, ports) + self._constants
+def _curved(kind: type[Cones], own: Floats) -> tuple[int, Form, Floats] | None:
+    """The local that a cone bounds, its form, and its arguments from the cone's rows."""
+    for arguments in _ARGUMENTS.get(kind, []):
+        if len(arguments) != len(own):
+            break
+        held = arguments @ own
+        others = held[1:] - held[:1] * (kind is Softplus)
+        if (bounded := np.flatnonzero((held[0] < 0) & ~others.any(axis=0))).size == 1:
+            factor = -1 / held[0, bounded[0]]
+            form = Maximum(factor) if kind is Softplus else Square() if kind is SecondOrder else Growth()
+            return int(bounded[0]), form, factor * arguments
+    return None
 
-    def soften(self, values: Floats, temperature: float) -> tuple[Floats, Floats]:
-        """Each local's cost and the shares, with the maxima at this temperature. At 0 ties share equally."""
-        costs, shares = np.empty((len(self.pieces.runs), self.weights.size)), np.empty_like(values)
-        for cost, (run, fixed) in zip(costs, self.pieces.runs, strict=True):
-            heat, share = fixed or temperature, shares[run]
-            values[run].max(axis=0, out=cost)
-            if heat:
-                np.exp(np.maximum((values[run] - cost) * (1 / heat), -60), out=share)
-            else:
-                share[:] = values[run] == cost
-            total = share.sum(axis=0)
-            share /= total
-            if heat:
-                cost += heat * np.log(total)
-        return costs, shares
 
-    def leads(self, values: Floats) -> Floats:
-        """How far each sample is from a kink: the least lead of a largest piece over the next."""
-        least = np.full(self.weights.size, np.inf)
-        for run, fixed in self.pieces.runs:
-            if not fixed:
-                first, second = values[run.start], np.full_like(least, -np.inf)
-                for piece in values[run][1:]:
-                    first, second = np.maximum(first, piece), np.maximum(second, np.minimum(first, piece))
-                least = np.minimum(least, first - second)
-        return least
+def _enveloped(
+    nodes: dict[int, Node],
+    square: Node,
+    inner: int,
+    template: Template,
+    mixing: Floats,
+    slopes: Floats,
+    couplings: Floats,
+) -> bool:
+    """Joins a free local and its square to the two pieces that hold both, if there are such."""
+    pair = [inner, square.local]
+    users = [n for n in nodes.values() if n is not square and couplings[n.run, pair].any()]
+    constants = template.constants.premultiplied(mixing[square.run]).merged()
+    is_simple = not (slopes[square.run].any() or constants.feature.any() or template.cost[square.local])
+    if len(users) != 1 or not is_simple or np.count_nonzero(couplings[square.run]) > 1:
+        return False
+    user, (offset, _, divisor) = users[0], np.bincount(constants.row, constants.value, 3)
+    tilts, weights = couplings[user.run, pair].T
+    if not user.is_kink or tilts.size != 2 or offset or weights[0] != weights[1] or tilts[0] == tilts[1]:
+        return False
+    if min(weights[0], divisor) <= 0:
+        return False
+    stiffness = weights[0] * couplings[square.run.start + 1, inner] ** 2 / divisor
+    nodes[user.local] = replace(user, form=Envelope((tilts[0], tilts[1]), stiffness), hidden=(inner, square))
+    del nodes[square.local]
+    return True
 
-    def gradient(self, shares: Floats, weights: Floats) -> Floats:
-        return self._ports.gradient(self.data, weights, times(self.pieces.slopes.T, shares))
 
-    def hessian(self, shares: Floats, weights: Floats, temperature: float) -> Floats:
-        """In the ports it is the covariance of the slopes under the shares, over the temperature."""
-        ports, data = self.pieces.bending_ports, self.data
-        runs = [(run, fixed or temperature) for run, fixed in self.pieces.runs if fixed or temperature]
-        is_bent: Bools = np.any([shares[run].max(axis=0) < 1 - 1e-5 for run, _ in runs], axis=0)
-        if is_bent.mean() < 0.6:
-            bent = np.flatnonzero(is_bent)
-            data, shares, weights = data[bent], shares[:, bent], weights[bent]
-        first, second = np.triu_indices(ports.margins, m=ports.count)
-        curvatures, summed = np.zeros((first.size, weights.size)), np.zeros((ports.count, ports.count))
-        for run, heat in runs:
-            slopes, scale = self.pieces.slopes[run], weights / heat
-            mean = times(slopes.T, shares[run])
-            squares = times((slopes[:, first] * slopes[:, second]).T, shares[run])
-            curvatures += (squares - mean[first] * mean[second]) * scale
-            summed += (slopes.T * (shares[run] @ scale)) @ slopes - (mean * scale) @ mean.T
-        return ports.hessian(data, np.column_stack([first, second]), curvatures, summed)
-
-    def bends_alike(self, values: Floats, others: Floats) -> bool:
-        """Whether each softplus term has about the same curvature at both."""
-        moves = (
-            (np.diff(values[run] - others[run], axis=0), fixed) for run, fixed in self.pieces.runs if fixed
-        )
-        return all(np.abs(move).max() <= _NEAR * fixed for move, fixed in moves)
-
-    def solution(self, costs: Floats, shares: Floats) -> tuple[Floats, Floats]:
-        """The locals and the rows' multipliers."""
-        multipliers = np.empty_like(shares)
-        multipliers[self.pieces.rows] = shares * self.pieces.factors[:, None]
-        return costs / self.pieces.template.cost[:, None], multipliers
+def _ordered(nodes: dict[int, Node], couplings: Floats) -> list[Node] | None:
+    """With their inputs. None unless each node rises with its inputs, and none of those depends on it."""
+    linked = {}
+    for local, node in nodes.items():
+        held = couplings[node.run].copy()
+        if node.hidden:
+            held[:, [node.hidden[0], node.hidden[1].local]] = 0
+        inputs = tuple(np.flatnonzero(held.any(axis=0)).tolist())
+        if (
+            (held < 0).any()
+            or (isinstance(node.form, Perspective) and held[2].any())
+            or set(inputs) - set(nodes)
+        ):
+            return None
+        linked[local] = replace(node, inputs=inputs)
+    try:
+        return [linked[k] for k in TopologicalSorter({k: n.inputs for k, n in linked.items()}).static_order()]
+    except CycleError:
+        return None

@@ -15,6 +15,7 @@ import numpy as np
 from drodsl.base.arrays import Floats, Ints
 from drodsl.base.tolerances import ROUND_OFF
 from drodsl.program.duality import into_dual_cone
+from drodsl.program.matrices import times
 from drodsl.program.products import transposed_product
 from drodsl.program.program import Program
 from drodsl_solvers.block.driver import Batches
@@ -140,4 +141,5 @@ def _step(
     length = max(float(np.abs(dx).max(initial=0)) for dx in moves)
     *by_batch, in_shared = map(np.add, first, system.solve(None, 0, Part.take_up))
     by_block = batches.joined(by_batch, [len(y) for y in held])
-    return by_family(program, structure, in_shared, by_block), length
+    unsorted = [times(t.layout.back, y) for t, y in zip(structure.templates, by_block, strict=True)]
+    return by_family(program, structure, in_shared, unsorted), length

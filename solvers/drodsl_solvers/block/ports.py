@@ -10,10 +10,10 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import qr
 
-from drodsl.base.arrays import Floats, Ints, Matrix
+from drodsl.base.arrays import Floats, Ints, Matrix, dense
 from drodsl.program.affine import Affine
 from drodsl.program.margins import factor_margins
-from drodsl.program.matrices import ONCE, matrix, times
+from drodsl.program.matrices import ONCE, matrix, per_sample, times
 
 _CACHED_NUMBERS = 40_000  # of the data, scaled at one time for a Gram product
 
@@ -104,6 +104,9 @@ class Ports:
         `summed` is the sum of the S_i. `curvatures` holds their entries (k, l) = pairs[e], for each margin
         k and each port l >= k that it is coupled to.
         """
+        shared, width = self._shared_count, (self.size - self.count) / max(self.margins, 1)
+        if 2 * self.count * shared * (self.count + shared) < len(pairs) * width**2:
+            return self._by_jacobians(data, pairs, curvatures, summed)
         moments = np.zeros((self.size, self.size))
         moments[: self.count, : self.count] = summed
         is_read = np.ones(self.count, dtype=bool)
@@ -122,13 +125,25 @@ class Ports:
                     moments[span, far], moments[far, span] = product, product.T
         return times(self._lower, times(self._lower, moments).T)
 
+    def _by_jacobians(self, data: Matrix, pairs: Ints, curvatures: Floats, summed: Floats) -> Floats:
+        """The same sum, with each J_i formed. That is less work where many margins share a few variables."""
+        forms, shape, plain = self._forms, (self.count, self._shared_count), slice(self.margins, None)
+        entries = replace(forms, size=shape[0] * shape[1], row=forms.row * shape[1] + forms.slot)
+        jacobians = np.ascontiguousarray(per_sample(entries, data).T).reshape(-1, *shape)
+        bends = np.zeros((len(jacobians), self.count, self.count))
+        bends[:, pairs[:, 0], pairs[:, 1]] = bends[:, pairs[:, 1], pairs[:, 0]] = curvatures.T
+        fixed = dense(self._lift[plain][: self.count - self.margins])
+        varying = jacobians.reshape(-1, shape[1]).T @ (bends @ jacobians).reshape(-1, shape[1])
+        total: Floats = varying + fixed.T @ summed[plain, plain] @ fixed
+        return total
+
 
 def gram(data: Matrix, weights: Floats, left: Ints, right: Ints, is_square: bool) -> Floats:
     """data[:, left]' diag(weights) data[:, right]. A square's weights are negative by round-off alone."""
-
     if not isinstance(data, np.ndarray):
-        weighted = sparse.diags_array(weights) @ data[:, right]
-        return sparse.csr_array(data[:, left].T @ weighted).toarray()
+        first, second = (data if c.size == data.shape[1] else data[:, c] for c in (left, right))
+        weighted = second.data * np.repeat(weights, np.diff(second.indptr))
+        return times(first.T, sparse.csr_array((weighted, second.indices, second.indptr), second.shape))
 
     def pick(rows: Floats, columns: Ints) -> Floats:
         return rows if columns.size == rows.shape[1] else rows[:, columns]

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from drodsl.base.arrays import Floats
+from drodsl.program.affine import Affine
 from drodsl.program.matrices import matrix, per_sample, times
 from drodsl.program.program import Program
 from drodsl_solvers.block.iteration import Iterate
@@ -36,15 +37,16 @@ def recover(
 def by_family(
     program: Program, structure: Structure, shared: Floats, weighted: Sequence[Floats]
 ) -> tuple[Floats, ...]:
-    """The program's multipliers, from those of the shared rows and of each block in the layouts' order."""
+    """The program's multipliers, from the shared rows' in their layout, and each block's families' in one run."""
     core = structure.core
     multipliers = {k: y[:, 0] for k, y in zip(core.families, core.layout.multipliers(shared), strict=True)}
     for template, own in zip(structure.templates, weighted, strict=True):
-        layout, terms = template.layout, template.layout.terms
-        multipliers.update({k: y.T for k, y in zip(template.families, layout.multipliers(own), strict=True)})
+        families = np.split(own, np.cumsum(template.layout.sizes, dtype=int))[:-1]
+        multipliers.update({k: y.T for k, y in zip(template.families, families, strict=True)})
         for definition in template.definitions:
             # The multiplier that makes the Lagrangian flat in the defined variable.
             family = program.variables[definition.variables]
+            terms = Affine.stack([Affine.constant([]), *(program.rows[k].terms for k in template.families)])
             uses = terms.where((terms.slot >= family.start) & (terms.slot < family.slots.stop))
             entry = uses.slot - family.start
             pull = matrix(entry, uses.row, uses.value / definition.factors[entry], (family.size, terms.size))

@@ -91,7 +91,7 @@ class Subspace:
         lower, data = np.tril(factor[:, :rank]), np.empty((len(factor), rank))
         data[order - 1] = lower
         ends = np.cumsum([each.shape[0] for each in self._designs])[:-1]
-        solution, v = self._within(solve, np.split(data, ends), False)
+        solution, v = self._within(solve, np.split(data, ends))
         if solution.status is Status.FAILED:
             return None
         mix = np.zeros(len(factor))
@@ -114,13 +114,13 @@ class Subspace:
         design = _stacked([_design(program, _expanded(program, a), b, slots, factors) for a, b in arguments])
         weights = np.concatenate([program.blocks[b].weights for _, b in arguments if b is not None])
         basis = _extended(np.zeros((0, self.count)), [times(design.T, weights)[: self.count]])
-        for count in range(_MOST_ROUNDS if len(basis) else 0):
-            solution, v = self._within(solve, [times(each, basis.T) for each in self._designs], not count)
+        for _ in range(_MOST_ROUNDS if len(basis) else 0):
+            solution, v = self._within(solve, [times(each, basis.T) for each in self._designs])
             iterations += solution.iterations or 0
             if solution.values is None or solution.status is Status.FAILED:
                 break
             solution, is_proved = self._completed(solution, w := v @ basis)
-            if (is_proved and count) or solution.status is Status.LIMIT:
+            if is_proved or solution.status is Status.LIMIT:
                 return replace(solution, iterations=iterations)
             assert solution.values is not None
             assert solution.multipliers is not None
@@ -137,7 +137,7 @@ class Subspace:
             basis = _extended(basis, [gradient, descended(model, w)])
         return None
 
-    def _within(self, solve: Solve, data: list[Floats], is_rough: bool) -> tuple[Solution, Floats]:
+    def _within(self, solve: Solve, data: list[Floats]) -> tuple[Solution, Floats]:
         """Solves with these data for the rows that hold slopes. The first slopes' slots stand for v."""
         program, rank = self.program, data[0].shape[1]
         is_slope, slots = np.isin(np.arange(program.slot_count), self.slots), self.slots[:rank]
@@ -161,7 +161,7 @@ class Subspace:
         kept[self.slots[rank:]] = entries[self.entries[rank:]] = False
         rotated = replace(program, blocks=tuple(blocks), rows=tuple(rows))
         restriction = Restriction(rotated, kept, {self.family: entries})
-        solution = solve(restriction.program, is_rough)
+        solution = solve(restriction.program, False)
         if solution.status is Status.FAILED:
             return solution, np.zeros(rank)
         values, multipliers = restriction.lifted(solution)

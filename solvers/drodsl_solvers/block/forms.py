@@ -1,0 +1,115 @@
+"""The closed forms of a sample's own variables: each is a convex function of a few arguments.
+
+Arrays have the shape (arguments, samples). The function's gradient is called its shares. For a maximum they
+are softmax(piece / T), at a temperature T that smooths it. A softplus is two pieces at a fixed temperature.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from drodsl.base.arrays import Floats
+
+Bend = tuple[Floats, Floats]  # (v, k) for the term k v v' of a Hessian
+
+_DIFFERENCE = np.array([[1.0], [-1.0]])
+_COLDEST = -60  # an exponent below which a share is as good as zero, and slow to compute
+
+
+class Form(ABC):
+    @abstractmethod
+    def evaluate(self, arguments: Floats, temperature: float, shares: Floats) -> Floats:
+        """Returns the value, and writes the shares."""
+
+    @abstractmethod
+    def bends(self, arguments: Floats, temperature: float, shares: Floats) -> Iterator[Bend]: ...
+
+
+@dataclass(frozen=True)
+class Maximum(Form):
+    fixed: float = 0.0  # the temperature of a softplus
+
+    def evaluate(self, arguments: Floats, temperature: float, shares: Floats) -> Floats:
+        """At a temperature of 0 ties share equally."""
+        heat, value = self.fixed or temperature, arguments.max(axis=0)
+        if heat and len(arguments) > 1:
+            np.subtract(arguments, value, out=shares)
+            shares *= 1 / heat
+            np.exp(np.maximum(shares, _COLDEST, out=shares), out=shares)
+        else:
+            shares[:] = arguments == value
+        total = shares.sum(axis=0)
+        shares /= total
+        softened: Floats = value + heat * np.log(total) if heat and len(arguments) > 1 else value
+        return softened
+
+    def bends(self, arguments: Floats, temperature: float, shares: Floats) -> Iterator[Bend]:
+        """The covariance of the pieces under the shares, over the temperature."""
+        heat, count = self.fixed or temperature, len(shares)
+        if heat and count == 2:
+            yield _DIFFERENCE, shares[0] * shares[1] / heat
+        elif heat and count > 2:
+            yield from (
+                (unit[:, None] - shares, s / heat) for unit, s in zip(np.eye(count), shares, strict=True)
+            )
+
+
+@dataclass(frozen=True)
+class Envelope(Form):
+    """The least of max(p_0 + a_0 v, p_1 + a_1 v) + q v^2 over v, as Huber's loss is."""
+
+    tilts: tuple[float, float]  # a
+    stiffness: float  # q
+
+    def inner(self, shares: Floats) -> Floats:
+        """The best v."""
+        best: Floats = np.dot(self.tilts, shares) / (-2 * self.stiffness)
+        return best
+
+    def evaluate(self, arguments: Floats, temperature: float, shares: Floats) -> Floats:
+        spread, lead = self.tilts[0] - self.tilts[1], arguments[0] - arguments[1]
+        np.clip(lead * (2 * self.stiffness / spread**2) - self.tilts[1] / spread, 0, 1, out=shares[0])
+        np.subtract(1, shares[0], out=shares[1])
+        value: Floats = arguments[1] + shares[0] * lead - self.stiffness * self.inner(shares) ** 2
+        return value
+
+    def bends(self, arguments: Floats, temperature: float, shares: Floats) -> Iterator[Bend]:
+        is_inside = shares[0] * shares[1] > 0
+        yield _DIFFERENCE, is_inside * (2 * self.stiffness / (self.tilts[0] - self.tilts[1]) ** 2)
+
+
+class Perspective(Form):
+    """p + b f(u / b), for the arguments (p, u, b). It is infinite unless b > 0."""
+
+    @abstractmethod
+    def curve(self, x: Floats) -> tuple[Floats, Floats, Floats]:
+        """f and its two derivatives."""
+
+    def evaluate(self, arguments: Floats, temperature: float, shares: Floats) -> Floats:
+        p, u, b = arguments
+        height, slope, _ = self.curve(x := u / b)
+        shares[0], shares[1], shares[2] = 1, slope, height - x * slope
+        return p + b * height if b.min(initial=1) > 0 else np.full_like(p, np.inf)
+
+    def bends(self, arguments: Floats, temperature: float, shares: Floats) -> Iterator[Bend]:
+        _, u, b = arguments
+        x = u / b
+        yield np.stack([np.zeros_like(x), np.ones_like(x), -x]), self.curve(x)[2] / b
+
+
+@dataclass(frozen=True)
+class Square(Perspective):
+    is_one_sided: bool = False  # of max(x, 0), where x is itself a variable with only lower bounds
+
+    def curve(self, x: Floats) -> tuple[Floats, Floats, Floats]:
+        if self.is_one_sided:
+            x = np.maximum(x, 0)
+        return x * x, 2 * x, 2.0 * ((x > 0) | (not self.is_one_sided))
+
+
+class Growth(Perspective):
+    def curve(self, x: Floats) -> tuple[Floats, Floats, Floats]:
+        height = np.exp(x)
+        return height, height, height

@@ -1,0 +1,42 @@
+"""Losses that are evaluated, one inside another, in place of being expanded for each sample."""
+
+import numpy as np
+import pytest
+
+import drodsl
+from drodsl.program.duality import prove
+from drodsl.program.products import Point
+from drodsl.program.solver import Settings
+from drodsl_solvers.block.solver import BlockSolver
+
+HEAD = 'data t = "t.csv"; random x = t[except y, z]; label y = t[y]; given z = t[z]; var w[len(x)]; var b\n'
+MARGIN, ERROR = "y * (w @ x + b)", "z - w @ x - b"
+MODELS = [
+    ("kl(0.07)", f"logloss({MARGIN})"),
+    ("kl(0.013)", f"hinge({MARGIN})"),
+    ("kl(0.03)", f"({ERROR})^2"),
+    ("chi2(0.23)", f"logloss({MARGIN})"),
+    ("chi2(1.7)", f"huber({ERROR}, 0.8)"),
+    ("chi2(0.4)", f"abs({ERROR})"),
+    ("subpopulation(0.61)", f"logloss({MARGIN})"),
+    ("subpopulation(0.27)", f"({ERROR})^2"),
+    ("wasserstein(radius = 0.04, norm = l2)", f"huber({ERROR}, 1.3)"),
+    ("wasserstein(radius = 0.04, norm = linf, order = inf)", f"logloss({MARGIN})"),
+]
+
+
+@pytest.mark.parametrize(("ball", "loss"), MODELS)
+def test_their_multipliers_prove_the_optimum_of_the_expanded_program(ball, loss):
+    rng = np.random.default_rng(3)
+    x = rng.normal(0.3, 1, (3300, 4)) * [1, 7.3, 0.21, 2]
+    score = x @ [1.1, -0.2, 3.1, 0.4]
+    y, z = np.where(score + 0.7 * rng.logistic(size=3300) > 0.2, 1, -1), score + rng.standard_t(9, 3300)
+    text = f"{HEAD}ambiguity P = {ball}\nminimize worst(P) E[{loss}]"
+    program = drodsl.loads(text).compile(data={"t": {"x": x, "y": y, "z": z}}).program
+    lines = []
+    solution = BlockSolver().solve(program, Settings(progress=lines.append))
+    assert any(line.startswith("folding") for line in lines)
+    expanded = BlockSolver().solve(program, Settings(attempt=1))
+    cost = Point(program, expanded.values).cost
+    assert Point(program, solution.values).cost == pytest.approx(cost, rel=2e-7)
+    assert prove(program, solution.values, solution.multipliers).value == pytest.approx(cost, rel=2e-7)
