@@ -30,15 +30,18 @@ from drodsl.compile.set_kind import (
 )
 from drodsl.compile.set_registry import kind_of
 from drodsl.data.distribution import Distribution
+from drodsl.ir.atoms import HUBER, SOFTPLUS, SQUARE
 from drodsl.ir.curvature import is_probability
-from drodsl.ir.expressions import Risk, Uses
+from drodsl.ir.expressions import Apply, AtSample, Extreme, Risk, Uses, Verdict
+from drodsl.ir.rewrite import nodes
 from drodsl.ir.set_options import Ball, Groups, MomentMatching, Wasserstein
 from drodsl.ir.sets import WITH_PROBABILITY, Ambiguity, SetSignature
 from drodsl.program.affine import Affine
 from drodsl.verify.case import Case
 from drodsl.verify.mixtures import Mixture, Part
 
-# A few groups are a block each. More are folded if they can be, and past the second number share one block.
+# A few groups are a block each. More are indexed or folded if they can be, and else past the second number
+# share one block.
 _FEW, _BLOCKS = 32, 256
 
 
@@ -56,6 +59,8 @@ def dualise(context: Context, risk: Risk) -> Dual:
     parts = [_dual(context, part) for part in mixture.parts] if options.within else []
     if parts:
         weighing = _weighing(context, mixture, Affine.stack([part.value for part in parts]))
+    elif mixture.sizes.size > _FEW and _can_index(context, mixture):
+        weighing = _weighing(context, mixture, _indexed_means(context, mixture))
     elif mixture.sizes.size > _FEW and can_fold(mixture):
         weighing = _dual(context, folded(mixture))
     else:
@@ -122,6 +127,41 @@ def _means(context: Context, mixture: Mixture) -> Affine:
     losses = sample_losses(context, mixture.risk, codes)
     totals = Affine.stack([context.mean(loss, group) for group, loss in losses.items()])
     return totals.scatter(codes[[group.rows[0] for group in losses]], count) * (1 / mixture.sizes)
+
+
+def _can_index(context: Context, mixture: Mixture) -> bool:
+    """Only one risk of a smooth loss: the block solver has no other way through so many sums."""
+    model = context.instance.model
+    roots = [c.violation for c in model.constraints] + (
+        [model.objective.expression] if model.objective else []
+    )
+    is_alone = sum(isinstance(node, Risk) for node in nodes(roots)) == 1
+    parts = [node for node in nodes(mixture.risk.args) if Uses.DECISION in node.uses]
+    is_smooth = all(node.atom in (SOFTPLUS, SQUARE, HUBER) for node in parts if isinstance(node, Apply))
+    is_smooth &= not any(isinstance(node, Extreme | AtSample | Verdict) for node in parts)
+    is_convex = not any(variable.integer for variable in model.variables)
+    is_plain = mixture.options.shares is None and not (context.mode.generic or is_probability(mixture.risk))
+    return (
+        is_alone and is_smooth and is_convex and is_plain and any(isinstance(node, Apply) for node in parts)
+    )
+
+
+def _indexed_means(context: Context, mixture: Mixture) -> Affine:
+    """The samples stay in their blocks, which learn each one's group."""
+    from scipy import sparse
+
+    count, parts = mixture.sizes.size, []
+    for group, loss in sample_losses(context, mixture.risk).items():
+        codes, size = mixture.codes[group.rows], group.rows.size
+        shares = group.weights / mixture.sizes[codes], (codes, np.arange(size))
+        group.shares = sparse.csr_array(shares, (count, size))
+        if loss.feature.any() or not context.builder.is_per_sample(loss.slot).all():
+            place = context.place("sample_loss_bound", group)
+            place.constrain((above := place.variables("sample_loss", 1)) - loss)
+            loss = above
+        each = loss.take(np.zeros(count, np.intp))
+        parts.append(replace(each, feature=each.row + 1))
+    return Affine.total(parts)
 
 
 def _weighing(context: Context, mixture: Mixture, values: Affine) -> Dual:

@@ -48,6 +48,7 @@ class SampleGroup:
         self._origins: list[tuple[int, int]] = []  # (random feature or 0, fixed feature) of each column
         self._known: dict[bytes | tuple[int, int], int] = {}
         self._has_indicators = False
+        self.shares: Matrix | None = None  # of its samples in the means of groups, if rows take those
 
     @cached_property
     def weights(self) -> Floats:
@@ -127,7 +128,7 @@ class SampleGroup:
             data = sparse.csr_array(sparse.hstack(parts))
         reach = [self.reach[r - 1] * np.abs(self._column(f)).mean() if r else 0 for r, f in self._origins]
         reaches = np.r_[self.reach, reach, np.zeros(indicators)]
-        return Block(data, self.weights, self.samples.in_whole(self.rows), reaches)
+        return Block(data, self.weights, self.samples.in_whole(self.rows), reaches, self.shares)
 
     def _column(self, feature: int) -> Floats:
         if feature > self.width:

@@ -77,16 +77,17 @@ def flatten(program: Program) -> Flat:
         first[family.slots] = start + np.arange(family.size)
         stride[family.slots] = 0 if family.block is None else family.size
 
-    # Entry b lists block b's samples with their weights, and the last entry stands for a shared slot.
-    weights = [*(block.weights for block in program.blocks), np.ones(1)]
-    counts = np.array([len(each) for each in weights])
-    weight_starts, all_weights = np.cumsum(counts) - counts, np.concatenate(weights)
+    # The ways to weight each block's samples, and last the one weight of a shared slot.
+    sums = [*(block.sums for block in program.blocks), sparse.eye_array(1, format="csr")]
+    counts = np.concatenate([np.diff(each.indptr) for each in sums])
+    ways, weight_starts = np.cumsum([0, *(each.shape[0] for each in sums[:-1])]), np.cumsum(counts) - counts
+    weights, samples = np.concatenate([s.data for s in sums]), np.concatenate([s.indices for s in sums])
 
     def shared(terms: Affine, start: int) -> _Entries:
-        owner = program.slot_blocks[terms.slot]  # a per-sample slot is a weighted sum
-        term = np.repeat(np.arange(owner.size), counts[owner])
-        sample = np.arange(term.size) - (np.cumsum(counts[owner]) - counts[owner])[term]
-        value = terms.value[term] * all_weights[weight_starts[owner[term]] + sample]
+        way = ways[program.slot_blocks[terms.slot]] + terms.feature  # a per-sample slot is a weighted sum
+        term = np.repeat(np.arange(way.size), counts[way])
+        entry = np.arange(term.size) + (weight_starts[way] - np.cumsum(counts[way]) + counts[way])[term]
+        value, sample = terms.value[term] * weights[entry], samples[entry]
         return value, start + terms.row[term], first[terms.slot[term]] + sample * stride[terms.slot[term]]
 
     def runs() -> Iterator[tuple[int, _Entries]]:

@@ -1,11 +1,11 @@
 """Products with a Program's matrix and its transpose, without forming it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from drodsl.base.arrays import Floats, Ints, Matrix, dense, magnitudes
+from drodsl.base.arrays import Bools, Floats, Ints, Matrix, dense, magnitudes
 from drodsl.program.affine import Affine
 from drodsl.program.matrices import matrix, per_sample, times
 from drodsl.program.program import Program
@@ -32,7 +32,13 @@ class Point:
     def __call__(self, terms: Affine, block: int | None = None) -> Floats:
         """The expression's value: (size,), or (samples, size) in a block."""
         if block is None:
-            return np.bincount(terms.row, terms.value * self.shared[terms.slot], terms.size).astype(float)
+            factors = self.shared[terms.slot]
+            for k, own, groups in _grouped(self.program, terms):
+                means = times(groups, self.values[k])
+                factors[own] = means[
+                    terms.feature[own] - 1, terms.slot[own] - self.program.variables[k].start
+                ]
+            return np.bincount(terms.row, terms.value * factors, terms.size).astype(float)
         data = self.program.blocks[block].data
         own = self.program.slot_blocks[terms.slot] >= 0
         common = terms.where(~own)
@@ -60,8 +66,14 @@ def transposed_product(
         terms = replace(rows.terms, value=np.abs(rows.terms.value) if absolute else -rows.terms.value)
         multiplier = np.abs(given) if absolute else given
         if rows.block is None:
+            pulls = terms.value * multiplier[terms.row]
+            for k, own, groups in _grouped(program, terms):
+                family = program.variables[k]
+                cells = terms.feature[own] - 1, terms.slot[own] - family.start
+                slopes[k] += times(groups.T, matrix(*cells, pulls[own], (groups.shape[0], family.size)))
+                pulls[own] = 0
             slots.append(terms.slot)
-            parts.append(terms.value * multiplier[terms.row])
+            parts.append(pulls)
             continue
         data = program.blocks[rows.block].data
         own = program.slot_blocks[terms.slot] >= 0
@@ -77,6 +89,17 @@ def transposed_product(
         weights = 1.0 if family.block is None else program.blocks[family.block].weights[:, None]
         slope += weights * shared[family.slots]
     return float(shared[0]), slopes
+
+
+def _grouped(program: Program, terms: Affine) -> Iterator[tuple[int, Bools, Matrix]]:
+    """Each family of variables that shared rows take by group, with its terms there and its block's groups."""
+    for k, family in enumerate(program.variables if program.has_groups and terms.feature.any() else ()):
+        if family.block is not None and (groups := program.blocks[family.block].groups) is not None:
+            yield (
+                k,
+                (terms.feature > 0) & (terms.slot >= family.start) & (terms.slot < family.slots.stop),
+                groups,
+            )
 
 
 def _pairwise_sums(index: Ints, values: Floats, size: int) -> Floats:

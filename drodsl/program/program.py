@@ -7,12 +7,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from drodsl.base.arrays import Bools, Floats, Ints, Matrix
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,10 +27,23 @@ class Block:
     weights: Floats  # positive; the blocks that split one table have weights that add up to 1
     sources: Ints  # each sample's row in its table
     reach: Floats  # per column, how far from its samples the rows must still be well scaled
+    groups: Matrix | None = None  # (groups, samples): each sample's share in the mean of each group
 
     @property
     def count(self) -> int:
         return len(self.weights)
+
+    @cached_property
+    def sums(self) -> csr_array:
+        """Row f weights the samples for a per-sample slot that has feature f in a shared row."""
+        from scipy import sparse
+
+        parts = [self.weights[None]] if self.groups is None else [self.weights[None], self.groups]
+        return sparse.csr_array(sparse.vstack([sparse.csr_array(part) for part in parts]))
+
+    def part(self, kept: Ints) -> Block:
+        groups = None if self.groups is None else self.groups[:, kept]
+        return Block(self.data[kept], self.weights[kept], self.sources[kept], self.reach, groups)
 
 
 class Role(Enum):
@@ -60,8 +77,9 @@ class Variables:
 class Rows:
     """Each run of `dimension` entries of `terms` lies in the cone, once or for each sample of a block.
 
-    Rows of a block hold its features, its own slots and shared slots. Shared rows hold no features;
-    there a per-sample slot stands for its weighted sum over the block, which makes a linking row.
+    Rows of a block hold its features, its own slots and shared slots. In a shared row a per-sample slot
+    stands for its weighted sum over the block, which makes a linking row. Only such a slot has a feature
+    there: with feature g + 1 it is weighted by its shares in group g instead.
     """
 
     name: str
@@ -118,6 +136,10 @@ class Program:
         return frozenset(family.cone for family in self.rows)
 
     @property
+    def has_groups(self) -> bool:
+        return any(block.groups is not None for block in self.blocks)
+
+    @property
     def has_integers(self) -> bool:
         return any(family.integer for family in self.variables)
 
@@ -156,7 +178,9 @@ class Program:
         _, first = np.unique(terms.row * self.slot_count + terms.slot, return_index=True)
         if family.block is None:
             counts = np.array([*(block.count for block in self.blocks), 1])
-            return int(counts[self.slot_blocks[terms.slot[first]]].sum())
+            groups = np.array([*(1 if b.groups is None else b.groups.shape[0] for b in self.blocks), 1])
+            owner, is_grouped = self.slot_blocks[terms.slot[first]], terms.feature[first] > 0
+            return round((counts[owner] / np.where(is_grouped, groups[owner], 1)).sum())
         data = self.blocks[family.block].data
         if isinstance(data, np.ndarray):
             return first.size * len(data)

@@ -147,12 +147,7 @@ def _total(program: Program, rows: Rows) -> Affine:
 
 
 def _thinned(program: Program) -> Program:
-    blocks = []
-    for block in program.blocks:
-        kept = slice(None, None, max(1, block.count // _PROBE_SAMPLES))
-        blocks.append(
-            replace(block, data=block.data[kept], weights=block.weights[kept], sources=block.sources[kept])
-        )
+    blocks = (b.part(np.arange(0, b.count, max(1, b.count // _PROBE_SAMPLES))) for b in program.blocks)
     return replace(program, blocks=tuple(blocks))
 
 

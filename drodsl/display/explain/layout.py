@@ -6,6 +6,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -69,6 +70,11 @@ class Group:
             self._name_classes(spec, samples)
             self._name_columns(spec, samples)
         self._name_other_columns(program)
+
+    @cached_property
+    def shares(self) -> Node:
+        about = "the sample's share in the mean of each group: a vector that is 0 but for its own group"
+        return at(Symbol(Kind.WEIGHT, "a", about), SAMPLE)
 
     def _name_samples(self, table: str, samples: Samples) -> None:
         count = self._rows.size

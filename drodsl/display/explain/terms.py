@@ -48,13 +48,15 @@ class Reader:
     def terms(self, expression: Affine) -> list[Term]:
         layout, owner = self.layout, self.layout.variable[expression.slot]
         found = self._data(expression.where(owner == 0))
-        summed: dict[Group, list[Term]] = {}
+        summed: dict[tuple[Group, bool], list[Term]] = {}
         for rank in np.unique(owner[owner > 0]).tolist():
             variable, own = layout.variables[rank], expression.where(owner == rank)
             reader, terms = self, found
             if variable.group and not self.group:  # in a shared row, it stands for its weighted sum
-                reader, terms = replace(self, group=variable.group), summed.setdefault(variable.group, [])
-                own = replace(own, row=own.row + layout.member[own.slot] * self.cases * self.size)
+                reader = replace(self, group=variable.group)
+                terms = summed.setdefault((variable.group, bool(own.feature.any())), [])
+                row = own.row + layout.member[own.slot] * self.cases * self.size
+                own = replace(own, row=row, feature=0 * own.feature)  # with a feature, row g is of group g
             for part in _weights_and_intercepts(replace(own, slot=layout.entry[own.slot])):
                 special = reader._gathered(variable, part) or (
                     rank in layout.in_matrices and _trace(variable, part)
@@ -64,7 +66,7 @@ class Reader:
                     terms += [
                         replace(t, rank=rank, is_plain=is_plain) for t in reader._variable(operand, piece)
                     ]
-        return found + [_mean(group, terms) for group, terms in summed.items()]
+        return found + [_mean(*kind, terms) for kind, terms in summed.items()]
 
     def _variable(self, variable: Operand, part: Affine) -> list[Term]:
         if not part.feature.any():
@@ -241,11 +243,13 @@ def _single(terms: list[Term]) -> Term:
     return Term(sign, (), total(t if sign > 0 else -t for t in terms), any(term.is_wide for term in terms))
 
 
-def _mean(group: Group, terms: list[Term]) -> Term:
+def _mean(group: Group, is_grouped: bool, terms: list[Term]) -> Term:
     inner = _single(terms)
     own = [factor for factor in inner.factors if SAMPLE in symbols([factor])]
-    summand, weight = product(*own, inner.body or 1.0), group.weight
+    summand, weight = product(*own, inner.body or 1.0), group.shares if is_grouped else group.weight
     if SAMPLE in symbols([weight]):
         summand, weight = product(weight, summand), 1.0
     body = product(weight, op("over samples", op("in", SAMPLE, group.samples), summand))
-    return Term(inner.sign, tuple(f for f in inner.factors if f not in own), body, inner.is_wide, rank=1)
+    return Term(
+        inner.sign, tuple(f for f in inner.factors if f not in own), body, inner.is_wide or is_grouped, rank=1
+    )

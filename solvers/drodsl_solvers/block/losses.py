@@ -94,6 +94,10 @@ class Losses:
     def gradient(self, state: State, weights: Floats) -> Floats:
         return self._ports.gradient(self.data, weights, times(self.pieces.slopes.T, self._pulls(state)[0]))
 
+    def gradients(self, state: State, sums: Matrix) -> Floats:
+        """One for each row of weights."""
+        return self._ports.gradients(self.data, sums, times(self.pieces.slopes.T, self._pulls(state)[0]))
+
     def hessian(self, state: State, weights: Floats) -> Floats:
         pieces, ports, data = self.pieces, self.pieces.bending_ports, self.data
         if all(isinstance(node.form, Maximum) for node in pieces.nodes):
@@ -135,7 +139,7 @@ class Losses:
         return ports.hessian(data, np.column_stack([first, second]), curvatures, summed)
 
     def bends_alike(self, state: State, other: State) -> bool:
-        """Whether each softplus term has about the same curvature at both, and the other forms have in all."""
+        """Whether each softplus term bends about the same at both, and the other forms do in all."""
         for node in self.pieces.nodes:
             if isinstance(node.form, Maximum) and node.is_curved:
                 moves = np.diff(state.arguments[node.run] - other.arguments[node.run], axis=0)

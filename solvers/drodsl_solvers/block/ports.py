@@ -98,6 +98,11 @@ class Ports:
             lifted = np.concatenate([lifted, moments.ravel()[self._cells]])
         return times(self._lower, lifted)
 
+    def gradients(self, data: Matrix, sums: Matrix, slopes: Floats) -> Floats:
+        """A gradient for each row of `sums`, which weights the samples."""
+        moments = (times(sums * slope, data)[:, c] for slope, c in zip(slopes, self.columns, strict=False))
+        return times(np.hstack([times(sums, slopes.T), *moments]), self._lift)
+
     def hessian(self, data: Matrix, pairs: Ints, curvatures: Floats, summed: Floats) -> Floats:
         """sum_i J_i' S_i J_i, where J_i is the Jacobian of the ports.
 

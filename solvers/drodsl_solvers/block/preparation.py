@@ -36,13 +36,15 @@ def narrowing(program: Program) -> Columns | Subspace | None:
     """A way to solve a program with many slopes through programs with few."""
     samples = sum(block.count for block in program.blocks)
     least = min(max(_MANY_SLOPES, samples / 8), _MOST_SHARED / 3)
-    if not samples or program.slot_count < least:
+    if not samples or program.has_groups or program.slot_count < least:
         return None
     ways = (find(program) for find in (find_subspace, find_columns))
     return next((way for way in ways if way and way.count >= least), None)
 
 
 def _with_samples(program: Program) -> Prepared | str:
+    if program.has_groups:
+        return "it takes means over many groups only of one smooth loss"
     if (program.slot_blocks < 0).sum() - 1 > _MOST_SHARED:
         return _TOO_MANY
     if isinstance(planned := _planned(_Outline.of(program)), str):

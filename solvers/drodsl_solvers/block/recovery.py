@@ -37,7 +37,7 @@ def recover(
 def by_family(
     program: Program, structure: Structure, shared: Floats, weighted: Sequence[Floats]
 ) -> tuple[Floats, ...]:
-    """The program's multipliers, from the shared rows' in their layout, and each block's families' in one run."""
+    """The program's multipliers, from the shared rows' in their layout and each block's in one run."""
     core = structure.core
     multipliers = {k: y[:, 0] for k, y in zip(core.families, core.layout.multipliers(shared), strict=True)}
     for template, own in zip(structure.templates, weighted, strict=True):

@@ -81,6 +81,11 @@ class Spread:
         return np.concatenate(self.map(Losses.leads, states))
 
 
+def damped(hessian: Floats, point: Floats) -> Floats:
+    """Where no sample bends a model, this keeps it bounded."""
+    return hessian + np.diag(1e-6 * np.diag(hessian) + 1e-7 / max(float(point @ point), 1))
+
+
 def with_model(core: Core, at: Floats, value: float, gradient: Floats, hessian: Floats) -> Core:
     """The shared problem with a quadratic, given by its expansion at a point, added to the objective."""
     curved = hessian @ at
@@ -131,8 +136,7 @@ def approach(
         if not np.isfinite(total):
             return None
         gradient, hessian = samples.derivatives(states)
-        # Where no sample bends the model, this keeps it bounded.
-        hessian += np.diag(1e-6 * np.diag(hessian) + 1e-7 / max(float(point @ point), 1))
+        hessian = damped(hessian, point)
         objective = core.constant + float(core.cost @ point) + total
         scale = max(abs(objective), options.objective_floor)
         # A perspective is linear along its own arguments, and the model would take b to 0 at once.

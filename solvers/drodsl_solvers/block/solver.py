@@ -13,6 +13,7 @@ from drodsl.program.cones import Cone
 from drodsl.program.program import Program
 from drodsl.program.solver import Capabilities, Settings, Solution, Status, refusal
 from drodsl_solvers.block import folding
+from drodsl_solvers.block.groups import Grouped, find_grouped
 from drodsl_solvers.block.layout import CONES
 from drodsl_solvers.block.options import ATTEMPTS, Options, read_options
 from drodsl_solvers.block.polish import polished
@@ -37,7 +38,7 @@ class BlockSolver:
         return None
 
     def declines(self, program: Program) -> str | None:
-        prepared = narrowing(program) or prepare(program)
+        prepared = _grouped(program) or narrowing(program) or prepare(program)
         return prepared if isinstance(prepared, str) else None
 
     def is_fastest(self, program: Program) -> bool:
@@ -46,7 +47,7 @@ class BlockSolver:
         # Many small blocks are not worth analysing.
         if len(program.blocks) > max(10, size.nonzeros / 2000):
             return False
-        if narrowing(program):
+        if _grouped(program) or narrowing(program):
             return not refusal(self, program)
         kinds = (Cone.SOFTPLUS, Cone.EXPONENTIAL)
         curved = sum(r.terms.size * program.copies(r.block) for r in program.rows if r.cone in kinds)
@@ -88,12 +89,19 @@ class BlockSolver:
             ThreadPoolExecutor(options.threads, initializer=partial(np.seterr, all="ignore")) as pool,
             np.errstate(all="ignore"),
         ):
+            if grouped := _grouped(program):
+                with blas_threads(1):
+                    return grouped.solve(partial(_solve, options, pool, None), options, pool)
             if wide := narrowing(program):
                 with blas_threads(1):
                     solution = wide.solve(partial(_solve, options, pool, None))
                 if solution.status is not Status.FAILED or isinstance(prepare(program), str):
                     return solution
             return _solve(options, pool, settings.start, program, False)
+
+
+def _grouped(program: Program) -> Grouped | None:
+    return find_grouped(program) if program.has_groups else None
 
 
 def _solve(
