@@ -92,7 +92,7 @@ def transposed_product(
 
 
 def _grouped(program: Program, terms: Affine) -> Iterator[tuple[int, Bools, Matrix]]:
-    """Each family of variables that shared rows take by group, with its terms there and its block's groups."""
+    """Each family of variables that shared rows take by group, with its terms and its block's groups."""
     for k, family in enumerate(program.variables if program.has_groups and terms.feature.any() else ()):
         if family.block is not None and (groups := program.blocks[family.block].groups) is not None:
             yield (
