@@ -1,7 +1,8 @@
 """The highest value of each entry of an expression over a support, at fixed decisions.
 
-Weak duality leaves a rest of each slope. Where the support is known to end, the rest is priced in full.
-Towards an open side it must be round-off: small beside the terms that it is the sum of.
+Weak duality leaves a rest of each slope. Where the support is known to end, the rest is priced in full,
+unless the multipliers cancel the slope to round-off. Towards an open side it must be round-off: small beside
+the terms that it is the sum of.
 
 A witness has multipliers for few rows of the support, and names the few values that it kept. Each other
 value is taken to loosen each of those rows as far as its range allows, so nothing rests on its choice.
@@ -118,6 +119,7 @@ class Rows:
             most, least = (sums_without(ends, groups, row, term, position) for ends in geometry.extremes)
             rises += np.bincount(holder, g * (geometry.slack[row] + np.where(g > 0, most, least)), count)
         lower, upper, start = (side[coordinate] for side in (*geometry.hull, geometry.start))
+        rest[np.abs(rest) <= ROUND_OFF * terms] = 0
         steps = np.where(rest > 0, upper, np.where(rest < 0, lower, start)) - start
         is_open = np.isinf(steps)
         excess = np.where(is_open, np.abs(rest) - ROUND_OFF * terms, 0)

@@ -62,3 +62,13 @@ def test_a_ball_far_from_the_origin_leaves_round_off_that_the_check_allows():
     minimize sum(b) + sum(abs(Y))
     subject to {{ worst(U) (b + Y @ z - A @ z) == 7 }}"""
     assert optimum(text, solver="highs").objective == pytest.approx(28 + np.abs(target).sum())
+
+
+@pytest.mark.parametrize("solver", [None, "highs"])
+def test_an_equation_whose_terms_all_vanish_at_the_centre_of_a_flat_support(solver):
+    text = """random z[2]
+    support U { -1 <= z <= 1; z[0] == 2 * z[1] }
+    recourse y sees(z[0]) affine
+    minimize worst(U) (y)
+    subject to { y == z[0] + 0.3 * z[1] }"""
+    assert optimum(text, solver=solver).objective == pytest.approx(1 + 0.3 / 2)
