@@ -6,7 +6,7 @@ from functools import cache
 from drodsl.ir import expressions as ex
 from drodsl.ir.model import Model
 from drodsl.ir.rewrite import nodes, optimised
-from drodsl.ir.set_options import MomentMatching, TransportBall
+from drodsl.ir.set_options import Groups, MomentMatching, Wasserstein
 from drodsl.ir.sets import Ambiguity
 
 
@@ -28,8 +28,10 @@ def holders(roots: Iterable[ex.Expr], within_measures: bool = True) -> set[ex.Ex
 
 def moves_outcomes(ambiguity: Ambiguity | None) -> bool:
     """Whether the set reaches outcomes other than the samples."""
-    if ambiguity is None or ((ball := TransportBall.find(ambiguity)) and ball.radius == 0):
+    if ambiguity is None or ((ball := Wasserstein.find(ambiguity)) and ball.radius == 0):
         return False
+    if groups := Groups.find(ambiguity):
+        return moves_outcomes(groups.within)
     return ambiguity.signature.moves_values or MomentMatching.find(ambiguity) is not None
 
 

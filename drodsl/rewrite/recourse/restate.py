@@ -21,6 +21,7 @@ from drodsl.ir.model import Constraint, Model
 from drodsl.ir.rewrite import measured
 from drodsl.ir.set_options import TransportBall
 from drodsl.ir.sizes import ordinary
+from drodsl.ir.stages import moves_outcomes
 from drodsl.rewrite.policies import restate as policies
 from drodsl.rewrite.recourse import finite_supports, pieces, rules
 from drodsl.rewrite.recourse.choices import FORGIVEN, Chooser, cost_atom
@@ -76,7 +77,7 @@ def restate(source: Instance, generic: bool = False) -> Restated:
     moves = (
         ambiguity is not None
         and ambiguity.signature.moves_values
-        and not (ball and ball.radius == 0)
+        and moves_outcomes(ambiguity)
         and ex.Uses.RANDOM in stage.offset.uses
     )
     if not moves and ex.Uses.DECISION not in stage.offset.uses:
