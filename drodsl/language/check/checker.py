@@ -39,7 +39,7 @@ from drodsl.language.check.named_losses import named_loss
 from drodsl.language.check.orientation import Orientation, Place, is_robust
 from drodsl.language.check.predefined import PREDEFINED
 from drodsl.language.check.scope import Names, twice
-from drodsl.language.check.sets import Sets, norm_function
+from drodsl.language.check.sets import Sets, norm_function, with_price_signs
 from drodsl.language.check.tables import Tables
 from drodsl.language.syntax import tree
 
@@ -161,6 +161,7 @@ class _Checker:
             # What a second stage may hold depends on whether the radius is 0.
             option_params={} if self._waiting else self.sets.option_params(self.params),
         )
+        model = with_price_signs(model)
         if self._predictors and self._waiting:
             span = next(iter(self._predictors.values())).span
             message = "a `predictor` beside `recourse` is not supported"

@@ -4,9 +4,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from drodsl.base.diagnostics import Span, error, suggest
+from drodsl.ir import build
 from drodsl.ir.axes import axis_of, outcome_of
 from drodsl.ir.expressions import Constant, Expr, Uses
 from drodsl.ir.index_sets import IndexSet
+from drodsl.ir.model import Constraint, Model
+from drodsl.ir.ranges import sign_of
+from drodsl.ir.rewrite import optimised, price_of, worst_cases
 from drodsl.ir.sets import SAMPLES, Ambiguity, Norm, Option, OptionKind, SetSignature, Support
 from drodsl.language.check import expectations, matching, norms
 from drodsl.language.check.arguments import Parameters
@@ -242,3 +246,18 @@ class Sets:
                             self._typer.ledger.join(outcome_of(table), axis_of(value, number))
             self._fitted[key] = replace(ambiguity, options=options)
         return self._fitted[key]
+
+
+def with_price_signs(model: Model) -> Model:
+    """A price that is a decision cannot be negative, even in a simpler model that leaves its set out."""
+    prices = {
+        risk.ambiguity.name: price
+        for risk in worst_cases(optimised(model))
+        if risk.ambiguity and (price := price_of(risk)) is not None and Uses.DECISION in price.uses
+    }
+    signs = (
+        Constraint(f"the price of {name}", False, build.times(-1, build.take(price, 0)), False, price.span)
+        for name, price in prices.items()
+        if sign_of(price) != 1
+    )
+    return replace(model, constraints=(*model.constraints, *signs))

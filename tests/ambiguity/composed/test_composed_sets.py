@@ -105,6 +105,32 @@ def test_a_decision_as_the_price_is_the_multiplier_of_the_ball():
     assert (priced.objective, priced["k"]) == pytest.approx((ball.objective, ball.radius_price), rel=1e-5)
 
 
+@pytest.mark.parametrize("support", ["X", "samples"])
+def test_a_price_stops_at_zero_if_the_target_is_met_everywhere(support):
+    text = f"""{HEAD}var k; ambiguity P = wasserstein(price = k, support = {support})
+    minimize k
+    subject to {{ worst(P) E[cost] <= 171.3 }}"""
+    assert optimum(text, DAYS)["k"] == 0
+    assert compiled(text, DAYS).compare().plans["on the samples"].promised == 0
+
+
+@pytest.mark.parametrize("cost", ["4 * buy", "buy^2"])
+@pytest.mark.parametrize(
+    ("written", "same"),
+    [
+        (
+            "groups(t[g], within = wasserstein(0, support = X), shares = tv(0.1))",
+            "groups(t[g], shares = tv(0.1))",
+        ),
+        ("wasserstein(0, support = X, bounds = [E[d] <= 70])", "tv(0)"),
+    ],
+)
+def test_recourse_under_a_composed_set_of_radius_zero(written, same, cost):
+    later = f"recourse buy[2] >= 0\nminimize worst(P) E[sum(make + {cost})]\nsubject to {{ make + buy >= d }}"
+    expected = optimum(model(same, later), DAYS).objective
+    assert optimum(model(written, later), DAYS).objective == pytest.approx(expected)
+
+
 def test_without_a_support_a_price_below_the_steepest_slope_is_infinite():
     assert compiled(model("wasserstein(price = 3.9, norm = l1)"), DAYS).solve().status == "infeasible"
     plain = optimum(model("tv(0)"), DAYS).objective
