@@ -21,7 +21,7 @@ def miniature(program: Program) -> Program | None:
     """
     if program.blocks or not all(cone.is_linear for cone in program.cones):
         return None
-    if sum(rows.terms.row.size for rows in program.rows) <= MANY_TERMS:
+    if sum(rows.terms.row.size for rows in program.rows) <= MANY_TERMS // 5:  # the whole is quick enough
         return None
     starts = np.array([0, *(family.start for family in program.variables), program.slot_count])
     rng, small = np.random.default_rng(0), []

@@ -91,6 +91,11 @@ def uses_start(solver: Solver, program: Program) -> bool:
     return isinstance(solver, _Resuming) and solver.uses_start(program)
 
 
+def is_wide(rows: int, columns: int) -> bool:
+    """Whether a linear program suits the simplex method, whose steps grow with the rows alone."""
+    return columns >= 1.5 * rows
+
+
 def refusal(solver: Solver, program: Program) -> str | None:
     """Why the solver cannot take the program. A cone or an integrality condition is never dropped."""
     if lacking := program.cones - solver.capabilities.cones:

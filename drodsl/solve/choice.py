@@ -11,11 +11,14 @@ from drodsl.program import registry
 from drodsl.program.program import Program, Role
 from drodsl.program.pyomo_solver import PyomoSolver
 from drodsl.program.scales import MANY_TERMS
-from drodsl.program.solver import Solver, refusal
+from drodsl.program.solver import Solver, is_wide, refusal
 
 _GENERAL = ("block", "clarabel", "highs", "scip")  # the quickest first
 _FOR_PLANS = ("highs", "clarabel", "block", "scip")
 _FOR_PYOMO = ("highs", "scip", "ipopt")
+_FEW_TERMS, _MANY_SAMPLES = 10_000, 20_000  # the simplex method pays only between these
+_FEW_PRICES = 0.05  # of the variables
+_SPARSE = 5  # nonzeros for each variable
 _BYTES_PER_ENTRY, _BYTES_PER_FLAT_NONZERO, _BYTES_PER_PYOMO_NONZERO = 80, 150, 400
 
 
@@ -83,12 +86,19 @@ def able(program: Program, is_edited: bool = False) -> Iterator[Solver]:
 
 
 def _names(program: Program, is_edited: bool) -> tuple[str, ...]:
-    """HiGHS suits a large network, whose factors may fill in. Clarabel is quicker on dualised rows."""
+    """HiGHS suits a large network, whose factors may fill in, and many copies of a small one.
+
+    An interior-point method is quicker on dualised rows, and on rows of dense data.
+    """
     if is_edited:
         return _FOR_PYOMO
-    is_plan = not program.blocks and all(cone.is_linear for cone in program.cones)
-    is_plan = is_plan and not program.slots_of(lambda v: v.role is Role.PRICE).any()
-    return _FOR_PLANS if is_plan and program.size.nonzeros > MANY_TERMS else _GENERAL
+    is_dualised = program.slots_of(lambda v: v.role is Role.PRICE).mean() > _FEW_PRICES
+    if is_dualised or not all(cone.is_linear for cone in program.cones):
+        return _GENERAL
+    size, samples = program.size, sum(block.count for block in program.blocks)
+    is_plan = not program.blocks and size.nonzeros > MANY_TERMS
+    is_sparse = _FEW_TERMS < size.nonzeros <= _SPARSE * size.variables and samples <= _MANY_SAMPLES
+    return _FOR_PLANS if is_plan or (is_sparse and is_wide(size.constraints, size.variables)) else _GENERAL
 
 
 def _by_speed(names: tuple[str, ...], program: Program) -> Iterator[Solver]:

@@ -1,5 +1,8 @@
 """HiGHS as an engine. It keeps its basis from one round of cuts to the next."""
 
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import highspy
@@ -7,7 +10,7 @@ import numpy as np
 
 from drodsl.base.tolerances import SOLVER_FEASIBILITY, SOLVER_GAP, SOLVER_NOISE
 from drodsl.base.watch import Watch
-from drodsl.program.solver import Settings, Status
+from drodsl.program.solver import Settings, Status, is_wide
 from drodsl_solvers.options import bad_value, converted, loosens, unknown_option
 from drodsl_solvers.pyomo.problem import Answer, Columns, Linear
 
@@ -42,6 +45,8 @@ _STATUSES = {
     "kInterrupt": Status.LIMIT,
 }
 _INTERIOR_POINT_FROM = 50_000  # nonzeros; with no basis to start from, the simplex method is then slower
+_POLL_SECONDS = 0.05
+_SIMPLEX_STEP = highspy.cb.HighsCallbackType.kCallbackSimplexInterrupt
 
 
 class HighsEngine:
@@ -79,7 +84,8 @@ class HighsEngine:
         _require(highs.changeColsBounds(count, every, columns.lower, columns.upper))
         _require(highs.changeColsIntegrality(count, every, columns.integer.astype(np.uint8)))
         cold = not self._has_basis and highs.getNumNz() >= _INTERIOR_POINT_FROM
-        defaults = {"mip_abs_gap": gap, "solver": "ipm" if cold else "choose"}
+        is_interior = cold and not is_wide(highs.getNumRow(), count)
+        defaults = {"mip_abs_gap": gap, "solver": "ipm" if is_interior else "choose"}
         for name, value in defaults.items():
             self._set(name, self._chosen.get(name, value))
         if is_mip:
@@ -102,7 +108,7 @@ class HighsEngine:
         if "threads" in self._chosen:  # HiGHS keeps the threads of its first run until told otherwise
             highs.resetGlobalScheduler(True)
         try:
-            with self._watch.running():
+            with self._watch.running(), nullcontext() if is_mip else self._polling():
                 highs.run()
         finally:
             for callback in callbacks:
@@ -129,7 +135,25 @@ class HighsEngine:
         duals = np.array(solution.row_dual) if solution.dual_valid and not is_mip else None
         return Answer(status, np.array(solution.col_value), value, bound, duals, iterations, message)
 
+    @contextmanager
+    def _polling(self) -> Iterator[None]:
+        """A call of Python can outlast a simplex step. So each turns itself off, and a timer turns it on."""
+        is_over = threading.Event()
+
+        def tick() -> None:
+            while not is_over.wait(_POLL_SECONDS):
+                self._highs.startCallback(_SIMPLEX_STEP)
+
+        (timer := threading.Thread(target=tick, daemon=True)).start()
+        try:
+            yield
+        finally:
+            is_over.set()
+            timer.join()
+
     def _on_iteration(self, event: Any) -> None:
+        if not self._watch.should_stop():
+            self._highs.stopCallback(_SIMPLEX_STEP)
         count = max(event.data_out.simplex_iteration_count, event.data_out.ipm_iteration_count)
         self._poll(event, f"iteration {count}" if self._watch.is_due() else None)
 

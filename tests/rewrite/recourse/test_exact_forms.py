@@ -199,3 +199,10 @@ def test_a_recourse_that_is_only_noise_has_its_worst_case(factor):
     subject to {{ x + extra >= z }}"""
     demand = pd.DataFrame({"z": np.array([1.674, 1.902, 0.468, 0.888]) + 0.000286076092, "g": [0, 1, 2, 0]})
     assert optimum(text, demand).worst_cases["objective"].value == pytest.approx(0, abs=1e-8)
+
+
+def test_many_copies_of_a_wide_stage_go_to_the_simplex_method():
+    text, data = network(), demands(1000)
+    chosen, interior = optimum(text, data), optimum(text, data, "clarabel")
+    assert chosen.solver == "highs"
+    assert chosen.objective == pytest.approx(interior.objective, rel=1e-6)
