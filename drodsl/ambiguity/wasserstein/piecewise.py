@@ -50,13 +50,15 @@ def dual(ball: Ball) -> Dual:
 
     means = [ball.context.mean(worst[group], group) for group in ball.groups]
     value = Affine.total([transport.budget, *means])
+    # Where the samples share the multipliers of a box, each separate maximum has only a few.
+    saves_much = not (ball.separates and any(row.piece.part for row in rows))
     return Dual(
         value,
         recover,
         transport.witness,
         transport.radius_price,
         ball.omits_support,
-        ball.support is not None and ball.can_omit_support,
+        ball.support is not None and ball.can_omit_support and saves_much,
     )
 
 

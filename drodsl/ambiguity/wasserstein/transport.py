@@ -15,6 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from drodsl.ambiguity.wasserstein.ball import Ball
+from drodsl.base.arrays import Floats
 from drodsl.compile.norms import SlopeBound
 from drodsl.compile.pieces import Loss
 from drodsl.compile.radius_price import RadiusPrice
@@ -132,7 +133,7 @@ class Transport:
             notes["box with l1"] = (
                 "the best support multipliers do not depend on the sample, so all samples share them"
             )
-            support = ConicSupport.of_box(*support.box, coordinates)
+            support = ConicSupport.of_box(*_sides_ahead(*support.box, slope), coordinates)
         elif support is not None or self.context.mode.generic:
             coordinates = np.arange(slope.size)
         elif owner is None:
@@ -164,3 +165,12 @@ class Transport:
             h = None if split is None else np.atleast_2d(point(split * route.factor, own))
             pieces.append(PieceWitness(route.group.label, np.atleast_2d(slope), g, h))
         return Witness(float(point(self.price)[0]), self.ball.support is not None, tuple(pieces))
+
+
+def _sides_ahead(lower: Floats, upper: Floats, slope: Affine) -> tuple[Floats, Floats]:
+    """The box without the sides that a known slope leads away from, since no mass goes towards them."""
+    is_known = (slope.slot == 0) & (slope.feature == 0)
+    falls, rises = (
+        np.bincount(slope.row, ~is_known | (sign * slope.value > 0), slope.size) for sign in (-1, 1)
+    )
+    return np.where(falls, lower, -np.inf), np.where(rises, upper, np.inf)
