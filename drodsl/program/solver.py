@@ -93,7 +93,7 @@ def uses_start(solver: Solver, program: Program) -> bool:
 
 def is_wide(rows: int, columns: int) -> bool:
     """Whether a linear program suits the simplex method, whose steps grow with the rows alone."""
-    return columns >= 1.5 * rows
+    return columns >= 2 * rows
 
 
 def refusal(solver: Solver, program: Program) -> str | None:
