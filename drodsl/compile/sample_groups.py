@@ -117,7 +117,8 @@ class SampleGroup:
     def finish(self) -> Block:
         data, indicators = self.random, self.rows.size * self._has_indicators
         if self._columns and isinstance(data, np.ndarray) and not indicators:
-            data = np.column_stack([data, *self._columns])
+            # Copying is several times quicker in the order in which the data is stored.
+            data = np.hstack([data, np.array(self._columns).T.copy("F" if np.isfortran(data) else "C")])
         elif self._columns or indicators:
             from scipy import sparse
 

@@ -10,11 +10,13 @@ from drodsl.compile import counting
 from drodsl.compile.context import Context
 from drodsl.compile.sample_groups import SampleGroup
 from drodsl.compile.scope import Scope
+from drodsl.compile.squares import mean_square
 from drodsl.data.distribution import Distribution, Points, empirical
 from drodsl.data.instance import Instance
 from drodsl.data.samples import Samples
+from drodsl.ir.atoms import SQUARE
 from drodsl.ir.curvature import is_probability
-from drodsl.ir.expressions import Expr, Risk, Uses
+from drodsl.ir.expressions import Apply, Expr, Risk, Uses
 from drodsl.ir.rewrite import integrand
 from drodsl.ir.sets import SetSignature
 from drodsl.program.affine import Affine
@@ -148,6 +150,8 @@ def sample_mean(context: Context, risk: Risk) -> Affine:
     """direction * risk under the samples' own distribution."""
     if risk in context.chance_levels:
         return counted(context, risk, context.chance_levels[risk].limit).value
+    if isinstance(loss := integrand(risk), Apply) and loss.atom is SQUARE and not (loss.trend or loss.dims):
+        return Affine.total([mean_square(context, each, loss) for each in context.groups(risk.table, loss)])
     losses = sample_losses(context, risk)
     return Affine.total([context.mean(loss, group) for group, loss in losses.items()])
 

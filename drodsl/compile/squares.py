@@ -11,10 +11,25 @@ from drodsl.base.arrays import Floats, Ints
 from drodsl.base.tolerances import EPSILON, OFFSET_RATIO
 from drodsl.compile.context import Context
 from drodsl.compile.sample_groups import SampleGroup
+from drodsl.compile.scope import Scope
+from drodsl.ir.expressions import Apply, Uses
 from drodsl.program.affine import Affine
+from drodsl.program.cones import Cone
 
 _FEW_SAMPLES = 500  # up to here, each keeps a row of its own
 _ROWS_AT_ONCE, _PANEL = 1024, 16  # for LAPACK, which is quick only while they stay in cache
+
+
+def mean_square(context: Context, group: SampleGroup, square: Apply) -> Affine:
+    """The weighted sum over a group of the square of an affine error."""
+    scope = Scope(context, group)
+    whole = factored(context, group, scope.lower(square.args[0])) if Uses.DECISION in square.uses else None
+    if whole is None:
+        return context.mean(scope.lower(square), group)
+    place = context.place("squared_error")
+    total = place.variables("total_loss", 1)
+    place.constrain(Affine.stack([total, Affine.constant(1), whole]), Cone.ROTATED, 2 + whole.size)
+    return total
 
 
 def factored(context: Context, group: SampleGroup, error: Affine) -> Affine | None:

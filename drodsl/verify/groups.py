@@ -67,7 +67,9 @@ class Group:
 
     @property
     def points(self) -> Matrix:
-        return self.case.samples.random[self.rows]  # not kept, so that only one group's are held at a time
+        first, stop, random = self.rows[0], self.rows[-1] + 1, self.case.samples.random
+        # A copy is not kept, so that only one group's is held at a time.
+        return random[first:stop] if stop - first == self.rows.size else random[self.rows]
 
     @cached_property
     def shadow(self) -> Shadow:

@@ -58,3 +58,15 @@ def test_weights_count_as_copies_and_the_worst_case_reaches_the_value():
         square_root_ridge(x.repeat(copies, 0), y.repeat(copies)), rel=1e-6
     )
     assert next(iter(result.worst_cases.values())).value == pytest.approx(result.objective, rel=1e-6)
+
+
+@pytest.mark.parametrize("noise", [1, 1e-5, 0])
+@pytest.mark.parametrize("unit", [1, 1e-6, 1e6])
+def test_a_plain_mean_is_least_squares_however_close_the_fit(noise, unit):
+    x, y = regression()
+    y = unit * (x @ [1.3, -0.7, 0.2, 0] + noise * y)
+    problem = compiled(MODEL.replace("worst(P)", ""), frame(x, y=y))
+    result, (best, (squares,), *_) = problem.solve(), np.linalg.lstsq(np.c_[x, np.ones(y.size)], y)
+    assert "sum of squares" in problem.reductions and result.status == "optimal"
+    assert result["w"] / unit == pytest.approx(best[:4] / unit, abs=1e-4)
+    assert not noise or result.objective == pytest.approx(squares / y.size, rel=1e-5, abs=0)
