@@ -118,9 +118,11 @@ def _arc_names(network: Network) -> list[str]:
 def _names(table: Table, positions: list[int], findings: Findings) -> _Names:
     """A code for each cell, and the names in order of appearance. They are compared as labels are."""
     cells = [table.column(position).tolist() for position in positions]
-    texts = [_text(cell, table.lines is not None) for row in zip(*cells, strict=True) for cell in row]
-    keys = [re.sub(r"^0+(?=\d+$)", "", fold(text)) for text in texts]
-    codes = pd.factorize(np.array(keys, dtype=object))[0]
+    written = ["" if is_blank(cell) else str(cell) for row in zip(*cells, strict=True) for cell in row]
+    cleaned = {cell: _text(cell, table.lines is not None) for cell in set(written)}
+    keys = {cell: re.sub(r"^0+(?=\d+$)", "", fold(text)) for cell, text in cleaned.items()}
+    texts = [cleaned[cell] for cell in written]
+    codes = pd.factorize(np.array([keys[cell] for cell in written], dtype=object))[0]
     firsts = np.unique(codes, return_index=True)[1].tolist()
     for row, column in (divmod(first, len(positions)) for first in firsts if not texts[first]):
         message = f"{table.place(positions[column], row)}: the cell is empty"

@@ -26,6 +26,11 @@ class FiniteSupport:
     least_price: float = 0.0  # what the loss gains for each unit of cost far along `ray`
     ray: Floats | None = None  # a move whose cost is 1, and which can be repeated without end
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether each sample has just one place to go, at no cost."""
+        return self.points.shape[1] == 1 and self.transport_costs is None
+
 
 def losses(case: Case, finite: FiniteSupport) -> Floats:
     count, options, width = finite.points.shape

@@ -121,9 +121,11 @@ def _pieces(ball: Ball, losses: Sequence[Loss]) -> list[Piece]:
     at_own_label: set[bytes] = set()
     for loss in losses:
         splits = ball.separates and np.unique(loss.terms.slot).size > 1 and len(loss.kinks()) > 1
-        parts = loss.parts() if splits else [loss]
-        found = [Piece(loss, k, terms) for k, part in enumerate(parts) for terms in part.pieces()]
-        if len(parts) == 1 and not ball.context.mode.generic:
+        parts = loss.separated()[0] if splits else loss
+        listed, owners = parts.expanded()
+        each = zip(owners.tolist(), listed.merged().split(), strict=True)
+        found = list({(k, terms.key()): Piece(loss, k, terms) for k, terms in each}.values())
+        if parts.terms.size == 1 and not ball.context.mode.generic:
             # Nobody pays to change a label for a piece that the own label has too.
             found = [piece for piece in found if piece.terms.key() not in at_own_label]
             if loss is losses[0]:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -32,6 +32,7 @@ from drodsl.rewrite.recourse.taken import NoRecourse
 from drodsl.solve.risk_values import RiskValues
 
 UNMET = "allow a shortfall at a cost, with a recourse decision of its own"
+_FEW_ACTIONS = 20  # of a second stage that is quick to eliminate
 
 
 class Form(Enum):
@@ -92,14 +93,17 @@ def restate(source: Instance, generic: bool = False) -> Restated:
     if not moves:
         return restated(Form.COPIES, valued)
     assert ambiguity is not None
-    if (parts := eliminate(stage)) is not None:
+    found = cache(partial(corners, source, true[first], chooser, generic))
+    # One copy for each sample is all that a large stage needs if the worst point is known.
+    is_known = stage.cost.size > _FEW_ACTIONS and (known := found()) is not None and known.is_settled
+    if not is_known and (parts := eliminate(stage)) is not None:
         risks = priced(pieces.cost(stage, parts))
         instance = replace(source, model=build.replaced(model, risks))
         if pieces.are_few(instance, risks[first], generic):
             exact = pieces.with_feasibility(instance, stage, parts, ambiguity, chooser.sizes)
             if exact is not None:
                 return restated(Form.PIECES, exact)
-    if (finite := corners(source, true[first], chooser, generic)) is not None:
+    if (finite := found()) is not None:
         if finite.least_price < math.inf:
             return restated(
                 Form.CORNERS, build.replaced(model, {first: finite_supports.restricted(true[first], finite)})

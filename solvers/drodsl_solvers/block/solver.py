@@ -68,6 +68,7 @@ class BlockSolver:
         for block in blocks:
             pattern, ports, count = block.plan.pattern, block.plan.bending_ports, block.weights.size
             ours += 150 * len(pattern.fronts) + count * (0.03 * block.plan.width + 0.003 * pattern.products)
+            ours += 12 * np.count_nonzero(pattern.pairs[:, 0] < ports.margins)  # a Gram product for each
             widest = max(widest, ports.size - ports.count)
         return ours < theirs(widest)
 
