@@ -14,7 +14,7 @@ from scipy.sparse.csgraph import connected_components
 from drodsl.base.arrays import Bools, Floats, Ints
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
-from drodsl.program.program import Program
+from drodsl.program.program import Program, Role
 from drodsl.program.solver import Solution, Status
 from drodsl_solvers.block.restriction import Restriction, Solve, by_slot, reduced_costs, slopes_of
 
@@ -90,7 +90,9 @@ def find_columns(program: Program) -> Columns | None:
     graph = sparse.coo_array((np.ones(terms.row.size), (terms.slot, width + terms.row)), (size, size))
     count, label = connected_components(graph, directed=False)
     slots, rows = np.bincount(label[:width], minlength=count), np.bincount(label[width:], minlength=count)
-    has_slope = np.bincount(label[:width], slopes_of(program), count) > 0
+    # A support's multipliers are seldom zero where the support binds.
+    is_slope = slopes_of(program) & ~program.slots_of(lambda family: family.role is Role.PRICE)
+    has_slope = np.bincount(label[:width], is_slope, count) > 0
     chosen = np.flatnonzero((slots == rows) & (slots <= 2) & has_slope)
     if not chosen.size:
         return None
