@@ -136,9 +136,10 @@ def _pieces(ball: Ball, losses: Sequence[Loss]) -> list[Piece]:
 
 def _emit(ball: Ball, above: Affine, members: Sequence[tuple[Piece, Route]]) -> list[PieceRow]:
     block = members[0][1].group.block
-    slack = above.take([p.part for p, _ in members]) - Affine.stack(
-        [p.terms + r.surcharge for p, r in members]
+    levels, surcharges = (
+        Affine.stack(each) for each in zip(*((p.terms, r.surcharge) for p, r in members), strict=True)
     )
+    slack = above.take([p.part for p, _ in members]) - (levels + surcharges)
     is_bound = np.bincount(slack.row[(slack.slot > 0) | (slack.feature > 0)], minlength=slack.size) == 1
     is_bound &= not ball.context.mode.generic
     rows = []

@@ -9,13 +9,13 @@ piece rises from its value at the sample by at most g . (d - C x_i) plus
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from drodsl.ambiguity.wasserstein.ball import Ball
-from drodsl.base.arrays import Floats
+from drodsl.ambiguity.wasserstein.by_coordinate import SharedBound, priced, sides_ahead
 from drodsl.compile.norms import SlopeBound
 from drodsl.compile.pieces import Loss
 from drodsl.compile.radius_price import RadiusPrice
@@ -27,13 +27,19 @@ from drodsl.program.cones import Cone
 from drodsl.program.program import Role
 from drodsl.verify.groups import PieceWitness, Witness
 
+_FEW_SLOPES = 32  # up to here, each has rows of its own
+_REASONS = {
+    "box with l1": "the best support multipliers do not depend on the sample, so all samples share them",
+    "no support": "one norm row for each distinct slope serves all samples",
+}
+
 
 @dataclass(frozen=True, eq=False)
 class Mover:
     """The variables and rows that price one slope."""
 
     group: SampleGroup | None  # if they are per sample
-    bound: SlopeBound
+    bound: SlopeBound | SharedBound
     limit: Affine  # n
     gain: Affine
     multipliers: Affine | None  # g, where it follows the rows of the user's support
@@ -75,12 +81,29 @@ class Transport:
         keyed = [self._keyed(loss, slope) for loss, slope in slopes]
         for key, scale in keyed:
             self._steepest[key] = max(self._steepest.get(key, 0.0), scale, key=abs)
+        if self.ball.separates and len(slopes) > _FEW_SLOPES:
+            pairs = zip(slopes, keyed, strict=True)
+            self._price_together({key: s * (self._steepest[key] / scale) for (_, s), (key, scale) in pairs})
         routes = [
             self._route(loss, slope, key, scale / self._steepest[key])
             for (loss, slope), (key, scale) in zip(slopes, keyed, strict=True)
         ]
         self.routes += routes
         return routes
+
+    def _price_together(self, slopes: Mapping[object, Affine]) -> None:
+        """Makes the movers of the shared slopes."""
+        keys = [
+            key
+            for key, slope in slopes.items()
+            if slope.value.size and key not in self._movers and not self._is_per_sample(slope)
+        ]
+        if len(keys) > _FEW_SLOPES:
+            name = "no support" if self.ball.support is None else "box with l1"
+            self.context.reductions[name] = _REASONS[name]
+            found = priced(self.ball, self.price, [slopes[key] for key in keys])
+            for key, (bound, gain) in zip(keys, found, strict=True):
+                self._movers[key] = Mover(None, bound, self.price, gain, None)
 
     def _keyed(self, loss: Loss, slope: Affine) -> tuple[object, float]:
         """A key that is equal for the slopes that one mover can serve, and this slope's scale among them."""
@@ -118,7 +141,8 @@ class Transport:
         if key not in self._movers:
             self._movers[key] = self._mover(group, slope * (1 / factor))
         mover = self._movers[key]
-        return Route(group, label, slope, mover, factor, mover.gain - transport_cost * mover.limit)
+        surcharge = mover.gain - transport_cost * mover.limit if transport_cost else mover.gain
+        return Route(group, label, slope, mover, factor, surcharge)
 
     def _mover(self, group: SampleGroup, slope: Affine) -> Mover:
         ball, notes = self.ball, self.context.reductions
@@ -130,14 +154,12 @@ class Transport:
             slope += tilt
         support, coordinates = ball.support, np.unique(slope.row)
         if support is not None and support.box is not None and ball.separates:
-            notes["box with l1"] = (
-                "the best support multipliers do not depend on the sample, so all samples share them"
-            )
-            support = ConicSupport.of_box(*_sides_ahead(*support.box, slope), coordinates)
+            notes["box with l1"] = _REASONS["box with l1"]
+            support = ConicSupport.of_box(*sides_ahead(*support.box, slope), coordinates)
         elif support is not None or self.context.mode.generic:
             coordinates = np.arange(slope.size)
         elif owner is None:
-            notes["no support"] = "one norm row for each distinct slope serves all samples"
+            notes["no support"] = _REASONS["no support"]
         if support is not None and support.slack.size:
             multipliers, slope, weighted_slack = support.dual(place, slope)
             gain += weighted_slack
@@ -165,12 +187,3 @@ class Transport:
             h = None if split is None else np.atleast_2d(point(split * route.factor, own))
             pieces.append(PieceWitness(route.group.label, np.atleast_2d(slope), g, h))
         return Witness(float(point(self.price)[0]), self.ball.support is not None, tuple(pieces))
-
-
-def _sides_ahead(lower: Floats, upper: Floats, slope: Affine) -> tuple[Floats, Floats]:
-    """The box without the sides that a known slope leads away from, since no mass goes towards them."""
-    is_known = (slope.slot == 0) & (slope.feature == 0)
-    falls, rises = (
-        np.bincount(slope.row, ~is_known | (sign * slope.value > 0), slope.size) for sign in (-1, 1)
-    )
-    return np.where(falls, lower, -np.inf), np.where(rises, upper, np.inf)
