@@ -103,10 +103,11 @@ def test_the_dual_norm(norm, dual):
     ("text", "small", "large"),
     [
         (BOX, classes(8, 5, 2), classes(300, 80, 2)),
-        (NEWSVENDOR, frame(returns(8, 5)), frame(returns(40, 20))),
-        (MULTICLASS, classes(8, 5, 4), classes(24, 7, 6)),
+        (NEWSVENDOR, frame(returns(8, 5)), frame(returns(40, 15))),
+        (NEWSVENDOR, frame(returns(8, 20)), frame(returns(40, 45))),
+        (MULTICLASS, classes(10, 6, 5), classes(28, 9, 7)),
     ],
-    ids=["features", "items", "classes"],
+    ids=["features", "items", "many items", "classes"],
 )
 def test_the_length_does_not_grow(text, small, large):
     problem = compiled(text, large)
