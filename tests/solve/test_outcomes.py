@@ -208,6 +208,6 @@ random x = t[x]
 label y = t[y]
 var w[classes(y)]
 ambiguity P = wasserstein(0.1, label_cost = 1)
-minimize worst(P) E[multiclass_hinge(w * x, y)]"""
+minimize worst(P) CVaR[multiclass_hinge(w * x, y), 0.5]"""
     with pytest.raises(DroError, match="10,000 pairs of a class and a label"):
         compiled(text, pd.DataFrame({"x": np.arange(1000.0), "y": np.arange(1000) % 100}))
