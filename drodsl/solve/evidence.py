@@ -43,9 +43,14 @@ class Evidence:
     def contradiction(self, lower: float) -> Candidate | None:
         """A feasible point that is worth less than the bound allows.
 
-        One that uses a constraint's tolerance does not count, since its gain may come from just that.
+        One that uses a constraint's tolerance does not count, since its gain may come from just that. Nor
+        does a gain within the round-off of the rows that the proof adds up.
         """
-        beaten = (point for point in self.points if is_below(point, lower))
+        round_off = 0.0
+        if self._proof is not None:
+            compiled, proof = self._proof
+            round_off = min(EPSILON * proof.terms / compiled.scaled.objective_factor, GAP * GAP_FLOOR_CAP)
+        beaten = (p for p in self.points if is_below(p, lower) and lower - p.upper > round_off)
         return next((point for point in beaten if not point.slight_violation), None)
 
 

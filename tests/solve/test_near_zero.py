@@ -73,3 +73,17 @@ def test_weights_that_are_best_at_zero_are_exactly_zero(solver, loss, value):
 def test_a_slope_that_only_fades_is_not_an_optimum(solver):
     result = drodsl.loads("var x >= 1\nmaximize log(x)").compile().solve(solver)
     assert result.status == "failed" and "never worsens as `x` grows" in result.messages[-1]
+
+
+@pytest.mark.parametrize("seed", [11, 12, 14])
+def test_a_cost_that_is_zero_but_for_the_round_off_of_its_constraints(seed):
+    text = """data t = "t.csv"
+    random a = t[a]
+    weight w = t[w]
+    recourse y >= 0 sees(a)
+    recourse cost sees(a)
+    minimize E[cost]
+    subject to { cost >= 1.3 * (y - a); cost >= 2.9 * (a - y) }"""
+    frame = pd.DataFrame(np.random.default_rng(seed).uniform(2, 9, (12, 2)).round(2), columns=["a", "w"])
+    result = drodsl.loads(text).compile(frame).solve()
+    assert result.status == "optimal" and result.objective == pytest.approx(0)
