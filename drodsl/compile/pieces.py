@@ -128,7 +128,7 @@ class Loss:
                     self.span,
                     "each maximum in a sum multiplies the pieces",
                     "a plain sum of maxima has a safe form in the objective and in constraints, but not "
-                    "inside another maximum, a `Prob` or a report",
+                    "inside another maximum, a `Prob` or a report, nor under a set with a `price`",
                 )
             )
         branches, counts = _stacked(

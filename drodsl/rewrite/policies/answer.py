@@ -84,9 +84,10 @@ def _bracketed(restated: Ruled, answer: Answer, run: Run) -> Answer:
                 return Answer(Status.FAILED, answer.solver, answer.size, (_CONTRADICTED,), False)
             known = Outcome.at(candidate, outcome.status, "", (), other.lower, other.is_proved)
     certificate = certificate_of(known, objective.sense)
-    if answer.exact and answer.status is Status.OPTIMAL and known.gap is not None and known.gap <= GAP:
+    # Bounds that meet also show that no approximation within the rules' own model has lost anything.
+    if answer.status in (Status.OPTIMAL, Status.FEASIBLE) and known.gap is not None and known.gap <= GAP:
         message = f"{_safe(restated)}, and the bound from the other side shows that nothing was lost"
-        return replace(answer, certificate=certificate).saying(message)
+        return replace(answer, status=Status.OPTIMAL, exact=True, certificate=certificate).saying(message)
     return answer.unproved(certificate).saying(may_lose)
 
 

@@ -73,3 +73,24 @@ def test_only_the_model_as_written_is_called_infeasible():
 def test_a_decision_that_sees_everything_needs_no_rule():
     result = solved(either(0.1).replace("sees(a, b)", "sees(a, b, c)"))
     assert result.status == "optimal" and not result.rules and result.objective == pytest.approx(-1.3)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_bounds_that_meet_make_it_optimal_under_a_long_sum_too(seed):
+    low, width, price = np.random.default_rng(seed).uniform([3, 1, 0.8], [6, 4, 1.5], (14, 3)).round(2).T
+    head = f"""set T = 1..14
+        random d[T]
+        support U {{ {low.tolist()} <= d <= {(low + width).tolist()} }}
+        recourse order[t in T] >= 0 sees(d[s] for s in T if s < t)
+        let stock = cumsum(order - d)
+        let spent = {price.tolist()} @ order
+        """
+    result = solved(head + "minimize worst(U) (spent + sum(max(0.37 * stock, -2.9 * stock)))")
+    booked = solved(
+        head
+        + """recourse paid[T] affine
+        minimize worst(U) (spent + sum(paid))
+        subject to { paid >= 0.37 * stock; paid >= -2.9 * stock }"""
+    )
+    assert result.status == "optimal" and result.exact
+    assert result.objective == pytest.approx(booked.objective)
