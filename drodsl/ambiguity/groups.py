@@ -273,9 +273,8 @@ def _refined(ambiguity: Ambiguity) -> SetSignature:
     if within.price is not None:
         raise unfit("within", "with a `price` it holds every distribution", "give it a `radius`")
     moves, ball = within.signature.moves_values, Wasserstein.find(within)
-    has_one_reach = bool(
-        ball and ball.reaches_its_support and not (within.support and within.support.has_statistics)
-    )
+    reaches_its_support = ball.reaches_its_support if ball else within.signature.takes_recourse
+    has_one_reach = reaches_its_support and not (within.support and within.support.has_statistics)
     return replace(
         _SIGNATURE,
         moves_values=moves,

@@ -106,7 +106,7 @@ def require_one_reach(ambiguity: Ambiguity) -> None:
             "recourse",
             f"`{ambiguity.name}` takes no `recourse`, since no one support says which values it reaches",
             ambiguity.span,
-            help="write its cost with `max`; or use a `wasserstein` ball of order 1 or 2 whose "
+            help="write its cost with `max`; or use `moments` or a `wasserstein` ball of order 1 or 2, whose "
             "support is the same for all samples, or a set that keeps the values",
         )
 

@@ -58,7 +58,13 @@ def test_the_optimum_is_the_adversarys_and_the_worst_case_reaches_it(make, kind,
     assert result.worst_cases["objective"].value == pytest.approx(expected, rel=2e-5, abs=2e-5)
 
 
-@pytest.mark.parametrize("written", SETS)
+NESTED = [
+    "groups(t[g], within = moments(support = X), shares = tv(0.1))",
+    "groups(t[g], within = groups(t[g], within = wasserstein(eps, support = X)))",
+]
+
+
+@pytest.mark.parametrize("written", SETS + NESTED)
 def test_recourse_costs_what_the_maximum_does(written):
     later = "recourse buy[2] >= 0\nminimize worst(P) E[sum(make + 4 * buy)]\nsubject to { make + buy >= d }"
     expected = optimum(model(written), DAYS, eps=0.13).objective
