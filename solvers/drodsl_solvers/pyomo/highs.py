@@ -44,7 +44,10 @@ _STATUSES = {
     "kObjectiveBound": Status.LIMIT,
     "kInterrupt": Status.LIMIT,
 }
-_INTERIOR_POINT_FROM = 50_000  # nonzeros; with no basis to start from, the simplex method is then slower
+_WIDE_FROM, _INTERIOR_POINT_FROM = 10_000, 50_000  # nonzeros
+_USUAL = {"solver": "choose", "presolve": "choose", "simplex_dual_edge_weight_strategy": -1}
+# On networks, recourse and trees, presolve and exact edge weights cost more than they save. 1 is Devex.
+_FOR_WIDE: dict[str, object] = {"presolve": "off", "simplex_dual_edge_weight_strategy": 1}
 _POLL_SECONDS = 0.05
 _SIMPLEX_STEP = highspy.cb.HighsCallbackType.kCallbackSimplexInterrupt
 
@@ -83,9 +86,7 @@ class HighsEngine:
         _require(highs.changeColsCost(count, every, columns.cost))
         _require(highs.changeColsBounds(count, every, columns.lower, columns.upper))
         _require(highs.changeColsIntegrality(count, every, columns.integer.astype(np.uint8)))
-        cold = not self._has_basis and highs.getNumNz() >= _INTERIOR_POINT_FROM
-        is_interior = cold and not is_wide(highs.getNumRow(), count)
-        defaults = {"mip_abs_gap": gap, "solver": "ipm" if is_interior else "choose"}
+        defaults = {"mip_abs_gap": gap} | _USUAL | ({} if is_mip or self._has_basis else self._from_scratch())
         for name, value in defaults.items():
             self._set(name, self._chosen.get(name, value))
         if is_mip:
@@ -96,6 +97,13 @@ class HighsEngine:
             answer = self._run(is_mip, min(seconds, self._watch.remaining))
         self._has_basis = answer.status is Status.OPTIMAL and not is_mip
         return answer
+
+    def _from_scratch(self) -> dict[str, object]:
+        """The quickest method for a linear program with no basis to start from."""
+        highs = self._highs
+        if is_wide(highs.getNumRow(), highs.getNumCol()):
+            return _FOR_WIDE if highs.getNumNz() >= _WIDE_FROM and "solver" not in self._chosen else {}
+        return {"solver": "ipm"} if highs.getNumNz() >= _INTERIOR_POINT_FROM else {}
 
     def _run(self, is_mip: bool, seconds: float) -> Answer:
         highs = self._highs
