@@ -22,7 +22,6 @@ class FiniteSupport:
     has_samples: bool = True
     transport_costs: Floats | None = None  # their mean is at most the budget; a sample's first is 0
     budget: float = 0.0
-    shares: Floats | None = None  # of each point, where the adversary has no choice
     least_price: float = 0.0  # what the loss gains for each unit of cost far along `ray`
     ray: Floats | None = None  # a move whose cost is 1, and which can be repeated without end
 
@@ -69,8 +68,6 @@ def upper_bound(case: Case, _: object) -> float:
     values, weights = losses(case, finite), case.samples.weights if finite.has_samples else np.ones(1)
     if not np.isfinite(values).all():
         return np.inf
-    if finite.shares is not None:
-        return float(values[0] @ finite.shares)
     price = best_price(finite, values, weights)
     net = values if finite.transport_costs is None else values - price * finite.transport_costs
     return float(price * finite.budget + weights @ net.max(axis=1))

@@ -19,7 +19,8 @@ from drodsl.solve.answer import Answer, WorstCases, certificate_of, declared_val
 from drodsl.solve.evidence import is_below
 from drodsl.solve.outcome import Outcome
 from drodsl.solve.risk_names import named_risks, place_of
-from drodsl.solve.worst_case import WorstCase, worst_case_at
+from drodsl.solve.worst_case import WorstCase, described, worst_case_at
+from drodsl.verify.case import Case
 
 _APPROXIMATE = (
     "the second stage is too large to state exactly, so the decisions were chosen as if the recourse "
@@ -100,4 +101,6 @@ def _worst_found(relaxed: bound.Relaxation | None, decisions: Mapping[str, Float
     """The worst case among the points at which the rules bind, with the best recourse at each."""
     if relaxed is None:
         raise error("unsettled", "the affine rules' multipliers gave no distribution in the set")
+    if relaxed.member is not None:
+        return described(Case(relaxed.instance, relaxed.risk, decisions), relaxed.member, None)
     return worst_case_at(relaxed.instance, relaxed.risk, declared_values(relaxed.instance.model, decisions))

@@ -16,9 +16,12 @@ from drodsl.base.tolerances import GAP
 from drodsl.compile.assemble import assemble
 from drodsl.compile.context import Mode
 from drodsl.compile.set_registry import kind_of
+from drodsl.data.distribution import Distribution
 from drodsl.data.instance import Instance
+from drodsl.data.samples import Samples
 from drodsl.ir import build
 from drodsl.ir import expressions as ex
+from drodsl.ir.rewrite import measured, price_of
 from drodsl.ir.set_options import BareSupport
 from drodsl.program.solver import Status
 from drodsl.rewrite.constants import Constants
@@ -41,6 +44,7 @@ _POINTS_KEPT = 2  # for each sample, besides itself
 class Relaxation:
     instance: Instance
     risk: ex.Risk
+    member: Distribution | None = None  # if the set is cut down to one; the risk is then the model's own
 
 
 def solved(instance: Instance, request: Request) -> Outcome:
@@ -53,7 +57,32 @@ def solved(instance: Instance, request: Request) -> Outcome:
     return replace(outcome, is_exact=outcome.is_exact and folded.is_exact)
 
 
-def relaxation(restated: Restated, finite: FiniteSupport) -> Relaxation:
+def under_member(
+    instance: Instance, risk: ex.Risk, member: Distribution, name: str
+) -> tuple[Samples, ex.Expr]:
+    """The atoms as a table of that name, and the risk over it, less what the adversary pays for them."""
+    samples = instance.samples(risk.table)
+    # Atoms without a source come from a set that takes no given values, so any sample will do.
+    sources = np.zeros(member.weights.size, np.intp) if member.sources is None else member.sources
+    outcomes, atoms = member.outcomes(samples), samples.outcomes_at(sources)
+    label = atoms.label and replace(atoms.label, codes=outcomes.labels)
+    table = replace(atoms, random=dense(outcomes.random), label=label, weights=member.weights)
+    terms, args = zip(*measured(risk), strict=True)
+    value = replace(risk, table=name, ambiguity=None, terms=terms, args=args)
+    if (price := price_of(risk)) is None:
+        return table, value
+    distance = float(member.weights @ Case(instance, risk, {}).distances(member))
+    return table, build.add(value, build.folded(build.times(-risk.direction * distance, price)))
+
+
+def relaxation(restated: Restated, finite: FiniteSupport | Distribution) -> Relaxation:
+    if isinstance(finite, Distribution):
+        source, name = restated.source, f"{restated.risk.table} at its worst"
+        table, value = under_member(source, restated.risk, finite, name)
+        model = build.replaced(restated.valued, {restated.risk: value})
+        return Relaxation(
+            replace(source, model=model, tables={**source.tables, name: table}), restated.risk, finite
+        )
     risk = finite_supports.restricted(restated.risk, finite)
     return Relaxation(
         replace(restated.source, model=build.replaced(restated.valued, {restated.risk: risk})), risk
@@ -65,7 +94,9 @@ def samples_alone(restated: Restated) -> FiniteSupport:
     return FiniteSupport(dense(samples.random)[:, None])
 
 
-def binding_points(restated: Restated, outcome: Outcome, request: Request) -> FiniteSupport | None:
+def binding_points(
+    restated: Restated, outcome: Outcome, request: Request
+) -> FiniteSupport | Distribution | None:
     """The outcomes at which the rules bind, or None if the multipliers give no member of the set."""
     assert outcome.decisions is not None
     candidate = outcome.candidate
@@ -73,7 +104,7 @@ def binding_points(restated: Restated, outcome: Outcome, request: Request) -> Fi
         candidate = solved(_with_integers_fixed(candidate, outcome.decisions), request).candidate
     case = Case(replace(restated.source, model=restated.valued), restated.risk, outcome.decisions)
     if restated.form is not Form.LIFTED_RULES:
-        return None if candidate is None else _without_samples(case, candidate)
+        return None if candidate is None else _under_one_rule(case, candidate)
     if candidate and (multipliers := candidate.multipliers) is not None:
         for dual in candidate.compiled.duals.values():
             if isinstance(dual, RulesDual):
@@ -108,7 +139,7 @@ def _best_few(case: Case, moves: Floats) -> FiniteSupport:
     return finite_supports.in_ball(case.risk, case.samples, np.stack(kept, axis=1))
 
 
-def _without_samples(case: Case, candidate: Candidate) -> FiniteSupport | None:
+def _under_one_rule(case: Case, candidate: Candidate) -> FiniteSupport | Distribution | None:
     """Each constraint's worst point under a bare support, or the rule's worst case under another set."""
     ambiguity = case.risk.ambiguity
     assert ambiguity is not None
@@ -121,6 +152,5 @@ def _without_samples(case: Case, candidate: Candidate) -> FiniteSupport | None:
         is_same_set = (risk.ambiguity.kind, risk.ambiguity.name) == (ambiguity.kind, ambiguity.name)
         found = candidate.adversary(risk) if is_same_set and risk.table == case.risk.table else None
         if found is not None and kind_of(ambiguity.kind).violation(case, found.distribution) <= GAP:
-            points = dense(found.distribution.outcomes(case.samples).random)
-            return FiniteSupport(points[None], has_samples=False, shares=found.distribution.weights)
+            return found.distribution
     return None

@@ -74,10 +74,6 @@ def dualise(context: Context, risk: ex.Risk) -> Dual:
     for group in context.groups(risk.table, loss) if finite.has_samples else [context.origin(risk.table)]:
         points = finite.points[group.rows].transpose(1, 0, 2)
         values = Affine.stack([_At(context, group, each).lower(loss) for each in points])
-        if finite.shares is not None:
-            return Dual(
-                (values * finite.shares).sum(), lambda *_: Adversary(_distribution(finite, samples, None))
-            )
         if price and finite.transport_costs is not None:
             transport_costs = group.fixed(finite.transport_costs[group.rows].T)
             values -= Scope(context, group).product(
@@ -99,10 +95,7 @@ def dualise(context: Context, risk: ex.Risk) -> Dual:
     return Dual(Affine.total(parts), adversary, radius_price=price.derivative if price else lambda _: None)
 
 
-def _distribution(finite: FiniteSupport, samples: Samples, masses: Floats | None) -> Distribution:
-    if masses is None:
-        assert finite.shares is not None
-        return Distribution(finite.shares, None, finite.points[0])
+def _distribution(finite: FiniteSupport, samples: Samples, masses: Floats) -> Distribution:
     if not finite.has_samples:
         return Distribution(np.ones(1), None, finite.points[0, [np.argmax(masses)]])
     masses = np.where(masses > _FAINT * masses.sum(axis=1, keepdims=True), masses, 0)

@@ -14,7 +14,7 @@ from functools import partial
 
 import numpy as np
 
-from drodsl.base.arrays import Floats, dense
+from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import DroError
 from drodsl.base.tolerances import GAP
 from drodsl.data.distribution import Distribution, empirical
@@ -100,15 +100,11 @@ def _holds_the_samples(ambiguity: Ambiguity) -> bool:
 def _relaxed(split: Split, members: Mapping[ex.Risk, list[Distribution]]) -> Instance:
     tables, lower = dict(split.source.tables), dict[ex.Expr, ex.Expr]()
     for risk, own in members.items():
-        samples, values = split.source.samples(risk.table), []
+        values = []
         for member in own:
-            # Atoms without a source come from a set that takes no given values, so any sample will do.
-            sources = np.zeros(member.weights.size, np.intp) if member.sources is None else member.sources
-            outcomes, atoms = member.outcomes(samples), samples.outcomes_at(sources)
-            label = atoms.label and replace(atoms.label, codes=outcomes.labels)
             name = f"{risk.table} {len(tables)}"
-            tables[name] = replace(atoms, random=dense(outcomes.random), label=label, weights=member.weights)
-            values.append(build.times(risk.direction, replace(risk, table=name, ambiguity=None)))
+            tables[name], value = bound.under_member(split.source, risk, member, name)
+            values.append(build.times(risk.direction, value))
         lower[risk] = (
             build.times(risk.direction, build.largest(build.stack(values))) if own else _thinned(risk)
         )
