@@ -8,7 +8,6 @@ from typing import Any
 from drodsl.ambiguity.pairs import mismatch
 from drodsl.ambiguity.wasserstein import (
     among_samples,
-    bounded,
     chance,
     curved,
     multiclass,
@@ -28,7 +27,7 @@ from drodsl.ir.expressions import Risk, Uses
 from drodsl.ir.set_options import AmongSamples, TransportBall, Wasserstein
 from drodsl.ir.sets import SAMPLES, WITH_PROBABILITY, Ambiguity, Region, SetSignature
 from drodsl.verify import among_samples as verify_among_samples
-from drodsl.verify import bounds, transport
+from drodsl.verify import transport
 from drodsl.verify.case import Case
 from drodsl.verify.chance import probability_bound
 from drodsl.verify.wasserstein import upper_bound
@@ -46,7 +45,12 @@ def dualise(context: Context, risk: Risk) -> Dual:
             risk.ambiguity.option_spans["label_cost"],
             help="declare the class column with `label`, or leave `label_cost` out",
         )
-    return bounded.dualise(context, risk, _of_the_ball) if options.bounds else _of_the_ball(context, risk)
+    if not options.bounds:
+        return _of_the_ball(context, risk)
+    # The modules for bounds are imported where used, so that checking a model needs no SciPy.
+    from drodsl.ambiguity.wasserstein import bounded
+
+    return bounded.dualise(context, risk, _of_the_ball)
 
 
 def _of_the_ball(context: Context, risk: Risk) -> Dual:
@@ -99,6 +103,8 @@ def _with_wider_tail(risk: Risk, samples: Samples) -> tuple[Risk, Samples]:
 
 def _upper_bound(case: Case, witness: Any) -> float:
     if case.ball.bounds and case.ball.radius != 0:
+        from drodsl.verify import bounds
+
         case, witness = bounds.tilted_case(case, witness.multipliers), witness.of_the_ball
         if case.ball.bounds:
             return bounds.with_curved_bounds(case)
@@ -114,7 +120,11 @@ def _upper_bound(case: Case, witness: Any) -> float:
 def _violation(case: Case, distribution: Distribution) -> float:
     of_the_ball = verify_among_samples if AmongSamples.find(case.risk.ambiguity) else transport
     found: float = of_the_ball.violation(case, distribution)
-    return max(found, bounds.violation(case, distribution)) if case.ball.bounds else found
+    if not case.ball.bounds:
+        return found
+    from drodsl.verify import bounds
+
+    return max(found, bounds.violation(case, distribution))
 
 
 def _refined(ambiguity: Ambiguity) -> SetSignature:

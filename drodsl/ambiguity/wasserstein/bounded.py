@@ -18,6 +18,7 @@ from drodsl.ir.rewrite import highest_mean
 from drodsl.ir.set_options import Wasserstein
 from drodsl.ir.sets import Membership, Norm, Region
 from drodsl.program.affine import Affine
+from drodsl.program.conditioning import condition
 from drodsl.program.cones import Cone
 from drodsl.program.registry import find
 from drodsl.program.solver import Settings
@@ -64,8 +65,6 @@ def _multiplier(context: Context, bound: Membership) -> Affine:
 
 def _is_empty(outer: Context, risk: Risk, of_the_ball: Dualise) -> bool:
     """The dual of the loss 0 is 0 if the set has a member. Otherwise it falls without end, here to -1."""
-    from drodsl.program.conditioning import condition  # so that checking a model needs no SciPy
-
     if Wasserstein.of(risk).radius == 0:
         return True
     context, zero = Context(outer.instance, Mode(), outer.lower_risk), build.constant(0, risk.span)
