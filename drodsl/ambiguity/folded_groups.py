@@ -16,7 +16,7 @@ from drodsl.ir.curvature import is_probability
 from drodsl.ir.rewrite import integrand, nodes
 from drodsl.verify.mixtures import Mixture, Part
 
-_LONGEST = 128  # rows of a group: the block solver's work on one grows with their square
+_LONGEST = 64  # rows of a group: the block solver's work on one grows with their square
 _MOST_COPIES = 3  # of a row, on average
 
 

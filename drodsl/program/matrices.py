@@ -1,6 +1,6 @@
 """Small constant matrices that act on one row of numbers per sample."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,6 +8,8 @@ from scipy import sparse
 
 from drodsl.base.arrays import Floats, Ints, Matrix
 from drodsl.program.affine import Affine
+
+Factor: TypeAlias = "Matrix | sparse.csc_array"  # or a transpose
 
 ONCE = 25_000  # `small` for a matrix that is used once, or on one vector
 
@@ -26,7 +28,7 @@ def summation(targets: Ints, size: int) -> Matrix:
     return matrix(targets, np.arange(targets.size), 1.0, (size, targets.size))
 
 
-def times(left: Matrix, right: Matrix) -> Floats:
+def times(left: Factor, right: Factor) -> Floats:
     """The product, as a dense array."""
     if isinstance(left, np.ndarray) and isinstance(right, np.ndarray):
         # matmul is slow on outer products.

@@ -180,7 +180,7 @@ class Program:
             counts = np.array([*(block.count for block in self.blocks), 1])
             groups = np.array([*(1 if b.groups is None else b.groups.shape[0] for b in self.blocks), 1])
             owner, is_grouped = self.slot_blocks[terms.slot[first]], terms.feature[first] > 0
-            return round((counts[owner] / np.where(is_grouped, groups[owner], 1)).sum())
+            return round(float((counts[owner] / np.where(is_grouped, groups[owner], 1)).sum()))
         data = self.blocks[family.block].data
         if isinstance(data, np.ndarray):
             return first.size * len(data)

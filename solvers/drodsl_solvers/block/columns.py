@@ -88,7 +88,8 @@ def find_columns(program: Program) -> Columns | None:
     # In the graph that joins each short row to its slots, a column is a small component.
     size = width + terms.size
     graph = sparse.coo_array((np.ones(terms.row.size), (terms.slot, width + terms.row)), (size, size))
-    count, label = connected_components(graph, directed=False)
+    count, components = connected_components(graph, directed=False)
+    label = components.astype(np.intp)
     slots, rows = np.bincount(label[:width], minlength=count), np.bincount(label[width:], minlength=count)
     # A support's multipliers are seldom zero where the support binds.
     is_slope = slopes_of(program) & ~program.slots_of(lambda family: family.role is Role.PRICE)
@@ -100,7 +101,8 @@ def find_columns(program: Program) -> Columns | None:
     def members(labels: Ints, sizes: Ints) -> Ints:
         """The first and the last of each chosen component."""
         last = np.cumsum(sizes)[chosen] - 1
-        return np.argsort(labels, kind="stable")[np.column_stack([last - sizes[chosen] + 1, last])]
+        ends: Ints = np.column_stack([last - sizes[chosen] + 1, last])
+        return np.argsort(labels, kind="stable")[ends]
 
     own_slots, own_rows = members(label[:width], slots), members(label[width:], rows)
     entries = sparse.csr_array((terms.value, (terms.row, terms.slot)), (terms.size, width))

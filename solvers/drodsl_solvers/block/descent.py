@@ -33,9 +33,10 @@ def descended(model: Logistic, start: Floats) -> Floats:
     if not (size := float(np.linalg.norm(start))) * model.price > 0:
         return start
     transposed, free = design.T, np.zeros(design.shape[1] - count)
-    squares = transposed * transposed
+    squares = (design**2).T
     linear = np.r_[model.gradient, free] - times(transposed, model.pulls)
-    x, arguments, weight = np.r_[start, free], model.arguments, model.price / size ** (model.power - 1)
+    x: Floats = np.r_[start, free]
+    arguments, weight = model.arguments, model.price / size ** (model.power - 1)
 
     def cost(x: Floats, arguments: Floats) -> float:
         losses = np.maximum(arguments, 0) + np.log1p(np.exp(-np.abs(arguments)))
@@ -52,7 +53,8 @@ def descended(model: Logistic, start: Floats) -> Floats:
         diagonal, shape = times(squares, curvatures) + ridge + FAINT * ridge[0], (x.size, x.size)
 
         def product(v: Floats) -> Floats:
-            return times(transposed, curvatures * times(design, v)) + ridge * v - (axis @ v) * flat
+            bent: Floats = ridge * v - (axis @ v) * flat
+            return bent + times(transposed, curvatures * times(design, v))
 
         hessian = LinearOperator(shape, product, dtype=float)
         jacobi = LinearOperator(shape, lambda v: v / diagonal, dtype=float)

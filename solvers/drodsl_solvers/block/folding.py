@@ -24,7 +24,7 @@ from drodsl_solvers.block.smoothing import Estimate, Spread, approach, from_gues
 from drodsl_solvers.block.structure import Core
 
 _LEAST_SAMPLES = 3000  # below this the whole program is solved as quickly
-_PILOT_SIZE, _SMOOTH_PILOT_SIZE = 20, 4  # times the least number of samples kept
+_PILOT_SIZE, _SMOOTH_PILOT_SIZE = 20, 6  # times the least number of samples kept
 _MOST_ROUNDS = 4
 
 
@@ -122,7 +122,12 @@ def _solve_folded(
                 iterations=iterations,
                 movable=[np.flatnonzero(own) for own in np.split(kept, ends)],
             )
-        if kept.all() or not (kept.any() or is_warm):
+        # Keeping more samples does not mend a model of the folded ones that has led the iteration astray.
+        if (
+            kept.all()
+            or not (kept.any() or is_warm)
+            or (outcome.status is Status.FAILED and not samples.is_plain)
+        ):
             break
         budget = min(2 * budget, count - 1)
         if (regrets > 0).sum() <= budget:

@@ -91,7 +91,8 @@ class Perspective(Form):
         p, u, b = arguments
         height, slope, _ = self.curve(x := u / b)
         shares[0], shares[1], shares[2] = 1, slope, height - x * slope
-        return p + b * height if b.min(initial=1) > 0 else np.full_like(p, np.inf)
+        value: Floats = p + b * height
+        return value if b.min(initial=1) > 0 else np.full_like(value, np.inf)
 
     def bends(self, arguments: Floats, temperature: float, shares: Floats) -> Iterator[Bend]:
         _, u, b = arguments
@@ -106,7 +107,7 @@ class Square(Perspective):
     def curve(self, x: Floats) -> tuple[Floats, Floats, Floats]:
         if self.is_one_sided:
             x = np.maximum(x, 0)
-        return x * x, 2 * x, 2.0 * ((x > 0) | (not self.is_one_sided))
+        return x * x, 2 * x, np.where((x > 0) | (not self.is_one_sided), 2.0, 0.0)
 
 
 class Growth(Perspective):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from drodsl.base.arrays import Bools, Floats
+from drodsl.base.arrays import Bools, Floats, Ints
 from drodsl.program.affine import Affine
 from drodsl.program.products import transposed_product
 from drodsl.program.program import Program
@@ -19,7 +19,7 @@ class Restriction:
 
     def __init__(self, whole: Program, slots: Bools, entries: dict[int, Bools]) -> None:
         self._whole, self._slots, self._entries = whole, slots, entries
-        position = np.cumsum(slots) - slots
+        position: Ints = np.cumsum(slots) - slots
 
         def cut(terms: Affine) -> Affine:
             terms = terms.where(slots[terms.slot])

@@ -200,7 +200,7 @@ def approach(
 
 def _in_domain(core: Core, samples: Spread, divisors: Floats, options: Options) -> Outcome:
     """A start for perspectives, which need b > 0 all the way: about the best b, then into the shared rows."""
-    aim, least = np.linalg.lstsq(divisors, np.ones(len(divisors)))[0], np.inf
+    aim, least = np.linalg.lstsq(divisors, np.ones(len(divisors)))[0].astype(float), np.inf
     for _ in range(_MOST_ROUNDS):
         cost = core.cost @ aim + samples.soften(samples.values(aim), _FIRST_TEMPERATURE)[0]
         if cost >= least and np.isfinite(least):
