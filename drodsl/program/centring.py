@@ -84,12 +84,17 @@ def _centres_and_sizes(block: Block) -> tuple[Floats, Floats]:
 
 def _without_outliers(probe: Matrix, sizes: Floats) -> Floats:
     """Sized by an outlier, the other samples would vanish. So the nonzeros' upper decile caps each size."""
+    # Only a column with few large entries can be capped, and needs sorting.
     if isinstance(probe, np.ndarray):
-        # Only a column with few large entries can be capped, and needs sorting.
         is_suspect = (np.abs(probe) >= sizes / _OUTLIER_RATIO).sum(axis=0) <= len(probe) / 10 + 1
-        if not is_suspect.any():
-            return sizes
-        probe = sparse.csr_array(probe * is_suspect)
+    else:
+        is_large = np.abs(probe.data) >= sizes[probe.indices] / _OUTLIER_RATIO
+        large, stored = (np.bincount(probe.indices, w, sizes.size) for w in (is_large, None))
+        is_suspect = (large <= stored / 10 + 1) & (stored > 1)
+    if not is_suspect.any():
+        return sizes
+    probe = sparse.csr_array(probe * is_suspect)
+    probe.eliminate_zeros()
     counts = np.bincount(probe.indices, minlength=sizes.size)
     ordered = np.abs(probe.data[np.lexsort((np.abs(probe.data), probe.indices))])
     deciles = np.r_[0.0, ordered][np.cumsum(counts) - np.ceil(counts / 10).astype(np.intp)]

@@ -27,6 +27,8 @@ _ATTEMPTS: tuple[dict[str, object], ...] = (
 )
 _TOLERANCE = SOLVER_FEASIBILITY / 10  # the last digits cost an interior-point method little
 _LARGE = 100_000  # nonzeros
+# With this many, the factor may outgrow the memory. Clarabel then aborts, which must not end our process.
+_MAY_NOT_FIT = 500_000
 _STATUSES = {
     "Solved": Status.OPTIMAL,
     "PrimalInfeasible": Status.INFEASIBLE,
@@ -72,11 +74,17 @@ class ClarabelSolver:
             chosen = ours | {"time_limit": watch.remaining} | users
             task = Task(objective, matrix, offset, cones, chosen)
             try:
-                if size >= _LARGE and watch.remaining < NO_LIMIT:
+                if size >= (_LARGE if watch.remaining < NO_LIMIT else _MAY_NOT_FIT):
                     settings.progress("clarabel is solving")
-                    return run_apart(task, watch.remaining)
+                    return run_apart(task, min(watch.remaining, NO_LIMIT))
                 with watch.running():
                     return run_here(task, report)
+            except MemoryError:
+                raise error(
+                    "memory",
+                    f"`clarabel` ran out of memory on a program with {matrix.nnz:,} nonzeros",
+                    help="use fewer samples or features, or a machine with more memory",
+                ) from None
             except RefusedError as cause:
                 if not settings.options:
                     raise

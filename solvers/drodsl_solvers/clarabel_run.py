@@ -69,6 +69,8 @@ def run_apart(task: Task, seconds: float) -> Run:
     except subprocess.TimeoutExpired:
         return Run("MaxTime")
     log = done.stderr.decode(errors="replace")
+    if done.returncode and ("memory allocation of" in log or "MemoryError" in log):
+        raise MemoryError
     if done.returncode:
         return Run(f"exit code {done.returncode} {log.strip().rpartition(os.linesep)[2]}".strip())
     if task.settings.get("verbose"):

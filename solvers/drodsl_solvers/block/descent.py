@@ -23,33 +23,31 @@ class Logistic:
     masses: Floats  # of those terms
     pulls: Floats  # the multipliers of the arguments
     gradient: Floats  # in w, without the norm's
-    price: float  # the norm's rate of growth
-    power: int  # of the norm
+    price: float  # of the norm
 
 
 def descended(model: Logistic, start: Floats) -> Floats:
     """The slopes at its minimum, or on the way there."""
     design, masses, count = model.design, model.masses, start.size
-    if not (size := float(np.linalg.norm(start))) * model.price > 0:
+    if not np.linalg.norm(start) * model.price > 0:
         return start
     transposed, free = design.T, np.zeros(design.shape[1] - count)
     squares = (design**2).T
     linear = np.r_[model.gradient, free] - times(transposed, model.pulls)
     x: Floats = np.r_[start, free]
-    arguments, weight = model.arguments, model.price / size ** (model.power - 1)
+    arguments = model.arguments
 
     def cost(x: Floats, arguments: Floats) -> float:
         losses = np.maximum(arguments, 0) + np.log1p(np.exp(-np.abs(arguments)))
-        norm = np.linalg.norm(x[:count])
-        return float(linear @ x + masses @ losses + weight * norm**model.power / model.power)
+        return float(linear @ x + masses @ losses + model.price * np.linalg.norm(x[:count]))
 
     def newton(x: Floats, arguments: Floats) -> tuple[Floats, Floats]:
         """The gradient and the step."""
         shares, size = expit(arguments), np.linalg.norm(x[:count])
         curvatures, axis = masses * shares * (1 - shares), np.r_[x[:count] / size, free]
-        ridge = np.r_[np.full(count, weight * size ** (model.power - 2)), free]
+        ridge = np.r_[np.full(count, model.price / size), free]
         gradient = linear + times(transposed, masses * shares) + ridge * x
-        flat = (2 - model.power) * ridge * axis  # a norm does not bend along its own argument
+        flat = ridge * axis  # a norm does not bend along its own argument
         diagonal, shape = times(squares, curvatures) + ridge + FAINT * ridge[0], (x.size, x.size)
 
         def product(v: Floats) -> Floats:

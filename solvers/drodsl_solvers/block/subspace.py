@@ -132,7 +132,6 @@ class Subspace:
                 -np.concatenate([solution.multipliers[k][:, 1::2].T.ravel() for k in curved]),
                 gradient,
                 float(np.linalg.norm(basis @ gradient)),
-                2 if program.rows[self.family].cone is Cone.ROTATED else 1,
             )
             basis = _extended(basis, [gradient, descended(model, w)])
         return None
@@ -187,17 +186,16 @@ class Subspace:
 
 
 def find_subspace(program: Program) -> Subspace | None:
-    heads = {Cone.SECOND_ORDER: 1, Cone.ROTATED: 2}
     single = [
         k
-        for k, r in enumerate(program.rows)
-        if r.block is None and r.cone in heads and r.dimension == r.terms.size
+        for k, rows in enumerate(program.rows)
+        if rows.block is None and rows.cone is Cone.SECOND_ORDER and rows.dimension == rows.terms.size
     ]
     if not single:
         return None
     family = max(single, key=lambda k: program.rows[k].dimension)
     terms = program.rows[family].terms
-    is_alone = (np.bincount(terms.row)[terms.row] == 1) & (terms.row >= heads[program.rows[family].cone])
+    is_alone = (np.bincount(terms.row)[terms.row] == 1) & (terms.row > 0)
     is_own = slopes_of(program) & (_shared_uses(program) == 1)
     terms = terms.where(is_alone & is_own[terms.slot] & (terms.value != 0))
     found = Subspace(program, family, terms.row, terms.slot, terms.value)
