@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 
-from drodsl.ambiguity.wasserstein.curved_bounds import CurvedBounds
 from drodsl.base import limits
 from drodsl.base.arrays import Floats, column_ranges
 from drodsl.base.diagnostics import error
@@ -61,7 +60,11 @@ class Ball:
         # `region` is where atoms must lie, and `support` is what the program knows of it: a dual that
         # cannot take a support sets it to None.
         self.region = None if options.support is None else ConicSupport.lower(context, options.support)
-        self.bounds = CurvedBounds(context, samples, options.bounds) if options.bounds else None
+        self.bounds = None
+        if options.bounds:
+            from drodsl.ambiguity.wasserstein.curved_bounds import CurvedBounds  # it needs SciPy
+
+            self.bounds = CurvedBounds(context, samples, options.bounds)
         # Only the plain ball's multipliers can show that a support which was left out does not bind.
         self.can_omit_support = self.region is not None and self.has_budget and self.bounds is None
         self.support = None if context.mode.without_supports and self.can_omit_support else self.region
