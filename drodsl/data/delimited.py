@@ -65,6 +65,14 @@ def _read(origin: str, text: Text, options: ReadingOptions, classes: frozenset[s
     is_padded = separator == " " or any(sign.encode() in start for sign in ('"', "\n ", f"{separator} "))
 
     def parse(stream: BinaryIO, skip: int) -> pd.DataFrame:
+        # Told any type, pandas leaves the numbers in separate arrays, and joining them costs a copy.
+        if texts and all(kind == "category" for kind in texts.values()):
+            cells = parse_as(stream, skip, None)
+            if all(pd.api.types.infer_dtype(cells[k]) == "string" for k in texts):
+                return cells
+        return parse_as(stream, skip, texts or None)
+
+    def parse_as(stream: BinaryIO, skip: int, types: dict[int, Any] | None) -> pd.DataFrame:
         stream.seek(0)
         gaps = ["", "NA", "NaN", "nan"] if options.fill is not None else [""]  # so that numbers stay numbers
         empty: dict[Any, list[str]] = {k: [""] if k in texts else gaps for k in range(width)}
@@ -76,7 +84,7 @@ def _read(origin: str, text: Text, options: ReadingOptions, classes: frozenset[s
                 decimal=mark,
                 skiprows=skip,
                 names=range(width),
-                dtype=texts or None,
+                dtype=types,
                 na_values=empty,
                 skipinitialspace=is_padded,
                 **_AS_WRITTEN,
@@ -127,7 +135,7 @@ def _is_doubtful(column: "pd.Series[Any]", sample: Sequence[str], mark: str, is_
 def _whole_rows(cells: pd.DataFrame, text: Text) -> pd.DataFrame | None:
     """The rows without empty ones at the end, or None unless each came from one line and is whole."""
     for position in np.flatnonzero([dtype.kind == "O" for dtype in cells.dtypes]).tolist():
-        if "\n" in "".join(map(str, getattr(cells[position].dtype, "categories", cells[position]).tolist())):
+        if "\n" in "".join(map(str, cells[position].unique().tolist())):
             return None
     if not cells.iloc[:, -1].hasnans:
         return cells

@@ -349,3 +349,10 @@ def test_a_misspelling_in_the_set_is_named_with_its_line(tmp_path):
     data = files(tmp_path, s="key\npine\noak\npyne\n", t="key,v\noak,1\npine,2\n")
     with pytest.raises(drodsl.DroError, match=r"`pyne` comes from .*s.csv, line 4; did you mean `pine`"):
         reported(PAIRED.replace(" default 0", ""), data)
+
+
+def test_codes_far_below_words_stay_text(tmp_path):
+    rows = "oak,1\n" * 300 + "1.10,2\n" * 700_000 + "007,3\n"
+    text = 'data t = "t.csv"\nset S = t[k]\nparam c[S] = 1\nreport a = c'
+    result = drodsl.loads(text).compile(files(tmp_path, t="k,v\n" + rows)).solve()
+    assert result["a"].index.tolist() == ["oak", "1.10", "007"]
