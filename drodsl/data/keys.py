@@ -30,7 +30,9 @@ def to_keys(table: Table, position: int) -> Keys:
         place, help = table.place(position, row), help + advice_on_words(table, row)
         raise error("empty-cell", f"{place}: the key is missing", help=help)
     lines = None if table.lines is None else table.lines[first_rows(codes, len(cells))]
-    return _keys(table, labels, lines, table.place(position), sort=True).take(codes)
+    keys = _keys(table, labels, lines, table.place(position), sort=True)
+    is_in_order = np.array_equal(keys.codes, np.arange(len(labels)))
+    return Keys(keys.members, codes) if is_in_order else keys.take(codes)
 
 
 def header_keys(table: Table, positions: Sequence[int]) -> Keys:

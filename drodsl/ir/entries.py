@@ -45,6 +45,9 @@ def looked_up(
 ) -> tuple[Floats, list[str]]:
     """The array over those sets, and a message if rows were left out. `noun` is what messages call a row."""
     assert entries.values is not None
+    is_own_table = len(sets) == 1 and all(map(Keys.is_same, sets[0].keys, entries.keys))
+    if is_own_table and not entries.faults and not np.isnan(entries.values).any():
+        return entries.values.copy(), []
     shape, positions, start = [int(each.length) for each in sets], [], 0
     for each in sets:
         positions.append(each.find(entries.keys[start : start + len(each.columns)]))

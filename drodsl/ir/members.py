@@ -196,7 +196,7 @@ class Keys:
 
     def is_same(self, other: Keys) -> bool:
         """Whether both were taken from the same members, row for row."""
-        return self.members is other.members and np.array_equal(self.codes, other.codes)
+        return self is other or (self.members is other.members and np.array_equal(self.codes, other.codes))
 
     def text(self, row: int) -> str:
         return str(self.members.texts[self.codes[row]])
