@@ -53,7 +53,8 @@ class Equations:
             # The steps aim below the tolerance, because a later check adds the terms in another order.
             if (np.abs(residual) <= ROUND_OFF / (8 if remaining else 1) * terms).all():
                 return point
-            if not (remaining and np.isfinite(residual).all()):
+            # A program without rows has no multiplier to move.
+            if not (remaining and self.cones and np.isfinite(residual).all()):
                 break
             if revives and (np.abs(residual) > terms / 2).any():
                 point = self._revived(point, np.where(np.abs(residual) > terms / 2, residual, 0))

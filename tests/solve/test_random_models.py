@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import drodsl
 from drodsl.program.solver import Status
 from drodsl.solve.answer import WorstCases
 
@@ -20,6 +21,16 @@ def verdict(monkeypatch):
 def test_random_models_agree_with_programs_written_by_hand(verdict, first):
     found = map(verdict.judge, range(first, first + 20))
     assert [each for each in found if each.kind not in ("right", "inexact")] == []
+
+
+def test_a_program_without_rows_is_unbounded_on_the_block_solver():
+    text = """data t = "t.csv"
+    random z = t[z]
+    var x
+    support U { abs(z - 0.517) <= 0.75 }
+    ambiguity P = moments(support = U)
+    minimize worst(P) E[-z * x]"""
+    assert drodsl.loads(text).compile({"t": {"z": [0.31, 0.83]}}).solve("block").status == "unbounded"
 
 
 def test_each_kind_of_lie_is_a_false_verdict(verdict):
