@@ -1,9 +1,14 @@
 """Data and models that several groups of tests share."""
 
+import dataclasses
+import itertools
+
 import numpy as np
 import pandas as pd
 
 import drodsl
+from drodsl.base.parts import InMemory
+from drodsl.data.samples import Distributed
 from drodsl.solve.proofs import proofs
 
 SOLVERS = ("clarabel", "highs", "block")
@@ -68,3 +73,22 @@ def optimum(text, data=None, solver=None, generic=False, **params):
     result = compiled(text, data, generic, **params).solve(solver)
     assert result.status == "optimal", result.messages
     return result
+
+
+def in_parts(samples, sizes, pilot=300):
+    """The samples as a distributed table whose parts have these shares of the rows, with no cluster."""
+    ends = np.round(np.cumsum([0, *sizes]) / np.sum(sizes) * samples.count).astype(int)
+    spans = [np.arange(a, b) for a, b in itertools.pairwise(ends) if a < b]
+    parts = [dataclasses.replace(samples.part(rows), weights=samples.weights[rows]) for rows in spans]
+    held = np.flatnonzero(samples.weights)
+    values = np.c_[samples.random, samples.given][held]
+    classes = [each.codes[held] for each in (samples.label, *samples.categories.values()) if each]
+    drawn = np.random.default_rng(0).permutation(held.size)[:pilot]
+    marked = [
+        drawn,
+        values.argmin(0),
+        values.argmax(0),
+        *(np.unique(c, return_index=True)[1] for c in classes),
+    ]
+    whole = Distributed(InMemory(parts), samples.count)
+    return dataclasses.replace(samples.part(held[np.unique(np.concatenate(marked))]), distributed=whole)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 import numpy as np
 
 from drodsl.base.arrays import Bools, Floats, Ints, Matrix, dense
+from drodsl.base.parts import InMemory, Parts
 from drodsl.base.phrases import shown
 from drodsl.data.findings import row_name
 from drodsl.ir.index_sets import IndexSet
@@ -44,6 +45,17 @@ class Classes:
 
 
 @dataclass(frozen=True, eq=False)
+class Distributed:
+    """A table that this process does not hold.
+
+    Each part has rows, and has the whole's classes and columns. Its weights are its shares of the whole.
+    """
+
+    parts: "Parts[Samples]"
+    count: int
+
+
+@dataclass(frozen=True, eq=False)
 class Samples:
     """One table's rows as numbers, all finite. `random` and `given` join their declarations in order."""
 
@@ -67,10 +79,22 @@ class Samples:
     # Of a part of a table: where each row is in the whole, which `lines`, `kept` and `keys` still describe.
     positions: Ints | None = None
     whole: "Table | None" = None  # see Table.whole
+    # If this is set, the rows above are only a pilot of that table: a seeded draw, with a row of each class
+    # and category, and the rows where each column is least and largest. Anything else comes from `parts`.
+    distributed: Distributed | None = None
 
     @property
     def count(self) -> int:
         return len(self.weights)
+
+    @property
+    def parts(self) -> "Parts[Samples]":
+        """All the rows. A table in memory is its own one part."""
+        return InMemory([self]) if self.distributed is None else self.distributed.parts
+
+    @property
+    def total_count(self) -> int:
+        return self.count if self.distributed is None else self.distributed.count
 
     @property
     def index_set(self) -> IndexSet:

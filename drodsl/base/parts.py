@@ -1,0 +1,48 @@
+"""The parts of a table, which stay where they are while work goes to them."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+T = TypeVar("T")
+V = TypeVar("V", covariant=True)
+
+
+class Parts(ABC, Generic[V]):
+    """One value for each part. Work must survive pickle, and must change neither the value nor any state."""
+
+    @abstractmethod
+    def map(self, work: Callable[Concatenate[V, P], T], /, *given: P.args, **named: P.kwargs) -> list[T]:
+        """One pass. Each part's result, which should be small, in the order of the parts."""
+
+    @abstractmethod
+    def derived(self, work: Callable[Concatenate[V, P], T], /, *given: P.args, **named: P.kwargs) -> Parts[T]:
+        """Each part's result, kept where the part is for as long as it is referred to."""
+
+    def total(self, work: Callable[Concatenate[V, P], T], /, *given: P.args, **named: P.kwargs) -> T:
+        return added(self.map(work, *given, **named))
+
+
+@dataclass(frozen=True, eq=False)
+class InMemory(Parts[V]):
+    values: Sequence[V]
+
+    def map(self, work: Callable[Concatenate[V, P], T], /, *given: P.args, **named: P.kwargs) -> list[T]:
+        return [work(value, *given, **named) for value in self.values]
+
+    def derived(self, work: Callable[Concatenate[V, P], T], /, *given: P.args, **named: P.kwargs) -> Parts[T]:
+        return InMemory(self.map(work, *given, **named))
+
+
+def added(results: Iterable[T]) -> T:
+    """Their sum, in which tuples are added entry by entry."""
+    return reduce(_plus, results)
+
+
+def _plus(one: Any, other: Any) -> Any:
+    return tuple(map(_plus, one, other)) if isinstance(one, tuple) else one + other
