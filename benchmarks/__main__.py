@@ -1,4 +1,4 @@
-"""Runs the benchmarks, and rewrites their rows in benchmarks/results.json and docs/performance.md."""
+"""Runs the benchmarks, and rewrites benchmarks/results.json and docs/background/performance.md."""
 
 import argparse
 import importlib

@@ -14,7 +14,8 @@ from benchmarks.rows import Measure, Point, Row
 from drodsl.base.files import write_atomically
 
 CHECKOUT = Path(__file__).parents[1]
-RESULTS, PAGE, PLOT = "benchmarks/results.json", "docs/performance.md", "images/time_against_rows.png"
+RESULTS, PAGE = "benchmarks/results.json", "docs/background/performance.md"
+PLOT = "../images/time_against_rows.png"
 START, END = "<!-- measured: start -->", "<!-- measured: end -->"
 _COLUMNS = ("name", "work", "against", "drodsl", "other", "ratio", "target", "met", "optima")
 HEADER = f"| {' | '.join(_COLUMNS)} |\n|{' --- |' * len(_COLUMNS)}"

@@ -13,7 +13,8 @@ from experiments import noisy_labels, portfolio, published, shift
 from experiments.common import CHECKOUT, save_small
 
 EXPERIMENTS = {"shift": shift, "portfolio": portfolio, "published": published, "noisy_labels": noisy_labels}
-PAGE = CHECKOUT / "docs" / "experiments.md"
+PAGE = CHECKOUT / "docs" / "background" / "experiments.md"
+IMAGES = CHECKOUT / "docs" / "images"
 
 
 def with_table(page: str, name: str, table: str) -> str:
@@ -47,7 +48,7 @@ def main(names: tuple[str, ...], quick: bool, docs: bool, output: Path) -> None:
         save_small(figure, output / f"{name}.png")
         if docs:
             write_atomically(PAGE, with_table(PAGE.read_text(encoding="utf-8"), name, table))
-            write_atomically(PAGE.parent / "images" / f"{name}.png", (output / f"{name}.png").read_bytes())
+            write_atomically(IMAGES / f"{name}.png", (output / f"{name}.png").read_bytes())
         click.echo(f"{name}, in {time.process_time() - started:.0f} s of CPU\n\n{table}\n")
     click.echo(f"tables, figures and raw results are in {output}")
 

@@ -1,4 +1,4 @@
-"""python -m experiments.manual_images: draws the pictures of the README and of docs/pictures.md."""
+"""python -m experiments.manual_images: draws the pictures of the README and of docs/how-to/pictures.md."""
 
 from matplotlib.figure import Figure
 

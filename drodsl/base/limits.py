@@ -1,4 +1,4 @@
-"""The sizes past which input is refused. docs/limits.md explains each."""
+"""The sizes past which input is refused. docs/reference/limits.md explains each."""
 
 LOSS_PIECES = 4096
 DATA_FILE_BYTES = 4 * 2**30  # of a data file, and of a workbook once unpacked

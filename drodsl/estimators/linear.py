@@ -129,7 +129,7 @@ class DROClassifier(_Linear, BaseClassifier):
 
     `radius` is the mean cost per row that the adversary may spend. `norm` prices its moves of the
     features, and `label_cost` a change of label. `ambiguity` replaces that ball by any set, such as
-    "kl(0.1)". docs/scikit-learn.md has the rest.
+    "kl(0.1)". docs/how-to/scikit-learn.md has the rest.
     """
 
     def __init__(

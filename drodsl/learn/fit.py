@@ -311,7 +311,7 @@ class Fit(StoredFit):
         threshold: float | None = None,
         positive: object = None,
     ) -> pd.DataFrame:
-        """A row for each of the data's. The columns are listed in docs/prediction.md."""
+        """A row for each of the data's. The columns are listed in docs/how-to/prediction.md."""
         import pandas as pd
 
         from drodsl.data.beside import with_kept

@@ -1,4 +1,4 @@
-"""The radius that a confidence level gives a set. docs/statistics.md has the sources and the assumptions."""
+"""The radius that a confidence level gives a set. docs/reference/statistics.md has the assumptions."""
 
 import math
 

@@ -11,7 +11,7 @@ from drodsl.ambiguity import pairs
 from drodsl.base import limits
 from drodsl.compile.set_kind import Form
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[2] / "docs" / "reference"
 FRAME = pd.DataFrame({"a": [0.1, 0.9, 0.4, 0.8], "b": [0.9, 0.8, 0.1, 0.5], "g": list("uuvv")})
 
 # The support is so tight that a worst case which ignores it cannot fit inside.
@@ -102,4 +102,4 @@ def test_the_manual_states_every_limit():
     page = (DOCS / "limits.md").read_text(encoding="utf-8")
     stated = re.findall(r"^\| `([A-Z_]+)` \| ([\d,]+) \|", page, re.MULTILINE)
     actual = {name: f"{value:,}" for name, value in vars(limits).items() if name.isupper()}
-    assert dict(stated) == actual, "give each limit a row in docs/limits.md"
+    assert dict(stated) == actual, "give each limit a row in docs/reference/limits.md"

@@ -17,13 +17,17 @@ import drodsl
 from drodsl.ui.cli import main
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 FENCED = re.compile(r"^( *)```(\w*)[^\n]*\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
 WORDS = re.compile(r'^(?:status +|error\[)([\w-]+)|"status": "(\w+)"', re.MULTILINE)
 FIGURES = re.compile(
     r'(?:^objective +|"objective": |^(?:generic|reduced|closed form).* optimal +)(-?\d[\d.e+-]*)',
     re.MULTILINE,
 )
+
+
+def name_of(page):
+    return page.relative_to(ROOT).with_suffix("").as_posix()
 
 
 def run_console(block, capfd):
@@ -45,7 +49,7 @@ def run_console(block, capfd):
             assert found == pytest.approx(figures, rel=2e-5, abs=1e-9), command
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_the_examples_of_a_page_run(page, tmp_path, monkeypatch, capfd):
     for place in (tmp_path, tmp_path / "models"):
         shutil.copytree(ROOT / "models", place, dirs_exist_ok=True)
@@ -73,7 +77,7 @@ def test_a_wrong_figure_is_noticed(shown, capfd):
         run_console(f"$ drodsl solve {model}\n{shown}\n", capfd)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"`[^`\n]*`", "", FENCED.sub("", page.read_text(encoding="utf-8")))
     links = re.findall(r"\]\((?!\w+:)([^)#\s]+)", prose)

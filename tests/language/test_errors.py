@@ -10,7 +10,7 @@ from language.front import HEAD, checked, facts
 
 LINES = (Path(__file__).parent / "mistakes.txt").read_text(encoding="utf-8").splitlines()
 MISTAKES = [line.split(" | ") for line in LINES if line and not line.startswith("#")]
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[2] / "docs" / "reference"
 
 
 def faults(body, params=None, **table):

@@ -41,7 +41,7 @@ class _Along(Scheme):
 
 @dataclass(frozen=True, eq=False)
 class Backtest:
-    """docs/backtest.md defines the figures. The plans are `model` and `plain`."""
+    """docs/how-to/backtest.md defines the figures. The plans are `model` and `plain`."""
 
     summary: pd.DataFrame  # a row for each plan
     refits: pd.DataFrame = field(repr=False)  # a row for each refit and plan

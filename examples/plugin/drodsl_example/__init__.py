@@ -1,1 +1,1 @@
-"""A set, an atom and a solver, each in one module. docs/extending.md goes through them."""
+"""A set, an atom and a solver, each in one module. docs/how-to/extending.md goes through them."""

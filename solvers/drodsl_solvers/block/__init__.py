@@ -1,4 +1,4 @@
-"""An interior-point method that eliminates each sample's variables in batch. See docs/block-solver.md."""
+"""An interior-point method that eliminates the samples in batch. See docs/background/block-solver.md."""
 
 from drodsl_solvers.block.solver import BlockSolver
 
