@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 P = ParamSpec("P")
@@ -27,6 +27,10 @@ class Parts(ABC, Generic[V]):
     def total(self, work: Callable[Concatenate[V, P], T], /, *given: P.args, **named: P.kwargs) -> T:
         return added(self.map(work, *given, **named))
 
+    def viewed(self, work: Callable[Concatenate[V, P], T], /, *given: P.args, **named: P.kwargs) -> Parts[T]:
+        """Like `derived`, but nothing is kept: the work is done again in each pass."""
+        return _Viewed(self, partial(_with_rest, work, given, named))
+
 
 @dataclass(frozen=True, eq=False)
 class InMemory(Parts[V]):
@@ -37,6 +41,29 @@ class InMemory(Parts[V]):
 
     def derived(self, work: Callable[Concatenate[V, P], T], /, *given: P.args, **named: P.kwargs) -> Parts[T]:
         return InMemory(self.map(work, *given, **named))
+
+
+@dataclass(frozen=True, eq=False)
+class _Viewed(Parts[V]):
+    source: Parts[Any]
+    view: Callable[[Any], V]
+
+    def map(self, work: Callable[Concatenate[V, P], T], /, *given: P.args, **named: P.kwargs) -> list[T]:
+        return self.source.map(_through, self.view, work, given, named)
+
+    def derived(self, work: Callable[Concatenate[V, P], T], /, *given: P.args, **named: P.kwargs) -> Parts[T]:
+        return self.source.derived(_through, self.view, work, given, named)
+
+    def total(self, work: Callable[Concatenate[V, P], T], /, *given: P.args, **named: P.kwargs) -> T:
+        return self.source.total(_through, self.view, work, given, named)
+
+
+def _with_rest(work: Callable[..., T], given: tuple[Any, ...], named: dict[str, Any], value: Any) -> T:
+    return work(value, *given, **named)
+
+
+def _through(value: Any, view: Callable[[Any], Any], work: Callable[..., T], given: Any, named: Any) -> T:
+    return work(view(value), *given, **named)
 
 
 def added(results: Iterable[T]) -> T:
