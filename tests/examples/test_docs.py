@@ -82,3 +82,10 @@ def test_links_lead_somewhere(page):
     prose = re.sub(r"`[^`\n]*`", "", FENCED.sub("", page.read_text(encoding="utf-8")))
     links = re.findall(r"\]\((?!\w+:)([^)#\s]+)", prose)
     assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_contents_list_every_page():
+    docs = ROOT / "docs"
+    listed = re.findall(r"^- \[.+?\]\((.+?)\)", (docs / "contents.md").read_text(encoding="utf-8"), re.M)
+    pages = {page.relative_to(docs).as_posix() for page in docs.rglob("*.md")}
+    assert pages - set(listed) == {"index.md", "contents.md"}

@@ -1,0 +1,57 @@
+"""Sphinx's settings for the manual. scripts/docs builds it."""
+
+import re
+from importlib import metadata
+
+from docutils import nodes
+from math_core import LatexError, LatexToMathML
+from sphinx.util import logging
+
+project = "drodsl"
+release = metadata.version(project)
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+
+myst_enable_extensions = ["dollarmath"]
+myst_dmath_allow_space = False  # as on a git host, so that two prices in a sentence are no formula
+myst_heading_anchors = 4
+smartquotes = False  # it would turn the two hyphens of an option into a dash
+highlight_language = "text"
+
+default_role = "literal"  # docstrings mark code as Markdown does
+autodoc_default_options = {"members": True}
+autodoc_member_order = "bysource"
+autodoc_mock_imports = ["torch"]
+autodoc_preserve_defaults = True
+autodoc_typehints = "none"
+napoleon_use_ivar = True
+toc_object_entries_show_parents = "hide"
+
+html_theme = "furo"
+html_title = f"drodsl {release}"
+html_static_path = ["style.css"]
+html_css_files = ["style.css"]
+html_copy_source = False
+html_show_copyright = False
+html_math_renderer = "mathml"
+
+
+def write_formula(translator, node):
+    """Writes MathML, which browsers draw themselves. The site thus loads nothing from elsewhere."""
+    is_block = isinstance(node, nodes.math_block)
+    try:
+        formula = LatexToMathML().convert_with_local_state(node.astext(), displaystyle=is_block)
+    except LatexError as fault:
+        logging.getLogger(__name__).warning("bad formula: %s", fault, location=node)
+    else:
+        translator.body.append(f'<div class="formula">{formula}</div>' if is_block else formula)
+    raise nodes.SkipNode
+
+
+def link_pages(app, kind, name, documented, options, lines):
+    """Where a docstring names a page of the manual, the site links to it."""
+    lines[:] = [re.sub(r"\bdocs(/[\w/-]+)\.md", r":doc:`\1`", line) for line in lines]
+
+
+def setup(app):
+    app.add_html_math_renderer("mathml", (write_formula, None), (write_formula, None))
+    app.connect("autodoc-process-docstring", link_pages)
