@@ -118,14 +118,15 @@ def assemble(instance: Instance, mode: Mode, gathered: Gathered | None = None) -
         context.reductions["margins"] = (
             "a product of decisions and data that several rows use is defined once"
         )
-    decisions = {variable.name: k for k, variable in enumerate(variables)}
+    decisions, derived = {variable.name: k for k, variable in enumerate(variables)}, dict(duals)
+    duals.clear()  # they hold the context, and in a cycle its copy of the data would outlive the problem
     return Compiled(
         instance,
         mode,
         scaled,
         decisions,
         tuple(families),
-        duals,
+        derived,
         context.reductions,
         context.uses_tangents,
         context.gathered,

@@ -106,7 +106,8 @@ class Context:
         return SampleGroup(samples, np.zeros(1, dtype=np.intp), 0, np.zeros((1, samples.random.shape[1])), -1)
 
     def group(self, samples: Samples, rows: Ints, label: int, random: Matrix) -> SampleGroup:
-        block: int = self.builder.block(lambda: group.finish(has_rows=not self.builder.is_empty(block)))
+        used = self.builder.used  # not the builder, which a cycle would keep in memory with the data
+        block: int = self.builder.block(lambda: group.finish(has_rows=block in used))
         group: SampleGroup = SampleGroup(samples, rows, label, random, block)
         return group
 

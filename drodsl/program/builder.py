@@ -18,7 +18,7 @@ class Builder:
         self._variables: list[Variables] = []
         self._rows: list[Rows] = []
         self._per_sample = bytearray(1)  # one flag for each slot
-        self._used: set[int | None] = set()  # the blocks that have variables or rows
+        self.used: set[int | None] = set()  # the blocks that have variables or rows
 
     @property
     def slot_count(self) -> int:
@@ -30,10 +30,6 @@ class Builder:
 
     def is_per_sample(self, slots: Ints) -> Bools:
         return np.frombuffer(self._per_sample, dtype=bool)[slots]
-
-    def is_empty(self, block: int) -> bool:
-        """Whether the block has no variables and no rows so far."""
-        return block not in self._used
 
     def block(self, finish: Callable[[], Block]) -> int:
         """Adds a block. `finish` is called last, since lowering may still derive columns."""
@@ -51,7 +47,7 @@ class Builder:
         dimensions = (shape,) if isinstance(shape, int) else shape
         family = Variables(name, dimensions, self.slot_count, block, role, integer)
         self._variables.append(family)
-        self._used.add(block)
+        self.used.add(block)
         self._per_sample += bytes([block is not None]) * family.size
         return Affine.of_slots(np.arange(family.start, self.slot_count))
 
@@ -73,7 +69,7 @@ class Builder:
     ) -> int:
         """Adds a family of rows, and returns its position. `details` are the other fields of Rows."""
         self._rows.append(Rows(name, terms.merged(), cone, dimension, block, **details))
-        self._used.add(block)
+        self.used.add(block)
         return len(self._rows) - 1
 
     def bound(self, name: str, terms: Affine, block: int | None = None, origin: int | None = None) -> int:

@@ -73,9 +73,11 @@ class Candidate:
 
     @cached_property
     def checker(self) -> Checker:
+        compiled, point = self.compiled, self.point  # not `self`, which a cycle would keep in memory
+
         def upper_bound(case: Case) -> Value:
             assert case.risk.ambiguity is not None
-            witness = self.compiled.duals[case.risk].witness(self.point)
+            witness = compiled.duals[case.risk].witness(point)
             return kind_of(case.risk.ambiguity.kind).upper_bound(case, witness)
 
         return Checker(self.compiled.instance, self.decisions, upper_bound)

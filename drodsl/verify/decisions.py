@@ -29,15 +29,14 @@ class Checker:
     def __init__(
         self, instance: Instance, decisions: Mapping[str, Floats], upper_bound: Callable[[Case], Value]
     ) -> None:
-        self.instance, self.decisions, self._upper_bound = instance, decisions, upper_bound
-        self.evaluate = Evaluator(decisions, risk=self._risk)
+        def bounded(risk: ex.Risk) -> Floats:
+            case = Case(instance, risk, decisions)
+            sign = risk.direction or 1  # a set with one member has no sides
+            if risk.ambiguity is None:
+                return case.value()
+            return np.array(sign * reduce(np.fmin, map(upper_bound, (case, *_with_ample_scales(case)))))
 
-    def _risk(self, risk: ex.Risk) -> Floats:
-        case = Case(self.instance, risk, self.decisions)
-        sign = risk.direction or 1  # a set with one member has no sides
-        if risk.ambiguity is None:
-            return case.value()
-        return np.array(sign * reduce(np.fmin, map(self._upper_bound, (case, *_with_ample_scales(case)))))
+        self.instance, self.decisions, self.evaluate = instance, decisions, Evaluator(decisions, risk=bounded)
 
     def cost(self) -> float:
         """The objective, as something to minimise."""

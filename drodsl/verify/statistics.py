@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from functools import cache
+from functools import partial
 from itertools import compress
 
 import numpy as np
@@ -56,22 +56,22 @@ def _constant_columns(instance: Instance, root: ex.Expr) -> tuple[str, str]:
 
 def with_settled_sets(instance: Instance) -> Instance:
     """The model with numbers in its supports, norms and numeric options. A set among options waits."""
-    settler = Settler(instance)
-
-    @cache
-    def visit(node: ex.Expr) -> ex.Expr:
-        if ex.Uses.RISK not in node.uses:
-            return node
-        args = tuple(map(visit, node.args))
-        if isinstance(node, ex.Risk) and node.ambiguity and settler(node.ambiguity) is not node.ambiguity:
-            return replace(node, args=args, ambiguity=settler(node.ambiguity))
-        return node if args == node.args else replace(node, args=args)
-
+    visit = partial(_settled, Settler(instance), {})
     model = build.mapped(instance.model, visit)
     if later := model.second_stage:
         constraints = tuple(replace(each, violation=visit(each.violation)) for each in later.constraints)
         model = replace(model, second_stage=replace(later, constraints=constraints))
     return replace(instance, model=model)
+
+
+def _settled(settler: "Settler", done: dict[ex.Expr, ex.Expr], node: ex.Expr) -> ex.Expr:
+    if ex.Uses.RISK in node.uses and node not in done:
+        args = tuple(_settled(settler, done, arg) for arg in node.args)
+        if isinstance(node, ex.Risk) and node.ambiguity and settler(node.ambiguity) is not node.ambiguity:
+            done[node] = replace(node, args=args, ambiguity=settler(node.ambiguity))
+        else:
+            done[node] = node if args == node.args else replace(node, args=args)
+    return done.get(node, node)
 
 
 class Settler:
