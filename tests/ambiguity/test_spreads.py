@@ -327,3 +327,16 @@ def test_a_set_that_would_miss_its_measure_is_an_error(written):
     with pytest.raises(DroError, match="nothing is uncertain"):
         portfolio(text + written)
     assert portfolio(f"{text}({written})").objective > portfolio(f"minimize {written}").objective
+
+
+@pytest.mark.parametrize("measure", ["sqrt(E[r^2])", "log(E[exp(7 * r)])"])
+def test_a_root_or_a_logarithm_of_data_alone_goes_under_a_set(measure):
+    text = f"""data history = "t.csv"; random r = history; ambiguity P = tv(0.13)
+    report each = highest(P) {measure}
+    report one = highest(P) {measure.replace("r^", "r[1]^").replace("* r", "* r[1]")}"""
+    losses, outer = (R**2, np.sqrt) if "sqrt" in measure else (np.exp(7 * R), np.log)
+    kept = np.clip(np.arange(1, 42) / 41 - 0.13, 0, 1 / 41)  # the weight comes off the smallest losses
+    expected = outer(kept @ np.sort(losses, axis=0) + 0.13 * losses.max(axis=0))
+    result = optimum(text, DATA)
+    assert result["each"] == pytest.approx(expected, rel=1e-6)
+    assert result["one"] == pytest.approx(expected[1], rel=1e-6)

@@ -134,12 +134,31 @@ def squared_vector(n: Nodes, node: Expr) -> Expr | None:
 
 
 def _root_of_measure(n: Nodes, risk: ex.Risk) -> Expr | None:
-    (operand, *_), measure = risk.args, Measure.ROOT_MEAN_SQUARE
     if _measure_of(risk) is Measure.VARIANCE:
-        return restated(n, risk, Measure.DEVIATION, operand)
-    if not _is_mean_for(risk, measure) or (size := root_of_squares(n, operand)) is None:
+        return restated(n, risk, Measure.DEVIATION, risk.args[0])
+    return _root_mean_square(n, risk) if _is_mean_for(risk, Measure.ROOT_MEAN_SQUARE) else None
+
+
+def _root_mean_square(n: Nodes, mean: ex.Risk) -> Expr | None:
+    if (size := root_of_squares(n, mean.args[0])) is None:
         return None
-    return restated(n, risk, measure, size.args[0] if is_apply(size, atoms.ABS) else size)
+    return restated(n, mean, Measure.ROOT_MEAN_SQUARE, size.args[0] if is_apply(size, atoms.ABS) else size)
+
+
+def _entropic_risk(n: Nodes, mean: ex.Risk) -> Expr | None:
+    exponent = _log_of_exponentials(n, mean.args[0])
+    return exponent and restated(n, mean, Measure.ENTROPIC, n.broadcast(exponent, mean.shape))
+
+
+def measure_of_data(n: Nodes, node: Expr) -> Expr | None:
+    """`sqrt(E[X^2])` or `log(E[exp(X)])` without decisions as one measure, for a set to apply to."""
+    if not isinstance(node, ex.Apply) or not isinstance(mean := node.args[0], ex.Risk):
+        return None
+    if mean.ambiguity or Uses.DECISION in mean.uses or _measure_of(mean) is not Measure.MEAN:
+        return None
+    if node.atom is atoms.SQRT:
+        return _root_mean_square(n, mean)
+    return _entropic_risk(n, mean) if node.atom is atoms.LOG else None
 
 
 def summed(n: Nodes, node: Expr) -> Expr | None:
@@ -189,8 +208,7 @@ def _log_of_exponentials(n: Nodes, node: Expr) -> Expr | None:
         base = _log_of_exponentials(n, under_pole(n, node))
         return base and n.scale(node.parameter, base)
     if isinstance(node, ex.Risk) and _is_mean_for(node, Measure.ENTROPIC):
-        exponent = _log_of_exponentials(n, node.args[0])
-        return exponent and restated(n, node, Measure.ENTROPIC, n.broadcast(exponent, node.shape))
+        return _entropic_risk(n, node)
     if isinstance(node, ex.Sum):
         exponents = _log_of_exponentials(n, node.args[0])
         return exponents and logsumexp(n, n.broadcast(exponents, node.args[0].shape))

@@ -70,7 +70,7 @@ def extremum(n: Nodes, over: Support | DeclaredSet, direction: int, operand: Exp
         raise error(
             "random", message, leaf.span, help=f"write `worst({name}) E[...]`, or use `CVaR` or `Prob`"
         )
-    if operand.shape and Uses.RISK in operand.uses and _is_uniform(operand, operand.shape):
+    if operand.shape and Uses.RISK in operand.uses and _is_uniform(n, operand, operand.shape):
         return counted(n, _over_distributions(n, over, direction, operand))
     return entrywise(n, operand, lambda entry: _over_distributions(n, over, direction, entry))
 
@@ -92,15 +92,15 @@ def _over_points(n: Nodes, support: Support, direction: int, operand: Expr) -> E
     return item_by_item(n, operand, lambda part: risk_of(n, [(term, part)], ambiguity, direction))
 
 
-def _is_uniform(node: Expr, shape: ex.Shape) -> bool:
+def _is_uniform(n: Nodes, node: Expr, shape: ex.Shape) -> bool:
     """Whether every entry is the same weighted sum of plain measures, so that one risk can hold them all."""
     if Uses.RISK not in node.uses:
         return True
-    if isinstance(node, Risk):
+    if isinstance(node := algebra.measure_of_data(n, node) or node, Risk):
         return node.ambiguity is None and node.shape == shape and not isinstance(node.args[0], ex.Stack)
     if (split := algebra.split_factor(node)) and not split[0].shape:
-        return _is_uniform(split[1], shape)
-    return isinstance(node, ex.Add) and all(_is_uniform(arg, shape) for arg in node.args)
+        return _is_uniform(n, split[1], shape)
+    return isinstance(node, ex.Add) and all(_is_uniform(n, arg, shape) for arg in node.args)
 
 
 def _over_distributions(n: Nodes, over: DeclaredSet, direction: int, operand: Expr) -> Expr:
@@ -180,6 +180,8 @@ def _terms(n: Nodes, node: Expr, weight: float) -> Iterator[tuple[float, Expr]]:
         yield from _terms(n, split[1], weight * (nan if (factor := split[0].number) is None else factor))
     elif (inside := inside_mean(n, node)) is not None:
         yield weight, mean(n, inside)
+    elif measure := algebra.measure_of_data(n, node):
+        yield weight, measure
     elif vector := algebra.summed(n, node):
         for at in flat_positions(n, vector):
             yield from _terms(n, entry_at(n, vector, at), weight)
