@@ -49,7 +49,7 @@ class Evidence:
         round_off = 0.0
         if self._proof is not None:
             compiled, proof = self._proof
-            round_off = min(EPSILON * proof.terms / compiled.scaled.objective_factor, GAP * GAP_FLOOR_CAP)
+            round_off = min(ROUND_OFF * proof.terms / compiled.scaled.objective_factor, GAP * GAP_FLOOR_CAP)
         beaten = (p for p in self.points if is_below(p, lower) and lower - p.upper > round_off)
         return next((point for point in beaten if not point.slight_violation), None)
 

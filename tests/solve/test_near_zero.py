@@ -87,3 +87,13 @@ def test_a_cost_that_is_zero_but_for_the_round_off_of_its_constraints(seed):
     frame = pd.DataFrame(np.random.default_rng(seed).uniform(2, 9, (12, 2)).round(2), columns=["a", "w"])
     result = drodsl.loads(text).compile(frame).solve()
     assert result.status == "optimal" and result.objective == pytest.approx(0)
+
+
+@pytest.mark.parametrize("ambiguity", ["wasserstein(1)", "wasserstein(0.3, order = 2)", "kl(0.1)"])
+def test_a_robust_equation_that_forces_the_objective_to_zero(ambiguity):
+    text = f"""data t = "t.csv"; random d = t[d]; var a; var b; ambiguity P = {ambiguity}
+    minimize a
+    subject to {{ worst(P) E[a + b * d - d] == 0 }}"""
+    demand = pd.DataFrame({"d": np.random.default_rng(0).integers(65, 123, 40)})
+    result = drodsl.loads(text).compile(demand).solve()
+    assert result.status == "optimal" and (result["a"], result["b"]) == pytest.approx((0, 1))
