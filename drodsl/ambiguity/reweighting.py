@@ -120,7 +120,7 @@ class Reweighting:
 
         def radius_price(point: Point) -> float | None:
             if price is None or isinstance(price, Affine):
-                return None if price is None else float(point(price)[0])
+                return None if price is None else max(float(point(price)[0]), 0.0)
             losses = [point(loss, group.block)[:, 0] for group, loss in self.losses.items()]
             return price(np.concatenate(losses), np.concatenate([group.weights for group in self.losses]))
 

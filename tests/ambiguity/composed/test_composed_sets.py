@@ -299,3 +299,7 @@ def test_what_cannot_be_computed_is_refused():
 def test_limits(written, limit, monkeypatch):
     monkeypatch.setattr(limits, limit, 1)
     assert "and the limit" in refusal(model(written))
+
+
+def test_a_radius_that_holds_all_weights_has_no_price():
+    assert 0 <= optimum(model("mmd(1.42, 5)"), DAYS).radius_price < 1e-6
