@@ -208,7 +208,7 @@ def upper_bound(case: Case, witness: Witness | None) -> float:
         return float(_kind(part).upper_bound(Case(part.instance, part.risk, decisions), hint))
 
     if mixture.options.within is None:
-        values = mixture.totals(case.samples.weights * case.losses()) / mixture.sizes
+        values = mixture.mean_losses(case)
     else:
         hinted = zip(mixture.parts, witness.parts, strict=True)
         values = np.array([bound(part, dict(case.decisions), hint) for part, hint in hinted])

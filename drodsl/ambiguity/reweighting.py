@@ -31,6 +31,7 @@ from drodsl.ir.sets import WITH_PROBABILITY, SetSignature
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
 from drodsl.verify.case import Case
+from drodsl.verify.knots import bound_on_knots
 
 _BISECTIONS = 50
 
@@ -204,6 +205,9 @@ def kind(
         )
 
     def bound(case: Case, _: object) -> float:
+        if case.table.distributed is not None:
+            worst = worst_weights and partial(worst_weights, options.of(case.risk))
+            return bound_on_knots(case, partial(upper_bound, case), worst)
         weights = case.samples.weights
         losses = case.losses()[weights > 0]
         return upper_bound(case, losses, weights[weights > 0]) if np.isfinite(losses).all() else np.inf

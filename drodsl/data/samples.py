@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
@@ -54,6 +56,10 @@ class Distributed:
     parts: "Parts[Samples]"
     count: int
 
+    @cached_property
+    def least_weight(self) -> float:
+        return min(self.parts.map(attrgetter("least_weight")))
+
 
 @dataclass(frozen=True, eq=False)
 class Samples:
@@ -97,6 +103,13 @@ class Samples:
         return self.count if self.distributed is None else self.distributed.count
 
     @property
+    def least_weight(self) -> float:
+        """Of all the rows that have any."""
+        if self.distributed is not None:
+            return self.distributed.least_weight
+        return float(self.weights.min(where=self.weights > 0, initial=np.inf))
+
+    @property
     def index_set(self) -> IndexSet:
         """Each sample's key: its values in the `per` columns, or else its row, counted from 0."""
         rows = np.arange(self.count) if self.kept is None else np.flatnonzero(self.kept)
@@ -132,7 +145,7 @@ class Samples:
         return rows if self.positions is None else self.positions[rows]
 
     def part(self, rows: Ints) -> "Samples":
-        """Those rows, with weights that add up to 1."""
+        """Those rows, with weights that add up to 1 unless they have none."""
         return replace(
             self,
             random=self.random[rows],
@@ -141,6 +154,6 @@ class Samples:
             categories={
                 name: replace(each, codes=each.codes[rows]) for name, each in self.categories.items()
             },
-            weights=self.weights[rows] / self.weights[rows].sum(),
+            weights=self.weights[rows] / (self.weights[rows].sum() or 1),
             positions=self.in_whole(rows),
         )

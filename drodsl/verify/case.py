@@ -11,15 +11,18 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from drodsl.base.arrays import Floats, Ints
+from drodsl.base.diagnostics import error
+from drodsl.base.parts import InMemory, Parts
 from drodsl.data.distribution import Distribution, outcomes_of
 from drodsl.data.instance import Instance
 from drodsl.data.samples import Samples
 from drodsl.ir import expressions as ex
 from drodsl.ir.atoms import STEP
 from drodsl.ir.evaluate import Evaluator, Outcomes, stored_factor
-from drodsl.ir.rewrite import indicator, integrand, measured, price_of
+from drodsl.ir.model import Model
+from drodsl.ir.rewrite import indicator, integrand, measured, nodes, price_of
 from drodsl.ir.set_options import Wasserstein
-from drodsl.verify.measures import measure_of
+from drodsl.verify.measures import BY_RANKS, Weighted, measure_of, measure_over
 from drodsl.verify.norms import norm_of
 
 if TYPE_CHECKING:
@@ -45,8 +48,41 @@ class Case:
         return Wasserstein.of(self.risk)
 
     @cached_property
-    def samples(self) -> Samples:
+    def table(self) -> Samples:
+        """Its rows may be only a pilot."""
         return self.instance.samples(self.risk.table)
+
+    @cached_property
+    def samples(self) -> Samples:
+        """All the rows. Code that asks for them cannot take a pilot for the whole."""
+        if self.table.distributed is not None:
+            message = f"this needs all the rows of {self.table.origin} at once, and they are on a cluster"
+            raise error("cluster", message, self.risk.span, help="pass a table that fits in memory")
+        return self.table
+
+    @property
+    def parts(self) -> Parts[Case]:
+        """The case on each part of the table. Weights stay shares of the whole, and may all be 0."""
+        return InMemory([self]) if self.table.distributed is None else self._parts
+
+    @cached_property
+    def _parts(self) -> Parts[Case]:
+        bare = Instance(Model(self.instance.model.source, {}, {}, (), (), (), None, (), {}), {})
+        template = _OnPart(bare, self.risk, dict(self.decisions), self.loss, self._statistics)
+        return self.table.parts.viewed(_on_part, template)
+
+    @cached_property
+    def _statistics(self) -> dict[ex.Risk, Floats]:
+        inner = nodes([self.loss, *self.risk.args], within_measures=False)
+        return {node: self._statistic(node) for node in inner if isinstance(node, ex.Risk)}
+
+    def _statistic(self, inner: ex.Risk) -> Floats:
+        return Case(self.instance, inner, self.decisions).value()
+
+    def pilot_losses(self) -> Floats:
+        """A guess at where the losses lie, on which no figure may rest."""
+        template = _OnPart(self.instance, self.risk, self.decisions, self.loss, self._statistics)
+        return _on_part(replace(self.table, distributed=None), template).losses()
 
     @cached_property
     def loss(self) -> ex.Expr:
@@ -77,9 +113,7 @@ class Case:
         return {node: evaluate(node) for node in found}
 
     def at(self, outcomes: Outcomes, known: Mapping[ex.Expr, Floats] | None = None) -> Evaluator:
-        return Evaluator(
-            self.decisions, outcomes, lambda inner: Case(self.instance, inner, self.decisions).value(), known
-        )
+        return Evaluator(self.decisions, outcomes, self._statistic, known)
 
     def rows(self, rows: slice | Ints) -> tuple[Outcomes, dict[ex.Expr, Floats]]:
         """Those samples without labels, and their `products`. If it has some, the random values are 0."""
@@ -101,23 +135,35 @@ class Case:
         weights = self.samples.weights
         return losses if weights.all() else np.where(weights > 0, losses, 0.0)
 
+    def mean_loss(self) -> float:
+        return self.parts.total(_weighted_loss)
+
     def value(self, distribution: Distribution | None = None) -> Floats:
         """The risk under one distribution, by default the samples', straight from its definition."""
         if distribution is not None and distribution.draws is not None:
             # A metric under a mixture of relabellings, for the predictor that answers the mixture best.
             best = criterion_of(self.risk).best_against(*distribution.relabellings())
             return np.array(self.risk.terms[0].weight * best)
+        if distribution is None and self.table.distributed is not None:
+            return self._value_on_parts()
         if distribution is None:
             weights, evaluate = self.samples.weights, self.at(outcomes_of(self.samples))
         else:
             weights, evaluate = distribution.weights, self.at(distribution.outcomes(self.samples))
         total = np.zeros(self.risk.dims)
         for term, operand in measured(self.risk):
-            is_event = term.measure is ex.Measure.PROBABILITY
-            values = np.where(weights > 0, evaluate(indicator(operand, term) if is_event else operand), 0.0)
-            total = total + term.weight * measure_of(term, values, weights)
+            total = total + term.weight * measure_of(term, _values(evaluate, term, operand, weights), weights)
         if distribution is not None and price_of(self.risk) is not None:
             total = total - self.risk.direction * self.price * (weights @ self.distances(distribution))
+        return total
+
+    def _value_on_parts(self) -> Floats:
+        total = np.zeros(self.risk.dims)
+        for term, operand in measured(self.risk):
+            # Ranks take several passes, so their values are kept, unless those are as large as a table.
+            is_kept = term.measure in BY_RANKS and not operand.dims
+            values = (self.parts.derived if is_kept else self.parts.viewed)(_weighted_values, term, operand)
+            total = total + term.weight * measure_over(term, values)
         return total
 
     @cached_property
@@ -125,7 +171,7 @@ class Case:
         """What the adversary pays for each unit of distance, under a set that has a price."""
         price = price_of(self.risk)
         assert price is not None
-        return float(self.at(outcomes_of(self.samples))(price).item())
+        return float(self.at(outcomes_of(self.table))(price).item())
 
     def distances(self, distribution: Distribution) -> Floats:
         """How far each atom is from its sample, under a set that transports them."""
@@ -136,6 +182,39 @@ class Case:
             is_flipped = distribution.labels != label.codes[distribution.sources]
             distances = distances + np.where(is_flipped, self.ball.label_cost, 0)
         return distances
+
+
+@dataclass(frozen=True, eq=False)
+class _OnPart(Case):
+    """The measures within the loss are of the whole table, so their values come along."""
+
+    whole_loss: ex.Expr
+    statistics: Mapping[ex.Risk, Floats]
+
+    @cached_property
+    def loss(self) -> ex.Expr:
+        return self.whole_loss
+
+    def _statistic(self, inner: ex.Risk) -> Floats:
+        return self.statistics[inner]
+
+
+def _on_part(part: Samples, template: _OnPart) -> Case:
+    return replace(template, instance=replace(template.instance, tables={template.risk.table: part}))
+
+
+def _weighted_loss(case: Case) -> float:
+    return float(case.samples.weights @ case.losses())
+
+
+def _values(evaluate: Evaluator, term: ex.RiskTerm, operand: ex.Expr, weights: Floats) -> Floats:
+    is_event = term.measure is ex.Measure.PROBABILITY
+    return np.where(weights > 0, evaluate(indicator(operand, term) if is_event else operand), 0.0)
+
+
+def _weighted_values(case: Case, term: ex.RiskTerm, operand: ex.Expr) -> Weighted:
+    weights = case.samples.weights
+    return Weighted(_values(case.at(outcomes_of(case.samples)), term, operand, weights), weights)
 
 
 def criterion_of(risk: ex.Risk) -> Scored:

@@ -79,11 +79,15 @@ def _with_ample_scales(case: Case) -> Iterator[Case]:
     for term, operand in zip(case.risk.terms, case.risk.args, strict=True):
         if term.scale is not None and term.scale.name in case.decisions:  # a fit keeps no thresholds
             centre = case.decisions[term.threshold.name] if term.threshold else 0.0
-            errors = np.abs(case.at(outcomes_of(case.samples))(operand) - centre)
-            scales[term.scale.name] = np.array(np.where(case.samples.weights > 0, errors, 0).max())
+            scales[term.scale.name] = np.array(np.max(case.parts.map(_farthest, operand, centre)))
     for name, scale in scales.items():
         if not case.decisions[name] > math.sqrt(GAP) * scale:
             yield (case := replace(case, decisions={**case.decisions, name: scale}))
+
+
+def _farthest(case: Case, operand: ex.Expr, centre: Value) -> float:
+    errors = np.abs(case.at(outcomes_of(case.samples))(operand) - centre)
+    return float(np.where(case.samples.weights > 0, errors, 0).max())
 
 
 def _is_only_probabilities(root: ex.Expr) -> bool:
@@ -131,8 +135,8 @@ class Terms(Evaluator):
     def _of_operands(self, risk: ex.Risk) -> Floats:
         """Those of the median sample, so that an outlier widens no tolerance."""
         case = Case(self.instance, risk, self.plain.decisions)
-        rows = np.flatnonzero(case.samples.weights)
-        probe = outcomes_of(case.samples, rows[:: max(1, rows.size // _PROBE_ROWS)])
+        rows = np.flatnonzero(case.table.weights)  # a pilot will do for a size
+        probe = outcomes_of(case.table, rows[:: max(1, rows.size // _PROBE_ROWS)])
         if risk.terms[0].measure is ex.Measure.POINT:  # it may have too many entries to take at each sample
             random, given = (np.median(dense(a), axis=0, keepdims=True) for a in (probe.random, probe.given))
             probe = Outcomes(random, given, probe.labels[:1])

@@ -46,6 +46,11 @@ class Witness:
     uses_support: bool = False
     pieces: tuple[PieceWitness, ...] = ()
 
+    def for_any_rows(self) -> Witness:
+        """Without the support, and without what belongs to single samples."""
+        shared = (p for p in self.pieces if len(p.slope) == 1 and p.split is not None and len(p.split) == 1)
+        return Witness(self.price, False, tuple(replace(piece, support=None) for piece in shared))
+
 
 @dataclass(frozen=True, eq=False)
 class Bound:
@@ -150,7 +155,7 @@ def slopes_vary(loss: ex.Expr) -> bool:
 
 def labels_in_reach(case: Case) -> range:
     """All the labels, or none if the adversary cannot change one or gains nothing by it."""
-    label, cost = case.samples.label, case.ball.label_cost
+    label, cost = case.table.label, case.ball.label_cost
     is_affordable = cost <= case.ball.radius if case.ball.order == math.inf else cost < math.inf
     return range(len(label.names) if label and is_affordable and Uses.LABEL in case.loss.uses else 0)
 

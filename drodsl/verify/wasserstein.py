@@ -8,15 +8,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from drodsl.base.arrays import Floats, dense
+from drodsl.base.parts import Parts
 from drodsl.base.tolerances import CLEAR_OF_ROUND_OFF, FEASIBILITY, SOLVER_GAP
 from drodsl.verify.branches import Branching
 from drodsl.verify.case import Case
 from drodsl.verify.groups import (
+    Bound,
     Group,
     Witness,
     groups_of,
@@ -28,55 +31,80 @@ from drodsl.verify.groups import (
 )
 from drodsl.verify.norms import dual_norm
 from drodsl.verify.separable import BoxBound, has_many_kinks
-from drodsl.verify.supports import box_of, faces_of
+from drodsl.verify.supports import Face, box_of, faces_of
 
 _NEIGHBOUR = math.sqrt(SOLVER_GAP)  # as a share of a price
 
 
 def upper_bound(case: Case, witness: Witness | None) -> float:
-    witness, options, samples = witness or Witness(), case.ball, case.samples
+    witness, options, samples = witness or Witness(), case.ball, case.table
     if options.radius == 0:
-        return float(samples.weights @ case.losses())
+        return case.mean_loss()
+    if samples.distributed is not None:
+        witness = witness.for_any_rows()
     faces = faces_of(case.instance, options.support) if options.support and witness.uses_support else []
     price = max(witness.price if options.price is None else case.price, 0.0)
-    box = box_of(faces, samples.random.shape[1]) if options.order == 1 and options.norm.is_separable else None
+    if options.order == math.inf:
+        return case.parts.total(_order_infinity, witness, faces)
+    if options.order == 2:
+        return _order_two(case.parts.derived(_quadratics, witness, faces), price)
+    is_boxed = options.norm.is_separable and samples.distributed is None
+    box = box_of(faces, samples.random.shape[1]) if is_boxed else None
     if box is not None and options.price is None and has_many_kinks(case.loss):
         price, mean = BoxBound(*box, options.norm).mean(case, price)
         return options.radius * price + mean
-    is_unconfined = options.order == 1 and not faces
-    groups = groups_of(case, witness, faces, slopes_only=is_unconfined)
-    if is_unconfined:
-        return _unconfined(case, groups, price)
-    if options.order != 1:
-        return _order_two(case, groups, price) if options.order == 2 else _order_infinity(case, groups)
+    if not faces:
+        return _unconfined(case, witness, price)
+    groups = groups_of(case, witness, faces, slopes_only=False)
     return _confined(case, groups, price) if box is None else _boxed(case, groups, price, box)
 
 
-def _budget(case: Case, groups: list[Group], rate: float) -> float:
+def _budget(case: Case, rate: float, steepest: float) -> float:
     """The first term. A rate above a set's price bounds nothing, unless it is a solver's error in a slope."""
     if case.ball.price is None:
         return case.ball.radius * rate
-    ends = (end for group in groups for _, loss in group.losses(far=True) for end in loss.slope_range())
-    steepest = max(float(dual_norm(case.ball.norm, end).max()) for end in ends)
     return 0.0 if rate <= case.price + FEASIBILITY * max(case.price, steepest) else math.inf
 
 
-def _unconfined(case: Case, groups: list[Group], price: float) -> float:
-    """The inner supremum is infinite below the steepest slope, and is at the sample from there on."""
-    norm, transport_cost = case.ball.norm, case.ball.label_cost
-    label, labels = case.samples.label, labels_in_reach(case)
+def _steepest(case: Case, groups: list[Group]) -> float:
+    """The size of the slopes, for `_budget`."""
+    if case.ball.price is None:
+        return 0.0
+    ends = (end for group in groups for _, loss in group.losses(far=True) for end in loss.slope_range())
+    return max((float(dual_norm(case.ball.norm, end).max()) for end in ends), default=0.0)
+
+
+def _unconfined(case: Case, witness: Witness, price: float) -> float:
+    """The inner supremum is infinite below the steepest slope, and is at the sample from there on.
+
+    All parts pay the highest price that any needs. A higher price makes fewer flips worth their cost.
+    """
+    prices, sizes, means = zip(*case.parts.map(_at_samples, witness, price), strict=True)
+    if min(prices) < max(prices) and labels_in_reach(case):
+        means = tuple(case.parts.map(_mean_with_flips, max(prices)))
+    return float(_budget(case, max(prices), max(sizes)) + sum(means))
+
+
+def _at_samples(case: Case, witness: Witness, price: float) -> tuple[float, float, float]:
+    """The price, raised to what these samples need, the size of their slopes, and their mean at it."""
+    norm, groups = case.ball.norm, groups_of(case, witness, [], slopes_only=True)
     # Slopes that depend on the label alone need only be seen at the samples that have it.
-    flips = slopes_vary(case.loss) or {group.label for group in groups} != set(labels)
+    flips = slopes_vary(case.loss) or {group.label for group in groups} != set(labels_in_reach(case))
     for group in groups:
         for _, loss in group.losses(far=True, flips=flips):
             slopes = loss.slope_range() if norm.is_separable else [slope for _, slope in loss.pieces()]
             for slope in slopes:
                 price = max(price, float(least_steepness(group.bounds(np.zeros(1), slope)).max()))
+    return price, _steepest(case, groups), _mean_with_flips(case, price)
+
+
+def _mean_with_flips(case: Case, price: float) -> float:
+    label, labels = case.samples.label, labels_in_reach(case)
     if label is None or not labels:
         worst = case.losses()
     else:
-        worst = largest([case.losses(k) - transport_cost * price * (label.codes != k) for k in labels])
-    return float(_budget(case, groups, price) + case.samples.weights @ worst)
+        worst = largest([case.losses(k) - case.ball.label_cost * price * (label.codes != k) for k in labels])
+    return float(case.samples.weights @ worst)
 
 
 def _boxed(case: Case, groups: list[Group], price: float, box: tuple[Floats, Floats]) -> float:
@@ -93,7 +121,7 @@ def _boxed(case: Case, groups: list[Group], price: float, box: tuple[Floats, Flo
                 ]
             )
         )
-    return float(_budget(case, groups, price) + _mean(groups, worst))
+    return float(_budget(case, price, _steepest(case, groups)) + _mean(groups, worst))
 
 
 def _confined(case: Case, groups: list[Group], price: float) -> float:
@@ -114,14 +142,14 @@ def _confined(case: Case, groups: list[Group], price: float) -> float:
             largest([top(each, gain) - transport_cost * rate for transport_cost, each in labelled])
             for labelled in pieces
         ]
-        return float(_budget(case, groups, rate) + _mean(groups, worst))
+        return float(_budget(case, rate, _steepest(case, groups)) + _mean(groups, worst))
 
     least = max(price, needed)
     covering = max([least, *(steepness for steepness in hinted if steepness <= 1.001 * least)])
     return min(map(bound_at, {least, covering, max([least, *hinted])}))
 
 
-def _order_infinity(case: Case, groups: list[Group]) -> float:
+def _order_infinity(case: Case, witness: Witness, faces: list[Face]) -> float:
     def farthest(group: Group, loss: Branching, reach: float) -> Floats:
         total = top([group.bounds(*piece) for piece in loss.pieces()], lambda steepness: reach * steepness)
         for curve in loss.curves:  # a convex function is largest at an end of its argument's range
@@ -135,7 +163,7 @@ def _order_infinity(case: Case, groups: list[Group]) -> float:
             total = total + largest([curve.weight * end for end in ends])
         return total
 
-    radius = case.ball.radius
+    radius, groups = case.ball.radius, groups_of(case, witness, faces, slopes_only=False)
     return _mean(
         groups,
         [
@@ -145,23 +173,18 @@ def _order_infinity(case: Case, groups: list[Group]) -> float:
     )
 
 
-def _order_two(case: Case, groups: list[Group], hint: float) -> float:
+def _order_two(parts: Parts[_Quadratics], hint: float) -> float:
     """Lengths count in radii, which leaves the price in the loss's units and the radius unsquared."""
     from scipy.optimize import minimize_scalar
 
-    radius = case.ball.radius
-    labelled = [
-        [_quadratic_bound(g, loss, radius, transport_cost / radius) for transport_cost, loss in g.losses()]
-        for g in groups
-    ]
-    floor = max(bound.least_price for bounds in labelled for bound in bounds)
-    scale = max(bound.typical_price for bounds in labelled for bound in bounds) or 1.0
-    if not any(bound.typical_price or bounds[1:] for bounds in labelled for bound in bounds):
-        return _mean(groups, [bound.at(scale) for (bound,) in labelled])  # nothing can be gained
+    floor, typical, has_flips = map(max, zip(*parts.map(_prices), strict=True))
+    scale = typical or 1.0
+    if not (typical or has_flips):
+        return parts.total(_mean_at, scale)  # nothing can be gained
 
     def bound_at(logarithm: float) -> float:
         price = floor + scale * math.exp(logarithm)
-        return price + _mean(groups, [largest([bound.at(price) for bound in each]) for each in labelled])
+        return price + parts.total(_mean_at, price)
 
     with np.errstate(all="ignore"):  # a price whose bound overflows is merely not the best
         # The bound is convex in the price. So between two neighbours it falls by no more than they rise.
@@ -181,6 +204,32 @@ class _Quadratic(NamedTuple):
     at: Callable[[float], Floats]  # the inner supremum at a price
 
 
+_Quadratics: TypeAlias = list[tuple[Floats, list[_Quadratic]]]  # each group's weights, and each label's bound
+
+
+def _quadratics(case: Case, witness: Witness, faces: list[Face]) -> _Quadratics:
+    radius = case.ball.radius
+    return [
+        (
+            group.weights,
+            [_quadratic_bound(group, loss, radius, cost / radius) for cost, loss in group.losses()],
+        )
+        for group in groups_of(case, witness, faces, slopes_only=False)
+    ]
+
+
+def _prices(groups: _Quadratics) -> tuple[float, float, bool]:
+    """The least price, a typical one, and whether a label can change."""
+    bounds = [bound for _, labelled in groups for bound in labelled]
+    least = max((bound.least_price for bound in bounds), default=0.0)
+    return least, max((bound.typical_price for bound in bounds), default=0.0), len(bounds) > len(groups)
+
+
+def _mean_at(groups: _Quadratics, price: float) -> float:
+    with np.errstate(all="ignore"):
+        return sum(_weighed(weights, largest([b.at(price) for b in bounds])) for weights, bounds in groups)
+
+
 def _quadratic_bound(group: Group, loss: Branching, radius: float, transport_cost: float) -> _Quadratic:
     if loss.curves:  # weight * e^2, and the rest does not move
         (curve,) = loss.curves
@@ -193,23 +242,27 @@ def _quadratic_bound(group: Group, loss: Branching, radius: float, transport_cos
             level, square = (
                 np.array([_mean([group], [each]) / group.weights.sum()]) for each in (level, square)
             )
-        return _Quadratic(
-            float(stiffness.max()), typical, lambda price: level + square * (price / (price - stiffness))
-        )
+        return _Quadratic(float(stiffness.max()), typical, partial(_square_at, level, square, stiffness))
     pieces = [group.bounds(*piece) for piece in loss.pieces()]
+    typical = radius * max(float(piece[0].steepness.max()) for piece in pieces)
+    return _Quadratic(0.0, typical, partial(_pieces_at, pieces, radius, transport_cost))
 
-    def at(price: float) -> Floats:
-        def gain(steepness: Floats) -> Floats:
-            length = np.maximum(radius * steepness / (2 * price) - transport_cost, 0)
-            return radius * steepness * length - price * (length + transport_cost) ** 2
 
-        return top(pieces, gain)
+def _square_at(level: Floats, square: Floats, stiffness: Floats, price: float) -> Floats:
+    return level + square * (price / (price - stiffness))
 
-    return _Quadratic(0.0, radius * max(float(piece[0].steepness.max()) for piece in pieces), at)
+
+def _pieces_at(pieces: list[list[Bound]], radius: float, transport_cost: float, price: float) -> Floats:
+    def gain(steepness: Floats) -> Floats:
+        length = np.maximum(radius * steepness / (2 * price) - transport_cost, 0)
+        return radius * steepness * length - price * (length + transport_cost) ** 2
+
+    return top(pieces, gain)
 
 
 def _mean(groups: list[Group], values: list[Floats]) -> float:
-    pairs = zip((group.weights for group in groups), values, strict=True)
-    return sum(
-        float(weights @ value if value.size > 1 else weights.sum() * value.item()) for weights, value in pairs
-    )
+    return sum(_weighed(group.weights, value) for group, value in zip(groups, values, strict=True))
+
+
+def _weighed(weights: Floats, values: Floats) -> float:
+    return float(weights @ values if values.size > 1 else weights.sum() * values.item())

@@ -99,11 +99,11 @@ def _with_wider_tail(risk: Risk, samples: Samples) -> tuple[Risk, Samples]:
     A level of 1 asks for that loss outright. It does not depend on the weights, so they are made equal.
     """
     term, *others = risk.terms
-    if others or Wasserstein.of(risk).order < math.inf:
+    if others or not term.level or Wasserstein.of(risk).order < math.inf:
         return risk, samples
     if term.level == 1:
         samples = replace(samples, weights=(samples.weights > 0) / (samples.weights > 0).sum())
-    level = min(term.level, 1 - samples.weights[samples.weights > 0].min() / 2)
+    level = min(term.level, 1 - samples.least_weight / 2)
     return replace(risk, terms=(replace(term, level=level),)), samples
 
 
@@ -119,10 +119,11 @@ def _upper_bound(case: Case, witness: Any) -> float:
     if has_spread(case.risk) and case.ball.radius:
         return spreads.in_ball(case, witness)
     if not is_probability(case.risk):
-        risk, samples = _with_wider_tail(case.risk, case.samples)
+        has_whole_tail = case.risk.terms[0].level == 1  # which changes the weights of all the rows
+        risk, samples = _with_wider_tail(case.risk, case.samples if has_whole_tail else case.table)
         instance = replace(case.instance, tables={**case.instance.tables, risk.table: samples})
         return upper_bound(Case(instance, risk, case.decisions), witness)
-    return float(case.samples.weights @ case.losses()) if _is_idle(case.risk) else probability_bound(case)
+    return case.mean_loss() if _is_idle(case.risk) else probability_bound(case)
 
 
 def _violation(case: Case, distribution: Distribution) -> float:
