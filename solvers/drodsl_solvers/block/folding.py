@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from drodsl.base.arrays import Floats
+from drodsl.base.arrays import Floats, Ints
 from drodsl.base.tolerances import ROUND_OFF
 from drodsl.program.matrices import times
 from drodsl.program.solver import Status
@@ -24,7 +24,8 @@ from drodsl_solvers.block.settling import is_stopped, solve_smooth
 from drodsl_solvers.block.smoothing import Estimate, approach, from_guess
 from drodsl_solvers.block.steps import Steps
 from drodsl_solvers.block.structure import Core
-from drodsl_solvers.block.table import Chunk, Cut, Table
+from drodsl_solvers.block.table import Chunk, Table
+from drodsl_solvers.block.unfolding import Cut, Unfolding
 
 _LEAST_SAMPLES = 3000  # below this a whole program with kinks is solved as quickly
 _PILOT_SIZE, _SMOOTH_PILOT_SIZE = 12, 8  # times the least number of samples kept
@@ -106,7 +107,7 @@ def concluded(found: Outcome | Estimate | None, table: Table, options: Options) 
     """An estimate here is one that was stopped."""
     if not isinstance(found, Estimate):
         return found
-    last = Iterate(found.point, found.multipliers[:, None], *table.solution(found.point))
+    last = table.iterate(Unfolding(found.point), found.multipliers)
     if found.runs_away:
         reason = "the loss keeps falling as the decisions grow, so the classes may be separable"
         return Outcome(Status.FAILED, last, 0.0, found.steps, reason)
@@ -140,13 +141,10 @@ def _solve_folded(
         scale = max(abs(outcome.objective), options.objective_floor)
         is_exact = outcome.status is Status.OPTIMAL and shortfall <= 0.2 * options.tolerance * scale
         if is_exact or outcome.status is Status.LIMIT:
-            solved, (own, multipliers) = _unsorted(outcome.point, rest), table.solution(point, 0.0, cut)
-            for k, chosen in enumerate(places):
-                own[k][:, chosen], multipliers[k][:, chosen] = solved.locals[k], solved.multipliers[k]
+            whole = _unfolded(table, outcome.point, rest, places, cut)
             if fold.is_curved:  # a curved term's multipliers are free to move, wherever its sample lies
                 drawn = table.gathered(Chunk.evenly, _least_kept(table) / table.count)[1]
                 places = list(map(np.union1d, places, drawn))
-            whole = replace(solved, locals=own, multipliers=multipliers)
             return replace(outcome, point=whole, iterations=iterations, movable=places)
         # Keeping more samples does not mend a model of the folded ones that has led the iteration astray.
         is_astray = outcome.status is Status.FAILED and not all(own.is_plain for own in table.pieces)
@@ -158,6 +156,14 @@ def _solve_folded(
     return None
 
 
+def _unfolded(
+    table: Table, solved: Iterate, kept: Sequence[Samples], places: Sequence[Ints], cut: Cut | None
+) -> Iterate:
+    pulls = _unsorted(solved, kept).multipliers
+    how = Unfolding(solved.shared, cut=cut, places=places, multipliers=pulls, locals=solved.locals)
+    return table.iterate(how, solved.shared_multipliers)
+
+
 def _unsorted(point: Iterate, blocks: Sequence[Samples]) -> Iterate:
     pairs = zip(blocks, point.multipliers, strict=True)
     return replace(point, multipliers=[times(block.plan.template.layout.back, y) for block, y in pairs])
@@ -165,9 +171,10 @@ def _unsorted(point: Iterate, blocks: Sequence[Samples]) -> Iterate:
 
 def _start(estimate: Estimate, kept: Table) -> tuple[Iterate, float]:
     """The smoothed solution is close to the central path at a mu of about a third of its temperature."""
-    own, multipliers = kept.solution(estimate.point, estimate.temperature)
-    in_order = [times(p.template.layout.forth, y) for p, y in zip(kept.pieces, multipliers, strict=True)]
-    return Iterate(estimate.point, estimate.multipliers[:, None], own, in_order), estimate.temperature / 3
+    point = kept.iterate(Unfolding(estimate.point, estimate.temperature), estimate.multipliers)
+    pairs = zip(kept.pieces, point.multipliers, strict=True)
+    in_order = [times(own.template.layout.forth, y) for own, y in pairs]
+    return replace(point, multipliers=in_order), estimate.temperature / 3
 
 
 class _Fold:

@@ -16,20 +16,20 @@ from drodsl.base.arrays import Bools, Floats, Ints, Matrix, dense
 from drodsl.base.tolerances import FAINT, SOLVER_FEASIBILITY
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
-from drodsl.program.matrices import times
-from drodsl.program.program import Program, Rows, Variables
+from drodsl.program.program import Block, Program, Rows, Variables
 from drodsl.program.solver import Solution, Status
-from drodsl_solvers.block.iteration import Iterate
 from drodsl_solvers.block.options import Options
 from drodsl_solvers.block.pieces import find_pieces
 from drodsl_solvers.block.preparation import prepare
 from drodsl_solvers.block.quadratic import admissible, minimised, with_rows
-from drodsl_solvers.block.recovery import recover
+from drodsl_solvers.block.recovery import solution_at
 from drodsl_solvers.block.restriction import Solve, by_slot
+from drodsl_solvers.block.samples import Samples
 from drodsl_solvers.block.settling import settled
 from drodsl_solvers.block.steps import Steps, damped
 from drodsl_solvers.block.structure import Structure
-from drodsl_solvers.block.table import REACH, Chunk, Cut, Table
+from drodsl_solvers.block.table import REACH, Chunk, Table
+from drodsl_solvers.block.unfolding import Cut, Unfolding
 
 _MOST_STEPS = 50
 _MEMORY = 3  # a step must beat the worst of this many: the rows' curvature would spoil the good ones
@@ -37,6 +37,7 @@ _MOST_ENTRIES = 20_000_000  # of the linearised rows
 _MOST_SUMMED = 100  # groups whose samples the interior-point iteration takes, with a variable for each
 _HOTTEST, _COOLING, _MOST_COOLINGS = 0.25, 4, 8
 _MOST_ROUNDS = 5
+_MOVED = 20_000  # samples, whose multipliers cancel the last of the gradient
 _BINDING = 1e-3  # of the mean price
 
 
@@ -60,38 +61,38 @@ class Grouped:
             solution = self._folded(np.flatnonzero(is_mean), options, solve)
         else:
             solution = self._smooth(is_mean, options)
-        if solution.status is not Status.FAILED:
+        if solution.status is not Status.FAILED or self.table.count > self.table.most_kept:
             return solution
-        everyone = [np.arange(block.count) for block in self.program.blocks]
-        return self._on_samples(everyone, Affine.constant(0.0), solve)
+        everyone, places = self.table.gathered(Chunk.evenly, 1.0)
+        return self._unfolded(self._on_samples(everyone, Affine.constant(0.0), solve), None, everyone, places)
+
+    def _answer(self, claim: Solution, how: Unfolding, y: Floats) -> Solution:
+        return solution_at(claim, self.costed, self.structure, self.table.iterate(how, y))
 
     def _smooth(self, is_mean: Bools, options: Options) -> Solution:
         core, table = self.structure.core, self.table
         z, y, status, steps = self._descended(np.flatnonzero(is_mean), options)
         if status is Status.FAILED:
             return Solution(status, message="the steps on the groups' means did not converge")
-        own, pulls = table.solution(z)
         if status is Status.LIMIT:
-            values = recover(self.costed, self.structure, Iterate(z, y[:, None], own, pulls))[0]
-            return Solution(status, values, None, None, steps, "the time limit was reached")
+            return self._stopped(z, y, steps)
         y, matrix = admissible(core, y), dense(core.matrix)
-        blocks, places = table.gathered(Chunk.priced, y[is_mean])
-        few, others = (
-            Table(blocks, table.pieces, None),
-            with_rows(core, ~is_mean, matrix[~is_mean], core.cost),
-        )
-        here = few.expansion(z, 0.0)
-        here = replace(here, gradient=here.gradient - y[is_mean] @ matrix[is_mean])
-        point, y[~is_mean] = settled(Steps(others, options), few, here, y[~is_mean], np.inf) or (
-            z,
-            y[~is_mean],
-        )
-        for k, moved in enumerate(few.solution(point)[1]):
-            pulls[k][:] = 0
-            pulls[k][:, places[k]] = moved * (blocks[k].weights / self.program.blocks[k].weights[places[k]])
-        return Solution(
-            status, *recover(self.costed, self.structure, Iterate(z, y[:, None], own, pulls)), None, steps
-        )
+        prices, others = y[is_mean], with_rows(core, ~is_mean, matrix[~is_mean], core.cost)
+        blocks, places = table.gathered(Chunk.by_price, prices, _MOVED)
+        priced = [replace(own, weights=prices @ own.groups) for own in blocks if own.groups is not None]
+        few = Table(priced, table.pieces, None)
+        gradient = table.total(Chunk.priced_slopes, z, prices) - prices @ matrix[is_mean]
+        here = replace(few.expansion(z, 0.0), gradient=gradient)
+        found = settled(Steps(others, options), few, here, y[~is_mean], np.inf)
+        point, y[~is_mean] = found or (z, y[~is_mean])
+        moved = zip(few.multipliers(point), priced, blocks, strict=True)
+        pulls = [each * (new.weights / own.weights) for each, new, own in moved]
+        how = Unfolding(z, prices=prices, places=places, multipliers=pulls)
+        return self._answer(Solution(status, iterations=steps), how, y)
+
+    def _stopped(self, z: Floats, y: Floats, steps: int) -> Solution:
+        claim = Solution(Status.LIMIT, iterations=steps, message="the time limit was reached")
+        return self._answer(claim, Unfolding(z), 0 * y)
 
     def _folded(self, rows: Ints, options: Options, solve: Solve) -> Solution:
         """Cools until few samples are near a kink. The others hold their active pieces."""
@@ -101,41 +102,41 @@ class Grouped:
             rough = replace(options, tolerance=max(0.1 * temperature**2, options.tolerance))
             z, y, status, count = self._descended(rows, rough, temperature, start)
             if status is Status.LIMIT:
-                last = Iterate(z, y[:, None], *table.solution(z))
-                values = recover(self.costed, self.structure, last)[0]
-                return Solution(status, values, None, None, steps, "the time limit was reached")
+                return self._stopped(z, y, steps)
             start, steps, prices = (z, y), steps + count, 1.0 * (y[rows] > _BINDING * y[rows].mean())
             near = table.total(Chunk.group_near, z, temperature, prices)
             if status is Status.FAILED or near <= max(8 * table.read, 400):
                 break
         cut, matrix = Cut(z, REACH * temperature, (), prices), dense(core.matrix[rows])
         for _ in range(_MOST_ROUNDS):
-            places, (means, slopes) = table.gathered(Chunk.kept, cut)[1], table.total(Chunk.group_folded, cut)
+            (kept, places), (means, slopes) = (
+                table.gathered(Chunk.kept, cut),
+                table.total(Chunk.group_folded, cut),
+            )
             options.progress(f"folding {table.count - sum(map(len, places)):,} of {table.count:,} samples")
             folded = Affine.of_slots(core.slots).premultiplied(slopes) + (means - slopes @ z)
-            few = self._on_samples(places, folded, solve)
+            few = self._on_samples(kept, folded, solve)
             if few.status is Status.FAILED or few.values is None:
                 cut = replace(cut, lead=_COOLING * cut.lead)
                 continue
             point = by_slot(self.program, few.values)[core.slots]
             excess = table.total(Chunk.group_means, point, 0.0) - matrix @ point - core.offset[rows]
             if few.status is Status.LIMIT or excess.max() <= 3 * SOLVER_FEASIBILITY:
-                return self._unfolded(
-                    replace(few, iterations=steps + (few.iterations or 0)), point, cut, places
-                )
+                return self._unfolded(replace(few, iterations=steps + few.iterations), cut, kept, places)
             prices = prices + (excess > 0)
             cut = Cut(z, cut.lead, (*cut.strays, point), prices)
         return Solution(Status.FAILED)
 
-    def _on_samples(self, places: list[Ints], folded: Affine, solve: Solve) -> Solution:
+    def _on_samples(self, kept: list[Samples], folded: Affine, solve: Solve) -> Solution:
         """Solves on these samples, with the others' part of each mean given. Groups become columns of data.
 
         A sample gets a variable for each group, above its part of that group's mean, and the rows sum those.
         """
-        program, parts = (
-            self.program,
-            [b.part(own) for b, own in zip(self.program.blocks, places, strict=True)],
-        )
+        program = self.program
+        parts = [
+            Block(own.data, own.weights, np.arange(own.weights.size), block.reach, own.groups)
+            for own, block in zip(kept, program.blocks, strict=True)
+        ]
         shares = [sparse.csr_array(part.groups) for part in parts if part.groups is not None]
         if np.count_nonzero(sum(own.sum(axis=1) for own in shares)) > _MOST_SUMMED:
             return Solution(Status.FAILED, message="the steps on the groups' means did not converge")
@@ -164,17 +165,18 @@ class Grouped:
             multipliers=found.multipliers and found.multipliers[: len(program.rows)],
         )
 
-    def _unfolded(self, few: Solution, point: Floats, cut: Cut, places: list[Ints]) -> Solution:
-        assert few.multipliers is not None
-        program, (own, pulls) = self.program, self.table.solution(point, 0.0, cut)
-        for block, pull in zip(program.blocks, pulls, strict=True):
-            assert block.groups is not None
-            pull *= times(block.groups.T, few.multipliers[self.family]) / block.weights
-        nothing = np.zeros((self.structure.core.offset.size, 1))
-        values, multipliers = recover(self.costed, self.structure, Iterate(point, nothing, own, pulls))
-        for rows, whole, kept in zip(program.rows, multipliers, few.multipliers, strict=True):
-            whole[slice(None) if rows.block is None else places[rows.block]] = kept
-        return replace(few, values=values, multipliers=multipliers)
+    def _unfolded(self, few: Solution, cut: Cut | None, kept: list[Samples], places: list[Ints]) -> Solution:
+        """The answer for all samples, from that on the kept ones."""
+        if few.values is None or few.multipliers is None:
+            return Solution(few.status, iterations=few.iterations, message=few.message)
+        core, y = self.structure.core, few.multipliers
+        pulls = [
+            np.vstack([y[k].T for k in template.families]) / own.weights
+            for template, own in zip(self.structure.templates, kept, strict=True)
+        ]
+        point = by_slot(self.program, few.values)[core.slots]
+        how = Unfolding(point, cut=cut, prices=y[self.family], places=places, multipliers=pulls)
+        return self._answer(few, how, core.layout.sorted([y[k][:, None] for k in core.families], 1))
 
     def _descended(
         self,

@@ -15,6 +15,7 @@ from drodsl_solvers.block.newton import System
 from drodsl_solvers.block.options import Options
 from drodsl_solvers.block.parts import Part
 from drodsl_solvers.block.structure import Core
+from drodsl_solvers.block.unfolding import Unfolding
 
 Refresh = Callable[[Floats], Core]  # a model of the objective that is exact at the given point
 
@@ -39,6 +40,7 @@ class Iterate:
     shared_multipliers: Floats
     locals: list[Floats]  # for each batch, (locals, samples)
     multipliers: list[Floats]
+    unfolding: Unfolding | None = None  # in place of those two, where the samples lie elsewhere
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,8 +9,14 @@ from drodsl.base.arrays import Floats
 from drodsl.program.affine import Affine
 from drodsl.program.matrices import matrix, per_sample, times
 from drodsl.program.program import Program
+from drodsl.program.solver import Solution
 from drodsl_solvers.block.iteration import Iterate
 from drodsl_solvers.block.structure import Structure
+
+
+def solution_at(claim: Solution, program: Program, structure: Structure, point: Iterate) -> Solution:
+    values, multipliers = recover(program, structure, point)
+    return replace(claim, values=values, multipliers=multipliers)
 
 
 def recover(

@@ -14,11 +14,12 @@ from drodsl.base.arrays import Floats, magnitudes
 from drodsl.base.tolerances import EPSILON, FAINT, ROUND_OFF, SOLVER_GAP, TINY
 from drodsl.program.matrices import times
 from drodsl.program.solver import Status
-from drodsl_solvers.block.iteration import Iterate, Outcome
+from drodsl_solvers.block.iteration import Outcome
 from drodsl_solvers.block.options import Options
 from drodsl_solvers.block.smoothing import Estimate, approach
 from drodsl_solvers.block.steps import Curvature, Steps
 from drodsl_solvers.block.table import Chunk, Expansion, Table
+from drodsl_solvers.block.unfolding import Unfolding
 
 _LEAST_MOVED, _MOVED_PER_SLOPE = 1500, 15  # samples
 _MOST_STEPS = 8
@@ -43,13 +44,15 @@ def solve_smooth(steps: Steps, table: Table, start: Estimate | None) -> Outcome 
         few = Table(blocks, table.pieces, None) if blocks else table
         allowed = options.tolerance * max(abs(objective), options.objective_floor)
         if found := settled(steps, few, here, multipliers, allowed):
-            moved, (own, pulls) = few.solution(found[0])[1], table.solution(here.point)
-            for k, chosen in enumerate(places):
-                pulls[k][:, chosen] = moved[k]
-            point = Iterate(here.point, found[1][:, None], own, pulls if places else moved)
+            how = (
+                Unfolding(here.point, places=places, multipliers=few.multipliers(found[0]))
+                if blocks
+                else Unfolding(here.point, nearby=(found[0], 0.0))
+            )
+            point = table.iterate(how, found[1])
             return Outcome(Status.OPTIMAL, point, objective, count, is_proved=True)
-    y = steps.completed(multipliers, here.gradient)[:, None]
-    return Outcome(Status.OPTIMAL, Iterate(here.point, y, *table.solution(here.point)), objective, count)
+    point = table.iterate(Unfolding(here.point), steps.completed(multipliers, here.gradient))
+    return Outcome(Status.OPTIMAL, point, objective, count)
 
 
 def solve_anchored(steps: Steps, table: Table) -> Outcome | Estimate | None:
@@ -72,8 +75,7 @@ def solve_anchored(steps: Steps, table: Table) -> Outcome | Estimate | None:
         # The shares now hardly depend on the temperature, and at a high one they have less round-off.
         here = table.expansion(start.point, _HOTTEST) if share <= SOLVER_GAP else None
         if here and (found := settled(steps, table, here, start.multipliers, SOLVER_GAP * scale)):
-            own, pulls = table.solution(start.point)[0], table.solution(found[0], _HOTTEST)[1]
-            point = Iterate(start.point, found[1][:, None], own, pulls)
+            point = table.iterate(Unfolding(start.point, nearby=(found[0], _HOTTEST)), found[1])
             return Outcome(Status.OPTIMAL, point, objective, start.steps, is_proved=True)
         factor = (
             2

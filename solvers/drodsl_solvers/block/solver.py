@@ -24,7 +24,7 @@ from drodsl_solvers.block.penalties import MANY_SQUARES, Penalised, Squares, fin
 from drodsl_solvers.block.polish import polished
 from drodsl_solvers.block.preparation import analysed, can_descend, evaluable, narrowing, prepare
 from drodsl_solvers.block.rays import Rays, has_rays, plain_steps
-from drodsl_solvers.block.recovery import recover
+from drodsl_solvers.block.recovery import solution_at
 from drodsl_solvers.block.samples import merged
 from drodsl_solvers.block.settling import solve_anchored
 from drodsl_solvers.block.smoothing import approach
@@ -207,6 +207,5 @@ def _solution(program: Program, outcome: Outcome, options: Options) -> Solution:
     assert not isinstance(prepared, str)
     is_loose = outcome.status is Status.OPTIMAL and options.tolerance > Options.tolerance
     status = Status.FEASIBLE if is_loose else outcome.status
-    return Solution(
-        status, *recover(program, prepared[0], outcome.point), None, outcome.iterations, outcome.message
-    )
+    claim = Solution(status, iterations=outcome.iterations, message=outcome.message)
+    return solution_at(claim, program, prepared[0], outcome.point)

@@ -5,22 +5,26 @@ number. Only small things are sent to a chunk: a point, a temperature, a `Cut`. 
 worked out for the last of them, which saves time and nothing else. So the chunks could live anywhere.
 """
 
+import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
-from typing import Concatenate, ParamSpec, TypeVar
+from functools import cached_property
+from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 from scipy import sparse
 
 from drodsl.base.arrays import Bools, Floats, Ints, Matrix
+from drodsl.base.parts import added
 from drodsl.program.matrices import times
 from drodsl_solvers.block.forms import Maximum
+from drodsl_solvers.block.iteration import Iterate
 from drodsl_solvers.block.losses import Losses, State
 from drodsl_solvers.block.pieces import Pieces
 from drodsl_solvers.block.ports import Bends, Ports
 from drodsl_solvers.block.samples import Samples, equal_spans
+from drodsl_solvers.block.unfolding import Cut, Unfolding
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -30,6 +34,7 @@ EXACT = np.inf  # as the share of the rows that a Hessian is taken from
 _CHUNK_ROWS, _CHUNK_NUMBERS = 20_000, 1_000_000  # these stay in the cache from X v to X' u
 _THREADED_NUMBERS = 5_000_000  # with fewer, threads only wait for each other
 _SPARSE_COST = 10  # of a stored number in a product, beside a dense one
+_LEAD_BITS = 19  # of a lead in single precision, left out of its bin: 16 bins then span a factor of 2
 _SETTLED = 1e-5  # a sample that bends by this share of the mean is not worth a product
 
 
@@ -45,14 +50,14 @@ class Expansion:
     at_kinks: float  # the weight of those within one temperature
 
 
-@dataclass(frozen=True, eq=False)
-class Cut:
-    """Keeps the samples that lead by at most `lead` at `point`, or have changed pieces at one of `strays`."""
+class Rows(NamedTuple):
+    """Some samples of a chunk."""
 
-    point: Floats
-    lead: float
-    strays: tuple[Floats, ...] = ()
-    prices: Floats | None = None  # if given, only the groups that have one keep samples
+    block: int
+    places: Ints
+    data: Matrix
+    weights: Floats
+    groups: "Matrix | None"
 
 
 class Chunk(Losses):
@@ -136,9 +141,10 @@ class Chunk(Losses):
         runs = (node.run for node in self.pieces.nodes if node.form == Maximum())
         return sum(float((1 - shares[run].max(axis=0)).sum()) for run in runs)
 
-    def least_leads(self, point: Floats, count: int) -> Floats:
-        leads = self.leads(self.at(point, 0.0))
-        return leads if leads.size <= count else np.partition(leads, count)[:count]
+    def lead_counts(self, point: Floats) -> Ints:
+        """A histogram. Positive floats are ordered as their bits are."""
+        leads = np.fmin(self.leads(self.at(point, 0.0)), np.finfo(np.float32).max).astype(np.float32)
+        return np.bincount(leads.view(np.int32) >> _LEAD_BITS, None, 2 ** (31 - _LEAD_BITS))
 
     def evenly(self, share: float) -> Bools:
         return self._draws < share + 50 / self.weights.size  # a small class is not left out
@@ -213,19 +219,39 @@ class Chunk(Losses):
         assert self._groups is not None
         return times(self._groups.T, prices)
 
-    def solved(self, point: Floats, temperature: float, cut: Cut | None) -> tuple[Floats, Floats]:
-        state = self.at(point, temperature)
-        if cut:
-            self.kept(cut)
-        return self.solution(state, self._held(point) if cut else state)
+    def priced_slopes(self, point: Floats, prices: Floats) -> Floats:
+        return self.gradient(self.at(point, 0.0), self.priced(prices))
 
-    def rows(self, choose: Callable[..., Bools | Floats], *given: object) -> tuple[Ints, Matrix, Floats]:
+    def by_price(self, prices: Floats, count: int) -> Bools:
+        """About this many samples from the whole table, drawn by their weights in that sum."""
+        return self._draws * prices.sum() < count * self.priced(prices)
+
+    def unfolded(self, how: Unfolding) -> tuple[Floats, Floats]:
+        if how.cut:
+            self.kept(how.cut)
+        state = self.at(how.point, how.temperature)
+        relaxed = self._held(how.point) if how.cut else self.at(*how.nearby) if how.nearby else state
+        own, pulls = self.solution(state, relaxed)
+        if how.prices is not None:
+            pulls = pulls * (self.priced(how.prices) / self.weights)
+        if how.places:
+            places = how.places[self.block]
+            span = slice(*places.searchsorted([self.first, self.first + self.weights.size]))
+            for whole, given in ((own, how.locals), (pulls, how.multipliers)):
+                if given:
+                    whole[:, places[span] - self.first] = given[self.block][:, span]
+        return own, pulls
+
+    def rows(self, choose: Callable[..., Bools | Floats], *given: object) -> Rows:
         marks = choose(self, *given)
         chosen, weights = np.flatnonzero(marks), self.weights if marks.dtype == bool else marks.astype(float)
-        return self.first + chosen, self.data[chosen], weights[chosen]
+        groups = None if self._groups is None else self._groups[:, chosen]
+        return Rows(self.block, self.first + chosen, self.data[chosen], weights[chosen], groups)
 
 
 class Table:
+    most_kept = sys.maxsize  # the samples that may be gathered
+
     def __init__(self, blocks: Sequence[Samples], pieces: Sequence[Pieces], pool: Executor | None) -> None:
         self.pieces, self._plans = pieces, [block.plan for block in blocks]
         self._masses = [float(block.weights.sum()) for block in blocks]
@@ -241,9 +267,7 @@ class Table:
         self.has_wall = any(own.has_wall for own in pieces)
         self._pool = pool if self.numbers >= _THREADED_NUMBERS else None
         self._chunks = [
-            Chunk(own, block.part(span), number, span.start)
-            for number, (block, own) in enumerate(zip(blocks, pieces, strict=True))
-            for span in equal_spans(block.weights.size, _chunks_in(block))
+            chunk for k, block in enumerate(blocks) for chunk in chunks_of(pieces[k], block, k, 0)
         ]
 
     def map(self, work: Callable[Concatenate[Chunk, P], T], *given: P.args, **named: P.kwargs) -> list[T]:
@@ -252,31 +276,34 @@ class Table:
 
     def total(self, work: Callable[Concatenate[Chunk, P], T], *given: P.args, **named: P.kwargs) -> T:
         """Adds up the chunks' results, and tuples entry by entry."""
-        return reduce(_added, self.map(work, *given, **named))
+        return added(self.map(work, *given, **named))
 
     def expansion(self, point: Floats, temperature: float, slopes: bool = True) -> Expansion:
         """Without the slopes it takes half the time."""
         return Expansion(point, temperature, *self.total(Chunk.expansion, point, temperature, slopes))
 
     def lead(self, point: Floats, count: int) -> float:
-        """The distance from a kink within which this many samples lie."""
-        return float(
-            np.partition(np.concatenate(self.map(Chunk.least_leads, point, count + 1)), count)[count]
-        )
+        """The distance from a kink within which this many samples lie, or a few more."""
+        last = self.total(Chunk.lead_counts, point).cumsum().searchsorted(min(count + 1, self.count))
+        return float(np.int32(((last + 1) << _LEAD_BITS) - 1).view(np.float32))
 
     def gathered(
         self, choose: Callable[..., Bools | Floats], *given: object
     ) -> tuple[list[Samples], list[Ints]]:
         """The few samples that a method of the chunks marks or weights, and their places in the blocks."""
-        blocks, places = [], []
-        for plan, parts in zip(
-            self._plans, self._by_block(self.map(Chunk.rows, choose, *given)), strict=True
-        ):
-            chosen, data, weights = zip(*parts, strict=True)
+        found, blocks, places = self._rows(choose, *given), [], []
+        for k, plan in enumerate(self._plans):
+            _, chosen, data, weights, groups = zip(*(each for each in found if each.block == k), strict=True)
             stack = np.concatenate if isinstance(data[0], np.ndarray) else sparse.vstack
-            blocks.append(Samples(plan, data[0] if len(data) == 1 else stack(data), np.concatenate(weights)))
+            shares = None if groups[0] is None else sparse.hstack(groups, format="csr")
+            blocks.append(
+                Samples(plan, data[0] if len(data) == 1 else stack(data), np.concatenate(weights), shares)
+            )
             places.append(np.concatenate(chosen))
         return blocks, places
+
+    def _rows(self, choose: Callable[..., Bools | Floats], *given: object) -> list[Rows]:
+        return self.map(Chunk.rows, choose, *given)
 
     def thinned(self, share: float) -> "Table":
         """A seeded random part, with the whole's weight."""
@@ -284,21 +311,29 @@ class Table:
         blocks = [replace(part, weights=part.weights * (mass / part.weights.sum())) for part, mass in pairs]
         return Table(blocks, self.pieces, None)
 
-    def solution(
-        self, point: Floats, temperature: float = 0.0, cut: Cut | None = None
-    ) -> tuple[list[Floats], list[Floats]]:
-        """Each block's locals and multipliers. These alone have an entry for every row."""
-        blocks = self._by_block(self.map(Chunk.solved, point, temperature, cut))
-        own, multipliers = (
-            [np.hstack([each[side] for each in parts]) for parts in blocks] for side in (0, 1)
-        )
-        return own, multipliers
+    def iterate(self, how: Unfolding, shared_multipliers: Floats) -> Iterate:
+        """This alone has an entry for every row."""
+        found = unfolded(self._chunks, self.map(Chunk.unfolded, how), self.pieces)
+        return Iterate(how.point, shared_multipliers.reshape(-1, 1), *found)
 
-    def _by_block(self, results: Sequence[T]) -> list[list[T]]:
-        grouped: list[list[T]] = [[] for _ in self.pieces]
-        for chunk, result in zip(self._chunks, results, strict=True):
-            grouped[chunk.block].append(result)
-        return grouped
+    def multipliers(self, point: Floats) -> list[Floats]:
+        return self.iterate(Unfolding(point), point[:0]).multipliers
+
+
+def unfolded(
+    chunks: Sequence[Chunk], results: Sequence[tuple[Floats, Floats]], pieces: Sequence[Pieces]
+) -> tuple[list[Floats], list[Floats]]:
+    """Each block's locals and multipliers, from its chunks'."""
+    blocks: list[list[tuple[Floats, Floats]]] = [[] for _ in pieces]
+    for chunk, result in zip(chunks, results, strict=True):
+        blocks[chunk.block].append(result)
+    own, pulls = ([np.hstack([each[side] for each in parts]) for parts in blocks] for side in (0, 1))
+    return own, pulls
+
+
+def chunks_of(pieces: Pieces, block: Samples, number: int, first: int) -> list[Chunk]:
+    spans = equal_spans(block.weights.size, _chunks_in(block))
+    return [Chunk(pieces, block.part(span), number, first + span.start) for span in spans]
 
 
 def _chunks_in(block: Samples) -> int:
@@ -306,9 +341,3 @@ def _chunks_in(block: Samples) -> int:
     if not isinstance(block.data, np.ndarray):
         return 1 + block.data.size // (4 * _CHUNK_NUMBERS)
     return 1 + max(block.weights.size // _CHUNK_ROWS, block.data.size // _CHUNK_NUMBERS)
-
-
-def _added(left: T, right: T) -> T:
-    if isinstance(left, tuple):
-        return tuple(map(_added, left, right))  # type: ignore[call-overload, return-value]
-    return left + right  # type: ignore[no-any-return, operator]

@@ -55,7 +55,7 @@ def test_only_small_copies_travel_to_and_from_the_chunks(shape, monkeypatch):
     def remote(table, work, *given):
         sent = pickle.dumps((work, given))
         results = run(table, work, *pickle.loads(sent)[1])
-        if table.count == 40_000 and work is not Chunk.solved:
+        if table.count == 40_000 and work is not Chunk.unfolded:
             traffic.append(len(sent) + len(pickle.dumps(results)))
         return results
 
