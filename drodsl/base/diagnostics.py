@@ -15,7 +15,7 @@ class Source:
     text: str = field(repr=False)
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)  # never changed, but a frozen one is slow to make
 class Span:
     """The characters `start` to `stop` of a source."""
 

@@ -14,7 +14,7 @@ _Chain = TypeVar("_Chain", bound=tree.Chain)
 _ROW_ENTRY = re.compile(r"[^][,\s]+")
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Bracketed:
     span: Span
     entries: tuple[Any, ...]

@@ -17,7 +17,8 @@ _Class = TypeVar("_Class")
 
 @dataclass_transform(frozen_default=True, eq_default=False)
 def _node(cls: type[_Class]) -> type[_Class]:
-    return dataclass(frozen=True, eq=False)(cls)
+    """Frozen for the type checker alone, since a frozen dataclass takes several times as long to make."""
+    return dataclass(eq=False)(cls)
 
 
 @_node
