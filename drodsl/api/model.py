@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, Any
 from drodsl.base import limits
 from drodsl.base.diagnostics import Diagnostic, DroError, Source, error, suggest
 from drodsl.compile.set_registry import Signatures
-from drodsl.language.check import check, table_specs
-from drodsl.language.check.params import is_labelled
+from drodsl.language.check import check, require_params, table_specs
 from drodsl.language.syntax import parse
 
 if TYPE_CHECKING:
@@ -44,9 +43,7 @@ class Model:
         """`data` maps tables' names to paths, DataFrames or arrays. A lone table needs no name."""
         from drodsl.api.problem import Problem
 
-        # A misspelt name is reported before any file is read. Labels are judged against the data.
-        if params and not any(map(is_labelled, params.values())):
-            check(self.tree, Signatures(), params)
+        require_params(self.tree, params or {})  # a misspelt name is reported before any file is read
         return Problem(self.tree, self.read(data, params), params or {}, generic)
 
     def tune(

@@ -1,6 +1,6 @@
 """Checks the statements in order, then finishes the objective, constraints and reports."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from types import MappingProxyType
 
@@ -70,6 +70,18 @@ def check(
         raise DroError(*sorted(failure.diagnostics, key=partial(_position, tree))) from None
 
 
+def require_params(model: tree.Tree, names: Iterable[str]) -> None:
+    """Each of the names must be that of a param."""
+    declared = [each.name.text for each in model.statements if isinstance(each, tree.Param)]
+
+    def require(name: str) -> None:
+        if name not in declared:
+            help = suggest(str(name), declared, "params")
+            raise error("param", f"the model has no param `{name}`", help=help)
+
+    each(require, names)
+
+
 def table_specs(
     tree: tree.Tree,
     signatures: Mapping[str, SetSignature],
@@ -128,12 +140,12 @@ class _Checker:
         self._pending: list[Callable[[], None]] = []
 
     def declarations(self) -> None:
-        each(self._require_param, self.overrides)
+        require_params(self.tree, self.overrides)
         each(self._statement, [d for d in self.names.declarations if d.keyword.text != "report"])
 
     def model(self) -> Model:
         together(
-            lambda: each(self._require_param, self.overrides),
+            lambda: require_params(self.tree, self.overrides),
             lambda: each(self._statement, self.tree.statements),
             lambda: together(*self._pending),
             lambda: each(lambda join: require_covered(self.typer, *join), self.typer.ledger.joins.items()),
@@ -173,13 +185,6 @@ class _Checker:
             model = recourse.with_second_stage(model, self._waiting, self._values)
             rules.require_stages(model)
         return model
-
-    def _require_param(self, name: str) -> None:
-        declared = {each.name.text: each for each in self.names.declarations if each.keyword.text == "param"}
-        if name not in declared:
-            raise error(
-                "param", f"the model has no param `{name}`", help=suggest(str(name), declared, "params")
-            )
 
     def _value(self, node: tree.Node) -> Expr:
         return self.typer.value(node, self.names.scope)
