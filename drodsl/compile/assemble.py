@@ -18,7 +18,7 @@ from drodsl.compile.set_registry import kind_of
 from drodsl.data.instance import Instance
 from drodsl.ir.expressions import Risk
 from drodsl.ir.model import Variable
-from drodsl.ir.rewrite import nodes, optimised
+from drodsl.ir.rewrite import optimised, risks_in
 from drodsl.program.affine import Affine
 from drodsl.program.conditioning import condition
 from drodsl.program.cones import Cone
@@ -87,7 +87,7 @@ def assemble(instance: Instance, mode: Mode, gathered: Gathered | None = None) -
         return risk.direction * duals[risk].value
 
     context = Context(instance, mode, lower_risk, {} if gathered is None else gathered)
-    risks = [node for node in nodes(optimised(model)) if isinstance(node, Risk)]
+    risks = risks_in(optimised(model))
     thresholds = {each.name for risk in risks for term in risk.terms for each in term.thresholds}
     variables = [
         variable for variable in model.variables if not variable.hidden or variable.name in thresholds

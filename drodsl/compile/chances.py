@@ -13,13 +13,13 @@ from drodsl.ir import expressions as ex
 from drodsl.ir.curvature import is_probability
 from drodsl.ir.evaluate import Evaluator
 from drodsl.ir.model import Constraint
-from drodsl.ir.rewrite import nodes, with_values
+from drodsl.ir.rewrite import risks_in, with_values
 
 _LINEAR = ex.Constant | ex.Add | ex.Multiply | ex.Take | ex.Scatter | ex.Stack
 
 
 def holds_chance(constraint: Constraint) -> bool:
-    return any(map(is_probability, nodes([constraint.violation])))
+    return any(map(is_probability, risks_in([constraint.violation])))
 
 
 def chance_levels(constraints: Iterable[Constraint]) -> dict[ex.Risk, Level]:
@@ -28,7 +28,7 @@ def chance_levels(constraints: Iterable[Constraint]) -> dict[ex.Risk, Level]:
     entangled: set[ex.Expr] = set()
     for constraint in constraints:
         if not (risks := _probabilities(constraint.violation)):
-            entangled.update(filter(is_probability, nodes([constraint.violation])))
+            entangled.update(filter(is_probability, risks_in([constraint.violation])))
             continue
         (at_zero, terms) = _violation(constraint, risks, None)
         rates = np.array([_violation(constraint, risks, risk)[0] - at_zero for risk in risks])

@@ -28,6 +28,9 @@ class Outcomes:
     labels: Ints = field(default_factory=lambda: np.zeros(1, dtype=np.intp))
 
 
+_NO_OUTCOMES = Outcomes(np.empty((1, 0)))
+
+
 def _no_risk(risk: ex.Risk) -> Floats:
     raise AssertionError("this evaluator takes no risk measures")
 
@@ -41,13 +44,19 @@ class Evaluator:
         known: Mapping[ex.Expr, Floats] | None = None,
     ) -> None:
         self.decisions, self.risk = decisions or {}, risk
-        self.outcomes = outcomes or Outcomes(np.empty((1, 0)))
+        self.outcomes = outcomes or _NO_OUTCOMES
         self._known = dict(known or {})
 
     def __call__(self, node: ex.Expr) -> Floats:
         if node not in self._known:
             with np.errstate(all="ignore"):  # callers check that results are finite
-                self._known[node] = self._compute(node)
+                return self._inner(node)
+        return self._known[node]
+
+    def _inner(self, node: ex.Expr) -> Floats:
+        """The same during a call, when NumPy is quiet already."""
+        if node not in self._known:
+            self._known[node] = self._compute(node)
         return self._known[node]
 
     def _compute(self, node: ex.Expr) -> Floats:
@@ -69,7 +78,7 @@ class Evaluator:
                 return self.risk(node).reshape(shape)
             case ex.MatMul():
                 return self._matmul(*node.args).reshape(shape)
-        values = [self(arg) for arg in node.args]
+        values = list(map(self._inner, node.args))
         result: Floats
         match node:
             case ex.Add():
@@ -83,8 +92,9 @@ class Evaluator:
             case ex.AtSample():
                 result = values[0][..., values[1].astype(np.intp), 0]
             case ex.Stack():
-                full = (*node.dims[1:], max(value.shape[-1] for value in values))
-                result = np.stack([np.broadcast_to(value, full) for value in values])
+                result = np.empty((*node.dims, max(value.shape[-1] for value in values)))
+                for k, value in enumerate(values):
+                    result[k] = value
             case ex.Sum():
                 result = values[0].sum(axis=0)
             case ex.Extreme():
@@ -114,11 +124,12 @@ class Evaluator:
         # Shared coefficients times the samples as they are stored, which keeps sparse data sparse.
         if (found := stored_factor(left, right)) and not any(part in self._known for part in found):
             side, random = found
-            by_column = self(left).reshape(-1, inner).T if side is right else self(right).reshape(inner, -1)
+            shared = self._inner(left if side is right else right)
+            by_column = shared.reshape(-1, inner).T if side is right else shared.reshape(inner, -1)
             for scalar in (arg for arg in side.args if arg is not random):
-                by_column = by_column * self(scalar)
+                by_column = by_column * self._inner(scalar)
             return np.asarray(_columns(self.outcomes.random, random) @ by_column).T
-        a, b = self(left), self(right)
+        a, b = self._inner(left), self._inner(right)
         a, b = a.reshape(-1, inner, a.shape[-1]), b.reshape(inner, -1, b.shape[-1])
         if a.shape[-1] == 1:
             return np.tensordot(a[..., 0], b, 1)

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 from math import inf, prod
-from operator import or_
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -18,6 +17,7 @@ from drodsl.ir.node import Expr as Expr
 from drodsl.ir.node import Measure as Measure
 from drodsl.ir.node import Shape as Shape
 from drodsl.ir.node import Uses as Uses
+from drodsl.ir.node import node_type
 from drodsl.ir.sets import Ambiguity
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 Interval: TypeAlias = tuple[float, float]
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@node_type
 class Constant(Expr):
     """Whatever uses nothing is folded into one. The value is None only while the data is unknown."""
 
@@ -41,14 +41,14 @@ class Constant(Expr):
         return None if self.value is None else traced(float(self.value), self.provenance)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@node_type
 class Decision(Expr):
     name: str
     bounds: Interval = (-inf, inf)  # over all its entries, as declared
     uses = Uses.DECISION
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@node_type
 class Recourse(Decision):
     """Taken once the table's outcome is seen. drodsl.rewrite.recourse rewrites these away before lowering."""
 
@@ -56,7 +56,7 @@ class Recourse(Decision):
     uses = Uses.DECISION | Uses.RANDOM
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@node_type
 class Random(Expr):
     """The columns start, start + 1, ... of the table's joined random values."""
 
@@ -66,7 +66,7 @@ class Random(Expr):
     uses = Uses.RANDOM
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@node_type
 class Given(Expr):
     """Likewise, of the table's joined given values."""
 
@@ -77,7 +77,7 @@ class Given(Expr):
     uses = Uses.GIVEN
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@node_type
 class Label(Expr):
     """A sample's class: -1 or +1 with the shape (), or one-hot with the shape (classes,)."""
 
@@ -86,29 +86,29 @@ class Label(Expr):
     uses = Uses.LABEL
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@node_type
 class Add(Expr):
     """Any number of arguments, broadcast."""
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@node_type
 class Multiply(Expr):
     """Two arguments, broadcast. Negation and division are products too."""
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@node_type
 class MatMul(Expr):
     """Two arguments of one or two dimensions each."""
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@node_type
 class Take(Expr):
     """Entries of the flattened argument: any index, slice, reshape or broadcast. `index` has the shape."""
 
     index: Ints | None  # None only while the data is unknown
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@node_type
 class Ruled(Take):
     """The whole of a recourse decision's rule, which other rows keep within these ends at every outcome."""
 
@@ -116,7 +116,7 @@ class Ruled(Take):
     ends: Floats  # the lower and the upper, each in the shape
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@node_type
 class Scatter(Expr):
     """The transpose of a Take: each entry of the argument is added to the flat position that `index` gives.
 
@@ -140,7 +140,7 @@ class Scatter(Expr):
         return csc_array(ones, shape=(prod(self.dims), rows.size)).tocsr()
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@node_type
 class AtSample(Expr):
     """Each sample's own part of a value whose last axis runs over the samples that have weight.
 
@@ -148,24 +148,24 @@ class AtSample(Expr):
     """
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@node_type
 class Stack(Expr):
     """The arguments, each broadcast to shape[1:], along a new axis 0."""
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@node_type
 class Sum(Expr):
     """The sum of one argument along axis 0."""
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@node_type
 class Extreme(Expr):
     """The maximum (sign 1) or minimum (sign -1) of one argument, along axis 0."""
 
     sign: int
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@node_type
 class Apply(Expr):
     """An atom of one argument: entrywise, or along axis 0 if the atom reduces.
 
@@ -178,7 +178,7 @@ class Apply(Expr):
     trend: int = 0
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@node_type
 class Verdict(Expr):
     """How a randomised prediction fares. The arguments are its potentials and the label, by class."""
 
@@ -202,7 +202,7 @@ class RiskTerm:
         return [each for each in (self.threshold, self.scale) if each is not None]
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@node_type
 class Risk(Expr):
     """The sum of terms[k] over args[k], under one distribution.
 
@@ -216,7 +216,8 @@ class Risk(Expr):
     table: str
     ambiguity: Ambiguity | None = None
     direction: int = 0
+    uses = Uses.RISK
 
-    @cached_property
-    def uses(self) -> Uses:
-        return reduce(or_, (arg.uses & Uses.DECISION for arg in self.args), Uses.RISK)
+    def __post_init__(self) -> None:
+        for arg in self.args:
+            self.uses |= arg.uses & Uses.DECISION

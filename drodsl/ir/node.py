@@ -5,15 +5,15 @@ from __future__ import annotations
 from copy import deepcopy
 from dataclasses import dataclass
 from enum import Enum, Flag, auto
-from functools import cache, cached_property, reduce
-from operator import or_
-from typing import Any, Self, TypeAlias
+from functools import cache
+from typing import Any, Self, TypeAlias, TypeVar, dataclass_transform
 
 from drodsl.base.diagnostics import Span
 from drodsl.ir.index_sets import Axes
 
 # A model checked without its data has dimensions such as "len(x)".
 Shape: TypeAlias = tuple[int | str, ...]
+_Class = TypeVar("_Class")
 
 
 class Uses(Flag):
@@ -31,12 +31,23 @@ class Uses(Flag):
     __bool__ = cache(Flag.__bool__)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass_transform(frozen_default=True, eq_default=False, kw_only_default=True)
+def node_type(cls: type[_Class]) -> type[_Class]:
+    """Frozen for the type checker alone, since a frozen dataclass takes several times as long to make."""
+    return dataclass(eq=False, kw_only=True)(cls)
+
+
+@node_type
 class Expr:
     shape: Shape
     span: Span
     args: tuple[Expr, ...] = ()
     axes: Axes = ()  # as written; the arguments are already lined up by position
+    uses = Uses.NOTHING  # a leaf's class says what it uses
+
+    def __post_init__(self) -> None:
+        for arg in self.args:
+            self.uses |= arg.uses
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """Copies the arguments first, since the default recursion overflows on a deep expression."""
@@ -50,10 +61,6 @@ class Expr:
     def dims(self) -> tuple[int, ...]:
         """The shape, in a model checked with its data."""
         return self.shape  # type: ignore[return-value]
-
-    @cached_property
-    def uses(self) -> Uses:
-        return reduce(or_, [arg.uses for arg in self.args], Uses.NOTHING)
 
 
 class Measure(Enum):
@@ -70,6 +77,8 @@ class Measure(Enum):
     ROOT_MEAN_SQUARE = "rms"  # written sqrt(E[X^2])
     ENTROPIC = "entropic"  # written log(E[exp(X)])
     DISTANCE = "distance"  # from the samples, in the set's norm, times the operand, which is its price
+
+    __hash__ = object.__hash__  # Enum's own is written in Python
 
 
 NAMED_MEASURES = tuple(each for each in Measure if each.value[0].isupper())  # those that a model can spell

@@ -28,6 +28,17 @@ def nodes(roots: Iterable[ex.Expr], within_measures: bool = True) -> Iterator[ex
                 pending += node.args[::-1]
 
 
+def risks_in(roots: Iterable[ex.Expr]) -> list[ex.Risk]:
+    """The risks among `nodes`, inner ones included. It enters only what holds one."""
+    seen: dict[ex.Expr, None] = {}
+    pending = list(roots)[::-1]
+    while pending:
+        if ex.Uses.RISK in (node := pending.pop()).uses and node not in seen:
+            seen[node] = None
+            pending += node.args[::-1]
+    return [node for node in seen if isinstance(node, ex.Risk)]
+
+
 def optimised(model: Model) -> list[ex.Expr]:
     """The objective and the constraints."""
     objective = [model.objective.expression] if model.objective else []
@@ -36,9 +47,8 @@ def optimised(model: Model) -> list[ex.Expr]:
 
 def worst_cases(roots: Iterable[ex.Expr]) -> list[ex.Risk]:
     """The risks that range over a set with a choice in it."""
-    risks = (node for node in nodes(roots) if isinstance(node, ex.Risk))
     return [
-        risk for risk in risks if risk.ambiguity is not None and not risk.ambiguity.signature.has_one_member
+        risk for risk in risks_in(roots) if risk.ambiguity and not risk.ambiguity.signature.has_one_member
     ]
 
 

@@ -9,6 +9,7 @@ from dataclasses import MISSING, dataclass, field
 from typing import Any, ClassVar, Self
 
 from drodsl.ir.expressions import Expr, Measure, Risk, Uses
+from drodsl.ir.node import node_type
 from drodsl.ir.sets import Ambiguity, Fault, Membership, Norm, OptionKind, SetSignature, Support
 
 
@@ -84,7 +85,7 @@ class Ball(Options):
     radius: float = option(OptionKind.NUMBER, fault=_radius_fault)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@node_type
 class Calibrated(Expr):
     """Stands for the radius that a set's `confidence` gives, until the rows of its table are known."""
 

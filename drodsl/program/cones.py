@@ -17,6 +17,8 @@ class Cone(Enum):
     # (m, -m p) with p >= 0 and sum(p) <= 1, and adds m * entropy(1 - sum(p), p) to the dual objective.
     SOFTPLUS = "softplus"
 
+    __hash__ = object.__hash__  # Enum's own is written in Python
+
     @property
     def is_linear(self) -> bool:
         return self in (Cone.ZERO, Cone.NONNEGATIVE)

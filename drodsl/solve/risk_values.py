@@ -16,7 +16,7 @@ from drodsl.data.instance import Instance
 from drodsl.ir import build
 from drodsl.ir import expressions as ex
 from drodsl.ir.model import Objective
-from drodsl.ir.rewrite import at_decisions, entries_of, nodes, optimised, with_values
+from drodsl.ir.rewrite import at_decisions, entries_of, nodes, optimised, risks_in, with_values
 from drodsl.program.solver import Status
 from drodsl.solve import dispatch, estimates
 from drodsl.solve.outcome import Outcome
@@ -150,7 +150,8 @@ class RiskValues:
         model, objective = self.instance.model, self.instance.model.objective
 
         def folded(root: ex.Expr) -> ex.Expr:
-            return root if (found := self.folded(root)) is root else finite(self.instance, root, found)
+            found = self.folded(root) if ex.Uses.RISK in root.uses else root
+            return root if found is root else finite(self.instance, root, found)
 
         if objective is not None:
             root = objective.expression
@@ -161,6 +162,6 @@ class RiskValues:
                 objective = replace(objective, expression=folded(root))
         constraints = tuple(replace(c, violation=folded(c.violation)) for c in model.constraints)
         model = replace(model, objective=objective, constraints=constraints)
-        used = {*model.tables, *(node.table for node in nodes(optimised(model)) if isinstance(node, ex.Risk))}
+        used = {*model.tables, *(risk.table for risk in risks_in(optimised(model)))}
         tables = {name: samples for name, samples in self.instance.tables.items() if name in used}
         return replace(self.instance, model=model, tables=tables)

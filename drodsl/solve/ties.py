@@ -21,7 +21,7 @@ from drodsl.data.distribution import outcomes_of
 from drodsl.ir import expressions as ex
 from drodsl.ir.curvature import is_probability
 from drodsl.ir.evaluate import Evaluator
-from drodsl.ir.rewrite import nodes, optimised
+from drodsl.ir.rewrite import nodes, optimised, risks_in
 from drodsl.ir.set_options import TransportBall
 from drodsl.ir.sizes import typical
 from drodsl.program.affine import Affine
@@ -73,11 +73,11 @@ def without_noise(
 
 
 def _events(compiled: Compiled, roots: Iterable[ex.Expr]) -> list[ex.Risk]:
-    risks = [node for node in nodes(roots) if isinstance(node, ex.Risk) and is_probability(node)]
     return [
         risk
-        for risk in risks
-        if ex.Uses.DECISION in risk.uses
+        for risk in risks_in(roots)
+        if is_probability(risk)
+        and ex.Uses.DECISION in risk.uses
         and risk.table in compiled.instance.tables
         and not (risk.ambiguity and risk.ambiguity.signature.has_one_member)
     ]

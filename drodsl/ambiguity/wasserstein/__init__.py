@@ -142,15 +142,13 @@ def _refined(ambiguity: Ambiguity) -> SetSignature:
         help = "leave `order` out: the adversary pays for the mean length of its moves"
         raise error("option", "`price` goes only with order 1", spans["order"], help=help)
     is_whole = not options.bounds and options.price is None
-    signature = replace(_SIGNATURE, measures=WITH_PROBABILITY | SPREADS) if is_whole else _SIGNATURE
+    signature = _WHOLE if is_whole else _SIGNATURE
     if options.support == SAMPLES:
         for bound in (bound for bound in options.bounds if bound.region is Region.CONVEX):
             message = "with `support = samples`, a bound must be linear in the means, or a norm of them"
             raise error("option", message, bound.span, help="write it like `l2(A @ (E[x] - m)) <= r`")
         return replace(signature, option_type=AmongSamples, moves_values=False)
-    if is_whole:
-        return replace(signature, option_type=TransportBall)
-    return replace(signature, takes_recourse=options.reaches_its_support)
+    return signature if is_whole else replace(signature, takes_recourse=options.reaches_its_support)
 
 
 def _erases_labels(options: Wasserstein) -> str | None:
@@ -215,6 +213,7 @@ def _conventions(options: Wasserstein, has_label: bool) -> Iterator[str]:
 
 
 _SIGNATURE = SetSignature("wasserstein", Wasserstein, moves_values=True)
+_WHOLE = replace(_SIGNATURE, option_type=TransportBall, measures=WITH_PROBABILITY | SPREADS)
 KIND = SetKind(
     replace(_SIGNATURE, refined=_refined),
     dualise,

@@ -70,18 +70,17 @@ class Header:
 def header(typer: Typing, clauses: Sequence[tree.Clause], scope: Scope | None = None) -> Header:
     """Sets that do not depend on each other stay separate axes. Otherwise they make one set of tuples."""
     scope = scope or typer.names.scope
+    if not clauses:
+        return Header(scope)
     if len(clauses) > limits.AXES:
         raise too_big("this value", len(clauses), "axes", limits.AXES, clauses[0].span, "use a set of tuples")
     names = {part.span.text for clause in clauses for part in clause.pattern if loops.is_free(part, scope)}
-    mentions = [
-        node.text for c in clauses for node in c.walk() if isinstance(node, tree.Name) and node.text in names
-    ]
+    written = (node for clause in clauses for node in clause.walk()) if names else ()
+    mentions = [node.text for node in written if isinstance(node, tree.Name) and node.text in names]
     parts = sum(len(clause.pattern) for clause in clauses)
     if any(clause.conditions for clause in clauses) or not len(mentions) == len(names) == parts:
         return _sparse(typer, clauses, scope)
-    axes, shape = (
-        zip(*each(lambda clause: _axis(typer, clause, scope), clauses), strict=True) if clauses else ((), ())
-    )
+    axes, shape = zip(*each(lambda clause: _axis(typer, clause, scope), clauses), strict=True)
     looped = tuple(k for k, clause in enumerate(clauses) if clause.pattern)
     return Header(loops.through(typer, [clauses[k] for k in looped], scope), axes, shape, looped)
 

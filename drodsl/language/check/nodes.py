@@ -172,7 +172,6 @@ class Nodes:
         self.ledger.extents[node] = Extent(
             depth + 1, count, _LEAF.tables if isinstance(node, ex.Risk) else tables
         )
-        node.uses  # noqa: B018 (cached from the leaves up, so that it never recurses)
         return node
 
     def _make(self, kind: type[Expr], args: Sequence[Expr], **fields: object) -> Expr:
@@ -257,17 +256,17 @@ class Nodes:
         return self._product(build.make(ex.Multiply, (left, right), self.span))
 
     def matmul(self, left: Expr, right: Expr) -> Expr:
-        sides = f"{shapes.describe(left.shape)} by {shapes.describe(right.shape)}"
+        def misfit(help: str, label: str = "") -> DroError:
+            sides = f"{shapes.describe(left.shape)} by {shapes.describe(right.shape)}"
+            return self.error("shape", f"`@` cannot multiply {sides}", help, label)
+
         if not left.shape or not right.shape:
-            help = "use `*` with a single number; one named column is a single number"
-            raise self.error("shape", f"`@` cannot multiply {sides}", help)
+            raise misfit("use `*` with a single number; one named column is a single number")
         if len(left.shape) > 2 or len(right.shape) > 2:
-            help = "write the sum with indices, as in `sum(a[i, j, k] * b[k] for k in 0..n - 1)`"
-            raise self.error("shape", f"`@` cannot multiply {sides}", help)
+            raise misfit("write the sum with indices, as in `sum(a[i, j, k] * b[k] for k in 0..n - 1)`")
         if shapes.differ(left.shape[-1], right.shape[0]):
             help = "size a decision by its data, as in `var w[len(x)]`; `.T` transposes a matrix"
-            label = f"{left.shape[-1]} against {right.shape[0]}"
-            raise self.error("shape", f"`@` cannot multiply {sides}", help, label)
+            raise misfit(help, f"{left.shape[-1]} against {right.shape[0]}")
         return self._product(build.make(ex.MatMul, (left, right), self.span))
 
     def _product(self, node: Expr) -> Expr:

@@ -267,6 +267,8 @@ def with_price_signs(model: Model) -> Model:
         for risk in worst_cases(optimised(model))
         if risk.ambiguity and (price := price_of(risk)) is not None and Uses.DECISION in price.uses
     }
+    if not prices:
+        return model
     signs = (
         Constraint(f"the price of {name}", False, build.times(-1, build.take(price, 0)), False, price.span)
         for name, price in prices.items()
