@@ -24,6 +24,10 @@ class Watch:
     def remaining(self) -> float:
         return max(self._deadline - time.monotonic(), 0.0)
 
+    def within(self, seconds: float) -> "Watch":
+        """For a step that may take no more than that."""
+        return Watch(min(seconds, self.remaining), self._progress)
+
     def is_due(self) -> bool:
         """Whether it is time for another line of progress."""
         due = time.monotonic() > self._last_report + 0.2

@@ -23,22 +23,13 @@ from drodsl.program.simplex import Stalled
 from drodsl.program.solver import Settings, Solution, Status
 from drodsl.program.stages import SecondStage
 from drodsl_solvers.pyomo.direct import Direct
-from drodsl_solvers.pyomo.highs import HighsEngine
+from drodsl_solvers.pyomo.highs import FOR_ROUNDS, HighsEngine
 from drodsl_solvers.pyomo.move_limits import MoveLimits
 from drodsl_solvers.pyomo.problem import Linear
 from drodsl_solvers.pyomo.subproblems import Maxima, Recourse, Response
 
 _MEANS = 256  # of a block. More of them save rounds, and make each round dearer
 _ROUNDS = 200
-# Each round takes few steps, so whatever HiGHS would set up for them costs more than it saves. 1 is Devex.
-_OPTIONS = {
-    "solver": "simplex",
-    "presolve": "off",
-    "simplex_scale_strategy": 0,
-    "simplex_dual_edge_weight_strategy": 1,
-    "dual_simplex_cost_perturbation_multiplier": 0.0,
-    "simplex_iteration_limit": 100_000,
-}
 _IDLE = 3  # rounds in a row without a multiplier, after which HiGHS is rid of a cut
 _GUESS_SIZE, _FEWEST = 4000, 8  # the most variables and rows, and the fewest samples, behind a guess
 
@@ -201,7 +192,7 @@ class _Master:
 
     def solve(self, settings: Settings, watch: Watch) -> Solution | None:
         problem, free = self._direct.problem, self._direct.problem.columns
-        settings = replace(settings, options=_OPTIONS)
+        settings = replace(settings, options=FOR_ROUNDS)
         limits = MoveLimits(free, self._numbers[-1], self._guess(settings, watch))
         pool = _Pool(engine := HighsEngine(problem.constant, settings, watch), problem.rows)
         pool.add([cuts for block in self._blocks for cuts in block.seeds(free.cost.size)])

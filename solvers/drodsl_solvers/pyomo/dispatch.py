@@ -10,6 +10,7 @@ from drodsl.base.watch import Watch
 from drodsl.program.cones import Cone
 from drodsl.program.solver import Settings, Solution, Status
 from drodsl_solvers.options import for_scaled_objective
+from drodsl_solvers.pyomo.branching import BranchingEngine, has_switches
 from drodsl_solvers.pyomo.direct import Direct
 from drodsl_solvers.pyomo.highs import HighsEngine
 from drodsl_solvers.pyomo.problem import Answer, Engine, Problem
@@ -65,8 +66,10 @@ def dispatch(
 def _highs(reading: "Direct | Reading", settings: Settings, watch: Watch) -> Engine:
     """A user's options and a second attempt are meant for the whole program."""
     problem = reading.problem
-    is_linear = not (problem.cones or problem.columns.integer.any())
-    if not (isinstance(reading, Direct) and is_linear) or settings.options or settings.attempt:
+    is_plain = not (settings.options or settings.attempt)
+    if is_plain and has_switches(problem):
+        return BranchingEngine(problem.constant, settings, watch)
+    if not (is_plain and isinstance(reading, Direct)) or problem.cones or problem.columns.integer.any():
         return HighsEngine(problem.constant, settings, watch)
     is_crowded = reading.crowded_rows()
     engine = HighsEngine(problem.constant, settings, watch, reading.is_sparse_plan)

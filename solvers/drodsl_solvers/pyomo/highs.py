@@ -60,6 +60,15 @@ _FOR_SMALL_SEARCH: dict[str, object] = {
     "mip_allow_cut_separation_at_nodes": False,
     "mip_pscost_minreliable": 2,
 }
+# Each round takes few steps, so whatever HiGHS would set up for them costs more than it saves. 1 is Devex.
+FOR_ROUNDS: dict[str, object] = {
+    "solver": "simplex",
+    "presolve": "off",
+    "simplex_scale_strategy": 0,
+    "simplex_dual_edge_weight_strategy": 1,
+    "dual_simplex_cost_perturbation_multiplier": 0.0,
+    "simplex_iteration_limit": 100_000,
+}
 _FEW_INTEGERS = 500
 _POLL_SECONDS = 0.05
 _CALLBACKS = highspy.cb.HighsCallbackType
@@ -71,7 +80,7 @@ class HighsEngine:
         self._highs: Any = highspy.Highs()
         self._watch, self._constant, self._has_basis = watch, constant, False
         self._is_first_attempt, self._is_plan = not settings.attempt, is_plan
-        self._last: Floats | None = None
+        self._last: Answer | None = None
         self._chosen = ATTEMPTS[settings.attempt % len(ATTEMPTS)] | dict(settings.options)
         for name, value in (_OPTIONS | self._chosen).items():
             self._set(name, value)
@@ -91,6 +100,7 @@ class HighsEngine:
 
     def add(self, rows: Linear) -> None:
         highs, matrix = self._highs, rows.matrix
+        self._last = None if rows.lower.size else self._last  # new rows may cut it off
         new = matrix.shape[1] - highs.getNumCol()
         _require(highs.addVars(new, np.zeros(new), np.zeros(new)))
         starts, columns = matrix.indptr[:-1].astype(np.int32), matrix.indices.astype(np.int32)
@@ -130,22 +140,28 @@ class HighsEngine:
             self._set(name, self._chosen.get(name, value))
         if is_mip:
             self._set("solver", "choose")  # some versions drop integrality under any other choice
-        if start is not None:
-            highs.setSolution(count, every, start)
-        answer = self._run(is_mip, seconds)
+        answer = self._search(start, seconds) if is_mip else self._run(False, seconds)
         if answer.status is Status.FAILED and self._has_basis:  # a basis can go bad under close cuts
             highs.clearSolver()
             answer = self._run(is_mip, min(seconds, self._watch.remaining))
         self._has_basis = answer.status is Status.OPTIMAL and not is_mip
-        self._last = answer.point if self._has_basis else None
+        self._last = answer if self._has_basis else None
         return answer
 
-    def _start(self, columns: Columns) -> Floats | None:
-        """The last linear program's answer, if its integers are whole. HiGHS checks the rest."""
-        point = self._last
-        if point is None or point.size != columns.cost.size:
+    def _start(self, columns: Columns) -> Answer | None:
+        """The last linear program's answer, if it lies within these bounds and its integers are whole."""
+        if self._last is None or (point := self._last.point) is None or (point[columns.integer] % 1).any():
             return None
-        return None if (point[columns.integer] % 1).any() else point
+        if (np.abs(point - point.clip(columns.lower, columns.upper)) > self.tolerance).any():
+            return None
+        return Answer(Status.FEASIBLE, point, float(columns.cost @ point))
+
+    def _search(self, start: Answer | None, seconds: float) -> Answer:
+        if start is not None and start.point is not None:
+            self._highs.setSolution(
+                start.point.size, np.arange(start.point.size, dtype=np.int32), start.point
+            )
+        return self._run(True, seconds)
 
     def _from_scratch(self) -> dict[str, object]:
         """The quickest method for a linear program with no basis to start from."""
