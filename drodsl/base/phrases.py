@@ -44,7 +44,8 @@ def number(value: float | tuple[Any, ...], digits: int = 6) -> str:
     """A tuple is written as a model writes an array. Adding 0 turns -0 into 0."""
     if isinstance(value, tuple):
         return f"[{', '.join(number(entry, digits) for entry in value)}]"
-    return f"{value + 0.0:.{digits}g}"
+    rounded = float(f"{value:.{digits}g}") + 0.0
+    return f"{rounded:.{max(digits, 6)}g}"  # two digits of 512 are 510, and not 5.1e+02
 
 
 def odds(probability: float) -> str:

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import drodsl
+from drodsl.base.phrases import number
 
 DATA = "data/iris_sepals.csv"
 
@@ -68,3 +69,8 @@ def test_tune_resumes_by_itself_and_writes_the_winner(run, monkeypatch):
 def test_without_a_winner_nothing_is_saved(run):
     code, out, _ = run("tune svm.dro --grid eps=0.3 --split holdout --save fit.json --json")
     assert (code, json.loads(out)["best"]) == (1, None) and not Path("fit.json").exists()
+
+
+@pytest.mark.parametrize(("spread", "text"), [(512.3, "510"), (99.7, "100"), (0.0123, "0.012"), (-0.0, "0")])
+def test_a_spread_of_two_digits_is_written_without_an_exponent(spread, text):
+    assert number(spread, 2) == text
