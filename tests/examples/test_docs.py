@@ -2,7 +2,8 @@
 
 A `dro` block must check; one whose first line is `# NAME.dro` is also saved under that name. The `python`
 blocks of a page share a namespace. In a `console` block each `$ drodsl ...` runs, and must give the status,
-the objective and the error codes that are shown under it.
+the objective and the error codes that are shown under it. An `output` block shows what the `python` block
+before it prints. Every other shown line must be printed too, with its numbers to three digits.
 """
 
 import re
@@ -24,10 +25,24 @@ FIGURES = re.compile(
     r'(?:^objective +|"objective": |^(?:generic|reduced|closed form).* optimal +)(-?\d[\d.e+-]*)',
     re.MULTILINE,
 )
+NUMBER = re.compile(r"-?\d+\.?\d*(?:e[+-]\d+)?")
+# These lines leave something out, or vary with the machine and with how the program is built and solved.
+UNCHECKED = re.compile(r"\.\.\.|^(certificate|size|solver|time|generic|reduced|closed form|the answers)\b")
 
 
 def name_of(page):
     return page.relative_to(ROOT).with_suffix("").as_posix()
+
+
+def check_lines(shown, printed):
+    def parts(line):
+        return NUMBER.sub("#", line).split(), [float(number) for number in NUMBER.findall(line)]
+
+    lines = [parts(line) for line in printed.splitlines()]
+    for line in shown.splitlines():
+        words, numbers = parts(line)
+        if words and not UNCHECKED.search(line):
+            assert (words, pytest.approx(numbers, rel=1e-3, abs=1e-6)) in lines, f"{line}\n\n{printed}"
 
 
 def run_console(block, capfd):
@@ -47,6 +62,7 @@ def run_console(block, capfd):
         if figures := [float(figure) for figure in FIGURES.findall(shown)]:
             found = [float(figure) for figure in FIGURES.findall(printed)]
             assert found == pytest.approx(figures, rel=2e-5, abs=1e-9), command
+        check_lines(shown, printed)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
@@ -63,13 +79,16 @@ def test_the_examples_of_a_page_run(page, tmp_path, monkeypatch, capfd):
             if name := re.match(r"# ([\w-]+\.dro)\n", block):
                 Path(name[1]).write_text(block, encoding="utf-8")
         elif language == "python":
+            capfd.readouterr()
             exec(compile(above + block, page, "exec"), namespace)
+        elif language == "output":
+            check_lines(block, capfd.readouterr().out)
         elif language == "console":
             run_console(block, capfd)
 
 
 @pytest.mark.parametrize(
-    "shown", ["objective  0.7025", "status  infeasible", '{"objective": 0.71}', "error[file]"]
+    "shown", ["objective  0.7025", "status  infeasible", '{"objective": 0.71}', "error[file]", "b  -1.75"]
 )
 def test_a_wrong_figure_is_noticed(shown, capfd):
     model = shlex.quote(str(ROOT / "models" / "svm_iris.dro"))
