@@ -31,7 +31,7 @@ from drodsl.ir.sets import WITH_PROBABILITY, SetSignature
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
 from drodsl.verify.case import Case
-from drodsl.verify.knots import bound_on_knots
+from drodsl.verify.knots import on_knots
 
 _BISECTIONS = 50
 
@@ -75,7 +75,7 @@ class Reweighting:
 
     @property
     def least_weight(self) -> float:
-        return float(min(group.weights.min() for group in self.losses))
+        return self.context.instance.samples(self.risk.table).least_weight
 
     def mean_excess(self, threshold: Affine) -> Affine:
         """mean max(0, loss_i - threshold)."""
@@ -104,7 +104,8 @@ class Reweighting:
         return self.dual(value, overshoot, price)
 
     def dual(self, value: Affine, overshoot: Overshoot, price: Affine | Price | None = None) -> Dual:
-        samples = self.context.instance.samples(self.risk.table)
+        instance = self.context.instance
+        samples = instance.samples(self.risk.table)
 
         def adversary(_: Point, multipliers: Sequence[Floats]) -> Adversary | None:
             q = np.zeros(samples.count)
@@ -113,7 +114,7 @@ class Reweighting:
             if not q.sum() > 0:
                 return None
             q = np.where(q > FAINT * q.sum() * samples.weights, q, 0)
-            case = Case(self.context.instance, self.risk, {})
+            case = Case(instance, self.risk, {})
             q = _drawn_in(
                 lambda weights: overshoot(case, weights, samples.weights), q / q.sum(), samples.weights
             )
@@ -122,6 +123,9 @@ class Reweighting:
         def radius_price(point: Point) -> float | None:
             if price is None or isinstance(price, Affine):
                 return None if price is None else max(float(point(price)[0]), 0.0)
+            if samples.distributed is not None:
+                decisions = {name: point(own) for name, own in self.context.decisions.items()}
+                return price(*on_knots(Case(instance, self.risk, decisions), price))
             losses = [point(loss, group.block)[:, 0] for group, loss in self.losses.items()]
             return price(np.concatenate(losses), np.concatenate([group.weights for group in self.losses]))
 
@@ -205,12 +209,13 @@ def kind(
         )
 
     def bound(case: Case, _: object) -> float:
-        if case.table.distributed is not None:
+        if case.table.distributed is None:
+            is_held = case.samples.weights > 0
+            losses, weights = case.losses()[is_held], case.samples.weights[is_held]
+        else:
             worst = worst_weights and partial(worst_weights, options.of(case.risk))
-            return bound_on_knots(case, partial(upper_bound, case), worst)
-        weights = case.samples.weights
-        losses = case.losses()[weights > 0]
-        return upper_bound(case, losses, weights[weights > 0]) if np.isfinite(losses).all() else np.inf
+            losses, weights = on_knots(case, partial(upper_bound, case), worst)
+        return upper_bound(case, losses, weights) if np.isfinite(losses).all() else np.inf
 
     signature = SetSignature(
         name, options, moves_values=False, measures=WITH_PROBABILITY, weighs_anything=True

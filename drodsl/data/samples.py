@@ -1,6 +1,6 @@
 """A table's samples, as the numbers and classes that the compiler uses."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import attrgetter
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 import numpy as np
 
 from drodsl.base.arrays import Bools, Floats, Ints, Matrix, dense
+from drodsl.base.diagnostics import Span, error
 from drodsl.base.parts import InMemory, Parts
 from drodsl.base.phrases import shown
 from drodsl.data.findings import row_name
@@ -135,6 +136,26 @@ class Samples:
         """With further given values, which have no names."""
         return replace(self, given=np.c_[dense(self.given), columns])
 
+    def require_at_hand(self, what: str, span: Span | None = None, help: str = "") -> None:
+        if self.distributed is not None:
+            message = f"{what} needs all the rows of {self.origin} at once, and they are on a cluster"
+            raise error("cluster", message, span, help=help or "pass a table that fits in memory")
+
+    def changed(self, change: "Callable[..., Samples]", *given: object) -> "Samples":
+        """The same change to the columns of the pilot and of each part."""
+        whole = self.distributed
+        whole = whole and replace(whole, parts=whole.parts.derived(change, *given))
+        return replace(change(self, *given), distributed=whole)
+
+    def among(self, rows: Ints, by: str, code: int, share: float, count: int) -> "Samples":
+        """One category, which has those of the rows at hand, and that share and count of the whole."""
+        whole = self.distributed and Distributed(self.parts.viewed(_of_category, by, code, share), count)
+        return replace(replace(self, distributed=None).part(rows), distributed=whole)
+
+    def category_sizes(self, by: str) -> tuple[Floats, Ints]:
+        """Each category's weight and its number of rows, in the whole."""
+        return self.parts.total(_category_sizes, by)
+
     def place(self, row: int) -> str:
         row = row if self.positions is None else int(self.positions[row])
         if self.keys is not None:
@@ -146,6 +167,7 @@ class Samples:
 
     def part(self, rows: Ints) -> "Samples":
         """Those rows, with weights that add up to 1 unless they have none."""
+        self.require_at_hand("splitting the table")
         return replace(
             self,
             random=self.random[rows],
@@ -157,3 +179,15 @@ class Samples:
             weights=self.weights[rows] / (self.weights[rows].sum() or 1),
             positions=self.in_whole(rows),
         )
+
+
+def _category_sizes(part: Samples, by: str) -> tuple[Floats, Ints]:
+    codes, count = part.categories[by].codes, len(part.categories[by].names)
+    return np.bincount(codes, part.weights, count).astype(float), np.bincount(codes, minlength=count)
+
+
+def _of_category(part: Samples, by: str, code: int, share: float) -> Samples:
+    """A part without the category keeps one row, which has no weight."""
+    is_own = part.categories[by].codes == code
+    rows = np.flatnonzero(is_own) if is_own.any() else np.zeros(1, np.intp)
+    return replace(part.part(rows), weights=part.weights[rows] * is_own[rows] / share)

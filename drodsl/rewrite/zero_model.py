@@ -67,7 +67,7 @@ class ZeroModel(Rewrite):
         if others.status is not Status.OPTIMAL or others.decisions is None:
             return None
         decisions = {**zeros, **others.decisions}
-        value = Checker(self.instance, decisions, _sample_mean).cost()
+        value = Checker(self.instance, decisions, Case.mean_loss).cost()
         message = f"the best model is exactly zero and predicts nothing: {self.reason}"
         return Outcome(
             Status.OPTIMAL,
@@ -83,10 +83,6 @@ class ZeroModel(Rewrite):
 
     def invert(self, answer: Answer, run: Run) -> Answer:
         return replace(answer, radius_price=0.0) if run.outcome.is_zero_model else answer
-
-
-def _sample_mean(case: Case) -> float:
-    return float(case.samples.weights @ case.losses())
 
 
 def _erases_labels(risk: ex.Risk) -> str | None:

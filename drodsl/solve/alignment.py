@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from drodsl.base.arrays import Ints
 from drodsl.base.diagnostics import DroError, error
 from drodsl.base.phrases import are_positions, first_few, fold, shown
 from drodsl.compile.set_registry import Signatures
@@ -186,13 +187,10 @@ class _Matching:
         samples, node = self.tables[table], self._pairings.declared[name]
         assert isinstance(node, ex.Random | ex.Given)
         role = "random" if isinstance(node, ex.Random) else "given"
-        values, names = getattr(samples, role), getattr(samples, f"{role}_columns")
-        order = np.arange(len(names))
+        order = np.arange(len(names := getattr(samples, f"{role}_columns")))
         order[node.start : node.start + len(places)] = np.add(places, node.start)
         columns = {**samples.facts.columns, name: tuple(names[node.start + k] for k in places)}
-        moved: dict[str, Any] = {role: values[:, order], f"{role}_columns": tuple(names[k] for k in order)}
-        facts = replace(samples.facts, columns=columns)
-        self.tables = {**self.tables, table: replace(samples, facts=facts, **moved)}
+        self.tables = {**self.tables, table: samples.changed(_reordered, role, order, columns)}
 
     def _name_the_rest(self) -> None:
         def offer(axis: Axis, orders: Iterable[_Order]) -> None:
@@ -387,3 +385,9 @@ def _orders_of(table: str, samples: Samples) -> Iterator[_Order]:
         yield _of_classes(samples)
     if samples.facts.components:
         yield _Order(f"the components of table `{table}`", samples.facts.components.marginals.names)
+
+
+def _reordered(samples: Samples, role: str, order: Ints, columns: Mapping[str, tuple[str, ...]]) -> Samples:
+    values, names = getattr(samples, role), getattr(samples, f"{role}_columns")
+    moved: dict[str, Any] = {role: values[:, order], f"{role}_columns": tuple(names[k] for k in order)}
+    return replace(samples, facts=replace(samples.facts, columns=columns), **moved)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,18 +34,12 @@ def admit_samples(instance: Instance) -> Instance:
     faults: dict[object, Diagnostic] = {}
     for support, samples in holds_samples.items():
         faces, known = faces_of(instance, support), len(faults)
-        for face in faces:
-            if samples is None or face.holds(samples.random):
-                continue
-            miss = face.miss(samples.random) * (samples.weights > 0)
-            if not miss.any():
-                continue
-            if (
-                beyond := (face.excess(samples.random, sample_steps(samples.random)) > 1) & (miss != 0)
-            ).any():
-                faults.setdefault(face.member.span, _outside(support, face, samples, miss * beyond))
-            elif face.member.region is not Region.ZERO:
-                allowances[face.member] = miss.max(axis=1)
+        for face, misses in zip(faces, _misses_by_face(faces, samples), strict=False):
+            if firsts := [each.first for each in misses if each.first]:
+                count = sum(each.outside for each in misses)
+                faults.setdefault(face.member.span, _outside(support, face, *firsts[0], count))
+            elif misses and face.member.region is not Region.ZERO:
+                allowances[face.member] = np.max([each.most for each in misses], axis=0)
         if (len(faults) > known or samples is None) and _is_empty(geometry_of(instance, support)):
             raise error(
                 "support",
@@ -71,19 +66,49 @@ def _supports(instance: Instance, risk: Risk) -> Iterator[tuple[Support, Samples
                 yield from _supports(part.instance, part.risk)
 
 
-def _outside(support: Support, face: Face, samples: Samples, miss: Floats) -> Diagnostic:
-    rows = np.flatnonzero(miss.any(axis=0))
-    entry = int(np.argmax(miss[:, rows[0]]))
-    is_linear = face.member.region.is_linear
-    columns = np.unique((face.rates[[entry]] if is_linear else face.rates).nonzero()[1])
-    point = dense(samples.random[rows[:1]])[0]
-    cells = [f"`{samples.random_columns[k]}` is {point[k]:.12g}" for k in columns[:_COLUMNS_NAMED]]
-    others = f", and {rows.size - 1:,} more after it" if rows.size > 1 else ""
+class _Misses(NamedTuple):
+    """How some samples miss a face."""
+
+    most: Floats  # for each entry
+    outside: int  # how many miss by more than round-off
+    first: tuple[str, str] | None  # its place, and its cells
+
+
+def _misses_by_face(faces: list[Face], samples: Samples | None) -> list[list[_Misses]]:
+    if samples is None:
+        return []
+    # All the parts get one tolerance, for which the pilot will do.
+    found = samples.parts.map(_misses, faces, samples.distributed and sample_steps(samples.random))
+    return [list(filter(None, of_face)) for of_face in zip(*found, strict=True)]
+
+
+def _misses(part: Samples, faces: list[Face], steps: Floats | None) -> list[_Misses | None]:
+    def of(face: Face) -> _Misses | None:
+        if face.holds(part.random) or not (miss := face.miss(part.random) * (part.weights > 0)).any():
+            return None
+        excess = face.excess(part.random, sample_steps(part.random) if steps is None else steps)
+        rows = np.flatnonzero((beyond := np.where(excess > 1, miss, 0)).any(axis=0))
+        first = _described(face, part, rows[0], beyond[:, rows[0]]) if rows.size else None
+        return _Misses(miss.max(axis=1), rows.size, first)
+
+    return list(map(of, faces))
+
+
+def _described(face: Face, part: Samples, row: int, miss: Floats) -> tuple[str, str]:
+    entry, point = int(np.argmax(miss)), dense(part.random[row : row + 1])[0]
+    columns = np.unique((face.rates[[entry]] if face.member.region.is_linear else face.rates).nonzero()[1])
+    cells = [f"`{part.random_columns[k]}` is {point[k]:.12g}" for k in columns[:_COLUMNS_NAMED]]
+    more = ", ..." * (columns.size > _COLUMNS_NAMED)
+    return part.place(row), f"{', '.join(cells)}{more}: off by {miss[entry]:.3g}"
+
+
+def _outside(support: Support, face: Face, place: str, cells: str, count: int) -> Diagnostic:
+    others = f", and {count - 1:,} more after it" if count > 1 else ""
     return Diagnostic(
         "support",
-        f"the sample at {samples.place(rows[0])} lies outside the support `{support.name}`{others}",
+        f"the sample at {place} lies outside the support `{support.name}`{others}",
         face.member.span,
-        f"{', '.join(cells)}{', ...' * (columns.size > _COLUMNS_NAMED)}: off by {miss[entry, rows[0]]:.3g}",
+        cells,
         "a support must hold every sample: widen it, or correct the data",
     )
 

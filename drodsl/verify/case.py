@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from drodsl.base.arrays import Floats, Ints
-from drodsl.base.diagnostics import error
 from drodsl.base.parts import InMemory, Parts
 from drodsl.data.distribution import Distribution, outcomes_of
 from drodsl.data.instance import Instance
 from drodsl.data.samples import Samples
 from drodsl.ir import expressions as ex
 from drodsl.ir.atoms import STEP
+from drodsl.ir.criteria import Costs
 from drodsl.ir.evaluate import Evaluator, Outcomes, stored_factor
 from drodsl.ir.model import Model
 from drodsl.ir.rewrite import indicator, integrand, measured, nodes, price_of
@@ -55,34 +55,35 @@ class Case:
     @cached_property
     def samples(self) -> Samples:
         """All the rows. Code that asks for them cannot take a pilot for the whole."""
-        if self.table.distributed is not None:
-            message = f"this needs all the rows of {self.table.origin} at once, and they are on a cluster"
-            raise error("cluster", message, self.risk.span, help="pass a table that fits in memory")
+        self.table.require_at_hand("this measure", self.risk.span)
         return self.table
 
     @property
     def parts(self) -> Parts[Case]:
         """The case on each part of the table. Weights stay shares of the whole, and may all be 0."""
-        return InMemory([self]) if self.table.distributed is None else self._parts
+        if self.table.distributed is None:
+            return InMemory([self])
+        return self.table.parts.viewed(_on_part, self._template)
 
     @cached_property
-    def _parts(self) -> Parts[Case]:
+    def _template(self) -> _OnPart:
+        return self._to_send(self.loss)
+
+    def _to_send(self, loss: ex.Expr) -> _OnPart:
+        """With that loss, and with neither a table nor the rest of the model."""
+        parts = list(nodes([loss, *self.risk.args], within_measures=False))
+        if any(map(_links_rows, parts)):
+            self.table.require_at_hand("this measure", self.risk.span)
+        statistics = {node: self._statistic(node) for node in parts if isinstance(node, ex.Risk)}
         bare = Instance(Model(self.instance.model.source, {}, {}, (), (), (), None, (), {}), {})
-        template = _OnPart(bare, self.risk, dict(self.decisions), self.loss, self._statistics)
-        return self.table.parts.viewed(_on_part, template)
-
-    @cached_property
-    def _statistics(self) -> dict[ex.Risk, Floats]:
-        inner = nodes([self.loss, *self.risk.args], within_measures=False)
-        return {node: self._statistic(node) for node in inner if isinstance(node, ex.Risk)}
+        return _OnPart(bare, self.risk, dict(self.decisions), loss, statistics)
 
     def _statistic(self, inner: ex.Risk) -> Floats:
         return Case(self.instance, inner, self.decisions).value()
 
     def pilot_losses(self) -> Floats:
         """A guess at where the losses lie, on which no figure may rest."""
-        template = _OnPart(self.instance, self.risk, self.decisions, self.loss, self._statistics)
-        return _on_part(replace(self.table, distributed=None), template).losses()
+        return _on_part(replace(self.table, distributed=None), self._template).losses()
 
     @cached_property
     def loss(self) -> ex.Expr:
@@ -158,11 +159,12 @@ class Case:
         return total
 
     def _value_on_parts(self) -> Floats:
+        cases = self.table.parts.viewed(_on_part, self._to_send(self.risk.args[0]))
         total = np.zeros(self.risk.dims)
         for term, operand in measured(self.risk):
             # Ranks take several passes, so their values are kept, unless those are as large as a table.
             is_kept = term.measure in BY_RANKS and not operand.dims
-            values = (self.parts.derived if is_kept else self.parts.viewed)(_weighted_values, term, operand)
+            values = (cases.derived if is_kept else cases.viewed)(_weighted_values, term, operand)
             total = total + term.weight * measure_over(term, values)
         return total
 
@@ -197,6 +199,12 @@ class _OnPart(Case):
 
     def _statistic(self, inner: ex.Risk) -> Floats:
         return self.statistics[inner]
+
+
+def _links_rows(node: ex.Expr) -> bool:
+    """Whether its value at a sample depends on the other samples, or on its place among them."""
+    is_metric = isinstance(node, ex.Verdict) and not isinstance(node.criterion, Costs)
+    return is_metric or isinstance(node, ex.AtSample)
 
 
 def _on_part(part: Samples, template: _OnPart) -> Case:

@@ -1,4 +1,4 @@
-"""The highest mean loss over a set that shifts weight, where the losses are in parts.
+"""A few weighted knots that stand for the losses of all the parts, under a set that shifts weight.
 
 Each loss is spread onto the knots on either side of it, and keeps its mean. That can only raise a risk that
 is convex and depends on the distribution alone. Drawing the losses between two knots together at their mean
@@ -19,19 +19,20 @@ _ROUNDS = 6
 _CLOSE = GAP / 100
 
 
-def bound_on_knots(
+def on_knots(
     case: Case,
     highest: Callable[[Floats, Floats], float],
-    worst_weights: Callable[[Floats, Floats], Floats] | None,
-) -> float:
-    """Both functions take finite losses and their positive weights."""
+    worst_weights: Callable[[Floats, Floats], Floats] | None = None,
+) -> tuple[Floats, Floats]:
+    """The knots and their positive weights. Both functions take such, and the first is the risk.
+
+    If some loss is not finite, neither is the one knot.
+    """
     parts = case.parts.derived(_losses)
     ends = np.concatenate(parts.map(_ends))
     low, high = float(ends.min()), float(ends.max())
-    if not np.isfinite(high - low):
-        return np.inf
-    if low == high:
-        return high
+    if low == high or not np.isfinite(high - low):
+        return np.array([high if low == high else np.inf]), np.ones(1)
     guesses = np.quantile(case.pilot_losses(), np.linspace(0, 1, _FIRST_KNOTS), method="lower")
     knots = np.unique(np.r_[low, guesses.clip(low, high), high])
     errors = (np.diff(knots) / (high - low)) ** 2
@@ -51,7 +52,7 @@ def bound_on_knots(
         errors = down * shares * widths * np.abs(np.diff(ratios))
         if not errors.any():
             break
-    return upper
+    return knots[held], weights[held]
 
 
 def _finer(knots: Floats, errors: Floats) -> Floats:
@@ -74,7 +75,7 @@ def _ends(part: Weighted) -> Floats:
 
 def _spread(part: Weighted, knots: Floats) -> tuple[Floats, Floats]:
     """For each interval, the weight that goes to its lower end, and to its upper one."""
-    at = np.minimum(knots.searchsorted(part.values, "right"), knots.size - 1) - 1
+    at = knots[1:-1].searchsorted(part.values, "right")
     up = part.weights * ((part.values - knots[at]) / np.diff(knots)[at])
     lower, upper = (np.bincount(at, each, knots.size - 1).astype(float) for each in (part.weights - up, up))
     return lower, upper

@@ -14,7 +14,7 @@ from drodsl.base.arrays import Floats, Ints, Matrix
 from drodsl.base.diagnostics import error
 from drodsl.data.distribution import Distribution, outcomes_of
 from drodsl.data.instance import Instance
-from drodsl.data.samples import Distributed, Samples
+from drodsl.data.samples import Samples
 from drodsl.ir import build
 from drodsl.ir import expressions as ex
 from drodsl.ir.curvature import is_probability
@@ -33,23 +33,9 @@ class Part:
     risk: ex.Risk
 
 
-def _sizes(part: Samples, by: str) -> tuple[Floats, Ints]:
-    """Each category's weight, and its number of rows that have any."""
-    codes, count = part.categories[by].codes, len(part.categories[by].names)
-    totals = np.bincount(codes, part.weights, count).astype(float)
-    return totals, np.bincount(codes[part.weights > 0], minlength=count)
-
-
 def _group_losses(case: Case, by: str) -> Floats:
     column = case.samples.categories[by]
     return np.bincount(column.codes, case.samples.weights * case.losses(), len(column.names)).astype(float)
-
-
-def _of_group(part: Samples, by: str, code: int, size: float) -> Samples:
-    """A part without the group keeps one row, which has no weight."""
-    shares = part.weights * (part.categories[by].codes == code) / size
-    rows = np.flatnonzero(shares) if shares.any() else np.zeros(1, np.intp)
-    return replace(part.part(rows), weights=shares[rows])
 
 
 class Mixture:
@@ -59,7 +45,7 @@ class Mixture:
         self.instance, self.risk, self.options = instance, risk, Groups.of(risk)
         self.samples = instance.samples(risk.table)
         self._column, weights = self.samples.categories[self.options.by], self.samples.weights
-        totals, self._counts = self.samples.parts.total(_sizes, self.options.by)
+        totals, self._counts = self.samples.category_sizes(self.options.by)
         self._held = np.flatnonzero(totals)
         self.sizes: Floats = totals[self._held]  # the shares in the data
         self.codes: Ints = np.where(weights > 0, (np.cumsum(totals > 0) - 1)[self._column.codes], -1)
@@ -91,10 +77,8 @@ class Mixture:
         declared = self.risk.table.partition("[")[0]  # groups can be nested
         parts = []
         for rows, code, size in zip(self.rows, self._held, self.sizes, strict=True):
-            name, own = self._column.names[code], self.samples.part(rows)
-            if own.distributed is not None:
-                spread = own.distributed.parts.viewed(_of_group, self.options.by, code, size)
-                own = replace(own, distributed=Distributed(spread, int(self._counts[code])))
+            name, count = self._column.names[code], int(self._counts[code])
+            own = self.samples.among(rows, self.options.by, code, size, count)
             settle = Settler(self._with(declared, own), is_thorough=True, where=f"in the group `{name}`")
             table = f"{self.risk.table}[{name}]"
             risk = replace(whole, table=table, ambiguity=settle(self.options.within))

@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from drodsl.base.arrays import Floats, Matrix, dense, magnitudes
+from drodsl.base.arrays import Floats, Matrix, column_ranges, dense, magnitudes
 from drodsl.base.tolerances import EPSILON, GAP
 from drodsl.data.instance import Instance
 from drodsl.ir import expressions as ex
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from drodsl.verify.lifting import Lifted
 
 _DENSE_CELLS, _CACHED_CELLS, _LEAST_ROWS = 2**10, 2**15, 256
+_MANY_STEPS = 16  # of `holds`, from which it pays to look at a box's columns alone
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +55,8 @@ class Face:
     def holds(self, points: Matrix) -> bool:
         """Whether no point misses at all. It takes a few rows at a time, so its arrays stay in the cache."""
         step = max(_CACHED_CELLS // self.width, _LEAST_ROWS)
+        if points.shape[0] > _MANY_STEPS * step and box_of([self], self.width) is not None:
+            return not self.miss(np.array(column_ranges(points))).any()
         return not any(self.miss(points[k : k + step]).any() for k in range(0, points.shape[0], step))
 
     def miss(self, points: Matrix) -> Floats:
@@ -174,8 +177,10 @@ def faces_of(instance: Instance, support: Support) -> list[Face]:
 def box_of(faces: list[Face], width: int) -> tuple[Floats, Floats] | None:
     lower, upper = np.full(width, -np.inf), np.full(width, np.inf)
     for face in faces:
+        if not face.member.region.is_linear:
+            return None
         entry, coordinate = face.rates.nonzero()
-        if not face.member.region.is_linear or np.unique(entry).size < entry.size:
+        if np.unique(entry).size < entry.size:
             return None
         rate, is_fixed = np.asarray(face.rates @ np.ones(width))[entry], face.member.region is Region.ZERO
         end = -face.slack(np.zeros((1, width)))[entry, 0] / rate
