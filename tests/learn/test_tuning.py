@@ -289,3 +289,20 @@ def test_the_automatic_grid_follows_a_winner_at_its_edge():
     text += "maximize worst(P) E[r @ w] - 0.01 * w @ w"
     tuning = drodsl.loads(text).tune(data=rows, split="time", folds=1, jobs=1)
     assert tuning.params["eps"] > 0.1  # the first grid ends below 0.001
+
+
+@pytest.mark.parametrize("radii", [[0, 0.013, 0.37, 2.1], [2.1, 0.37, 0.013, 0], [0.37, 2.1]])
+def test_radii_with_the_same_decisions_tie_and_the_first_wins(radii):
+    """Without a support the ball only adds a constant to a newsvendor's cost, so all the scores are equal."""
+    model = drodsl.loads("""
+        param eps = 1
+        data days = "days.csv"
+        random demand = days[demand]
+        var order
+        ambiguity P = wasserstein(radius = eps, norm = l1)
+        minimize worst(P) E[max(2.3 * (demand - order), order - demand)]
+    """)
+    days = pd.DataFrame({"demand": np.random.default_rng(3).lognormal(4, 0.3, 40)})
+    tuning = model.tune({"eps": radii}, days, folds=2, solver="clarabel")
+    assert tuning.params == {"eps": radii[0]}
+    assert not any("baseline scores better" in message for message in tuning.messages)

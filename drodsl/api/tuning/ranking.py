@@ -16,13 +16,12 @@ from drodsl.api.tuning.grid import Setting
 from drodsl.api.tuning.trials import Trial
 from drodsl.base.arrays import plain
 from drodsl.base.diagnostics import error
-from drodsl.base.tolerances import SOLVER_FEASIBILITY
+from drodsl.base.tolerances import GAP
 from drodsl.learn.by_group import worst_of
 from drodsl.learn.scorers import Score
 from drodsl.program.solver import Status
 
 _SCORED = ("zero", *(str(status) for status in Status if status.is_solved))
-_TIE = SOLVER_FEASIBILITY  # relative; a solve is no more precise
 
 
 @dataclass(frozen=True)
@@ -225,21 +224,28 @@ def standings_of(
     ]
 
 
+def _is_clearly_below(value: float, other: float) -> bool:
+    """A solve is precise only to its gap, so a smaller difference is the solver's noise."""
+    return value < other and not math.isclose(value, other, rel_tol=GAP)
+
+
 def best_of(standings: Sequence[Standing], sign: int, sense: int) -> Standing | None:
     """`sign` is 1 if a low score is good. The test objective breaks a tie, and then the grid's order."""
     able = [each for each in standings if not each.mark and np.isfinite(each.score)]
     if not able:
         return None
     least = min(sign * each.score for each in able)
-    tied = [each for each in able if sign * each.score <= least + _TIE * abs(least)]
-    return min(tied, key=lambda each: sense * float(np.nan_to_num(each.objective)))
+    tied = [each for each in able if not _is_clearly_below(least, sign * each.score)]
+    costs = (sense * np.nan_to_num([each.objective for each in tied])).tolist()
+    least = min(costs)
+    return next(each for each, cost in zip(tied, costs, strict=True) if not _is_clearly_below(least, cost))
 
 
 def smallest_reliable(
     standings: Sequence[Standing], share: float, radius: str, growth: int, sign: int, sense: int
 ) -> Standing | None:
     """`growth` is 1 if the set grows with the param. Among settings of that radius, the score decides."""
-    able = [each for each in standings if not each.mark and each.holds >= share - _TIE]
+    able = [each for each in standings if not each.mark and each.holds >= share - GAP]
     sizes = [growth * float(np.asarray(each.params[radius])) for each in able]
     least = [each for each, size in zip(able, sizes, strict=True) if size == min(sizes)]
     return best_of(least, sign, sense) or next(iter(least), None)
@@ -274,7 +280,12 @@ def remarks(
         else:
             yield f"no setting kept its promise on {reliability:.0%} of the splits; try larger radii"
         return
-    if reliability is None and baseline and not baseline.mark and sign * baseline.score < sign * best.score:
+    if (
+        reliability is None
+        and baseline
+        and not baseline.mark
+        and _is_clearly_below(sign * baseline.score, sign * best.score)
+    ):
         yield "the baseline scores better than every setting of the grid"
     sizes = {each.params[radius] for each in standings if each.in_grid} if radius else set()
     if (
