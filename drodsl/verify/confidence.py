@@ -1,4 +1,4 @@
-"""The radius that a confidence level gives a set. docs/reference/statistics.md has the assumptions."""
+"""The radius that a confidence level gives a set. docs/reference/sets.md has the assumptions."""
 
 import math
 from collections.abc import Iterator

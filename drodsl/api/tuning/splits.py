@@ -68,7 +68,7 @@ class Splitting:
 
 @dataclass(frozen=True, eq=False)
 class Scheme:
-    """docs/background/validation.md describes the fields."""
+    """docs/reference/validation.md describes the fields."""
 
     split: Any = None
     folds: int | None = None
