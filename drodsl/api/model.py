@@ -38,13 +38,22 @@ class Model:
         return html.listing(self.source.text)
 
     def compile(
-        self, data: object = None, params: Mapping[str, object] | None = None, generic: bool = False
+        self,
+        data: object = None,
+        params: Mapping[str, object] | None = None,
+        generic: bool = False,
+        *,
+        cluster: object = None,
     ) -> Problem:
-        """`data` maps tables' names to paths, DataFrames or arrays. A lone table needs no name."""
+        """`data` maps tables' names to paths, DataFrames or arrays. A lone table needs no name.
+
+        A Dask dataframe stays on the workers of the current client. With a `cluster`, which is a Dask
+        client, a scheduler's address or "local", its workers also read the samples that are in Parquet files.
+        """
         from drodsl.api.problem import Problem
 
         require_params(self.tree, params or {})  # a misspelt name is reported before any file is read
-        return Problem(self.tree, self.read(data, params), params or {}, generic)
+        return Problem(self.tree, self.read(data, params, cluster=cluster), params or {}, generic)
 
     def tune(
         self,
@@ -56,7 +65,7 @@ class Model:
         """Tries each setting of the grid on held-out rows. `how` is as for `api.tuning.search.tune`."""
         from drodsl.api.tuning.search import tune
 
-        return tune(self.tree, self.ir, partial(self.read, data, params), grid, params, **how)
+        return tune(self.tree, self.ir, partial(self.read, data, params, in_parts=False), grid, params, **how)
 
     def evaluate(
         self, data: object = None, params: Mapping[str, object] | None = None, **how: Any
@@ -64,7 +73,7 @@ class Model:
         """Solves on each split's training rows, and scores on the rest. `how` is as for `tune`."""
         from drodsl.api.tuning.validation import validate
 
-        return validate(self.tree, partial(self.read, data, params), params, **how)
+        return validate(self.tree, partial(self.read, data, params, in_parts=False), params, **how)
 
     def backtest(
         self, data: object = None, params: Mapping[str, object] | None = None, **how: Any
@@ -72,15 +81,22 @@ class Model:
         """Refits along time, beside the plain model. `how` is as for `api.backtest.run.backtest`."""
         from drodsl.api.backtest.run import backtest
 
-        return backtest(self.tree, partial(self.read, data, params), params, **how)
+        return backtest(self.tree, partial(self.read, data, params, in_parts=False), params, **how)
 
     def read(
         self,
         data: object = None,
         params: Mapping[str, object] | None = None,
         beside: tuple[str, ...] | None = None,
+        *,
+        cluster: object = None,
+        in_parts: bool = True,
     ) -> dict[str, Samples]:
-        """The samples of each table that the model uses. `params` may decide the sets that they are over."""
+        """The samples of each table that the model uses. `params` may decide the sets that they are over.
+
+        A table on a cluster gives a pilot with `distributed` set, or is refused unless `in_parts`.
+        """
+        from drodsl.data.memory import on_workers
         from drodsl.data.reading import read_tables
 
         specs = self.ir.tables
@@ -101,7 +117,10 @@ class Model:
         if faults:
             raise DroError(*faults)
         sources = {name: sources.get(name, self.folder / spec.path) for name, spec in specs.items()}
-        return read_tables(specs, sources, partial(table_specs, self.tree, Signatures(), params or {}))
+        if cluster is not None:
+            sources = on_workers(sources, [name for name, spec in specs.items() if spec.has_samples], cluster)
+        with_sets = partial(table_specs, self.tree, Signatures(), params or {})
+        return read_tables(specs, sources, with_sets, in_parts and beside is None)
 
 
 def loads(text: str, name: str = "<model>") -> Model:

@@ -7,6 +7,8 @@ KEYED_CELLS = 200_000_000  # samples times the entries of a value over sets
 LABEL_CLASSES = 1000
 ONEHOT_ENTRIES = 2_000  # categories of one `onehot`
 ONEHOT_CELLS = 50_000_000  # samples times those categories
+DISTRIBUTED_COLUMNS = 2_000  # values of each sample, in a table on a cluster
+DISTRIBUTED_CATEGORIES = 10_000  # different cells in a column of classes, in one part of such a table
 WORKBOOK_CELLS = 50_000_000  # of one sheet: nonempty rows times columns
 
 MODEL_CHARACTERS = 10_000_000

@@ -6,11 +6,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+from typing import Any, Concatenate, Generic, NoReturn, ParamSpec, TypeVar
+
+from drodsl.base.diagnostics import DroError, error
 
 P = ParamSpec("P")
 T = TypeVar("T")
 V = TypeVar("V", covariant=True)
+
+
+class OutOfTime(DroError):
+    """The time limit ran out in the middle of a pass."""
 
 
 class Parts(ABC, Generic[V]):
@@ -22,7 +28,14 @@ class Parts(ABC, Generic[V]):
 
     @abstractmethod
     def derived(self, work: Callable[Concatenate[V, P], T], /, *given: P.args, **named: P.kwargs) -> Parts[T]:
-        """Each part's result, kept where the part is for as long as it is referred to."""
+        """Each part's result, kept where the part is for as long as it is referred to.
+
+        The work may wait for the first pass that needs it.
+        """
+
+    @abstractmethod
+    def at(self, positions: Sequence[int]) -> Parts[V]:
+        """Only those parts."""
 
     def total(self, work: Callable[Concatenate[V, P], T], /, *given: P.args, **named: P.kwargs) -> T:
         return added(self.map(work, *given, **named))
@@ -42,6 +55,9 @@ class InMemory(Parts[V]):
     def derived(self, work: Callable[Concatenate[V, P], T], /, *given: P.args, **named: P.kwargs) -> Parts[T]:
         return InMemory(self.map(work, *given, **named))
 
+    def at(self, positions: Sequence[int]) -> Parts[V]:
+        return InMemory([self.values[k] for k in positions])
+
 
 @dataclass(frozen=True, eq=False)
 class _Viewed(Parts[V]):
@@ -54,6 +70,9 @@ class _Viewed(Parts[V]):
     def derived(self, work: Callable[Concatenate[V, P], T], /, *given: P.args, **named: P.kwargs) -> Parts[T]:
         return self.source.derived(_through, self.view, work, given, named)
 
+    def at(self, positions: Sequence[int]) -> Parts[V]:
+        return _Viewed(self.source.at(positions), self.view)
+
     def total(self, work: Callable[Concatenate[V, P], T], /, *given: P.args, **named: P.kwargs) -> T:
         return self.source.total(_through, self.view, work, given, named)
 
@@ -64,6 +83,16 @@ def _with_rest(work: Callable[..., T], given: tuple[Any, ...], named: dict[str, 
 
 def _through(value: Any, view: Callable[[Any], Any], work: Callable[..., T], given: Any, named: Any) -> T:
     return work(view(value), *given, **named)
+
+
+class LeftBehind(Parts[Any]):
+    """What parts on a cluster become in a pickle."""
+
+    def map(self, *_: object, **__: object) -> NoReturn:
+        message = "this is a copy, and the table's rows stayed on the cluster"
+        raise error("cluster", message, help="compile the model with the table again")
+
+    derived = at = map
 
 
 def added(results: Iterable[T]) -> T:

@@ -36,10 +36,11 @@ def to_classes(table: Table, position: int, findings: Findings, *, is_label: boo
         return None
     # The commonest spelling names the class.
     found = dict(
-        keyed[spelling] for spelling in np.argsort(-np.bincount(codes), kind="stable")[::-1].tolist()
+        keyed[spelling]
+        for spelling in np.argsort(-np.bincount(codes, table.repeats), kind="stable")[::-1].tolist()
     )
     keys = sorted(found, key=lambda key: (isinstance(key, str), key))
-    if is_label and _looks_continuous(keys, table.count):
+    if is_label and _looks_continuous(keys, table.total_count):
         _refuse_continuous(table, position, len(keys), findings)
         return None
     rank, names = {key: index for index, key in enumerate(keys)}, tuple(found[key] for key in keys)
@@ -96,7 +97,7 @@ def _note_rare(table: Table, position: int, classes: Classes, findings: Findings
     """A rare class may be a slip of the pen, but only the user can know."""
     if len(classes.names) < 3:
         return
-    counts = np.bincount(classes.codes)
+    counts = np.bincount(classes.codes, table.repeats)
     order = np.argsort(-counts, kind="stable")
     if counts[order[1]] == 1 or counts[order[-1]] > max(1, _RARE * counts[order[1]]):
         return
@@ -144,7 +145,7 @@ def _looks_continuous(keys: list[Key], rows: int) -> bool:
 def _refuse_continuous(table: Table, position: int, count: int, findings: Findings) -> None:
     findings.fail(
         "too-many-classes",
-        f"{table.place(position)}: {count:,} different values in {table.count:,} rows "
+        f"{table.place(position)}: {count:,} different values in {table.total_count:,} rows "
         "look continuous, not like classes",
         help=f"a label has few classes ({limits.LABEL_CLASSES:,} at most); "
         "declare a measured response with `given` or `random`",

@@ -3,6 +3,7 @@
 import io
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -10,6 +11,7 @@ import pandas as pd
 
 from drodsl.base.diagnostics import error, suggest
 from drodsl.base.entry_points import require_extra
+from drodsl.data import parquet
 from drodsl.data.delimited import read_delimited
 from drodsl.data.memory import from_frame, with_keys
 from drodsl.data.selection import named_columns
@@ -17,11 +19,13 @@ from drodsl.data.table import Table, joined, require_size
 from drodsl.data.workbook import read_workbook
 from drodsl.ir.tables import TableSpec
 
-PARQUET_SUFFIXES, WORKBOOK_SUFFIXES = (".parquet", ".pq"), (".xlsx", ".xlsm")
+PARQUET_SUFFIXES, WORKBOOK_SUFFIXES = parquet.SUFFIXES, (".xlsx", ".xlsm")
 _UNREAD = {".xls", ".xlsb", ".ods", ".numbers", ".json", ".pkl", ".npy", ".npz", ".gz", ".zip", ".feather"}
 
 
 def read_file(spec: TableSpec, path: Path) -> Table:
+    if parquet.is_several(path):
+        return _read_several(spec, path)
     try:
         if path.is_char_device() or path.is_block_device():
             raise OSError("it is a device, not a file")
@@ -60,7 +64,14 @@ def _read(spec: TableSpec, origin: str, suffix: str, file: BinaryIO) -> Table:
 
 def _read_parquet(origin: str, content: bytes) -> pd.DataFrame:
     require_extra("pyarrow", "parquet", f"reading {origin} needs pyarrow")
-    try:
+    with parquet.readable(origin):
         return pd.read_parquet(io.BytesIO(content), engine="pyarrow")
-    except Exception as failure:  # a damaged file can fail in any layer of the library
-        raise error("cannot-read", f"cannot read {origin} as Parquet: {failure}") from None
+
+
+def _read_several(spec: TableSpec, path: Path) -> Table:
+    files, columns = parquet.list_files(path)
+    require_size(str(path), sum(os.path.getsize(file.path) for file in files))
+    stretches = parquet.stretches(files, spec.options.rows)
+    chunks = [chunk for each in stretches for chunk in parquet.chunks(each, each.stop - each.start)]
+    frame, places = parquet.joined(chunks, columns) if chunks else (pd.DataFrame(columns=columns), None)
+    return replace(from_frame(str(path), with_keys(spec, frame)), places=places)

@@ -15,10 +15,10 @@ from drodsl.data.listing import load_components
 from drodsl.data.numbers import read_numbers
 from drodsl.data.onehot import read_onehot
 from drodsl.data.samples import Classes, Fills, Levels, Samples
-from drodsl.data.selection import find, leave_out, matches, refuse_non_features, select, selections
+from drodsl.data.selection import find, leave_out, looks_of, matches, refuse_non_features, select, selections
 from drodsl.data.sources import Sources, open_source
 from drodsl.data.table import Table, as_written
-from drodsl.ir.tables import Selection, TableFacts, TableSpec
+from drodsl.ir.tables import Column, Selection, TableFacts, TableSpec
 
 _ROUNDED_SHARES = 0.001  # probabilities that miss 1 by more may have lost a row
 
@@ -40,8 +40,7 @@ def load_samples(spec: TableSpec, source: object) -> Samples:
         return load_components(spec, spec.listing, source)
     sources = open_source(spec, source)
     table, findings = sources.shared, Findings()
-    chosen = {selection.name: _selected(spec, sources, selection, findings) for selection in selections(spec)}
-    _separate_roles(spec, chosen, findings)
+    chosen = chosen_columns(spec, sources, findings)
 
     values: dict[str, Matrix] = {}
     levels = {}
@@ -55,8 +54,7 @@ def load_samples(spec: TableSpec, source: object) -> Samples:
     weights = _weights(chosen[spec.weight.name], findings) if spec.weight else None
     categories = {}
     for column in spec.categories:
-        holder = next((own for own in (table, *sources.own.values()) if matches(own, column.name)), table)
-        position = find(spec, holder, column, findings)
+        holder, position = category_column(spec, sources, column, findings)
         if position is not None and (classes := to_classes(holder, position, findings, is_label=False)):
             categories[column.name] = classes
     findings.raise_errors()
@@ -88,20 +86,29 @@ def assemble(
         given_columns=_joined_names(spec.given, columns),
         label=label,
         categories=categories,
-        weights=np.full(table.count, 1 / table.count) if weights is None else weights,
+        weights=np.full(table.count, 1.0 if table.is_part else 1 / table.count)
+        if weights is None
+        else weights,
         lines=table.lines,
         facts=TableFacts(columns, {}, tuple(map(str, label.names)) if label else ()),
         levels=levels,
         kept=table.kept,
         keys=table.sample_keys,
+        places=table.places,
         whole=table.whole,
     )
     samples = completed(spec, samples, trained)
     notes = [*map(printable, table.notes), *findings.notes, *samples.notes]
-    if count := sum(map(len, samples.gaps.values())):
-        names = first_few([shown(column) for _, column in samples.gaps])
-        notes.append(printable(f"{table.origin}: filled {counted(count, 'empty cell')}, in {names}"))
+    if not table.is_part:
+        notes += filled_note(table.origin, {column: len(rows) for column, rows in samples.gaps.items()})
     return replace(samples, notes=tuple(dict.fromkeys(notes)))
+
+
+def filled_note(origin: str, counts: Mapping[tuple[str, str], int]) -> list[str]:
+    if not counts:
+        return []
+    names = first_few([shown(column) for _, column in counts])
+    return [printable(f"{origin}: filled {counted(sum(counts.values()), 'empty cell')}, in {names}")]
 
 
 def _joined_names(declared: Sequence[Selection], columns: Mapping[str, tuple[str, ...]]) -> tuple[str, ...]:
@@ -110,6 +117,20 @@ def _joined_names(declared: Sequence[Selection], columns: Mapping[str, tuple[str
     for each in declared:
         names += [f"{each.name}[{c}]" for c in columns[each.name]] if each.sets else columns[each.name]
     return tuple(names)
+
+
+def chosen_columns(spec: TableSpec, sources: Sources, findings: Findings) -> dict[str, _Selected]:
+    chosen = {selection.name: _selected(spec, sources, selection, findings) for selection in selections(spec)}
+    _separate_roles(spec, chosen, findings)
+    return chosen
+
+
+def category_column(
+    spec: TableSpec, sources: Sources, column: Column, findings: Findings
+) -> tuple[Table, int | None]:
+    tables = (sources.shared, *sources.own.values())
+    holder = next((table for table in tables if matches(table, column.name)), sources.shared)
+    return holder, find(spec, holder, column, findings)
 
 
 def _selected(spec: TableSpec, sources: Sources, selection: Selection, findings: Findings) -> _Selected:
@@ -156,11 +177,12 @@ def _numbers(spec: TableSpec, part: _Selected, findings: Findings) -> Matrix:
     advice = leave_out(spec, part.selection)
     values = read_numbers(part.table, part.positions, findings, advice, spec.options.fills_cells)
     if part.selection.excepting and not part.table.bare and not findings.full:
-        refuse_non_features(spec, part.table, part.selection, part.positions, values, findings)
+        looks = looks_of(part.table, part.positions, values)
+        refuse_non_features(spec, part.table, part.selection, looks, findings)
     return values
 
 
-def _is_one_column(part: _Selected, findings: Findings) -> bool:
+def is_one_column(part: _Selected, findings: Findings) -> bool:
     if len(part.positions) > 1:
         findings.fail(
             "one-column",
@@ -171,33 +193,38 @@ def _is_one_column(part: _Selected, findings: Findings) -> bool:
 
 
 def _label(part: _Selected, findings: Findings) -> Classes | None:
-    if not _is_one_column(part, findings):
+    if not is_one_column(part, findings):
         return None
     return to_classes(part.table, part.positions[0], findings, is_label=True)
 
 
 def _weights(part: _Selected, findings: Findings) -> Floats | None:
-    return row_weights(part.table, part.positions[0], findings) if _is_one_column(part, findings) else None
+    return row_weights(part.table, part.positions[0], findings) if is_one_column(part, findings) else None
 
 
 def row_weights(table: Table, position: int, findings: Findings) -> Floats | None:
-    """A column of weights, divided by their sum."""
+    """A column of weights, divided by their sum unless the table is only a part."""
     values = dense(read_numbers(table, [position], findings, "a weight is a number"))[:, 0]
     for row in np.flatnonzero(values < 0)[:3].tolist():
         place = table.place(position, row)
         findings.fail(
             "bad-weight", f"{place}: the weight {values[row]:g} is negative", help="weights are >= 0"
         )
-    if not values.any():
-        findings.fail("bad-weight", f"{table.place(position)}: every weight is zero")
     if findings.errors:
         return None
-    if values.max() < 1 and abs(values.sum() - 1) > _ROUNDED_SHARES:
-        findings.note(
-            f"{table.place(position)}: the weights add up to {values.sum():g}, and were scaled to 1"
-        )
-    scaled: Floats = values / values.max()  # so that the sum cannot overflow
-    return scaled / float(scaled.sum())
+    if table.is_part:
+        return values
+    largest = float(values.max())
+    scaled: Floats = values / (largest or 1)  # so that the sum cannot overflow
+    judge_weights(table.place(position), largest, largest * float(scaled.sum()), findings)
+    return scaled / float(scaled.sum()) if largest else None
+
+
+def judge_weights(place: str, largest: float, total: float, findings: Findings) -> None:
+    if not largest:
+        findings.fail("bad-weight", f"{place}: every weight is zero")
+    elif largest < 1 and abs(total - 1) > _ROUNDED_SHARES:
+        findings.note(f"{place}: the weights add up to {total:g}, and were scaled to 1")
 
 
 def join(blocks: Sequence[Matrix], count: int) -> Matrix:

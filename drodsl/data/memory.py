@@ -1,6 +1,10 @@
 """Tables passed from Python."""
 
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import count
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,12 +12,53 @@ import pandas as pd
 from scipy.sparse import csr_array, issparse
 
 from drodsl.base import limits
-from drodsl.base.diagnostics import error
+from drodsl.base.diagnostics import DroError, error
+from drodsl.base.parts import Parts
 from drodsl.base.phrases import are_positions, positions_as_names
+from drodsl.data import parquet
 from drodsl.data.table import Table, header_name, joined
 from drodsl.ir.tables import Part, TableSpec
 
 _KINDS = "pass a path, a DataFrame, a 2-D array, a sparse matrix, or a dict of arrays"
+
+
+@dataclass(frozen=True, eq=False)
+class OnWorkers:
+    """A Dask dataframe or the Path of Parquet files, for the workers of this cluster to read."""
+
+    source: Any
+    cluster: object  # as `connect` takes it
+
+
+def is_distributed(source: object) -> bool:
+    """Whether it is to be read in parts."""
+    is_frame = hasattr(type(source), "__dask_graph__") and hasattr(type(source), "map_partitions")
+    return isinstance(source, OnWorkers | Parts) or (is_frame and hasattr(type(source), "expr"))
+
+
+def on_workers(sources: Mapping[str, object], sampled: Sequence[str], cluster: object) -> dict[str, object]:
+    """The sources, with those of the `sampled` tables that workers can read marked for that cluster."""
+    marked = {}
+    for name in sampled:
+        if isinstance(source := sources[name], str | os.PathLike):
+            if parquet.is_several(path := Path(source)) or path.suffix.lower() in parquet.SUFFIXES:
+                marked[name] = OnWorkers(path, cluster)
+        elif is_distributed(source):
+            marked[name] = OnWorkers(source, cluster)
+    if not marked:
+        message = "a cluster reads samples from Parquet files or a Dask dataframe, and no table is either"
+        raise error("distributed", message, help="save the samples as Parquet, or leave the cluster out")
+    return {**sources, **marked}
+
+
+def needs_memory(origin: str) -> DroError:
+    """The refusal of a table on a cluster by what does not run on parts."""
+    return error(
+        "distributed",
+        f"{origin} is on a Dask cluster, and this needs its rows in one process",
+        help="`compile` and `solve` work on a cluster, and a fit's `evaluate` and `predict`; "
+        "for the rest pass a pandas DataFrame, such as `table.sample(frac=0.01).compute()`",
+    )
 
 
 def from_frame(origin: str, frame: pd.DataFrame) -> Table:
@@ -45,6 +90,11 @@ def from_object(origin: str, source: Any) -> Table:
         source = source.to_frame()
     if isinstance(source, pd.DataFrame):
         return from_frame(origin, source)
+    if is_distributed(source):
+        raise needs_memory(origin)
+    if hasattr(type(source), "__dask_graph__") and source.__dask_graph__() is not None:
+        message = f"{origin} is a Dask collection, but not a dataframe"
+        raise error("distributed", message, help="pass all the columns as one Dask dataframe")
     cells: Any = source if issparse(source) else _as_array(origin, source)
     if cells.ndim not in (1, 2):
         found = f"has {cells.ndim} dimensions" if cells.ndim else f"is of type {type(source).__name__}"

@@ -8,10 +8,10 @@ import numpy as np
 from scipy.sparse import issparse
 
 from drodsl.base.arrays import Bools
-from drodsl.base.diagnostics import error
+from drodsl.base.diagnostics import DroError, error
 from drodsl.base.phrases import counted, fold
 from drodsl.data.blocks import REAL_KINDS
-from drodsl.data.findings import Findings
+from drodsl.data.findings import Findings, row_name
 from drodsl.data.selection import matches, select, selections
 from drodsl.data.spelling import read_number
 from drodsl.data.table import Table, cells_where, is_missing
@@ -29,16 +29,25 @@ def without_missing(spec: TableSpec, shared: Table, own: Mapping[str, Table]) ->
     if kept.all():
         return tables
     if not kept.any():
-        help = "leave out the columns that are mostly empty, or write `fill = median`"
-        raise error("no-rows", f"every row of {shared.origin} has an empty cell", help=help)
+        raise all_dropped(shared.origin)
     first = int(kept.argmin())
-    where = f"row {first}" if shared.lines is None else f"line {shared.lines[first]}"
-    note = f"{shared.origin}: dropped {counted(int((~kept).sum()), 'row')} with an empty cell, first {where}"
+    where = shared.places.name(first) if shared.places else row_name(first, shared.lines, None)
+    notes = () if shared.is_part else (dropped_note(shared.origin, int((~kept).sum()), where),)
     lines = None if shared.lines is None else shared.lines[kept]
+    places = shared.places and shared.places.at(np.flatnonzero(kept))
     return [
-        replace(table, cells=table.frame[kept], lines=lines, kept=kept, notes=(*table.notes, note))
-        for table in tables
+        replace(each, cells=each.frame[kept], lines=lines, places=places, kept=kept, notes=each.notes + notes)
+        for each in tables
     ]
+
+
+def all_dropped(origin: str) -> DroError:
+    help = "leave out the columns that are mostly empty, or write `fill = median`"
+    return error("no-rows", f"every row of {origin} has an empty cell", help=help)
+
+
+def dropped_note(origin: str, count: int, first: str) -> str:
+    return f"{origin}: dropped {counted(count, 'row')} with an empty cell, first {first}"
 
 
 def _emptied(spec: TableSpec, table: Table) -> Table:

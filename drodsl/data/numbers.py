@@ -93,6 +93,15 @@ def _read_cells(
     readings = {k: read_number(tidy(cell)) for k, cell in enumerate(cells) if isinstance(cell, str)}
     numbers = {k: reading for k, reading in readings.items() if reading}
     values = [numbers[k].value if k in numbers else _as_float(cell) for k, cell in enumerate(cells)]
+    if table.is_part:  # which cannot see the units and decimal marks of the other parts
+        is_open = table.options.decimal is None
+        for k in [k for k, each in numbers.items() if each.unit or (is_open and each.grouped)][:1]:
+            help = "store the column as numbers"
+            help += "" if numbers[k].unit else ", or " + settle('decimal = "."')
+            findings.fail(
+                "not-numeric", f"{place(k)} is text whose meaning depends on the other rows", help=help
+            )
+            return values
     units = {reading.unit: k for k, reading in numbers.items() if reading.unit}
     if "%" in units:  # 0.04 beside 5% is 4%, but 4 may be meant as 4% too
         units |= {each.unit: k for k, each in numbers.items() if abs(each.value) >= 1}
@@ -168,7 +177,8 @@ def _refuse_codes(table: Table, positions: Sequence[int], values: Floats, findin
 
 def _report(table: Table, position: int, rows: Ints, findings: Findings, leave_out: str) -> None:
     column = table.column(position)
-    if len(rows) == len(column) > 1 and not any(map(_is_infinite, column.iloc[:1])):
+    is_whole = len(rows) == len(column) > 1 and not (table.is_part and is_missing(column.iloc[0]))
+    if is_whole and not any(map(_is_infinite, column.iloc[:1])):
         row = next((row for row, cell in enumerate(column) if not is_blank(cell)), 0)
         cell, advice = column.iloc[row], leave_out.replace("{}", as_written(table.names[position]))
         code, problem = "not-numeric", f"the column holds {_kind_of(cell)} such as {shown(cell)}, not numbers"
@@ -199,7 +209,8 @@ def _report(table: Table, position: int, rows: Ints, findings: Findings, leave_o
                 f'missing = ["{cell}"], fill = drop'
             )
         if len(rows) > _CELLS_SHOWN and row == rows[_CELLS_SHOWN - 1]:
-            problem += f" (and {len(rows) - _CELLS_SHOWN:,} more bad cells in this column)"
+            more = "at least " * table.is_part + f"{len(rows) - _CELLS_SHOWN:,} more"
+            problem += f" (and {more} bad cells in this column)"
         advice += advice_on_words(table, row)
         findings.fail(code, f"{table.place(position, row)}: {problem}", help=advice)
 

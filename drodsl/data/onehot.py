@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from drodsl.base import limits
-from drodsl.base.arrays import Floats, Ints
+from drodsl.base.arrays import Bools, Floats, Ints
 from drodsl.base.phrases import counted, first_few, fold, shown
 from drodsl.data.classes import identify
 from drodsl.data.findings import Findings
@@ -25,18 +25,28 @@ def read_onehot(
     levels: list[Level] = []
     entries = []
     for position in positions:
-        codes, cells = distinct_cells(table.column(position))
-        if _is_too_many(table, position, len(cells), len(levels), selection, findings):
+        if (own := entries_of(table, position, levels, selection, findings)) is None:
             return (), np.zeros((table.count, 0))
-        keyed = _keyed(table, position, codes, cells, findings)
-        # The commonest spelling names the category.
-        names = dict(keyed[k] for k in np.argsort(-np.bincount(codes), kind="stable")[::-1])
-        keys = sorted(names.keys() - {None}, key=lambda key: (isinstance(key, str), key))
-        numbers = {key: len(levels) + k for k, key in enumerate(keys)}
-        levels += [Level(table.names[position], names[key]) for key in keys]
-        entries.append(np.array([numbers.get(key, _EMPTY) for key, _ in keyed])[codes])
-        _note_slips(table, position, levels, entries[-1], findings)
-    return tuple(levels), _indicators(entries, table.count, len(levels))
+        entries.append(own)
+    return tuple(levels), indicators(entries, table.count, len(levels))
+
+
+def entries_of(
+    table: Table, position: int, levels: list[Level], selection: Selection, findings: Findings
+) -> Ints | None:
+    """Adds a column's categories to `levels`, and returns each row's place among those."""
+    codes, cells = distinct_cells(table.column(position))
+    if _is_too_many(table, position, len(cells), len(levels), selection, findings):
+        return None
+    keyed = _keyed(table, position, codes, cells, findings)
+    # The commonest spelling names the category.
+    names = dict(keyed[k] for k in np.argsort(-np.bincount(codes, table.repeats), kind="stable")[::-1])
+    keys = sorted(names.keys() - {None}, key=lambda key: (isinstance(key, str), key))
+    numbers = {key: len(levels) + k for k, key in enumerate(keys)}
+    levels += [Level(table.names[position], names[key]) for key in keys]
+    entries: Ints = np.array([numbers.get(key, _EMPTY) for key, _ in keyed])[codes]
+    _note_slips(table, position, levels, entries, findings)
+    return entries
 
 
 def read_known(
@@ -60,10 +70,10 @@ def read_known(
             names = first_few(list(dict.fromkeys(shown(keyed[k][1]) for k in np.flatnonzero(is_unseen))))
             findings.note(
                 f"{table.place(position)}: the model was not fitted to {names}, "
-                f"so the column's entries are all 0 in {counted(int(is_unseen[codes].sum()), 'row')}"
+                f"so the column's entries are all 0 in {_how_many(table, is_unseen[codes])}"
             )
         entries.append(numbers[codes])
-    return _indicators(entries, table.count, len(levels))
+    return indicators(entries, table.count, len(levels))
 
 
 def _is_too_many(
@@ -72,14 +82,14 @@ def _is_too_many(
     """Refuses a column before any work is done on its `count` different cells."""
     place, total, name = table.place(position), earlier + count, as_written(table.names[position])
     help = f"leave {name} out of `{selection.name}`, or merge its rare categories"
-    if selection.excepting and count == table.count >= _IDENTIFIER_ROWS:
+    if selection.excepting and count == table.total_count >= _IDENTIFIER_ROWS:
         message = f"{place} differs in every row, like an identifier, and would become part of "
         help = f"add {name} after `except`; to use it, list the columns by name"
         findings.fail("not-a-feature", f"{message}`{selection.name}`", selection.span, help)
     elif total > limits.ONEHOT_ENTRIES:
         message = f"{place} has {count:,} different values, and the limit is {limits.ONEHOT_ENTRIES:,}"
         findings.fail("limit", f"{message} for all the columns of `{selection.name}`", selection.span, help)
-    elif total * table.count > limits.ONEHOT_CELLS:
+    elif total * table.count > limits.ONEHOT_CELLS and table.repeats is None:
         message = f"{place} brings `{selection.name}` to {total:,} entries in each of {table.count:,} rows"
         findings.fail("limit", f"{message}, and the limit is {limits.ONEHOT_CELLS:,}", selection.span, help)
     else:
@@ -96,14 +106,21 @@ def _keyed(
         key, name = identify(cell, from_file=table.lines is not None)
         # One gap turns a column of whole numbers into floats.
         keyed.append((key, as_text(int(name) if isinstance(name, float) and name.is_integer() else name)))
-    if (empty := np.flatnonzero(np.array([key is None for key, _ in keyed])[codes])).size:
+    if (is_empty := np.array([key is None for key, _ in keyed])[codes]).any():
         if table.options.fills_cells:
-            rows = counted(empty.size, "row")
+            rows = _how_many(table, is_empty)
             findings.note(f"{table.place(position)}: the column's entries are all 0 in {rows} with no value")
         else:
             help = f"give its category, or {settle('fill = drop')}; with any other `fill` it is all zeros"
-            findings.fail("empty-cell", f"{table.place(position, empty[0])}: the value is missing", help=help)
+            place = table.place(position, int(is_empty.argmax()))
+            findings.fail("empty-cell", f"{place}: the value is missing", help=help)
     return keyed
+
+
+def _how_many(table: Table, rows: Bools) -> str:
+    if table.is_part:
+        return "some rows"
+    return counted(int(rows.sum() if table.repeats is None else table.repeats[rows].sum()), "row")
 
 
 def _note_slips(
@@ -120,7 +137,7 @@ def _note_slips(
             return
 
 
-def _indicators(entries: Sequence[Ints], count: int, width: int) -> Floats:
+def indicators(entries: Sequence[Ints], count: int, width: int) -> Floats:
     values = np.zeros((count, width), order="F")
     for numbers in entries:
         rows = np.flatnonzero(numbers != _EMPTY)

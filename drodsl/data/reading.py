@@ -11,6 +11,7 @@ from drodsl.base.diagnostics import Diagnostic, DroError
 from drodsl.base.phrases import printable
 from drodsl.data.keyed import KeyedTable
 from drodsl.data.load import load_samples
+from drodsl.data.memory import is_distributed
 from drodsl.data.samples import Samples
 from drodsl.data.sources import Sources, open_source
 from drodsl.ir.tables import TableFacts, TableSpec
@@ -20,13 +21,22 @@ def read_tables(
     specs: Mapping[str, TableSpec],
     sources: Mapping[str, object],
     with_sets: Callable[[Mapping[str, TableFacts]], Mapping[str, TableSpec]],
+    in_parts: bool = False,
 ) -> dict[str, Samples]:
-    """`with_sets` gives the specs again, with the members that those facts give to their sets."""
+    """`with_sets` gives the specs again, with the members that those facts give to their sets.
+
+    Unless the caller can work `in_parts`, a table on a cluster is refused.
+    """
     tables: dict[str, Samples] = {}
     waiting: dict[str, tuple[KeyedTable, Sources]] = {}
 
     def read(name: str) -> None:
         spec = specs[name]
+        if in_parts and spec.has_samples and is_distributed(sources[name]):
+            from drodsl.data.spread.training import load_in_parts
+
+            tables[name] = load_in_parts(spec, sources[name])
+            return
         opened = open_source(spec, sources[name])
         keyed = KeyedTable(spec, opened.shared)
         entries = keyed.entries()

@@ -14,6 +14,7 @@ from drodsl.base.diagnostics import Span, error
 from drodsl.base.parts import InMemory, Parts
 from drodsl.base.phrases import shown
 from drodsl.data.findings import row_name
+from drodsl.data.places import Places
 from drodsl.ir.index_sets import IndexSet
 from drodsl.ir.members import Keys, Members
 from drodsl.ir.tables import TableFacts
@@ -85,6 +86,7 @@ class Samples:
     file: Path | None = None  # that it was read from
     # Of a part of a table: where each row is in the whole, which `lines`, `kept` and `keys` still describe.
     positions: Ints | None = None
+    places: Places | None = None  # of the whole's rows, if they came from several files or partitions
     whole: "Table | None" = None  # see Table.whole
     # If this is set, the rows above are only a pilot of that table: a seeded draw, with a row of each class
     # and category, and the rows where each column is least and largest. Anything else comes from `parts`.
@@ -130,6 +132,7 @@ class Samples:
             lines=None,
             kept=None,
             keys=None,
+            places=None,
         )
 
     def with_given(self, columns: Floats) -> "Samples":
@@ -160,6 +163,8 @@ class Samples:
         row = row if self.positions is None else int(self.positions[row])
         if self.keys is not None:
             return f"{self.origin}, {', '.join(self.keys.columns)} {shown(self.keys.text(row))}"
+        if self.places is not None:
+            return self.places.name(row)
         return f"{self.origin}, {row_name(row, self.lines, self.kept)}"
 
     def in_whole(self, rows: Ints) -> Ints:

@@ -1,8 +1,9 @@
 """Matching the columns that a model names to those of a table."""
 
 import re
-from collections.abc import Sequence
-from itertools import filterfalse
+from collections.abc import Mapping, Sequence
+from itertools import filterfalse, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -103,38 +104,87 @@ def leave_out(spec: TableSpec, selection: Selection) -> str:
     return f"to leave it out, write {spec.name}[except {names}]"
 
 
-def refuse_non_features(
-    spec: TableSpec,
-    table: Table,
-    selection: Selection,
-    positions: Sequence[int],
-    values: Matrix,
-    findings: Findings,
-) -> None:
-    """Refuses row numbers, identifiers and numeric dates that a selection picks up without naming them."""
+class Look(NamedTuple):
+    """What tells a column of numbers from row numbers, identifiers and dates."""
+
+    first: float
+    last: float
+    least: float
+    largest: float
+    rows: int
+    is_whole: bool
+    are_dates: bool
+    rises_by_one: bool
+    is_distinct: bool
+
+    @staticmethod
+    def joined(parts: "Sequence[Look]") -> "Look":
+        """Whole numbers that differ within each part are taken to differ in all, if their range has room."""
+        least, largest = min(each.least for each in parts), max(each.largest for each in parts)
+        rows = sum(each.rows for each in parts)
+        return Look(
+            parts[0].first,
+            parts[-1].last,
+            least,
+            largest,
+            rows,
+            all(each.is_whole for each in parts),
+            all(each.are_dates for each in parts),
+            all(each.rises_by_one for each in parts)
+            and all(b.first - a.last == 1 for a, b in pairwise(parts)),
+            all(each.is_distinct for each in parts) and largest - least >= rows - 1,
+        )
+
+
+def looks_of(table: Table, positions: Sequence[int], values: Matrix) -> dict[int, Look]:
+    """For the position of each column that may be no feature."""
     first, last = dense(values[[0, -1]])
     with np.errstate(all="ignore"):
-        counts = (last - first == table.count - 1) & ((first == 0) | (first == 1))
-    counts &= table.count >= _COUNTER_ROWS and len(table.names) > 1
+        counts = last - first == table.count - 1
+    if not table.is_part:
+        counts &= ((first == 0) | (first == 1)) & (table.count >= _COUNTER_ROWS)
     is_odd = counts | _are_dates(first)
     # One search of all the names, since there may be many thousands.
     has_odd_name = _ODD_LINE.search(_in_words("\n".join(map(table.names.__getitem__, positions))))
+    looks = {}
     for target in range(len(positions)) if has_odd_name else np.flatnonzero(is_odd).tolist():
         name = table.names[position := positions[target]]
-        suspect, unnamed = _SUSPECT_NAME.fullmatch(_in_words(name)), is_unnamed(name)
-        if not (is_odd[target] or suspect or unnamed):
+        suspect = _SUSPECT_NAME.fullmatch(_in_words(name))
+        if not (is_odd[target] or suspect or is_unnamed(name)):
             continue
         column = dense(values[:, [target]])[:, 0]
         if not np.isfinite(column).all():
             continue  # it has its own error
         whole = bool((column % 1 == 0).all())
-        if unnamed:
+        looks[position] = Look(
+            column[0],
+            column[-1],
+            column.min(),
+            column.max(),
+            len(column),
+            whole,
+            bool(_are_dates(column).all()),
+            bool((np.diff(column) == 1).all()),
+            bool(suspect) and whole and len(np.unique(column)) == len(column),
+        )
+    return looks
+
+
+def refuse_non_features(
+    spec: TableSpec, table: Table, selection: Selection, looks: Mapping[int, Look], findings: Findings
+) -> None:
+    """Refuses row numbers, identifiers and numeric dates that a selection picks up without naming them."""
+    for position, look in looks.items():
+        suspect = _SUSPECT_NAME.fullmatch(_in_words(name := table.names[position]))
+        if is_unnamed(name):
             problem = "has no name, like an index that was saved with the table"
-        elif (suspect and suspect["date"]) or (len(column) > 2 and _are_dates(column).all()):
+        elif (suspect and suspect["date"]) or (look.rows > 2 and look.are_dates):
             problem = "looks like dates"
-        elif counts[target] and (np.diff(column) == 1).all():
+        elif (
+            look.rises_by_one and look.first in (0, 1) and look.rows >= _COUNTER_ROWS and len(table.names) > 1
+        ):
             problem = "only counts the rows"
-        elif suspect and whole and (name.casefold().endswith("id") or len(np.unique(column)) == len(column)):
+        elif suspect and look.is_whole and (name.casefold().endswith("id") or look.is_distinct):
             problem = "looks like an identifier"
         else:
             continue

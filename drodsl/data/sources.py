@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from drodsl.base.diagnostics import error
+from drodsl.base.diagnostics import DroError, error
 from drodsl.base.phrases import fold, shown
 from drodsl.data.formats import read_file
 from drodsl.data.memory import from_frame, from_object, with_keys
@@ -35,9 +35,13 @@ def open_source(spec: TableSpec, source: object) -> Sources:
     sources = Sources(shared, dict(zip(sources.own, own, strict=True)))
     by_key = [part is not Part.NUMBERS or each.sets for part, each in spec.reads]
     if sources.shared.count == 0 and (spec.has_samples or spec.listing or not (by_key and all(by_key))):
-        advice = "give each value a row" if spec.listing else "a table needs one row for each sample"
-        raise error("no-rows", f"{sources.shared.origin} has no rows of data", help=advice)
+        raise no_rows(spec, sources.shared.origin)
     return sources
+
+
+def no_rows(spec: TableSpec, origin: str) -> DroError:
+    advice = "give each value a row" if spec.listing else "a table needs one row for each sample"
+    return error("no-rows", f"{origin} has no rows of data", help=advice)
 
 
 def _open(spec: TableSpec, source: object) -> Sources:
@@ -47,7 +51,7 @@ def _open(spec: TableSpec, source: object) -> Sources:
         return _from_mapping(spec, {str(key): value for key, value in source.items()})
     if isinstance(source, pd.Series | pd.DataFrame):
         source = with_keys(spec, source.to_frame() if isinstance(source, pd.Series) else source)
-    table = from_object(spec.name, source)
+    table = source if isinstance(source, Table) else from_object(spec.name, source)
     declared = selections(spec)
     if (
         table.bare

@@ -17,6 +17,7 @@ from drodsl.base.arrays import Bools, Ints
 from drodsl.base.diagnostics import error
 from drodsl.base.phrases import fold, fold_all, shown, tidy
 from drodsl.data.findings import row_name
+from drodsl.data.places import Places
 from drodsl.ir.index_sets import IndexSet
 from drodsl.ir.tables import ReadingOptions
 
@@ -85,7 +86,7 @@ def require_size(origin: str, size: int) -> None:
         raise error(
             "data-too-large",
             f"{origin} holds {size:,} bytes, and the limit is {limits.DATA_FILE_BYTES:,}",
-            help="pass the data from Python, as a DataFrame or an array",
+            help="pass the data from Python, or stream Parquet files with `--cluster local`",
         )
 
 
@@ -103,10 +104,17 @@ class Table:
     sample_keys: IndexSet | None = None  # once a long table is laid out with a row for each sample
     # If the spec has `beside`: the table before any cell was emptied or row dropped, and the rows that stay.
     whole: "Table | None" = None
+    places: Places | None = None  # of a table that is joined from several files or partitions
+    is_part: bool = False  # of a larger table, so what needs a whole column is judged elsewhere
+    repeats: Ints | None = None  # of a tally: the number of rows that each row stands for
 
     @property
     def count(self) -> int:
         return int(self.cells.shape[0])
+
+    @property
+    def total_count(self) -> int:
+        return self.count if self.repeats is None else int(self.repeats.sum())
 
     @cached_property
     def positions(self) -> dict[str, list[int]]:
@@ -131,5 +139,7 @@ class Table:
         return pd.Series(self.cells[:, [position]].toarray().ravel())
 
     def place(self, position: int, row: int | None = None) -> str:
+        if row is not None and self.places is not None:
+            return f"{self.places.name(row)}, column {shown(self.names[position])}"
         where = "" if row is None else f", {row_name(row, self.lines, self.kept)}"
         return f"{self.origin}{where}, column {shown(self.names[position])}"

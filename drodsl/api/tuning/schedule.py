@@ -16,6 +16,7 @@ from drodsl.api.tuning.checkpoint import Checkpoint
 from drodsl.api.tuning.grid import Setting
 from drodsl.api.tuning.splits import Scheme
 from drodsl.api.tuning.trials import Job, Solving, Task, Trial
+from drodsl.base.cluster.clients import connect
 from drodsl.base.diagnostics import error
 from drodsl.program import registry
 from drodsl.program.program import Program
@@ -109,7 +110,7 @@ class Record:
             if self.means.cluster is None or not pending:
                 finished = workers.locally(job, pending, self.means.jobs)
             else:
-                finished = workers.on_cluster(job, pending, workers.connect(self.means.cluster, stack))
+                finished = workers.on_cluster(job, pending, connect(self.means.cluster, stack))
             for trial in stack.enter_context(closing(finished)):
                 if done.setdefault((trial["split"], trial["setting"]), trial) is not trial:
                     continue

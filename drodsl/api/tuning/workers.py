@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 import os
-import signal
 import threading
 import time
 import warnings
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
-from contextlib import ExitStack, contextmanager
 from itertools import chain
 from typing import Any
 
 from drodsl.api.tuning.trials import Job, Run, Trial
+from drodsl.base.cluster.clients import WORKER_SECONDS, ignoring_ctrl_c
 from drodsl.base.diagnostics import error
-from drodsl.base.entry_points import require_extra
 from drodsl.base.threads import blas_threads
 
 _WORTH_PROCESSES = 3.0  # seconds of work left; starting them takes about one
-_CONNECT_SECONDS = 10
 _SENDINGS = 3
 _ONE_SOLVE = threading.Lock()  # solvers change the state of their process
 
@@ -66,7 +63,7 @@ def _in_processes(job: Job, runs: Sequence[Run], count: int, meanwhile: Iterable
     # joblib maps large arrays into the workers' memory once, however many tasks refer to them.
     with parallel_config("loky", inner_max_num_threads=threads):
         parallel = Parallel(count, return_as="generator_unordered", mmap_mode="c")
-        with _ignoring_ctrl_c():
+        with ignoring_ctrl_c():
             finished = parallel(delayed(_run_alone)(job, run, threads, os.getpid()) for run in runs)
         try:
             yield from chain(meanwhile, chain.from_iterable(finished))
@@ -78,39 +75,12 @@ def _in_processes(job: Job, runs: Sequence[Run], count: int, meanwhile: Iterable
                 finished.close()
 
 
-@contextmanager
-def _ignoring_ctrl_c() -> Iterator[None]:
-    """Processes that start within it do so for good. This one stops them, so they print no traceback."""
-    with ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGINT):
-            stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN))
-        yield
-
-
 def _run_alone(job: Job, run: Run, threads: int, caller: int) -> list[Trial]:
     """Runs in a worker. The block solver and Clarabel read their numbers of threads from the environment."""
     with _ONE_SOLVE, blas_threads(1):
         if os.getpid() != caller:  # a cluster of threads lives in the user's own process
             os.environ.update(OMP_NUM_THREADS=str(threads), RAYON_NUM_THREADS=str(threads))
         return list(job.run(run))
-
-
-def connect(cluster: object, stack: ExitStack) -> Any:
-    """A client for that address, closed with the stack, or the caller's own."""
-    require_extra("distributed", "dask", "a cluster needs Dask")
-    from distributed import Client
-
-    if isinstance(cluster, Client):
-        client = cluster
-    else:
-        try:
-            client = stack.enter_context(Client(cluster, timeout=_CONNECT_SECONDS, set_as_default=False))
-        except (OSError, ValueError, TypeError, RuntimeError) as cause:
-            help = "give a running scheduler's address, as in tcp://HOST:8786"
-            raise error(
-                "cluster", f"cannot reach a Dask scheduler at {cluster}: {cause}", help=help
-            ) from None
-    return client
 
 
 def on_cluster(job: Job, runs: Sequence[Run], client: Any) -> Generator[Trial]:
@@ -123,7 +93,7 @@ def on_cluster(job: Job, runs: Sequence[Run], client: Any) -> Generator[Trial]:
         try:
             # An adaptive cluster starts a worker only once it has a task.
             first = client.submit(int, pure=False)
-            client.wait_for_workers(1, timeout=6 * _CONNECT_SECONDS)
+            client.wait_for_workers(1, timeout=WORKER_SECONDS)
             (sent,) = client.scatter([job], broadcast=True, hash=False)
             first.release()
             for order, run in enumerate(pending):

@@ -1,0 +1,1 @@
+"""Parts that lie on the workers of a Dask cluster."""

@@ -1,0 +1,1 @@
+"""Reads a table that stays on the workers of a cluster, in parts."""
