@@ -49,6 +49,13 @@ def column_ranges(matrix: Matrix) -> tuple[Floats, Floats]:
     return matrix.min(axis=0).toarray().ravel(), matrix.max(axis=0).toarray().ravel()
 
 
+def rows_of(matrix: Matrix, rows: Ints) -> Matrix:
+    """A copy of those rows, stored in the same order as the whole. Indexing is several times slower."""
+    if not isinstance(matrix, np.ndarray) or not matrix.flags.forc:
+        return matrix[rows]
+    return matrix.T.take(rows, axis=1).T if np.isfortran(matrix) else matrix.take(rows, axis=0)
+
+
 def magnitudes(matrix: Matrix) -> Matrix:
     return np.abs(matrix) if isinstance(matrix, np.ndarray) else abs(matrix)
 

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from drodsl.base.arrays import Floats, Ints, Matrix
+from drodsl.base.arrays import Floats, Ints, Matrix, rows_of
 from drodsl.base.diagnostics import Span
 from drodsl.compile.levels import Level
 from drodsl.compile.sample_groups import SampleGroup, with_indicators
@@ -83,7 +83,8 @@ class Context:
         for key in np.bincount(keys)[1:].nonzero()[0]:
             (rows,) = (keys == key + 1).nonzero()
             if (name := (table, rows.tobytes())) not in self.gathered:
-                self.gathered[name] = samples.random if rows.size == samples.count else samples.random[rows]
+                is_whole = rows.size == samples.count
+                self.gathered[name] = samples.random if is_whole else rows_of(samples.random, rows)
             features = self.gathered[name]
             if unrolled is not None:  # it has the random values built in, but a term beside it may use them
                 used = features if Uses.RANDOM in loss.uses else features[:, :0]

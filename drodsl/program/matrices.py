@@ -12,6 +12,7 @@ from drodsl.program.affine import Affine
 Factor: TypeAlias = "Matrix | sparse.csc_array"  # or a transpose
 
 _FEW = 5000
+_THIN = 8  # terms that read under one column in this many are quicker without a pass over the whole table
 ONCE = 25_000  # `small` for a matrix that is used once, or on one vector
 
 
@@ -70,6 +71,9 @@ def per_sample(terms: Affine, data: Matrix) -> Floats:
         part = terms.where(~plain)
         rows = np.bincount(part.row).nonzero()[0]
         position = rows.searchsorted(part.row)
-        weights = matrix(part.feature - 1, position, part.value, (data.shape[1], rows.size), ONCE)
+        columns = part.feature - 1
+        if isinstance(data, np.ndarray) and _THIN * columns.size < data.shape[1]:
+            data, columns = data[:, columns], np.arange(columns.size)
+        weights = matrix(columns, position, part.value, (data.shape[1], rows.size), ONCE)
         values[rows] += times(data, weights).T
     return values

@@ -40,8 +40,11 @@ class Maximum(Form):
 
     def evaluate(self, arguments: Floats, temperature: float, shares: Floats) -> Floats:
         """At a temperature of 0 ties share equally."""
+        if len(arguments) == 1:
+            shares[:] = 1
+            return np.asarray(arguments[0])
         heat, value = self.fixed or temperature, arguments.max(axis=0)
-        if heat and len(arguments) > 1:
+        if heat:
             np.subtract(arguments, value, out=shares)
             shares *= 1 / heat
             np.exp(shares.clip(_COLDEST, 0, out=shares), out=shares)
@@ -49,8 +52,9 @@ class Maximum(Form):
             shares[:] = arguments == value
         total = shares.sum(axis=0)
         shares /= total
-        softened: Floats = value + heat * np.log(total) if heat and len(arguments) > 1 else value
-        return softened
+        if heat:
+            value += np.multiply(np.log(total, out=total), heat, out=total)
+        return np.asarray(value)
 
     def bends(self, arguments: Floats, temperature: float, shares: Floats) -> Iterator[Bend]:
         """The covariance of the pieces under the shares, over the temperature."""
@@ -67,7 +71,7 @@ class Maximum(Form):
         if heat and len(shares) > 2:
             spread: Floats = (1 - shares.max(axis=0)) * (2 / heat)
             return spread
-        return super().bending(arguments, temperature, shares)
+        return shares[0] * shares[1] * (2 / heat) if heat and len(shares) == 2 else 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,15 +165,19 @@ class Perspective(Form):
         x = u / b
         yield np.stack([np.zeros_like(x), np.ones_like(x), -x]), self.curve(x)[2] / b
 
+    def bending(self, arguments: Floats, temperature: float, shares: Floats) -> Floats:
+        _, u, b = arguments
+        trace: Floats = self.curve(x := u / b)[2] / b * (1 + x * x)
+        return trace
+
 
 @dataclass(frozen=True)
 class Square(Perspective):
     is_one_sided: bool = False  # of max(x, 0), where x is itself a variable with only lower bounds
 
     def curve(self, x: Floats) -> tuple[Floats, Floats, Floats]:
-        if self.is_one_sided:
-            x = np.maximum(x, 0)
-        return x * x, 2 * x, np.where((x > 0) | (not self.is_one_sided), 2.0, 0.0)
+        x = np.maximum(x, 0) if self.is_one_sided else x
+        return x * x, 2 * x, 2.0 * (x > 0) if self.is_one_sided else np.full(1, 2.0)
 
 
 class Growth(Perspective):

@@ -279,11 +279,12 @@ def gram(data: Matrix, weights: Floats, left: Ints, right: Ints, is_square: bool
         return rows if columns.size == rows.shape[1] else rows[:, columns]
 
     kind: type[np.floating] = np.float32 if is_rough else np.float64
-    factors = (np.sqrt(np.maximum(weights, 0)) if is_square else weights)[:, None]
+    factors = (np.sqrt(np.maximum(weights, 0)) if is_square else weights).astype(kind)[:, None]
     total, step = np.zeros((left.size, right.size)), max(_CACHED_NUMBERS // right.size, 2 * right.size)
     for start in range(0, len(data), step):
         rows = data[start : start + step]
-        scaled = (pick(rows, right) * factors[start : start + step]).astype(kind, copy=False)
+        scaled = pick(rows, right).astype(kind)
+        scaled *= factors[start : start + step]
         # NumPy calls syrk for a square.
         total += (scaled if is_square else pick(rows, left).astype(kind, copy=False)).T @ scaled
     return total
