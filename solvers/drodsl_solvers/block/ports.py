@@ -6,7 +6,8 @@ only part of an iteration that reads the data.
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import iadd
 from typing import NamedTuple
 
 import numpy as np
@@ -208,7 +209,9 @@ class Ports:
                     far = self.spans[other]
                     moments[k, far] = moments[far, k] = first[self.columns[other]]
                     product = gram(data, weights, columns, self.columns[other], k == other, is_rough)
-                    moments[span, far], moments[far, span] = product, product.T
+                    moments[span, far] = product
+                    if k != other:
+                        moments[far, span] = product.T
         return self._lowered(moments)
 
     def _fill_at_once(
@@ -280,14 +283,16 @@ def gram(data: Matrix, weights: Floats, left: Ints, right: Ints, is_square: bool
 
     kind: type[np.floating] = np.float32 if is_rough else np.float64
     factors = (np.sqrt(np.maximum(weights, 0)) if is_square else weights).astype(kind)[:, None]
-    total, step = np.zeros((left.size, right.size)), max(_CACHED_NUMBERS // right.size, 2 * right.size)
-    for start in range(0, len(data), step):
+    step = max(_CACHED_NUMBERS // right.size, 2 * right.size)
+
+    def product(start: int) -> Floats:
         rows = data[start : start + step]
-        scaled = pick(rows, right).astype(kind)
-        scaled *= factors[start : start + step]
+        scaled = pick(rows, right).astype(kind, copy=False)
+        scaled = np.multiply(scaled, factors[start : start + step], out=scaled if is_rough else None)
         # NumPy calls syrk for a square.
-        total += (scaled if is_square else pick(rows, left).astype(kind, copy=False)).T @ scaled
-    return total
+        return np.asarray((scaled if is_square else pick(rows, left).astype(kind, copy=False)).T @ scaled, float)
+
+    return reduce(iadd, map(product, range(0, max(len(data), 1), step)))
 
 
 def _grams(data: Floats, weights: Floats, is_rough: bool) -> Floats:

@@ -113,8 +113,11 @@ class Subspace:
             number = rows[k].block
             assert number is not None
             block = blocks[number]
-            add(k, np.full(rank, entry), 1 + block.reach.size + np.arange(rank), 1.0)
-            joined = np.hstack([dense(block.data), columns])
+            # With their signs in the rows, as they were, the classes share one Gram product.
+            terms = program.rows[k].terms
+            sign = np.copysign(1.0, terms.value[is_slope[terms.slot] & (terms.row == entry)][0])
+            add(k, np.full(rank, entry), 1 + block.reach.size + np.arange(rank), sign)
+            joined = np.hstack([dense(block.data), sign * columns])
             blocks[number] = replace(block, data=joined, reach=np.r_[block.reach, np.zeros(rank)])
         kept, entries = np.ones(program.slot_count, dtype=bool), np.ones(rows[self.family].terms.size, bool)
         kept[self.slots[rank:]] = entries[self.entries[rank:]] = False
