@@ -152,7 +152,7 @@ class Samples:
 
     def among(self, rows: Ints, by: str, code: int, share: float, count: int) -> "Samples":
         """One category, which has those of the rows at hand, and that share and count of the whole."""
-        whole = self.distributed and Distributed(self.parts.viewed(_of_category, by, code, share), count)
+        whole = self.distributed and Distributed(self.parts.viewed(_of_category, by, code, share), int(count))
         return replace(replace(self, distributed=None).part(rows), distributed=whole)
 
     def category_sizes(self, by: str) -> tuple[Floats, Ints]:

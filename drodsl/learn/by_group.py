@@ -69,14 +69,18 @@ def parts_of(tables: Tables) -> Iterator[tuple[int, float, Tables]]:
     """Each group that has weight in every table, with its code, its share of the weight, and its rows."""
     if (first := groups_of(tables)) is None:
         return
-    count, rows, shares = len(first.names), {}, []
+    count, rows, sizes = len(first.names), {}, {}
     for name, samples in tables.items():
         if groups := samples.categories.get(SCORED_BY):
             ends = np.cumsum(np.bincount(groups.codes, minlength=count))
             rows[name] = np.split(np.argsort(groups.codes, kind="stable"), ends)
-            shares.append(np.bincount(groups.codes, samples.weights, count))
+            sizes[name] = samples.category_sizes(SCORED_BY)
+    shares = [own for own, _ in sizes.values()]
     for code in np.flatnonzero(np.all(shares, axis=0)).tolist():
-        parts = {name: replace(tables[name].part(own[code]), notes=()) for name, own in rows.items()}
+        parts = {
+            name: replace(tables[name].among(rows[name][code], SCORED_BY, code, own[code], n[code]), notes=())
+            for name, (own, n) in sizes.items()
+        }
         yield code, float(shares[0][code]), {**tables, **parts}
 
 

@@ -14,7 +14,9 @@ from drodsl.base.arrays import Bools, Floats, Value, plain
 from drodsl.base.tolerances import FEASIBILITY_CAP, GAP, ROUND_OFF
 from drodsl.data.distribution import outcomes_of
 from drodsl.data.instance import Instance
+from drodsl.data.samples import Samples
 from drodsl.ir import expressions as ex
+from drodsl.ir.criteria import Costs
 from drodsl.ir.evaluate import Evaluator
 from drodsl.ir.model import Constraint, Model
 from drodsl.ir.named import Named, named
@@ -29,6 +31,9 @@ from drodsl.verify.case import Case
 from drodsl.verify.decisions import Checker
 
 _SET = re.compile(r"^(?:worst|highest|lowest) ?\( ?\w+ ?\) ?")
+
+# On a cluster the AUC is exact up to that many rows, and else within 1 / _LEAST_RANKS.
+_RANKED_ROWS, _LEAST_RANKS = 100_000, 10_000
 
 _FORMS = {
     ex.Measure.CVAR: "CVaR[{}, {:g}]",
@@ -78,8 +83,12 @@ def measures(root: ex.Expr) -> list[ex.Risk]:
 def _on_the_rows(case: Case) -> Floats:
     """direction * risk. A bare support promises something of every point, so the worst row counts."""
     if case.risk.terms[0].measure is ex.Measure.POINT:
-        return np.asarray(case.losses()[..., case.samples.weights > 0].max(axis=-1))
+        return np.asarray(np.max(case.parts.map(_worst_row), axis=0))
     return (case.risk.direction or 1) * case.value()
+
+
+def _worst_row(case: Case) -> Floats:
+    return np.asarray(case.losses()[..., case.samples.weights > 0].max(axis=-1, initial=-np.inf))
 
 
 def checker_of(instance: Instance, decisions: Mapping[str, Floats]) -> Checker:
@@ -145,7 +154,7 @@ def evaluate(
     if score and score.scorer and rule:
         scored[score.name] = score.of(rule, decisions, instance.tables[rule.table])
     return Evaluation(
-        sum(samples.count for samples in instance.sampled.values()),
+        sum(samples.total_count for samples in instance.sampled.values()),
         objective,
         promised,
         holds,
@@ -206,16 +215,31 @@ def _scores(
     if not isinstance(rule, Classifier | Regressor):
         return {}
     samples = instance.tables[rule.table]
-    at = Evaluator(decisions, outcomes_of(samples))
     if isinstance(rule, Regressor):
-        return scores.regression(at(rule.target), at(rule.score), samples.weights)
+        return scores.regression(samples.parts.derived(_predicted, rule, decisions))
     assert samples.label is not None
-    found = at(rule.score)
-    classes = len(samples.label.names)
-    chosen, truth = cut.choose(rule, found) if cut else rule.choose(found), samples.label.codes
+    classes, whole = len(samples.label.names), samples.distributed
+    marked = samples.parts.derived(_marked, rule, decisions, cut, whole and whole.count)
     positive = cut.positive if cut else rule.positive if classes == 2 else None
-    figures = scores.classification(truth, chosen, found, samples.weights, classes, positive)
-    if rule.costs is None:
-        return figures
-    cost = samples.weights @ rule.costs.matrix[np.searchsorted(rule.costs.codes, chosen), truth]
-    return {"cost": float(cost), **figures}
+    figures = scores.classification(marked, classes, positive)
+    return figures if rule.costs is None else {"cost": marked.total(_cost, rule.costs), **figures}
+
+
+def _predicted(part: Samples, rule: Regressor, decisions: Mapping[str, Floats]) -> scores.Predicted:
+    at = Evaluator(decisions, outcomes_of(part))
+    return scores.Predicted(at(rule.target), at(rule.score), part.weights)
+
+
+def _marked(
+    part: Samples, rule: Classifier, decisions: Mapping[str, Floats], cut: Cut | None, of_rows: int | None
+) -> scores.Marked:
+    """`of_rows` is the count of a distributed table."""
+    assert part.label is not None
+    found = Evaluator(decisions, outcomes_of(part))(rule.score)
+    ranks = math.inf if of_rows is None else max(_LEAST_RANKS, _RANKED_ROWS * part.count / of_rows)
+    chosen = cut.choose(rule, found) if cut else rule.choose(found)
+    return scores.Marked(part.label.codes, chosen, found, part.weights, ranks)
+
+
+def _cost(part: scores.Marked, costs: Costs) -> float:
+    return float(part.weights @ costs.matrix[np.searchsorted(costs.codes, part.chosen), part.truth])

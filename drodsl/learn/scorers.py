@@ -32,6 +32,8 @@ class Score:
         import pandas as pd
 
         assert self.scorer is not None
+        help = "use one of drodsl's own scores, such as `auc` or `rmse`"
+        samples.require_at_hand("a scikit-learn scorer", help=help)
         values = np.c_[dense(samples.random), samples.given]
         names = [*samples.random_columns, *samples.given_columns]
         rows = pd.DataFrame(values, columns=[*names, *map(str, range(len(names), values.shape[1]))])

@@ -77,8 +77,8 @@ class Mixture:
         declared = self.risk.table.partition("[")[0]  # groups can be nested
         parts = []
         for rows, code, size in zip(self.rows, self._held, self.sizes, strict=True):
-            name, count = self._column.names[code], int(self._counts[code])
-            own = self.samples.among(rows, self.options.by, code, size, count)
+            name = self._column.names[code]
+            own = self.samples.among(rows, self.options.by, code, size, self._counts[code])
             settle = Settler(self._with(declared, own), is_thorough=True, where=f"in the group `{name}`")
             table = f"{self.risk.table}[{name}]"
             risk = replace(whole, table=table, ambiguity=settle(self.options.within))

@@ -8,6 +8,7 @@ from scipy.special import expit
 from sklearn import metrics
 
 import drodsl
+from drodsl.base.parts import InMemory
 from drodsl.learn import scores
 from support import CLASSIFIER, PORTFOLIO, REGRESSION, frame, linear_trend, optimum, returns, two_classes
 
@@ -148,7 +149,7 @@ def test_scores_agree_with_scikit_learn(seed):
     truth, weights = np.arange(40) % classes, rng.random(40)
     values = rng.integers(-3, 4, (classes, 40)) + 2.0 * np.eye(classes)[:, truth]  # with ties
     chosen, how = values.argmax(axis=0), {"sample_weight": weights}
-    found = scores.classification(truth, chosen, values, weights, classes)
+    found = scores.classification(InMemory([scores.Marked(truth, chosen, values, weights)]), classes)
     averaged = {**how, "average": "binary" if classes == 2 else "macro"}
     leads = [values[k] - np.delete(values, k, axis=0).max(axis=0) for k in range(classes)]
     assert found == pytest.approx(
@@ -161,7 +162,9 @@ def test_scores_agree_with_scikit_learn(seed):
             "f1": metrics.f1_score(truth, chosen, **averaged),
         }
     )
-    assert scores.regression(values[0], values[1], weights / weights.sum()) == pytest.approx(
+    assert scores.regression(
+        InMemory([scores.Predicted(*values[:2], weights / weights.sum())])
+    ) == pytest.approx(
         {
             "rmse": metrics.root_mean_squared_error(*values[:2], **how),
             "mae": metrics.mean_absolute_error(*values[:2], **how),
