@@ -5,25 +5,24 @@ from importlib import metadata
 
 from docutils import nodes
 from math_core import LatexError, LatexToMathML
+from sphinx.ext import napoleon
 from sphinx.util import logging
 
 project = "drodsl"
 release = metadata.version(project)
-extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+extensions = ["myst_parser", "sphinx.ext.autodoc"]
 
 myst_enable_extensions = ["dollarmath"]
 myst_dmath_allow_space = False  # as on a git host, so that two prices in a sentence are no formula
 myst_heading_anchors = 4
-smartquotes = False  # it would turn the two hyphens of an option into a dash
+smartquotes_action = "D"  # dashes only, since docstrings quote strings of Python
 highlight_language = "text"
 
 default_role = "literal"  # docstrings mark code as Markdown does
-autodoc_default_options = {"members": True}
 autodoc_member_order = "bysource"
-autodoc_mock_imports = ["torch"]
+autodoc_mock_imports = ["torch"]  # which is a download of several GB
 autodoc_preserve_defaults = True
 autodoc_typehints = "none"
-napoleon_use_ivar = True
 toc_object_entries_show_parents = "hide"
 
 html_theme = "furo"
@@ -47,11 +46,14 @@ def write_formula(translator, node):
     raise nodes.SkipNode
 
 
-def link_pages(app, kind, name, documented, options, lines):
-    """Where a docstring names a page of the manual, the site links to it."""
+def read_docstring(app, kind, name, documented, options, lines):
+    """Reads the lists under `Args:` and `Attributes:`, and links to any page of the manual that is named."""
+    if kind not in ("attribute", "property"):  # there Napoleon takes the words before a colon for a type
+        style = napoleon.Config(napoleon_use_ivar=True, napoleon_use_param=False)
+        lines[:] = napoleon.GoogleDocstring(lines, style).lines()
     lines[:] = [re.sub(r"\bdocs(/[\w/-]+)\.md", r":doc:`\1`", line) for line in lines]
 
 
 def setup(app):
     app.add_html_math_renderer("mathml", (write_formula, None), (write_formula, None))
-    app.connect("autodoc-process-docstring", link_pages)
+    app.connect("autodoc-process-docstring", read_docstring)

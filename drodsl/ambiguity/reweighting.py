@@ -104,6 +104,7 @@ class Reweighting:
         return self.dual(value, overshoot, price)
 
     def dual(self, value: Affine, overshoot: Overshoot, price: Affine | Price | None = None) -> Dual:
+        """The :class:`~.Dual` of this value. `price` is its derivative in the radius."""
         instance = self.context.instance
         samples = instance.samples(self.risk.table)
 
@@ -195,9 +196,16 @@ def kind(
     condition: str = "",
     worst_weights: Callable[[Any, Floats, Floats], Floats] | None = None,
 ) -> SetKind:
-    """`upper_bound` and `worst_weights` take the losses and the weights of the samples that have any.
+    """Makes the :class:`~.SetKind` of a set that only shifts weight between the samples.
 
-    `condition` says in words what the new weights obey.
+    Args:
+        name: What models call it.
+        options: The class of its options.
+        dualise: Adds the variables and rows, with the help of a :class:`Reweighting`.
+        upper_bound: Bounds the highest mean, from the losses and the weights of the samples that have any.
+        overshoot: By what share new weights q lie outside the set around the samples' own p.
+        condition: Says in words what the new weights obey.
+        worst_weights: Gives those of the highest mean, from the options, the losses and the weights.
     """
 
     def dual(context: Context, risk: Risk) -> Dual:

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 
 class Model:
+    """A model that is parsed and checked, and has no data yet. `load` and `loads` make one."""
+
     def __init__(self, source: Source, folder: Path) -> None:
         self.source, self.folder = source, folder
         self.tree = parse(source)
@@ -45,10 +47,15 @@ class Model:
         *,
         cluster: object = None,
     ) -> Problem:
-        """`data` maps tables' names to paths, DataFrames or arrays. A lone table needs no name.
+        """Reads the data and derives the program. Returns a :class:`Problem`.
 
-        A Dask dataframe stays on the workers of the current client. With a `cluster`, which is a Dask
-        client, a scheduler's address or "local", its workers also read the samples that are in Parquet files.
+        Args:
+            data: Maps tables' names to paths, DataFrames or arrays, in place of the files that the model
+                names. A lone table needs no name.
+            params: Maps params' names to numbers, arrays, Series or DataFrames, in place of the model's.
+            generic: Whether to leave out every reduction. The optimum is the same.
+            cluster: A Dask client, the address of a scheduler, or "local". Its workers read and keep the
+                samples that are in Parquet files. A Dask dataframe needs none: it takes the current client.
         """
         from drodsl.api.problem import Problem
 
@@ -62,7 +69,18 @@ class Model:
         params: Mapping[str, object] | None = None,
         **how: Any,
     ) -> Tuning:
-        """Tries each setting of the grid on held-out rows. `how` is as for `api.tuning.search.tune`."""
+        """Tries each setting of a grid on held-out rows. Returns a :class:`~.Tuning`.
+
+        It also takes the keywords of :meth:`evaluate`. docs/how-to/tuning.md has examples.
+
+        Args:
+            grid: Maps params' names to a list of values, a log range such as "0.001:1:7", or "auto". By
+                default the first param that sizes a set is tuned with "auto".
+            data, params: As for :meth:`compile`.
+            worst_group: Whether a setting is ranked by the score of its worst group.
+            reliability: Chooses the smallest radius whose promise held on at least this share of the splits.
+            refit: Whether the winner is then solved on all the rows, as it is by default.
+        """
         from drodsl.api.tuning.search import tune
 
         return tune(self.tree, self.ir, partial(self.read, data, params, in_parts=False), grid, params, **how)
@@ -70,7 +88,27 @@ class Model:
     def evaluate(
         self, data: object = None, params: Mapping[str, object] | None = None, **how: Any
     ) -> Validation:
-        """Solves on each split's training rows, and scores on the rest. `how` is as for `tune`."""
+        """Solves on each split's training rows, and scores on the rest. Returns a :class:`~.Validation`.
+
+        Args:
+            data, params: As for :meth:`compile`.
+            split: "kfold", "holdout", "group", "time", "rolling", a scikit-learn splitter, or pairs of
+                training and test row numbers. By default the other keywords decide, or else it is "kfold".
+            folds: The number of splits.
+            test_share: The share of the rows, or of the periods, that one split tests.
+            seed: Of the shuffle.
+            split_by: The column whose groups are held out whole.
+            date, window, step, gap: For splits in time, as for :meth:`backtest`.
+            tables: The names of the tables to split. Any others are used whole.
+            by: The column whose groups are scored one by one.
+            score: "objective", a score such as "auc" or "rmse", or a scikit-learn scorer.
+            threshold, positive: As for :meth:`~.Fit.predict`.
+            solver, time_limit, options: For each solve, as for :meth:`Problem.solve`.
+            jobs: The number of processes. By default a long run takes one for each core.
+            cluster: The address of a Dask scheduler, or a client, to run the solves on.
+            checkpoint: A folder that keeps each finished solve, so that an interrupted run can resume.
+            progress: Is called with the numbers of finished solves and of all.
+        """
         from drodsl.api.tuning.validation import validate
 
         return validate(self.tree, partial(self.read, data, params, in_parts=False), params, **how)
@@ -78,7 +116,18 @@ class Model:
     def backtest(
         self, data: object = None, params: Mapping[str, object] | None = None, **how: Any
     ) -> Backtest:
-        """Refits along time, beside the plain model. `how` is as for `api.backtest.run.backtest`."""
+        """Refits along time, beside the plain model. Returns a :class:`~.Backtest`.
+
+        Args:
+            data, params: As for :meth:`compile`.
+            date: The column that tells time. By default it is found in the table. Each date is one period.
+            window: The number of periods to train on. By default it is all the earlier ones.
+            step: The number of periods between refits. By default there are at most 20 refits.
+            gap: The number of periods that are left out between training and testing.
+            folds: Makes only this many refits, the last.
+            loss: The `let` that is a row's loss, or "-NAME" for a gain. By default the objective tells.
+            tables, solver, time_limit, options, jobs, cluster, progress: As for :meth:`evaluate`.
+        """
         from drodsl.api.backtest.run import backtest
 
         return backtest(self.tree, partial(self.read, data, params, in_parts=False), params, **how)
@@ -124,13 +173,14 @@ class Model:
 
 
 def loads(text: str, name: str = "<model>") -> Model:
-    """Paths in the text are relative to the working directory."""
+    """The :class:`Model` in a text, which errors call `name`. Its paths start at the working directory."""
     if not isinstance(text, str):
         raise error("model", f"a model is text, not {type(text).__name__}", help="`drodsl.load` takes a path")
     return Model(Source(name, text), Path())
 
 
 def load(path: str | os.PathLike[str]) -> Model:
+    """The :class:`Model` in the `.dro` file at this path. Its own paths start from that file's folder."""
     file = Path(path)
     try:
         with file.open(encoding="utf-8-sig") as stream:

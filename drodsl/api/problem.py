@@ -41,6 +41,8 @@ if TYPE_CHECKING:
 
 
 class Problem(Driver):
+    """A model with its data and its program. :meth:`Model.compile` makes one."""
+
     def __init__(
         self,
         tree: Tree,
@@ -93,7 +95,8 @@ class Problem(Driver):
     def attach(self, block: Any, variables: Mapping[str, Any] | None = None) -> None:
         """Writes the constraints into a block of a Pyomo model, and the objective as `block.value`.
 
-        `variables` has the model's own variables for some of the decisions. The rest are made in the block.
+        `variables` maps some of the decisions' names to that model's own variables. The rest are made in the
+        block.
         """
         from drodsl.api.given import given_entries, require_block
         from drodsl.program.pyomo import attach
@@ -110,7 +113,7 @@ class Problem(Driver):
         attach(block, self.scaled, self.compiled.sense, self._naming(), self, given)
 
     def write(self, path: str | os.PathLike[str]) -> None:
-        """The program as a .lp, .mps, .nl or .cbf file, with the changes made to `pyomo`."""
+        """Writes the program to a path that ends in .lp, .mps, .nl or .cbf, with any changes to `pyomo`."""
         from drodsl.program.files.export import export
 
         self._require_writable("write the program for fewer samples")
@@ -120,7 +123,7 @@ class Problem(Driver):
         export(Path(path), self.scaled, self.compiled.sense, self.exact, edited, self._naming())
 
     def explain(self, format: str = "text") -> str:
-        """The model and its program as mathematics: as "text", "markdown" or a "latex" document."""
+        """The model and its program as mathematics, in the format "text", "markdown" or "latex"."""
         from drodsl.display.explain import explain
 
         return explain(self._subject(), format)
@@ -146,7 +149,15 @@ class Problem(Driver):
         options: Mapping[str, object] | None = None,
         progress: Callable[[str], None] | None = None,
     ) -> Result:
-        """With no `solver`, it tries the quickest that fits, and others if the answer fails the check."""
+        """Solves the program and checks the answer. Returns a :class:`Result`, also if there is no optimum.
+
+        Args:
+            solver: A solver's name. By default it tries the quickest that fits, and others if the answer
+                fails the check.
+            time_limit: In seconds.
+            options: The solver's own options, by name.
+            progress: Is called with a line of text now and then.
+        """
         started = time.monotonic()
         self._show(None)
         request = replace(_request(solver, time_limit, options, progress), start=self._start)
@@ -169,7 +180,10 @@ class Problem(Driver):
         options: Mapping[str, object] | None = None,
         progress: Callable[[str], None] | None = None,
     ) -> Comparison:
-        """The plans made as written, on the samples and at the mean outcome, and how each one fares."""
+        """Compares the plans made as written, on the samples and at the mean outcome.
+
+        It takes the arguments of :meth:`solve`, and returns a :class:`~.Comparison`.
+        """
         from drodsl.api.comparison.plans import compare
 
         if self._edits() is not None:

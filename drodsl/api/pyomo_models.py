@@ -28,7 +28,10 @@ def solve_pyomo(
     options: Mapping[str, object] | None = None,
     progress: Callable[[str], None] | None = None,
 ) -> Result:
-    """Solves a Pyomo model with the problems attached to it, checks the answer, and loads it."""
+    """Solves a Pyomo model with the problems attached to it, checks the answer, and loads it.
+
+    The other arguments are those of :meth:`Problem.solve`.
+    """
     if not isinstance(model, pyo.Block) or model.is_indexed() or not model.is_constructed():
         found = "an abstract model" if isinstance(model, pyo.AbstractModel) else type(model).__name__
         raise error("argument", f"`solve_pyomo` takes a concrete Pyomo model, not {found}")

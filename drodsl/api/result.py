@@ -32,9 +32,13 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Result(Answer):
-    """An answer, with the means to read it, to save it and to use it on new data."""
+    """A checked answer. `result[name]` is the value of a decision or a report.
 
-    # By the name of its block, each problem that is attached to the Pyomo model, at the decisions found.
+    A value is a float, an array, or a Series if it is over named sets. Only a result that has a `certificate`
+    holds values.
+    """
+
+    #: By the name of its block, each problem that is attached to the Pyomo model, at the decisions found.
     attached: Mapping[str, Result] = field(default_factory=dict, repr=False)
 
     @classmethod
@@ -128,13 +132,15 @@ class Result(Answer):
         )
 
     def predict(self, data: object, **how: Any) -> DataFrame:
+        """Predicts for new rows, as :meth:`.Fit.predict` does."""
         return self.fit.predict(data, **how)
 
     def evaluate(self, data: object, **how: Any) -> Evaluation:
+        """Scores the decisions on new rows, as :meth:`.Fit.evaluate` does."""
         return self.fit.evaluate(data, **how)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes JSON that `drodsl.load_fit` opens. A solve that did not finish replaces no file."""
+        """Writes JSON to a path, for :func:`load_fit`. A solve that did not finish replaces no file."""
         self.fit.save(path)
 
     def tables(self, outcomes: object = None) -> dict[str, DataFrame]:
@@ -153,7 +159,7 @@ class Result(Answer):
         return found | sheets.action_tables(self.origin[1].model, self.recourse(outcomes, as_table=True))
 
     def write_tables(self, path: str | os.PathLike[str], outcomes: object = None) -> None:
-        """Writes those tables as CSV files in a folder, or as the sheets of a workbook that ends in .xlsx."""
+        """Writes :meth:`tables` at those outcomes as CSV files in a folder, or to a path ending in .xlsx."""
         from drodsl.display import sheets
 
         tables, target = self.tables(outcomes), Path(path)

@@ -53,11 +53,13 @@ class Weigher:
 def worst_weights(
     losses: ArrayLike, ambiguity: str, groups: ArrayLike | None = None, weights: ArrayLike | None = None
 ) -> Floats:
-    """The weights in the set that give these losses their highest mean. They sum to 1.
+    """The weights in a set that give these losses their highest mean. They sum to 1.
 
-    `ambiguity` is written as in a model, such as "chi2(0.1)" or "groups(within = kl(0.1))". `groups` names
-    each row's group, and a set other than `groups` then shifts weight among the groups. `weights` are the
-    rows' own, and a row with none gets none.
+    Args:
+        losses: A finite number for each row.
+        ambiguity: The set as a model would write it, such as "chi2(0.1)" or "groups(within = kl(0.1))".
+        groups: Each row's group. A set other than `groups` then shifts weight among the groups.
+        weights: The rows' own weights, equal by default. A row with none gets none.
     """
     weigh, values = weigher(ambiguity, groups is not None), finite_vector(losses, "losses")
     own = np.ones(values.size) if weights is None else finite_vector(weights, "weights")

@@ -38,13 +38,13 @@ class Span:
 
 @dataclass(frozen=True)
 class Diagnostic:
-    """One cause: `label` goes under the span, and `help` is a likely fix."""
+    """One cause of an error."""
 
-    code: str
-    message: str
-    span: Span | None = None
-    label: str = ""
-    help: str = ""
+    code: str  #: One of those in docs/reference/errors.md.
+    message: str  #: What is wrong.
+    span: Span | None = None  #: The place in the model, with its `line`, `column` and `text`.
+    label: str = ""  #: The words that are shown under that place.
+    help: str = ""  #: A likely fix.
 
     def __str__(self) -> str:
         lines = [f"error[{self.code}]: {self.message}"]
@@ -73,7 +73,7 @@ def _excerpt(span: Span, label: str) -> list[str]:
 
 
 class DroError(Exception):
-    """A bad model, table or argument, with one diagnostic for each cause."""
+    """A bad model, table or argument. `diagnostics` has a :class:`~.Diagnostic` for each cause."""
 
     def __init__(self, *diagnostics: Diagnostic) -> None:
         super().__init__(*diagnostics)

@@ -52,6 +52,8 @@ class Relaxations:
 
 @dataclass(eq=False)
 class Context:
+    """The program that is being built, to which a set adds its variables and rows."""
+
     instance: Instance
     mode: Mode
     lower_risk: Callable[[Context, Risk], Affine]
@@ -113,6 +115,7 @@ class Context:
         return group
 
     def place(self, name: str, group: SampleGroup | None = None, role: Role = Role.AUXILIARY) -> Place:
+        """Where to add `variables` and to `constrain` rows under a name: once, or per sample of a group."""
         return Place(self.builder, None if group is None else group.block, name, role)
 
     def varies(self, terms: Affine) -> bool:

@@ -49,9 +49,10 @@ EVERYTHING = ~NOTHING
 class Variant:
     """A kind of set with those of its options that change what it takes. It refuses all other forms."""
 
-    name: str
-    exact: Form
-    bounded: Form = NOTHING  # from above, and exactly if the worst case turns out to fit
+    name: str  #: What messages call it.
+    exact: Form  #: The forms of loss that it takes exactly.
+    #: Those that it bounds from above, and exactly if the worst case turns out to fit.
+    bounded: Form = NOTHING
 
     def fit(self, form: Form) -> str:
         return "exact" if form in self.exact else "upper bound" if form in self.bounded else "refused"
@@ -67,20 +68,21 @@ class Point(Protocol):
 class Adversary:
     """The distribution that a program's multipliers describe."""
 
-    distribution: Distribution
-    is_whole: bool = True  # False if moves were cut short to stay in a support that the program left out
+    distribution: Distribution  #: The :class:`Distribution`.
+    is_whole: bool = True  #: False if moves were cut short to stay in a support that the program left out.
 
 
 @dataclass(frozen=True)
 class Dual:
     """A risk's part of a program."""
 
-    value: Affine  # shared; at least direction * risk, and equal to it where that pays
-    # None where the risk does not bind, so that its multipliers say nothing.
+    value: Affine  #: A shared expression of at least direction * risk, and equal to it where that pays.
+    #: Reads the worst case from a point and the multipliers. It gives None where the risk does not bind.
     adversary: Callable[[Point, Sequence[Floats]], Adversary | None]
-    # Hints for SetKind.upper_bound, which trusts none of them.
+    #: Reads hints for `SetKind.upper_bound`, which trusts none of them.
     witness: Callable[[Point], Any] = lambda _: None
-    radius_price: Callable[[Point], float | None] = lambda _: None  # the value's derivative in the radius
+    #: Reads the value's derivative in the radius.
+    radius_price: Callable[[Point], float | None] = lambda _: None
     is_only_a_bound: bool = False  # from above, as when a support is left out, unless the adversary is whole
     can_omit_support: bool = False  # under Mode.without_supports
     caveat: str = _SUPPORT_LEFT_OUT  # what to say of the value where it is only a bound
@@ -103,22 +105,25 @@ class Member:
 
 @dataclass(frozen=True)
 class SetKind:
-    signature: SetSignature
-    dualise: Callable[[Context, Risk], Dual]
-    # The next two belong to the verifier, and share no code with `dualise`.
-    upper_bound: Callable[[Case, Any], Value]  # an upper bound on direction * risk, tight with a good witness
-    violation: Callable[[Case, Distribution], float]  # by what share a distribution lies outside the set
+    """All that the compiler and the verifier know of a kind of set. A set's module has it as `KIND`."""
+
+    signature: SetSignature  #: Its name, its options and what it takes.
+    dualise: Callable[[Context, Risk], Dual]  #: Adds the variables and rows of a risk's worst case.
+    #: An upper bound on direction * risk, tight with a good witness. Like `violation`, it belongs to the
+    #: verifier and shares no code with `dualise`.
+    upper_bound: Callable[[Case, Any], Value]
+    violation: Callable[[Case, Distribution], float]  #: By what share a distribution lies outside the set.
     # The functions of `Any` below are given the set's typed options.
     # If the set can give each sample either of two labels with equal chance: why, and what to change.
     erases_labels: Callable[[Any], str | None] = lambda _: None
     # Distributions that are easier to read than a solver's, and may be as bad. Each is checked before use.
     simpler: Callable[[Case, Distribution], Iterable[Distribution]] = lambda *_: ()
-    variants: tuple[Variant, ...] = ()  # the losses that it takes: its rows in the manual's table
+    variants: tuple[Variant, ...] = ()  #: The losses that it takes: its rows in the manual's table.
     variant_of: Callable[[Any], int] = lambda _: 0  # which of them has these options
     member: Callable[[Instance, Risk], Member] | None = None
-    # For `explain`, given the options and whether there is a label. `{radius}` stands for that option.
+    #: Sentences for `explain`, given the options and whether there is a label. `{radius}` is that option.
     conventions: Callable[[Any, bool], Iterable[str]] = lambda *_: ()
-    # Given the options, finite losses and their positive weights: the new weights of the highest mean.
+    #: Given the options, finite losses and their positive weights: the new weights of the highest mean.
     worst_weights: Callable[[Any, Floats, Floats], Floats] | None = None
 
 

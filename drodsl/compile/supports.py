@@ -35,6 +35,8 @@ class SupportDual(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ConicSupport:
+    """A support as the x for which d - C x lies in a cone K."""
+
     width: int
     slack: Affine  # d - C x, where feature k + 1 is x_k
     factors: tuple[tuple[Region, Ints, float], ...]  # K, as each factor's cone, rows and order

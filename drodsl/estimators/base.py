@@ -174,6 +174,11 @@ class BaseClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     class_weight: Any
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Solves the model on X and y. `fits_` then lists a :class:`~.Fit` for each solve.
+
+        `sample_weight` has the rows' weights. With `groups`, which has each row's group, the model guards
+        against a change in the groups' shares.
+        """
         X, y = self._validated(X, y)
         check_classification_targets(y)
         given = checked_weights(sample_weight, len(y))
@@ -216,6 +221,7 @@ class BaseClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         return result
 
     def predict(self, X: Any) -> Any:
+        """The class of each row of X."""
         found = self._scores(X)
         if len(found) > 1:
             return self.classes_[np.argmax(found, axis=0)]
@@ -250,6 +256,7 @@ class BaseClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
+        """The probability of each class for each row of X, if the loss is logistic or `cross_entropy`."""
         found = zip(self._scores(X), self.fits_, strict=True)
         chances = [self._probability(fit)(scores) for scores, fit in found]
         if len(chances) == 1:
@@ -261,6 +268,7 @@ class BaseClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 
 class BaseRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Solves the model on X and y, as :meth:`DROClassifier.fit` does."""
         X, y = self._validated(X, y, y_numeric=True)
         y = y.astype(float)
         given = checked_weights(sample_weight, len(y))
@@ -281,4 +289,5 @@ class BaseRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any) -> Floats:
+        """The prediction for each row of X."""
         return self._scores(X)[0]

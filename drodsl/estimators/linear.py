@@ -127,9 +127,18 @@ class _Linear:
 class DROClassifier(_Linear, BaseClassifier):
     """A logistic regression or a support vector machine that guards against moved features and labels.
 
-    `radius` is the mean cost per row that the adversary may spend. `norm` prices its moves of the
-    features, and `label_cost` a change of label. `ambiguity` replaces that ball by any set, such as
-    "kl(0.1)". docs/how-to/scikit-learn.md has the rest.
+    Args:
+        loss: "logistic" or "hinge".
+        ambiguity: Any set as a model would write it, such as "kl(0.1)", in place of the Wasserstein ball.
+        radius: The mean cost per row that the adversary may spend, in the features' units. With "auto" it can
+            move one row by one standard deviation.
+        label_cost: Its cost for changing a label.
+        norm: Its cost for moving the features: "l1", "l2", "linf", or a number p of at least 1.
+        class_weight: A factor for each class's weights, or "balanced" for equal totals.
+        alpha: The weight of a penalty on the squared, standardised coefficients. "auto" is 0, but for the
+            logistic loss under a set that moves no feature, where it is scikit-learn's `C=1`.
+        fit_intercept: Whether the scores have a constant term.
+        solver, time_limit: As for :meth:`drodsl.Problem.solve`.
     """
 
     def __init__(
@@ -172,11 +181,13 @@ class DROClassifier(_Linear, BaseClassifier):
 
     @property
     def coef_(self) -> Floats:
+        """The features' coefficients: one row for two classes, and otherwise one for each class."""
         check_is_fitted(self, "fits_")
         return np.atleast_2d(self.fits_[0]["w"])
 
     @property
     def intercept_(self) -> Floats:
+        """The constant term of each of those rows."""
         count = len(self.coef_)
         return np.ravel(self.fits_[0].decisions.get("b", np.zeros(count)))
 
@@ -185,6 +196,12 @@ class DRORegressor(_Linear, BaseRegressor):
     """A linear regression that guards against moved features. The target is taken as recorded.
 
     The ball is of order 2 for the squared loss, and of order 1 for the others.
+
+    Args:
+        loss: "squared", "absolute", "huber", "epsilon_insensitive" or "quantile".
+        quantile: The level of the quantile loss.
+        epsilon: The width of the Huber and the epsilon-insensitive loss.
+        ambiguity, radius, norm, alpha, fit_intercept, solver, time_limit: As for :class:`DROClassifier`.
     """
 
     def __init__(
@@ -212,10 +229,12 @@ class DRORegressor(_Linear, BaseRegressor):
 
     @property
     def coef_(self) -> Floats:
+        """The features' coefficients."""
         check_is_fitted(self, "fits_")
         return np.asarray(self.fits_[0]["w"])
 
     @property
     def intercept_(self) -> float:
+        """The constant term."""
         check_is_fitted(self, "fits_")
         return float(self.fits_[0].decisions.get("b", 0.0))

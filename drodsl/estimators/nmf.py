@@ -24,11 +24,22 @@ _PACE = 2.0  # after t rounds, the weights go _PACE / t of the way to the worst 
 class DRONMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Finds components H and codes W, both non-negative, for which W @ H is close to X in the worst case.
 
-    A row's error is its squared distance from its row of W @ H. `ambiguity` is a set that shifts weight, as
-    for `drodsl.worst_weights`. The default takes the group with the largest mean error.
+    A row's error is its squared distance from its row of W @ H. The problem is not convex, so the optimum is
+    local and has no certificate. Another start may give another one.
 
-    The problem is not convex, so the optimum is local and has no certificate. Another `random_state` or
-    `init="random"` may give another one.
+    Args:
+        n_components: By default, the number of columns.
+        ambiguity: As for :func:`drodsl.worst_weights`. The default takes the group with the largest error.
+        init: "svd" starts from singular vectors, and "random" from random components.
+        max_iter: The most rounds.
+        tol: It stops once 20 rounds have gained less than this share of the error.
+        random_state: The seed of the start.
+
+    Attributes:
+        components_: H, with rows of length 1.
+        weights_: The worst weights of the training rows.
+        worst_error_: The mean error under them.
+        n_iter_: The number of rounds.
     """
 
     def __init__(
@@ -50,10 +61,12 @@ class DRONMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator): 
         return tags
 
     def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
+        """Finds the components of X. `groups` has each row's group, and y is ignored."""
         self.fit_transform(X, groups=groups)
         return self
 
     def fit_transform(self, X: Any, y: Any = None, groups: Any = None) -> Floats:
+        """The same, and returns the codes."""
         X = self._rows(X, reset=True)
         rank = X.shape[1] if self.n_components is None else self.n_components
         for name, value in (("n_components", rank), ("max_iter", self.max_iter)):
@@ -88,6 +101,7 @@ class DRONMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator): 
         return _codes(self._rows(X, reset=False), self.components_)
 
     def inverse_transform(self, X: Any) -> Floats:
+        """The rows that the codes X stand for."""
         check_is_fitted(self)
         return np.asarray(check_array(X, accept_sparse="csr") @ self.components_)
 

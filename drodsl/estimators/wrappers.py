@@ -52,7 +52,13 @@ class _Wrapper(BaseEstimator):  # type: ignore[misc]
 
 
 class ModelClassifier(_Wrapper, BaseClassifier):
-    """`model` is a path, a `drodsl.Model`, or text of several lines. y is its label."""
+    """Your own model as a classifier. y is its label.
+
+    Args:
+        model: A path, a :class:`drodsl.Model`, or text of several lines. It has one table of samples.
+        params: Values for its params. A search sets one as `params__NAME`.
+        class_weight, solver, time_limit: As for :class:`DROClassifier`.
+    """
 
     def __init__(
         self,
@@ -68,4 +74,7 @@ class ModelClassifier(_Wrapper, BaseClassifier):
 
 
 class ModelRegressor(_Wrapper, BaseRegressor):
-    """`model` is a path, a `drodsl.Model`, or text of several lines. y is the column that it predicts."""
+    """Your own model as a regressor, with the arguments of :class:`ModelClassifier`.
+
+    y is the column that it predicts.
+    """

@@ -20,14 +20,18 @@ from drodsl.program.cones import Cone
 class Graph(Protocol):
     """Where an epigraph puts its helper variables and its rows."""
 
-    def variables(self, name: str, size: int) -> Affine: ...
+    def variables(self, name: str, size: int) -> Affine:
+        """Adds a vector of that size, under that name."""
 
     def constrain(
         self, terms: Affine, cone: Cone = Cone.NONNEGATIVE, dimension: int = 1, exponent: float = 0.0
-    ) -> object: ...
+    ) -> object:
+        """Requires each run of `dimension` terms to lie in the cone. `exponent` is that of a power cone."""
 
 
 class Trend(Enum):
+    """Whether an atom rises with its argument, rises with that argument's size, or does neither."""
+
     RISING = "rising"
     WITH_SIZE = "with size"  # falls up to 0, then rises
     UNKNOWN = "unknown"  # so its argument must be affine
@@ -35,21 +39,21 @@ class Trend(Enum):
 
 @dataclass(frozen=True, eq=False)
 class Atom:
-    """There is one object for each built-in or installed atom, and it is pickled by its name."""
+    """A function that models can call. There is one object for each, and it is pickled by its name."""
 
-    name: str
-    value: Callable[[Floats, float], Floats]  # of the argument and the parameter
-    trend: Trend
-    # 1: convex. -1: concave. 0: neither, so only for arguments that neither solver nor adversary moves.
+    name: str  #: What models call it.
+    value: Callable[[Floats, float], Floats]  #: The function on arrays, given the argument and the parameter.
+    trend: Trend  #: Its :class:`Trend`.
+    #: 1: convex. -1: concave. 0: neither, so only for arguments that neither solver nor adversary moves.
     curvature: int = 0
-    # Rows for curvature * atom(u) <= t, given (graph, t, u, parameter).
+    #: Adds rows for `curvature * atom(u) <= t`, given the :class:`Graph`, t, u and the parameter.
     epigraph: Callable[[Graph, Affine, Affine, float], None] | None = None
-    # The slopes towards -inf and +inf, where both are finite.
+    #: The slopes towards -inf and +inf, where both are finite.
     asymptotes: Callable[[float], tuple[float, float]] | None = None
-    is_piecewise: bool = False  # it equals the larger of its asymptotes, which meet at the origin
-    is_nonnegative: bool = False
+    is_piecewise: bool = False  #: Whether it equals the larger of its asymptotes, which meet at the origin.
+    is_nonnegative: bool = False  #: Whether it is never below 0.
     reduces: bool = False
-    # The slope and the intercept of the tangent at u, which may be infinite.
+    #: The slope and the intercept of the tangent at u, which may be infinite.
     tangent: Callable[[Floats, float], tuple[Floats, Floats]] | None = None
     entry_point: str = ""  # its name in models, if it comes from another package
 

@@ -64,6 +64,8 @@ class Expr:
 
 
 class Measure(Enum):
+    """What a risk takes of a distribution, such as its mean or its CVaR."""
+
     MEAN = "E"
     CVAR = "CVaR"
     POINT = "point"  # the expression itself, under a bare support

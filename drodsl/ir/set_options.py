@@ -16,7 +16,14 @@ from drodsl.ir.sets import Ambiguity, Fault, Membership, Norm, OptionKind, SetSi
 def option(
     kind: OptionKind, default: Any = MISSING, fault: Fault | None = None, replaces: str | None = None
 ) -> Any:
-    """A field that a model sets by its name. One with no default is required."""
+    """A field of a set's :class:`Options`, which a model sets by its name.
+
+    Args:
+        kind: Its :class:`OptionKind`.
+        default: An option without one is required.
+        fault: Returns a message and a hint for a bad value, and otherwise None.
+        replaces: A required option that this one can be given in place of.
+    """
     metadata = {"kind": kind, "replaces": replaces} | ({"fault": fault} if fault else {})
     return field(default=default, metadata=metadata)
 

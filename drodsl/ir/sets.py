@@ -71,20 +71,20 @@ class Support:
 
 
 class OptionKind(Enum):
-    """With the type of the checked value."""
+    """What a model may give for an option of a set. Beside each is the type of the checked value."""
 
-    NUMBER = "a number"  # float, or an Expr while it holds statistics
-    PRICE = "a number or a decision"  # Expr, a single number that uses no sample
-    SET = "an ambiguity set"  # Ambiguity
-    NORM = "a norm"  # Norm, sized for the random values of the table that the risk uses
-    PLAIN_NORM = "a built-in norm"  # Norm, with no factor
-    LABEL = "a label"  # Label
-    FEATURES = "a function of a table's values"  # Expr, a vector that uses no label, decision or measure
-    SUPPORT = "a support"  # Support, on that table
-    PLACES = "a support, or `samples`"  # Support, on that table, or SAMPLES
-    COLUMN = "a column, such as t[c]"  # str, a key of Samples.categories of that table
-    STATISTIC = "constants, a statistic of the samples, or `any`"  # Expr, or ANY
-    BOUNDS = "a list of bounds on expectations"  # tuple[Membership, ...], each met by the mean of its slack
+    NUMBER = "a number"  #: float, or an Expr while it holds statistics
+    PRICE = "a number or a decision"  #: Expr, a single number that uses no sample
+    SET = "an ambiguity set"  #: Ambiguity
+    NORM = "a norm"  #: Norm, sized for the random values of the table that the risk uses
+    PLAIN_NORM = "a built-in norm"  #: Norm, with no factor
+    LABEL = "a label"  #: Label
+    FEATURES = "a function of a table's values"  #: Expr, a vector that uses no label, decision or measure
+    SUPPORT = "a support"  #: Support, on that table
+    PLACES = "a support, or `samples`"  #: Support, on that table, or SAMPLES
+    COLUMN = "a column, such as t[c]"  #: str, a key of Samples.categories of that table
+    STATISTIC = "constants, a statistic of the samples, or `any`"  #: Expr, or ANY
+    BOUNDS = "a list of bounds on expectations"  #: tuple[Membership, ...], each met by the mean of its slack
 
 
 ANY = "any"  # the value of an option that is left free
@@ -108,17 +108,17 @@ class Option:
 class SetSignature:
     """All that the checker knows of a kind of set."""
 
-    name: str
-    option_type: type[Any]  # a subclass of set_options.Options
-    # If it moves the random values, the loss must be convex in them too; otherwise they are just data.
+    name: str  #: What models call it.
+    option_type: type[Any]  #: Its subclass of :class:`Options`.
+    #: If it moves the random values, the loss must be convex in them too. Otherwise they are just data.
     moves_values: bool
-    measures: frozenset[Measure] = frozenset({Measure.MEAN, Measure.CVAR})
-    needs_samples: bool = True
+    measures: frozenset[Measure] = frozenset({Measure.MEAN, Measure.CVAR})  #: The measures that it takes.
+    needs_samples: bool = True  #: Whether it lies around a table's samples.
     needs_marginals: bool = False  # of each random value: a `~`, or a column of samples
     has_one_member: bool = False  # then it has no worst side
     weighs_anything: bool = False  # it reads nothing of the samples but their weights, so it can weigh groups
     takes_recourse: bool = True  # False if it moves values, and no one support says where they can get to
-    # For a kind whose options decide any of the above: a declared set's signature. It may refuse the set.
+    #: For a kind whose options decide any of the above: a declared set's signature. It may refuse the set.
     refined: Callable[[Ambiguity], SetSignature] | None = None
 
     @property

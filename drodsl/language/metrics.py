@@ -45,7 +45,7 @@ def built_in() -> Mapping[str, Definition]:
 
 
 def metric(text: str | Metric) -> Metric:
-    """From a built-in's name, such as "f1" or "fbeta(3)", or a formula, such as "TP / (AP + PP)"."""
+    """The metric of a text: a name, such as "f1" or "fbeta(3)", or a formula, such as "TP / (AP + PP)"."""
     if isinstance(text, Metric):
         return text
     if not isinstance(text, str):

@@ -52,19 +52,22 @@ class Violation:
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    rows: int
-    objective: float | None  # on the new rows
-    promised: float | None  # the objective of the solve
-    holds: bool  # the objective is no worse than promised, and every constraint is met
-    loss: float | None  # the mean of what the first measure measures, or that measure if it is a spread
-    risks: Mapping[str, Value]  # each mean and CVaR of the objective and the constraints, by its text
-    constraints: Mapping[str, Violation]  # those that depend on the rows
-    scores: Mapping[str, float]  # of a classifier or a regression
-    reports: Mapping[str, Named]
-    messages: tuple[str, ...]
-    by: str | None = None  # the column whose groups were scored one by one
-    groups: Mapping[str, Evaluation] = field(default_factory=dict)
-    worst_group: str | None = None
+    """How fixed decisions fare on new rows, which take the place of each ambiguity set."""
+
+    rows: int  #: The number of samples.
+    objective: float | None  #: The objective on the new rows.
+    promised: float | None  #: The objective of the solve.
+    holds: bool  #: Whether the objective is no worse than promised, and every constraint is met.
+    loss: float | None  #: The mean of what the first measure measures, or that measure if it is a spread.
+    risks: Mapping[str, Value]  #: Each mean and CVaR of the objective and the constraints, by its text.
+    #: For each constraint that depends on the rows, its `excess` and whether it `holds`.
+    constraints: Mapping[str, Violation]
+    scores: Mapping[str, float]  #: Those of a classifier or a regression, by name.
+    reports: Mapping[str, Named]  #: The reports that can be worked out on the new rows.
+    messages: tuple[str, ...]  #: Notes on how the rows were read.
+    by: str | None = None  #: The column whose groups were scored one by one.
+    groups: Mapping[str, Evaluation] = field(default_factory=dict)  #: An evaluation for each of them.
+    worst_group: str | None = None  #: The one with the worst score.
 
     @property
     def figures(self) -> dict[str, float]:

@@ -44,7 +44,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Fit(StoredFit):
-    """What prediction and evaluation need. A live result and a saved one both go through this."""
+    """A model and its decisions, without the training rows. `fit[name]` is a decision."""
 
     @classmethod
     def of(
@@ -195,9 +195,15 @@ class Fit(StoredFit):
         threshold: float | None = None,
         positive: object = None,
     ) -> Evaluation:
-        """The objective, constraints and scores on new rows, beside what the solve promised.
+        """Scores the decisions on new rows. Returns an :class:`~.Evaluation`.
 
-        They are also given for each group of the column `by`, or for each `window` of periods.
+        Args:
+            data: The new rows, in any form that :meth:`drodsl.Model.compile` takes.
+            by: The column whose groups are also scored one by one.
+            score: The score that tells the worst group.
+            window: Takes each run of this many periods as a group.
+            date: The column that tells those periods. By default it is found in the table.
+            threshold, positive: As for :meth:`predict`.
         """
         chosen = score_of(self.model, score, self._classes, threshold, positive)
         return self.evaluate_rows(self.read(data, by, window, date), chosen, are_new=True)
@@ -311,7 +317,14 @@ class Fit(StoredFit):
         threshold: float | None = None,
         positive: object = None,
     ) -> pd.DataFrame:
-        """A row for each of the data's. The columns are listed in docs/how-to/prediction.md."""
+        """A DataFrame with a row for each new one. docs/how-to/prediction.md lists the columns.
+
+        Args:
+            data: The new rows, in any form that :meth:`drodsl.Model.compile` takes.
+            keep: Columns of the data to copy in front of the predictions.
+            threshold: The least probability, or else score, at which the positive class is predicted.
+            positive: The positive class. Of two, it is by default the second in sorted order.
+        """
         import pandas as pd
 
         from drodsl.data.beside import with_kept

@@ -123,7 +123,7 @@ def _array(value: Any) -> Floats:
 
 
 def load_fit(path: str | os.PathLike[str]) -> Fit:
-    """Opens what `Result.save` or `drodsl solve --save` wrote."""
+    """The :class:`~.Fit` that :meth:`Result.save` or `drodsl solve --save` wrote to this path."""
     advice = "write one with `drodsl solve MODEL --save FILE`"
     try:
         with Path(path).open("rb") as stream:

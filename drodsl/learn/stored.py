@@ -33,17 +33,18 @@ FORMAT, VERSION = "drodsl-fit", 1
 @dataclass(frozen=True, eq=False)
 class StoredFit:
     tree: Tree = field(repr=False)
-    params: Mapping[str, Floats]
+    params: Mapping[str, Floats]  #: The value of each param.
     schemas: Mapping[str, Schema] = field(repr=False)
-    decisions: Mapping[str, Floats]
+    decisions: Mapping[str, Floats]  #: The value of each decision.
     statistics: Statistics = field(repr=False)
-    objective: float | None  # the promised bound
-    status: Status = Status.OPTIMAL
+    objective: float | None  #: The objective of the solve, which is the promise.
+    status: Status = Status.OPTIMAL  #: That of the solve.
     exact: bool = True
     tree_policy: TreePolicy | None = field(default=None, repr=False)
     affine_rules: AffineRules = field(default_factory=dict, repr=False)
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the fit to a path, as JSON."""
         if not self.status.is_solved and has_content(path):
             message = (
                 f"{path} was not replaced, since the solve did not finish: the status is `{self.status}`"

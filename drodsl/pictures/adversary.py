@@ -50,7 +50,13 @@ class _Drawn:
 def worst_case(
     result: Result, name: str | None = None, *, columns: Sequence[str] | None = None, axes: Axes | None = None
 ) -> Axes:
-    """Arrows for moves, rings for flipped labels and areas for weights. By default the first worst case."""
+    """Draws a worst case, with arrows for moves, rings for flipped labels and areas for weights.
+
+    Args:
+        result: A solved model.
+        name: A key of `result.worst_cases`. By default it is the first.
+        columns: The two columns to draw. By default they are chosen to suit the model.
+    """
     found = _chosen(result, name)
     samples = found.samples
     if samples is None or not columns_of(samples):

@@ -34,5 +34,8 @@ def rendered(picture: Axes | Figure, format: str, dpi: float = 130) -> bytes:
 
 
 def save(picture: Axes | Figure, path: str | os.PathLike[str], dpi: float = 130) -> None:
-    """Saves the whole figure as .png, .svg or .pdf. The file is replaced whole or not at all."""
+    """Saves a picture's whole figure to a path that ends in .png, .svg or .pdf, at `dpi` dots an inch.
+
+    The file is replaced whole or not at all.
+    """
     write_atomically(path, rendered(picture, format_of(path), dpi))

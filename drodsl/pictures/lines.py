@@ -27,7 +27,14 @@ def boundaries(
     solve: Solve = Problem.solve,
     axes: Axes | None = None,
 ) -> Axes:
-    """Draws a line for each label cost, one with fixed labels (regularised) and one at radius 0 (plain)."""
+    """Draws a line for each label cost, one with fixed labels (regularised) and one at radius 0 (plain).
+
+    Args:
+        problem: A classifier of two classes on two features, whose radius is a param.
+        label_costs: A list, or a log range such as "0.1:1:4". By default they are the model's own, and those
+            at which the radius is just enough to flip 25%, 10% and 5% of the labels.
+        solve: Is called with each problem, and returns its result.
+    """
     instance = problem.instance
     rule = rule_of(instance.model)
     samples = instance.tables[rule.table] if rule and predicts_by_sign(rule) else None

@@ -53,7 +53,7 @@ def loss_cases(result: Result) -> dict[str, Losses]:
 
 
 def losses(result: Result, *, axes: Axes | None = None) -> Axes:
-    """The loss's distribution on the samples and in the worst case, or the gain's if it is maximised."""
+    """Draws a result's losses on the samples and in the worst case, or its gains if they are maximised."""
     cases, objective = loss_cases(result), result.fit.model.objective
     assert objective is not None
     return draw_losses(cases, objective.sense, axes)
@@ -84,7 +84,10 @@ def draw_losses(cases: Mapping[str, Losses], sign: int, axes: Axes | None = None
 
 
 def backtest(found: Backtest, *, axes: Axes | None = None) -> Axes:
-    """Each plan's gain so far. With only costs or only gains, the mean of all periods is taken off."""
+    """Draws each plan's gain so far in the backtest `found`.
+
+    With only costs or only gains, the mean of all periods is taken off.
+    """
     losses = found.losses.dropna(axis=1)
     if losses.empty:
         raise refusal("the backtest has no loss for each period")

@@ -24,7 +24,14 @@ def decisions(
     solve: Solve = Problem.solve,
     axes: Axes | None = None,
 ) -> Axes:
-    """Plots each entry of one decision against the radius. The default decision is the largest."""
+    """Plots each entry of one decision against the radius.
+
+    Args:
+        problem: Its radius must be a param.
+        radii: A list, or a log range such as "0.001:1:10". By default they are those that `tune` tries.
+        variable: The decision's name. By default it is the one with most entries.
+        solve: Is called with each problem, and returns its result.
+    """
     sweep = Sweep(problem)
     shapes = {v.name: v.dims for v in sweep.model.variables if not v.hidden}
     if not shapes:

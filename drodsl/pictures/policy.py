@@ -39,7 +39,11 @@ def over_time(
 ) -> Axes:
     """Plots a recourse decision or a `let` along each path, with a colour for each entry at one time.
 
-    `paths` are as for `result.recourse`, and by default the samples. `along` names the set of the times.
+    Args:
+        result: A solved model with stages.
+        name: The decision or `let`. By default it is the first that runs over time.
+        paths: As for :meth:`drodsl.Result.recourse`. By default they are the samples.
+        along: The name of the set of the times. By default it is the axis along which decisions see more.
     """
     if result.origin is None or not isinstance(result.actions, Actions):
         raise refusal("there is no policy to draw: that takes a solved model with `recourse` decisions")

@@ -15,7 +15,10 @@ _CURVES, _BANDS, _TICKS = 6, 3, 12  # with more curves than _BANDS, only the bes
 
 
 def scores(tuning: Tuning, param: str | None = None, *, axes: Axes | None = None) -> Axes:
-    """Plots the mean score and its standard deviation, with a curve for each setting of the other params."""
+    """Plots a tuning run's mean score and its standard deviation against `param`, by default the radius.
+
+    Each setting of the other params has a curve.
+    """
     tried = [each for each in tuning.standings if each.in_grid]
     varied = [key for key in tuning.columns if len({each.params[key] for each in tried}) > 1]
     if param is None:

@@ -8,13 +8,12 @@ class Cone(Enum):
 
     ZERO = "zero"
     NONNEGATIVE = "nonnegative"
-    SECOND_ORDER = "second-order"  # (t, u): |u|_2 <= t
-    ROTATED = "rotated second-order"  # (a, b, u): |u|_2^2 <= a b, with a, b >= 0
-    EXPONENTIAL = "exponential"  # (a, b, c): b exp(a / b) <= c, with b >= 0
-    POWER = "power"  # (a, b, u): |u| <= a^exponent b^(1 - exponent)
-    SEMIDEFINITE = "semidefinite"  # the upper triangle by columns, off-diagonal entries times sqrt(2)
-    # (t, u): log(1 + sum(exp(u))) <= t. Not a cone, but solvers do better with it whole. Its multiplier is
-    # (m, -m p) with p >= 0 and sum(p) <= 1, and adds m * entropy(1 - sum(p), p) to the dual objective.
+    SECOND_ORDER = "second-order"  #: `(t, u): |u|_2 <= t`
+    ROTATED = "rotated second-order"  #: `(a, b, u): |u|_2^2 <= a b`, with a, b >= 0
+    EXPONENTIAL = "exponential"  #: `(a, b, c): b exp(a / b) <= c`, with b >= 0
+    POWER = "power"  #: `(a, b, u): |u| <= a^exponent b^(1 - exponent)`
+    SEMIDEFINITE = "semidefinite"  #: The upper triangle by columns, off-diagonal entries times sqrt(2).
+    #: `(m, -m p)` with p >= 0 and sum(p) <= 1, and adds `m * entropy(1 - sum(p), p)` to the dual objective.
     SOFTPLUS = "softplus"
 
     __hash__ = object.__hash__  # Enum's own is written in Python

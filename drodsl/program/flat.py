@@ -36,9 +36,11 @@ class Flat:
     row_starts: Ints
 
     def values(self, columns: Floats) -> tuple[Floats, ...]:
+        """A value for each column, as a :class:`~.Solution` holds them."""
         return self._split(columns, self.column_starts, self.program.variables)
 
     def multipliers(self, rows: Floats) -> tuple[Floats, ...]:
+        """A multiplier for each row, as a :class:`~.Solution` holds them."""
         return self._split(rows, self.row_starts, self.program.rows)
 
     @property
@@ -72,6 +74,7 @@ _SMALL_ONES: WeakKeyDictionary[Program, tuple[Any, ...]] = WeakKeyDictionary()
 
 
 def flatten(program: Program) -> Flat:
+    """The program as one sparse matrix, in a :class:`~.Flat`."""
     flat = _flattened(program)
     if flat.matrix.nnz <= _RUN:
         _SMALL_ONES[program] = tuple(getattr(flat, part.name) for part in fields(flat)[1:])

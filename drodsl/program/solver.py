@@ -12,6 +12,8 @@ from drodsl.program.program import Program
 
 
 class Status(StrEnum):
+    """How a solve ended. Each member equals its name in lower case."""
+
     OPTIMAL = "optimal"
     FEASIBLE = "feasible"  # of a solver: it stopped normally, at a gap that the user asked for
     INFEASIBLE = "infeasible"
@@ -37,39 +39,46 @@ class Solution:
     status: Status
     values: tuple[Floats, ...] | None = None
     multipliers: tuple[Floats, ...] | None = None
-    bound: float | None = None  # the solver's own lower bound on the optimum
+    bound: float | None = None  #: The solver's own lower bound on the optimum.
     iterations: int = 0
     message: str = ""
 
 
 @dataclass(frozen=True)
 class Settings:
-    time_limit: float | None = None  # seconds, for this call
-    options: Mapping[str, object] = field(default_factory=dict)  # the user's, under the solver's own names
-    attempt: int = 0  # 1, 2, ... after an answer failed its check: try other settings
-    objective_floor: float = GAP_FLOOR  # close the gap to 1e-7 of max(|objective|, this)
-    progress: Callable[[str], None] = lambda _: None
-    start: Floats | None = None  # by slot, a guess at the shared variables: the answer to a similar program
-    objective_factor: float = 1.0  # the objective over the user's, for options that are in the user's units
+    """What a solver is asked for in one call."""
+
+    time_limit: float | None = None  #: In seconds.
+    options: Mapping[str, object] = field(default_factory=dict)  #: The user's, under the solver's own names.
+    attempt: int = 0  #: It is 1, 2, ... after an answer failed its check, and then asks for other settings.
+    #: Close the gap to 1e-7 of this or of the objective's size, whichever is larger.
+    objective_floor: float = GAP_FLOOR
+    progress: Callable[[str], None] = lambda _: None  #: Takes a line of text for the user.
+    start: Floats | None = None  #: By slot, a guess at the shared variables: the answer to a similar program.
+    objective_factor: float = 1.0  #: The objective over the user's, for options that are in the user's units.
 
 
 @dataclass(frozen=True)
 class Capabilities:
-    cones: frozenset[Cone]
-    integers: bool
-    multipliers: bool
-    summary: str
-    attempts: int = 1  # how many different settings Settings.attempt selects
+    """What a solver takes."""
+
+    cones: frozenset[Cone]  #: The cones that a program's rows may lie in.
+    integers: bool  #: Whether variables may be whole numbers.
+    multipliers: bool  #: Whether it returns multipliers.
+    summary: str  #: A few words for the list of solvers.
+    attempts: int = 1  #: How many different settings `Settings.attempt` selects.
 
 
 class Solver(Protocol):
     """Registered under the entry point group `drodsl.solvers`, as a callable without arguments."""
 
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """What `--solver` calls it."""
 
     @property
-    def capabilities(self) -> Capabilities: ...
+    def capabilities(self) -> Capabilities:
+        """What it takes."""
 
     def missing(self) -> str | None:
         """What to install, if the solver cannot run here."""
@@ -78,7 +87,10 @@ class Solver(Protocol):
         """Why the solver cannot take a program whose cones and integers it declares."""
 
     def solve(self, program: Program, settings: Settings) -> Solution:
-        """Raises DroError for a bad option, and KeyboardInterrupt promptly on Ctrl-C."""
+        """Solves a program under these settings, and returns a :class:`Solution`.
+
+        It raises DroError for a bad option, and KeyboardInterrupt promptly on Ctrl-C.
+        """
 
 
 @runtime_checkable

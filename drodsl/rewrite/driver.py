@@ -92,6 +92,7 @@ class Driver:
 
     @property
     def size(self) -> Size:
+        """The program's numbers of `variables`, `constraints` and `nonzeros`."""
         return self.program.size
 
     @property

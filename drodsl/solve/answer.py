@@ -40,12 +40,12 @@ _INTEGERS = (
 
 @dataclass(frozen=True)
 class Certificate:
-    """The optimum lies between `lower` and `upper`. `checked` lists the sides that drodsl recomputed."""
+    """Proof that the optimum lies between two bounds."""
 
-    lower: float | None
-    upper: float | None
-    gap: float | None
-    checked: tuple[str, ...]
+    lower: float | None  #: The lower bound, if there is one.
+    upper: float | None  #: The upper bound, if there is one.
+    gap: float | None  #: Their relative difference.
+    checked: tuple[str, ...]  #: The sides that drodsl recomputed.
 
 
 NO_BOUNDS = Certificate(None, None, None, ())
@@ -53,6 +53,8 @@ NO_BOUNDS = Certificate(None, None, None, ())
 
 @dataclass(frozen=True)
 class Bounds:
+    """The true optimum lies between `lower` and `upper`. A side that is not known is None."""
+
     lower: float | None
     upper: float | None
 
@@ -83,25 +85,27 @@ class WorstCases(Mapping[str, WorstCase]):
 class Answer:
     """The data of a solve, in the user's terms. Only an answer with a certificate holds values."""
 
-    status: Status
-    solver: str
-    size: Size
-    messages: tuple[str, ...]
-    exact: bool
-    seconds: float = 0.0
-    objective: float | None = None
-    variables: Mapping[str, Value] = field(default_factory=dict)
-    reports: Mapping[str, Value] = field(default_factory=dict)
-    certificate: Certificate | None = None
-    # For each named constraint, how much the objective improves per unit that it is loosened.
+    status: Status  #: How the solve ended: see docs/background/answers.md.
+    solver: str  #: The name of the solver that found the answer.
+    size: Size  #: The size of the program.
+    messages: tuple[str, ...]  #: Notes on the data and on the answer.
+    exact: bool  #: Whether the answer is to the model itself, and not to an approximation.
+    seconds: float = 0.0  #: The time that the solve took.
+    objective: float | None = None  #: It is None without a solution, or without an objective.
+    variables: Mapping[str, Value] = field(default_factory=dict)  #: The decisions, by name.
+    reports: Mapping[str, Value] = field(default_factory=dict)  #: The reports, by name.
+    certificate: Certificate | None = None  #: The :class:`~.Certificate`, if there is a solution.
+    #: For each named constraint, how much the objective improves per unit that it is loosened.
     duals: Mapping[str, Value] = field(default_factory=dict)
     # The same for each link of a constraint that holds for every outcome, with a row for each sample.
     sample_duals: Mapping[str, Sequence[Floats]] = field(default_factory=dict, repr=False)
-    radius_price: float | None = None  # of the objective's set: lambda
+    radius_price: float | None = None  #: How much the objective worsens per unit of its set's radius.
+    #: Each :class:`~.WorstCase`, under "objective" or the name of its constraint or report.
     worst_cases: WorstCases = field(default_factory=lambda: WorstCases({}), repr=False)
-    # By place, as the worst cases are: the probability that each component counts under `marginals`.
+    #: Under `marginals`, for each worst case, the probability that each component counts.
     criticality: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
-    intervals: Mapping[str, tuple[Value, Value]] = field(default_factory=dict)  # of what was sampled
+    #: The confidence interval of each value that was estimated by sampling.
+    intervals: Mapping[str, tuple[Value, Value]] = field(default_factory=dict)
     actions: Callable[[object, bool], Any] | None = field(default=None, repr=False)  # behind `recourse`
     # Each recourse decision's values at the samples, which are along a last axis.
     taken: Callable[[], Mapping[str, Floats]] | None = field(default=None, repr=False)

@@ -40,27 +40,30 @@ _SLIVER = 0.01  # less than this share of one sample is described as a rare outc
 
 @dataclass(frozen=True, eq=False)
 class WorstCase:
+    """The adversary's distribution, as weighted atoms, and what it does to the samples."""
+
     # The table of one row among thousands is made when it is read, and is not kept.
     _atoms: DataFrame | Callable[[], DataFrame] = field(repr=False)
-    value: float  # the risk under these atoms
-    radius_price: float | None  # how much worse the risk gets for each unit of radius
-    moved_mass: float
-    mean_distance: float  # of the mass that moved, in the set's norm
-    flipped_mass: float
-    flipped_rows: int  # samples that have another label in some atom
-    reweighted_mass: float  # taken from some samples and given to others
-    is_limit: bool = False  # the supremum is only approached, by ever less mass moved ever farther
+    value: float  #: The risk under these atoms.
+    radius_price: float | None  #: How much worse the risk gets for each unit of radius.
+    moved_mass: float  #: The probability that moved.
+    mean_distance: float  #: How far it moved on average, in the set's norm.
+    flipped_mass: float  #: The probability that changed its label.
+    flipped_rows: int  #: The number of samples that have another label in some atom.
+    reweighted_mass: float  #: The probability that was taken from some samples and given to others.
+    is_limit: bool = False  #: Whether the supremum is only approached, by ever less mass moved ever farther.
     samples: Samples | None = field(default=None, repr=False)  # the rows that `source` counts
     distribution: Distribution | None = field(default=None, repr=False)  # the atoms, as arrays
     most_moved: str | None = None  # a column that takes most of the moves, as the set's norm prices them
 
     @property
     def atoms(self) -> DataFrame:
-        """`source`, `weight`, the `per` columns of a long table, and then the values."""
+        """A DataFrame: the `source` row, the `weight`, a long table's `per` columns, and the values."""
         return self._atoms() if callable(self._atoms) else self._atoms
 
     @property
     def summary(self) -> str:
+        """A sentence that says what it does."""
         parts = [self._moves()] if self.moved_mass else []
         if self.flipped_mass:
             rows = counted(self.flipped_rows, "label")

@@ -25,7 +25,7 @@ class MetricLoss(torch.nn.Module):
         return repr(self.metric.name)
 
     def forward(self, scores: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-        """Both have the shape (n,) or (n, 1), and the labels are 0 and 1, or booleans."""
+        """`scores` and `labels` have the shape (n,) or (n, 1), and the labels are 0 and 1, or booleans."""
         potentials = numbers(column(scores, "scores", "metric", _HELP))
         size = max(potentials.size, 1)
         found = play(self.metric, potentials / size, numbers(column(labels, "labels", "metric", _HELP)))

@@ -1,5 +1,7 @@
 """The worst mean of a batch's losses, over a set that shifts weight."""
 
+from __future__ import annotations
+
 from functools import cached_property
 
 import numpy as np
@@ -15,10 +17,14 @@ _NUMBER, _WEIGHT, _LOSS, _EVIDENCE, _ROWS, _PRESENT, _BATCHES = range(7)
 
 
 class RobustLoss(torch.nn.Module):
-    """`losses @ drodsl.worst_weights(losses, ambiguity, groups)`, whose gradient is those weights.
+    """The worst mean of a batch's losses, in place of their plain mean. Its gradient is the worst weights.
 
     A batch holds too few rows of a rare group to tell whether it is the worst. So in training mode the
-    groups' weights are a running mean over about `memory` batches. With 0, each batch stands alone.
+    groups' weights are a running mean.
+
+    Args:
+        ambiguity: The set, as for :func:`drodsl.worst_weights`.
+        memory: About how many batches that mean follows. With 0, each batch stands alone.
     """
 
     def __init__(self, ambiguity: str, memory: int = 100) -> None:
@@ -49,7 +55,7 @@ class RobustLoss(torch.nn.Module):
         return dict(zip(map(int, self._state[_NUMBER]), self._state[_WEIGHT].tolist(), strict=True))
 
     def forward(self, losses: torch.Tensor, groups: torch.Tensor | None = None) -> torch.Tensor:
-        """Both have the shape (n,) or (n, 1), and the groups are whole numbers."""
+        """`losses` and `groups` have the shape (n,) or (n, 1), and the groups are whole numbers."""
         losses = column(losses, "losses", help=UNREDUCED)
         values = finite_vector(numbers(losses), "losses")
         even = np.full(values.size, 1 / values.size)

@@ -4,6 +4,8 @@ A network's worst case has no closed form, so they climb to a member of the set.
 mean loss, which bounds the worst case from below.
 """
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 
@@ -25,10 +27,14 @@ _SETTLED = 1e-4  # a step that would add this share to the adversary's gain is l
 
 
 class WassersteinLoss(torch.nn.Module):
-    """The highest mean loss over moves of the inputs.
+    """The highest mean loss that a local search finds over moves of the inputs.
 
-    At order 2 the root of the moves' mean squared norm is at most `radius`, and at order inf each one's norm
-    is. `support` is the least and the greatest value of an input, as numbers or tensors.
+    Args:
+        radius: The most for the root of the moves' mean squared norm, or at order inf for each one's norm.
+        norm: "l2" or "linf", over all the entries of a row.
+        order: 2 or inf.
+        support: The least and the greatest value of an input, as numbers or tensors.
+        steps: The most gradients in the inputs that the search takes.
     """
 
     def __init__(
@@ -137,12 +143,16 @@ class WassersteinLoss(torch.nn.Module):
 
 
 class SinkhornLoss(torch.nn.Module):
-    """The highest mean loss when each input x is replaced by a distribution Q(x), subject to
+    """The highest mean loss when each input x is replaced by a distribution Q(x) near a normal one.
 
-        2 noise^2 mean KL(Q(x), Normal(x, noise^2)) <= radius^2
+    The limit is `2 noise^2 mean KL(Q(x), Normal(x, noise^2)) <= radius^2`. Shifting the normal by d uses
+    `|d|^2` of that, so as the noise vanishes this is the Wasserstein ball of order 2.
 
-    Shifting the normal by d uses |d|^2 of that, so as the noise vanishes this is the Wasserstein ball of
-    order 2. The value is an estimate from `draws` points a row, which come from PyTorch's random generator.
+    Args:
+        radius: The size of the set.
+        noise: The standard deviation of that normal distribution.
+        draws: The value is an estimate from this many points a row, from PyTorch's random generator.
+        steps: Those of the Wasserstein adversary, around whose moves the points are drawn.
     """
 
     def __init__(self, radius: float, noise: float, draws: int = 4, steps: int = 1) -> None:

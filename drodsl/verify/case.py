@@ -38,9 +38,11 @@ def rows_at_once(samples: Samples) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Case:
+    """One risk at fixed decisions, which the verifier works out on numbers alone."""
+
     instance: Instance
-    risk: ex.Risk
-    decisions: Mapping[str, Floats]
+    risk: ex.Risk  #: The :class:`Risk`.
+    decisions: Mapping[str, Floats]  #: Their values, by name.
 
     @property
     def ball(self) -> Wasserstein:

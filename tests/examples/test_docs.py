@@ -10,6 +10,7 @@ import re
 import shlex
 import shutil
 import textwrap
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -108,3 +109,10 @@ def test_the_contents_list_every_page():
     listed = re.findall(r"^- \[.+?\]\((.+?)\)", (docs / "contents.md").read_text(encoding="utf-8"), re.M)
     pages = {page.relative_to(docs).as_posix() for page in docs.rglob("*.md")}
     assert pages - set(listed) == {"index.md", "contents.md"}
+
+
+@pytest.mark.parametrize("module", ["", ".estimators", ".metrics", ".pictures", ".api.plugins"])
+def test_each_public_name_is_in_the_api_reference(module):
+    page = ROOT / "docs" / "reference" / "api" / f"{module.rpartition('.')[2] or 'drodsl'}.md"
+    words = set(re.findall(r"\w+", page.read_text(encoding="utf-8")))
+    assert set(import_module(f"drodsl{module}").__all__) <= words

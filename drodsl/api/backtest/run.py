@@ -41,15 +41,16 @@ class _Along(Scheme):
 
 @dataclass(frozen=True, eq=False)
 class Backtest:
-    """docs/how-to/backtest.md defines the figures. The plans are `model` and `plain`."""
+    """How the plans `model` and `plain` fared along time. docs/how-to/backtest.md defines the figures."""
 
-    summary: pd.DataFrame  # a row for each plan
-    refits: pd.DataFrame = field(repr=False)  # a row for each refit and plan
-    losses: pd.DataFrame = field(repr=False)  # a row for each period, and a column for each plan
-    decisions: pd.DataFrame = field(repr=False)  # by plan and refit, with a column for each entry
-    sense: str | None  # of `promised` and `realised`: minimize or maximize
-    is_solved: bool  # the model, at every refit
-    messages: tuple[str, ...]
+    summary: pd.DataFrame  #: A DataFrame of the figures, with a row for each plan.
+    refits: pd.DataFrame = field(repr=False)  #: A DataFrame with a row for each refit and plan.
+    losses: pd.DataFrame = field(repr=False)  #: A DataFrame of each period's loss under each plan.
+    #: A DataFrame by plan and refit, with a column for each entry.
+    decisions: pd.DataFrame = field(repr=False)
+    sense: str | None  #: "minimize" or "maximize", for the figures `promised` and `realised`.
+    is_solved: bool  #: Whether the model was solved at every refit.
+    messages: tuple[str, ...]  #: Notes on the run.
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, fit for strict JSON."""

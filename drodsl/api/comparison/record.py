@@ -76,18 +76,21 @@ class Plan:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
-    """The four values are None where they do not exist or are not known exactly."""
+    """How three plans fare. Each of the four values is None if it does not exist or is not known exactly."""
 
-    sense: str | None  # "minimize" or "maximize"
+    sense: str | None  #: "minimize" or "maximize".
+    #: By name, each plan's `status`, `promised`, `variables`, `rules` and `standings`.
     plans: Mapping[str, Plan]
-    differing: Mapping[str, Mapping[str, float]]  # each entry in which the plans differ, by plan
-    nominal: Mapping[str, float]  # the outcome that stands for values without samples
-    is_complete: bool  # the model as written was solved, and nothing ran out of time
-    messages: tuple[str, ...]
+    differing: Mapping[str, Mapping[str, float]]  #: Each entry in which the plans differ, by plan.
+    nominal: Mapping[str, float]  #: The outcome that stands for values without samples.
+    is_complete: bool  #: Whether the model as written was solved, and nothing ran out of time.
+    messages: tuple[str, ...]  #: Notes on the comparison.
+    #: What the robust plan loses on the samples, against the plan that is made for them.
     price_of_robustness: float | None = None
-    worst_case_gain: float | None = None
+    worst_case_gain: float | None = None  #: What it gains against that plan in the worst case.
+    #: What planning on the samples gains there, against planning at their mean.
     stochastic_solution: float | None = None
-    perfect_information: float | None = None
+    perfect_information: float | None = None  #: What knowing each outcome in advance would gain.
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, fit for strict JSON: one that is not finite becomes None."""

@@ -29,49 +29,52 @@ class Standing:
     """One setting over all splits. The figures are nan if it failed on any."""
 
     setting: int
-    params: Setting
-    mean: float
-    std: float
-    objective: float  # the mean on the test rows
-    promised: float
-    holds: float  # the share of splits on which the promise was kept
-    mark: str  # "", "zero" or "failed"
+    params: Setting  #: The values of the tuned params.
+    mean: float  #: The mean score.
+    std: float  #: Its standard deviation over the splits.
+    objective: float  #: The mean objective on the test rows.
+    promised: float  #: The mean objective on the training rows.
+    holds: float  #: The share of splits on which the promise was kept.
+    mark: str  #: "", or why it cannot win: "zero" for the zero model, or "failed".
     baseline: bool
     in_grid: bool
-    score: float  # that it is ranked by: the mean, or the worst group's
-    worst_group: str | None = None
-    worst: float = math.nan  # that group's score
+    score: float  #: What it is ranked by: the mean, or the worst group's.
+    worst_group: str | None = None  #: The group with the worst score.
+    worst: float = math.nan  #: That group's score.
 
 
 @dataclass(frozen=True, eq=False)
 class Tuning:
-    score: str
-    higher_is_better: bool
+    """The scores of each setting of a grid, and the winner."""
+
+    score: str  #: The name of the score.
+    higher_is_better: bool  #: The sense of that score.
     reliability: float | None
     columns: Mapping[str, str]  # for each param that varies, its column in the frames
     radius: str | None  # the tuned param that sizes a set
-    standings: Sequence[Standing] = field(repr=False)
-    best: Standing | None
-    baseline: Standing | None
-    scores: pd.DataFrame = field(repr=False)  # a row for each setting and split
-    result: Result | None = field(repr=False)  # of the winner, on all the rows
-    messages: tuple[str, ...]
-    resumed: int  # trials taken from the checkpoint
+    standings: Sequence[Standing] = field(repr=False)  #: A :class:`Standing` for each setting.
+    best: Standing | None  #: That of the winner, if there is one.
+    baseline: Standing | None  #: That of the model with each tuned radius at 0.
+    scores: pd.DataFrame = field(repr=False)  #: A DataFrame with a row for each setting and split.
+    result: Result | None = field(repr=False)  #: The winner, solved on all the rows.
+    messages: tuple[str, ...]  #: Notes on the run.
+    resumed: int  #: The number of solves that were taken from the checkpoint.
     checkpoint: Path | None
     by: str | None = None  # the column whose groups were scored one by one
     by_worst_group: bool = False
-    groups: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)  # for each setting and group
+    #: A DataFrame with a row for each setting and group.
+    groups: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
 
     @property
     def params(self) -> Setting:
-        """The winner's."""
+        """The winner's params."""
         if self.best is None:
             raise error("no-solution", f"there is no winner: {self.messages[-1]}")
         return self.best.params
 
     @property
     def summary(self) -> pd.DataFrame:
-        """A row for each setting."""
+        """A DataFrame with a row for each setting."""
         return pd.DataFrame(
             {
                 "setting": each.setting,

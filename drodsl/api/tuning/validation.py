@@ -23,20 +23,20 @@ from drodsl.solve.alignment import aligned
 
 @dataclass(frozen=True, eq=False)
 class Validation:
-    """The figures are nan if a solve failed."""
+    """A model's scores on held-out rows. The figures are nan if a solve failed."""
 
-    score: str
-    mean: float
-    std: float
-    promised: float
-    holds: float  # the share of splits on which the promise was kept
-    by: str | None
-    worst_group: str | None
-    worst: float
-    is_solved: bool
-    messages: tuple[str, ...]
-    scores: pd.DataFrame = field(repr=False)  # a row for each split
-    groups: pd.DataFrame = field(repr=False)  # a row for each group
+    score: str  #: The name of the score.
+    mean: float  #: Its mean over the splits.
+    std: float  #: Its standard deviation.
+    promised: float  #: The mean objective on the training rows.
+    holds: float  #: The share of splits on which the promise was kept.
+    by: str | None  #: The column whose groups were scored one by one.
+    worst_group: str | None  #: The group with the worst score.
+    worst: float  #: That group's score.
+    is_solved: bool  #: Whether every split was solved.
+    messages: tuple[str, ...]  #: Notes on the run.
+    scores: pd.DataFrame = field(repr=False)  #: A DataFrame with a row for each split.
+    groups: pd.DataFrame = field(repr=False)  #: A DataFrame with a row for each group.
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, fit for strict JSON."""

@@ -32,13 +32,13 @@ TOLERANCE = 1e-9  # the gap that a game aims at, as a share of the metric's rang
 
 @dataclass(frozen=True, eq=False)
 class Equilibrium:
-    """The game's value lies between `value` and `value + gap`. The adversary's strategy attains `value`."""
+    """The solution of a metric's game."""
 
-    value: float
-    gradient: Floats
-    gap: float
-    adversary: Strategy
-    predictor: Strategy
+    value: float  #: What the adversary's strategy attains.
+    gradient: Floats  #: That of the value in the potentials, or at a kink one of the subgradients.
+    gap: float  #: The game's value lies between `value` and `value + gap`.
+    adversary: Strategy  #: Its `vectors()` gives label vectors, one a row, and their probabilities.
+    predictor: Strategy  #: The same for the predictions.
 
 
 def play(

@@ -44,6 +44,8 @@ class Tables:
 
 @dataclass(frozen=True)
 class Metric:
+    """A function of a confusion matrix. :func:`metric` makes one."""
+
     name: str
     formula: Formula
     count: int | None = None  # of the positive predictions, if it is fixed
