@@ -7,13 +7,14 @@ on its own disk. It has no dependencies, so Dask never moves a part. What it doe
 
 from __future__ import annotations
 
+import asyncio
 import math
 import pickle
 import secrets
 import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Concatenate
@@ -26,7 +27,7 @@ from distributed.protocol.pickle import dumps
 from drodsl.base import clock
 from drodsl.base.cluster import clients, tasks
 from drodsl.base.cluster.tasks import Share, Step
-from drodsl.base.diagnostics import DroError, error
+from drodsl.base.diagnostics import Diagnostic, DroError, error
 from drodsl.base.parts import LeftBehind, OutOfTime, P, Parts, T, V
 
 _POLL_SECONDS = 0.5
@@ -115,7 +116,8 @@ class Store:
                 self.traffic.opened += opened
                 for piece, k in share:
                     if (result := results.get((piece.future.key, k))) is not None:
-                        found[piece, k] = result
+                        self.traffic.lost += piece.home != address
+                        found[piece, k], piece.home = result, address
                         if isinstance(result, DroError):
                             break
                     elif address == home:
@@ -166,24 +168,23 @@ class Store:
                 piece.future = future
 
     def _result(self, future: Any, deadline: float = math.inf) -> Any:
+        # Dask's own timeout would break off the transfer of a large result.
+        fetching = asyncio.run_coroutine_threadsafe(_fetched(future), self.client.loop.asyncio_loop)
         manned = time.monotonic()
-        while True:
-            try:
-                result = future.result(_POLL_SECONDS)
-            except TimeoutError:
-                if future.status == "error":
-                    raise
-            else:
-                if isinstance(result, DroError):
-                    raise result
-                return result
-            if time.monotonic() > deadline:
-                raise OutOfTime(*error("time-limit", "the time ran out in a pass over the table").diagnostics)
-            if self._alive():
-                manned = time.monotonic()
-            elif time.monotonic() - manned > clients.WORKER_SECONDS:
-                message = f"the Dask cluster has had no worker for {clients.WORKER_SECONDS:g} seconds"
-                raise error("cluster", message, help="start workers, and look at the logs of any that died")
+        try:
+            while not wait([fetching], _POLL_SECONDS).done:
+                if time.monotonic() > deadline:
+                    raise OutOfTime(Diagnostic("time-limit", "the time ran out in a pass over the table"))
+                if self._alive():
+                    manned = time.monotonic()
+                elif time.monotonic() - manned > clients.WORKER_SECONDS:
+                    message = f"the Dask cluster has had no worker for {clients.WORKER_SECONDS:g} seconds"
+                    raise error("cluster", message, help="start workers, and read the logs of any that died")
+        finally:
+            fetching.cancel()
+        if isinstance(result := fetching.result(), DroError):
+            raise result
+        return result
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -199,6 +200,10 @@ class Store:
         except (OSError, ImportError) as cause:
             help = "check that its workers have this release of drodsl, and can read the files"
             raise error("cluster", f"the Dask cluster cannot do the work: {cause}", help=help) from None
+
+
+async def _fetched(future: Any) -> Any:
+    return await future
 
 
 def _unanswered(parts: Sequence[tuple[Piece, int]], found: dict[Any, Any]) -> list[tuple[Piece, int]]:
