@@ -1,6 +1,7 @@
 """From a model as arrays to a Solution: refuse what the solver cannot take, refine, and load."""
 
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,6 +11,7 @@ from drodsl.base.watch import Watch
 from drodsl.program.cones import Cone
 from drodsl.program.solver import Settings, Solution, Status
 from drodsl_solvers.options import for_scaled_objective
+from drodsl_solvers.pyomo.apart import Apart, batches
 from drodsl_solvers.pyomo.branching import BranchingEngine, has_switches
 from drodsl_solvers.pyomo.direct import Direct
 from drodsl_solvers.pyomo.highs import HighsEngine
@@ -71,9 +73,10 @@ def _highs(reading: "Direct | Reading", settings: Settings, watch: Watch) -> Eng
         return BranchingEngine(problem.constant, settings, watch)
     if not (is_plain and isinstance(reading, Direct)) or problem.cones or problem.columns.integer.any():
         return HighsEngine(problem.constant, settings, watch)
-    is_crowded = reading.crowded_rows()
-    engine = HighsEngine(problem.constant, settings, watch, reading.is_sparse_plan)
-    return Waiting(engine, is_crowded) if is_crowded.any() else engine
+    new = partial(HighsEngine, problem.constant, settings, watch, reading.is_sparse_plan)
+    if (is_crowded := reading.crowded_rows()).any():
+        return Waiting(new(), is_crowded)
+    return Apart(new, members) if len(members := batches(problem.rows)) > 1 else new()
 
 
 def _refuse_additions(name: str, profile: Profile, problem: Problem) -> None:
