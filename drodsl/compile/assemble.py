@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from drodsl.base.collector import collector_paused
 from drodsl.base.diagnostics import error
 from drodsl.compile.chances import chance_levels, holds_chance
 from drodsl.compile.context import Context, Gathered, Mode, Relaxations
@@ -77,6 +78,7 @@ class Compiled:
         return replace(self, scaled=_with_margins(scaled, self.mode))
 
 
+@collector_paused()
 def assemble(instance: Instance, mode: Mode, gathered: Gathered | None = None) -> Compiled:
     model, duals = instance.model, {}
 

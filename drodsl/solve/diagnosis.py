@@ -38,7 +38,9 @@ def solve(compiled: Compiled, request: Request, written: Written | None, is_edit
 
 def _infeasible(compiled: Compiled, request: Request, outcome: Outcome) -> Outcome | None:
     """Names the conditions that conflict. None if a second search over the integers finds a point."""
-    feasibility = feasible_point(compiled.instance, request)
+    # Without an objective, the question that a proof has settled would only be asked again.
+    is_settled = outcome.is_proved and compiled.instance.model.objective is None and compiled.mode == Mode()
+    feasibility = outcome if is_settled else feasible_point(compiled.instance, request)
     if feasibility.status is Status.INFEASIBLE:
         conditions = conflict(compiled.instance, request, feasibility.solver)
         if conditions is None:

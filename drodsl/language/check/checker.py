@@ -5,6 +5,7 @@ from functools import partial
 from types import MappingProxyType
 
 from drodsl.base.arrays import Floats
+from drodsl.base.collector import collector_paused
 from drodsl.base.diagnostics import Diagnostic, DroError, Span, error, suggest
 from drodsl.ir import shapes
 from drodsl.ir.axes import Pairings
@@ -44,6 +45,7 @@ from drodsl.language.check.tables import Tables
 from drodsl.language.syntax import tree
 
 
+@collector_paused()
 def check(
     tree: tree.Tree,
     signatures: Mapping[str, SetSignature],

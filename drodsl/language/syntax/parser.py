@@ -6,6 +6,7 @@ from typing import Any, cast
 from lark import Lark
 
 from drodsl.base import limits
+from drodsl.base.collector import collector_paused
 from drodsl.base.diagnostics import Diagnostic, DroError, Source, Span, error
 from drodsl.base.resources import bundled
 from drodsl.language.syntax.automaton import END, Automaton, Parse
@@ -38,6 +39,7 @@ def scanner() -> Scanner:
     return _grammar()[1]
 
 
+@collector_paused()
 def parse(source: Source) -> Tree:
     parsed, faults = parse_what_parses(source)
     if faults:

@@ -5,6 +5,7 @@ from typing import Any
 
 from pyomo.common.errors import PyomoException
 
+from drodsl.base.collector import collector_paused
 from drodsl.base.diagnostics import DroError, error
 from drodsl.base.files import write_together
 from drodsl.program.cones import Cone
@@ -13,7 +14,6 @@ from drodsl.program.files.changes import changed_model
 from drodsl.program.flat import flatten
 from drodsl.program.pyomo import Written, write
 from drodsl.program.pyomo.edits import changes_in
-from drodsl.program.pyomo.expressions import collector_paused
 from drodsl.program.pyomo.naming import BY_POSITION, Naming
 from drodsl.program.pyomo.ranges import require_faithful, require_readable_costs
 from drodsl.program.scaled import Scaled
@@ -43,7 +43,7 @@ def export(
     if flat.cost.any() and not (edited and edited.changes().objective_changed):
         require_readable_costs(scaled.objective_scale / scaled.objective_factor)
     remarks = [] if is_exact else [_INEXACT]
-    with collector_paused():
+    with collector_paused(ages=True):
         if suffix == ".cbf":
             texts = [cbf.contents(scaled, flat, sense, naming, remarks)]
         else:

@@ -1,8 +1,6 @@
 """Rows and cones as Pyomo expressions, built without Pyomo's operator overloading where that is slow."""
 
-import gc
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -21,21 +19,6 @@ from drodsl.base.arrays import Floats
 from drodsl.program.cones import Cone
 
 _ROWS_AT_ONCE = 1024  # so that the lists on the way stay small, and reuse their memory
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """The garbage collector would otherwise take two thirds of the time of building a model."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            if not gc.get_freeze_count():  # makes the new objects old, or each would be traced twice more
-                gc.freeze()
-                gc.unfreeze()
-            gc.enable()
 
 
 def is_variable(entry: Any) -> bool:

@@ -11,12 +11,12 @@ from pyomo.core.expr import ProductExpression
 from scipy import sparse
 
 from drodsl.base.arrays import Floats
+from drodsl.base.collector import collector_paused
 from drodsl.program.algebraic import Bounds, is_variable_bound, nonnegative_entries, writable
 from drodsl.program.cones import Cone
 from drodsl.program.flat import Flat
 from drodsl.program.pyomo.components import Components, Objects, objects
 from drodsl.program.pyomo.expressions import (
-    collector_paused,
     cone_relations,
     relations,
     sums,
@@ -64,7 +64,7 @@ def _write(
     names += [rows.name for rows in program.rows if rows.origin is not None]
     components = Components(block, names, ["value"] * is_attached)
     twins, bounds = Twins.of(scaled, flat, naming, given), Bounds.of(flat)
-    with collector_paused():
+    with collector_paused(ages=True):
         columns, linked = _write_variables(components, flat, families, twins, bounds, given)
         factor = sense / float(scaled.objective_factor)
         (total,) = sums(sparse.csr_array(flat.cost[None] * factor), columns.tolist())

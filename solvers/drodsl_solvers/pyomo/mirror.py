@@ -10,10 +10,11 @@ from pyomo.core.expr import replace_expressions
 from scipy import sparse
 
 from drodsl.base.arrays import Floats
+from drodsl.base.collector import collector_paused
 from drodsl.base.diagnostics import error
 from drodsl.base.watch import NO_LIMIT, SHORTEST_LIMIT, Watch
 from drodsl.program.cones import Cone
-from drodsl.program.pyomo.expressions import collector_paused, cone_relations, relations, sums
+from drodsl.program.pyomo.expressions import cone_relations, relations, sums
 from drodsl.program.solver import Settings, Status
 from drodsl_solvers.options import loosens, sets_limit
 from drodsl_solvers.pyomo.endings import ending, log_of
@@ -73,7 +74,7 @@ class MirrorEngine:
     def add(self, rows: Linear) -> None:
         factor = self._profile.sharpness if self._rows else 1.0
         says = (np.diff(rows.matrix.indptr) > 0) & (np.isfinite(rows.lower) | np.isfinite(rows.upper))
-        with collector_paused():
+        with collector_paused(ages=True):
             self._x += [self._model.x.add() for _ in range(rows.matrix.shape[1] - len(self._x))]
             stated = relations(sums(rows.matrix * factor, self._x), rows.lower * factor, rows.upper * factor)
             self._rows += [self._model.rows.add(r) if s else None for r, s in zip(stated, says, strict=True)]

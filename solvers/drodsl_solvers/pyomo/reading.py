@@ -14,12 +14,13 @@ from pyomo.repn import generate_standard_repn
 from scipy import sparse
 
 from drodsl.base.arrays import Bools, Floats
+from drodsl.base.collector import collector_paused
 from drodsl.base.diagnostics import error
 from drodsl.base.tolerances import SOLVER_FEASIBILITY
 from drodsl.program.pyomo import Written
 from drodsl.program.pyomo.edits import Changes
 from drodsl.program.pyomo.evaluation import read_objective
-from drodsl.program.pyomo.expressions import collector_paused, is_variable
+from drodsl.program.pyomo.expressions import is_variable
 from drodsl.program.pyomo.layout import Twins
 from drodsl_solvers.pyomo.direct import multipliers
 from drodsl_solvers.pyomo.problem import ColumnCones, Columns, Extras, Linear, Problem
@@ -35,7 +36,7 @@ from drodsl_solvers.pyomo.ranges import (
 
 def read(name: str, written: Written) -> "Reading":
     written.clear()
-    with collector_paused():
+    with collector_paused(ages=True):
         changes = written.changes()
         if changes.others:
             other = changes.others[0]
