@@ -53,7 +53,8 @@ class Variable:
         return tuple(map(int, self.shape))
 
     def clipped(self, value: Floats) -> Floats:
-        return np.asarray(np.clip(value, -np.inf if self.lower is None else self.lower, self.upper))
+        raised = value if self.lower is None else np.maximum(value, self.lower)
+        return np.asarray(raised if self.upper is None else np.minimum(raised, self.upper))
 
 
 @dataclass(frozen=True, eq=False)

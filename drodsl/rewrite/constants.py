@@ -55,7 +55,8 @@ class Constants(Rewrite):
 
     def invert(self, answer: Answer, run: Run) -> Answer:
         inexact = [f"a worst case that the model uses as a constant {caveat}" for caveat in self.caveats]
-        inexact += [_SAMPLED.format(self.draws, CONFIDENCE)] * bool(self.draws)
+        if self.draws:
+            inexact.append(_SAMPLED.format(self.draws, CONFIDENCE))
         if run.outcome.decisions is None:
             answer = replace(answer, exact=answer.exact and self.is_exact)
             return answer.saying(*inexact) if answer.status is Status.INFEASIBLE else answer

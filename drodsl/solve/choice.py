@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
-from typing import Protocol, runtime_checkable
+from typing import Protocol, TypeGuard
 
 from drodsl.base import limits
 from drodsl.base.diagnostics import DroError, error
@@ -28,11 +28,14 @@ _SPARSE = 5  # nonzeros for each variable
 _BYTES_PER_ENTRY, _BYTES_PER_FLAT_NONZERO, _BYTES_PER_PYOMO_NONZERO = 80, 150, 400
 
 
-@runtime_checkable
 class Specialist(Protocol):
     """A solver that works on the samples' structure, and knows where that pays."""
 
     def is_fastest(self, program: Program) -> bool: ...
+
+
+def _is_specialist(solver: object) -> TypeGuard[Specialist]:
+    return hasattr(solver, "is_fastest")
 
 
 def too_large(program: Program, flat: bool = True, pyomo: bool = False) -> str | None:
@@ -58,7 +61,7 @@ def obstacle(solver: Solver, program: Program, is_edited: bool = False) -> str |
         return "it would not see the changes made in Pyomo"
     if (reason := refusal(solver, program)) or not too_large(program, flat=True, pyomo=True):
         return reason  # most programs fit every form, and a protocol is slow to test
-    return too_large(program, not isinstance(solver, Specialist), isinstance(solver, PyomoSolver))
+    return too_large(program, not _is_specialist(solver), isinstance(solver, PyomoSolver))
 
 
 def named(name: str, program: Program, is_edited: bool = False) -> Solver:
@@ -124,7 +127,7 @@ def _by_speed(names: tuple[str, ...], program: Program) -> Iterator[Solver]:
         solver = None
         with suppress(DroError):
             solver = registry.find(name)
-        if isinstance(solver, Specialist) and (
+        if _is_specialist(solver) and (
             too_large(program, flat=False) or not solver.is_fastest(program)
         ):
             slower.append(solver)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Container, Hashable, Iterator
 from dataclasses import dataclass, field, fields
-from functools import cache
+from functools import cache, reduce
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -68,10 +68,7 @@ class Branching:
         low = high = self.slope
         for _, options in self.maxima:
             lows, highs = zip(*(option.slope_range() for option in options), strict=True)
-            low, high = (
-                low + np.min(np.broadcast_arrays(*lows), 0),
-                high + np.max(np.broadcast_arrays(*highs), 0),
-            )
+            low, high = low + reduce(np.minimum, lows), high + reduce(np.maximum, highs)
         return low, high
 
 

@@ -70,7 +70,8 @@ class Checker:
         A part without decisions, such as `x - offset`, is one such number unless `within_data` is set.
         """
         is_split = within_data or ex.Uses.DECISION not in node.uses
-        return np.nan_to_num(Terms(self.instance, self.evaluate, is_split)(node).ravel(), posinf=0)
+        sizes = Terms(self.instance, self.evaluate, is_split)(node).ravel()
+        return np.where(np.isfinite(sizes), sizes, 0.0)
 
 
 def _with_ample_scales(case: Case) -> Iterator[Case]:

@@ -149,7 +149,7 @@ class _Checker:
         together(
             lambda: require_params(self.tree, self.overrides),
             lambda: each(self._statement, self.tree.statements),
-            lambda: together(*self._pending),
+            self._finish,
             lambda: each(lambda join: require_covered(self.typer, *join), self.typer.ledger.joins.items()),
         )
         if not (self.objective or self._items or self.reports):
@@ -187,6 +187,11 @@ class _Checker:
             model = recourse.with_second_stage(model, self._waiting, self._values)
             rules.require_stages(model)
         return model
+
+    def _finish(self) -> None:
+        """What is pending refers to the checker, which could not be freed at once if it kept that."""
+        pending, self._pending = self._pending, []
+        together(*pending)
 
     def _value(self, node: tree.Node) -> Expr:
         return self.typer.value(node, self.names.scope)
@@ -329,13 +334,15 @@ class _Checker:
         self._taken.add(word.text)
         n, body = self.typer.at(item.body.span), tree.ungrouped(item.body)
 
-        def finish(violation: Expr, sign: str, demand: convexity.Demand | None = None) -> None:
-            axes = violation.axes
+        def finish(violation: Expr, sign: str) -> None:
             if sign == "==" and is_robust(violation):
-                finish(violation, "<=", convexity.EVERY_OUTCOME)
-                finish(n.labelled(n.scale(-1, violation), axes), "<=", convexity.EVERY_OUTCOME)
-                return
-            demand = demand or (convexity.EQUATION if sign == "==" else convexity.INEQUALITY)
+                keep(violation, "<=", convexity.EVERY_OUTCOME)
+                keep(n.labelled(n.scale(-1, violation), violation.axes), "<=", convexity.EVERY_OUTCOME)
+            else:
+                keep(violation, sign, convexity.EQUATION if sign == "==" else convexity.INEQUALITY)
+
+        def keep(violation: Expr, sign: str, demand: convexity.Demand) -> None:
+            axes = violation.axes
             is_later = self._waiting and recourse.is_for_each_outcome(violation)
             place = Place.EACH_OUTCOME if is_later else Place.CONSTRAINT
             violation = self._orientation.oriented(violation, n.span, place, demand)
