@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 
+from drodsl.base.frozen import frozen
 from drodsl.base.phrases import first_few, printable
 
 _EXCERPT_WIDTH = 100
@@ -15,7 +16,7 @@ class Source:
     text: str = field(repr=False)
 
 
-@dataclass(unsafe_hash=True)  # never changed, but a frozen one is slow to make
+@frozen(eq=True)
 class Span:
     """The characters `start` to `stop` of a source."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from drodsl.base.collector import collector_paused
 from drodsl.base.diagnostics import error
+from drodsl.base.frozen import frozen
 from drodsl.compile.chances import chance_levels, holds_chance
 from drodsl.compile.context import Context, Gathered, Mode, Relaxations
 from drodsl.compile.scope import Scope
@@ -28,7 +29,7 @@ from drodsl.program.program import Program, Role
 from drodsl.program.scaled import Scaled
 
 
-@dataclass(frozen=True, eq=False)
+@frozen()
 class Compiled:
     instance: Instance
     mode: Mode

@@ -2,19 +2,19 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from drodsl.base.arrays import Ints, distinct
+from drodsl.base.frozen import frozen
 from drodsl.ir import expressions as ex
 from drodsl.program.affine import Affine
 
 FIRST_KINK = 1 << 40
 
 
-@dataclass(frozen=True, eq=False)
+@frozen()
 class Kink:
     """One entry of a convex atom: the largest entry of `argument`, or a function of it."""
 
@@ -31,7 +31,7 @@ def is_smooth(node: ex.Extreme | ex.Apply) -> bool:
     return isinstance(node, ex.Apply) and not node.atom.is_piecewise
 
 
-@dataclass(frozen=True, eq=False)
+@frozen()
 class KinkFamily:
     """All the entries of one atom, which are the kinks start, start + 1, ..."""
 

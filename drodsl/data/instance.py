@@ -1,19 +1,20 @@
 """A model together with its samples."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 
 from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import Span
+from drodsl.base.frozen import frozen
 from drodsl.data.samples import Samples
 from drodsl.ir.model import Model
 from drodsl.ir.sets import Membership
 from drodsl.ir.tables import NO_TABLE, TableFacts
 
 
-@dataclass(frozen=True, eq=False)
+@frozen()
 class Instance:
     model: Model
     tables: Mapping[str, Samples]

@@ -1,12 +1,13 @@
 """The samples that a model takes from a table."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
 from drodsl.base.arrays import Floats, Matrix, dense
+from drodsl.base.frozen import frozen
 from drodsl.base.phrases import counted, first_few, printable, shown
 from drodsl.data.classes import to_classes
 from drodsl.data.filling import completed
@@ -23,7 +24,7 @@ from drodsl.ir.tables import Column, Selection, TableFacts, TableSpec
 _ROUNDED_SHARES = 0.001  # probabilities that miss 1 by more may have lost a row
 
 
-@dataclass(frozen=True)
+@frozen(eq=True)
 class _Selected:
     selection: Selection
     table: Table

@@ -11,6 +11,7 @@ import numpy as np
 
 from drodsl.base.arrays import Bools, Floats, Ints, Matrix, dense
 from drodsl.base.diagnostics import Span, error
+from drodsl.base.frozen import frozen
 from drodsl.base.parts import InMemory, Parts
 from drodsl.base.phrases import shown
 from drodsl.data.findings import row_name
@@ -63,7 +64,7 @@ class Distributed:
         return min(self.parts.map(attrgetter("least_weight")))
 
 
-@dataclass(frozen=True, eq=False)
+@frozen()
 class Samples:
     """One table's rows as numbers, all finite. `random` and `given` join their declarations in order."""
 

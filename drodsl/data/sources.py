@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from drodsl.base.diagnostics import DroError, error
+from drodsl.base.frozen import frozen
 from drodsl.base.phrases import fold, shown
 from drodsl.data.formats import read_file
 from drodsl.data.memory import from_frame, from_object, with_keys
@@ -18,7 +19,7 @@ from drodsl.data.table import Table
 from drodsl.ir.tables import Part, Selection, TableSpec
 
 
-@dataclass(frozen=True)
+@frozen(eq=True)
 class Sources:
     shared: Table
     own: Mapping[str, Table] = field(default_factory=dict)  # for declarations that a dict gives by name

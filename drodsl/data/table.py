@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import datetime
 from decimal import Decimal
 from functools import cached_property
@@ -15,6 +15,7 @@ from scipy.sparse import csr_array
 from drodsl.base import limits
 from drodsl.base.arrays import Bools, Ints
 from drodsl.base.diagnostics import error
+from drodsl.base.frozen import frozen
 from drodsl.base.phrases import fold, fold_all, shown, tidy
 from drodsl.data.findings import row_name
 from drodsl.data.places import Places
@@ -90,7 +91,7 @@ def require_size(origin: str, size: int) -> None:
         )
 
 
-@dataclass(frozen=True, eq=False)
+@frozen()
 class Table:
     origin: str
     names: tuple[str, ...]

@@ -8,18 +8,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property, reduce
 
 import numpy as np
 
 from drodsl.base.arrays import Floats, Ints, Matrix, dense, magnitudes
+from drodsl.base.frozen import frozen
 from drodsl.base.tolerances import TIE
 from drodsl.ir import expressions as ex
 from drodsl.ir.atoms import STEP
 
 
-@dataclass(frozen=True, eq=False)
+@frozen()
 class Outcomes:
     """Rows of one table. Any field may hold a single row that stands for all."""
 

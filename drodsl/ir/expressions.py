@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cached_property
 from math import inf, prod
 from typing import TYPE_CHECKING, TypeAlias
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 
 from drodsl.base.arrays import Floats, Ints
+from drodsl.base.frozen import frozen
 from drodsl.base.provenance import Provenance, traced
 from drodsl.ir.atoms import Atom
 from drodsl.ir.criteria import Criterion
@@ -17,7 +17,6 @@ from drodsl.ir.node import Expr as Expr
 from drodsl.ir.node import Measure as Measure
 from drodsl.ir.node import Shape as Shape
 from drodsl.ir.node import Uses as Uses
-from drodsl.ir.node import node_type
 from drodsl.ir.sets import Ambiguity
 
 if TYPE_CHECKING:
@@ -27,7 +26,7 @@ if TYPE_CHECKING:
 Interval: TypeAlias = tuple[float, float]
 
 
-@node_type
+@frozen(kw_only=True)
 class Constant(Expr):
     """Whatever uses nothing is folded into one. The value is None only while the data is unknown."""
 
@@ -41,14 +40,14 @@ class Constant(Expr):
         return None if self.value is None else traced(float(self.value), self.provenance)
 
 
-@node_type
+@frozen(kw_only=True)
 class Decision(Expr):
     name: str
     bounds: Interval = (-inf, inf)  # over all its entries, as declared
     uses = Uses.DECISION
 
 
-@node_type
+@frozen(kw_only=True)
 class Recourse(Decision):
     """Taken once the table's outcome is seen. drodsl.rewrite.recourse rewrites these away before lowering."""
 
@@ -56,7 +55,7 @@ class Recourse(Decision):
     uses = Uses.DECISION | Uses.RANDOM
 
 
-@node_type
+@frozen(kw_only=True)
 class Random(Expr):
     """The columns start, start + 1, ... of the table's joined random values."""
 
@@ -66,7 +65,7 @@ class Random(Expr):
     uses = Uses.RANDOM
 
 
-@node_type
+@frozen(kw_only=True)
 class Given(Expr):
     """Likewise, of the table's joined given values."""
 
@@ -77,7 +76,7 @@ class Given(Expr):
     uses = Uses.GIVEN
 
 
-@node_type
+@frozen(kw_only=True)
 class Label(Expr):
     """A sample's class: -1 or +1 with the shape (), or one-hot with the shape (classes,)."""
 
@@ -86,29 +85,29 @@ class Label(Expr):
     uses = Uses.LABEL
 
 
-@node_type
+@frozen(kw_only=True)
 class Add(Expr):
     """Any number of arguments, broadcast."""
 
 
-@node_type
+@frozen(kw_only=True)
 class Multiply(Expr):
     """Two arguments, broadcast. Negation and division are products too."""
 
 
-@node_type
+@frozen(kw_only=True)
 class MatMul(Expr):
     """Two arguments of one or two dimensions each."""
 
 
-@node_type
+@frozen(kw_only=True)
 class Take(Expr):
     """Entries of the flattened argument: any index, slice, reshape or broadcast. `index` has the shape."""
 
     index: Ints | None  # None only while the data is unknown
 
 
-@node_type
+@frozen(kw_only=True)
 class Ruled(Take):
     """The whole of a recourse decision's rule, which other rows keep within these ends at every outcome."""
 
@@ -116,7 +115,7 @@ class Ruled(Take):
     ends: Floats  # the lower and the upper, each in the shape
 
 
-@node_type
+@frozen(kw_only=True)
 class Scatter(Expr):
     """The transpose of a Take: each entry of the argument is added to the flat position that `index` gives.
 
@@ -140,7 +139,7 @@ class Scatter(Expr):
         return csc_array(ones, shape=(prod(self.dims), rows.size)).tocsr()
 
 
-@node_type
+@frozen(kw_only=True)
 class AtSample(Expr):
     """Each sample's own part of a value whose last axis runs over the samples that have weight.
 
@@ -148,24 +147,24 @@ class AtSample(Expr):
     """
 
 
-@node_type
+@frozen(kw_only=True)
 class Stack(Expr):
     """The arguments, each broadcast to shape[1:], along a new axis 0."""
 
 
-@node_type
+@frozen(kw_only=True)
 class Sum(Expr):
     """The sum of one argument along axis 0."""
 
 
-@node_type
+@frozen(kw_only=True)
 class Extreme(Expr):
     """The maximum (sign 1) or minimum (sign -1) of one argument, along axis 0."""
 
     sign: int
 
 
-@node_type
+@frozen(kw_only=True)
 class Apply(Expr):
     """An atom of one argument: entrywise, or along axis 0 if the atom reduces.
 
@@ -178,7 +177,7 @@ class Apply(Expr):
     trend: int = 0
 
 
-@node_type
+@frozen(kw_only=True)
 class Verdict(Expr):
     """How a randomised prediction fares. The arguments are its potentials and the label, by class."""
 
@@ -188,7 +187,7 @@ class Verdict(Expr):
     options: tuple[str, ...]  # as written, such as which class is positive
 
 
-@dataclass(frozen=True, eq=False)
+@frozen()
 class RiskTerm:
     weight: float
     measure: Measure
@@ -202,7 +201,7 @@ class RiskTerm:
         return [each for each in (self.threshold, self.scale) if each is not None]
 
 
-@node_type
+@frozen(kw_only=True)
 class Risk(Expr):
     """The sum of terms[k] over args[k], under one distribution.
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from drodsl.base.arrays import Floats, Ints
 from drodsl.base.diagnostics import Source, Span
+from drodsl.base.frozen import frozen
 from drodsl.base.provenance import Provenance
 from drodsl.ir.expressions import Expr, Shape
 from drodsl.ir.index_sets import Axes, IndexSet
@@ -32,7 +33,7 @@ class Sight:
     values: tuple[Expr, ...] = ()  # the declared values of which some entry is seen
 
 
-@dataclass(frozen=True, eq=False)
+@frozen()
 class Variable:
     name: str
     shape: Shape
@@ -57,7 +58,7 @@ class Variable:
         return np.asarray(raised if self.upper is None else np.minimum(raised, self.upper))
 
 
-@dataclass(frozen=True, eq=False)
+@frozen()
 class Constraint:
     """`violation` <= 0, or == 0, entrywise: the left side less the right, or the reverse for `>=`.
 
@@ -72,7 +73,7 @@ class Constraint:
     axes: Axes = ()  # of the violation as written, which a rewrite may replace
 
 
-@dataclass(frozen=True, eq=False)
+@frozen()
 class Objective:
     expression: Expr
     sense: int  # 1 minimises and -1 maximises
@@ -88,7 +89,7 @@ class SecondStage:
     values: tuple[Expr, ...] = ()  # the table's `random`, `given` and `label` declarations
 
 
-@dataclass(frozen=True, eq=False)
+@frozen()
 class Model:
     source: Source
     params: Mapping[str, Floats | None]

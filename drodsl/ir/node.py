@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from copy import deepcopy
-from dataclasses import dataclass
 from enum import Enum, Flag, auto
 from functools import cache
-from typing import Any, Self, TypeAlias, TypeVar, dataclass_transform
+from typing import Any, Self, TypeAlias
 
 from drodsl.base.diagnostics import Span
+from drodsl.base.frozen import frozen
 from drodsl.ir.index_sets import Axes
 
 # A model checked without its data has dimensions such as "len(x)".
 Shape: TypeAlias = tuple[int | str, ...]
-_Class = TypeVar("_Class")
 
 
 class Uses(Flag):
@@ -31,13 +30,7 @@ class Uses(Flag):
     __bool__ = cache(Flag.__bool__)
 
 
-@dataclass_transform(frozen_default=True, eq_default=False, kw_only_default=True)
-def node_type(cls: type[_Class]) -> type[_Class]:
-    """Frozen for the type checker alone, since a frozen dataclass takes several times as long to make."""
-    return dataclass(eq=False, kw_only=True)(cls)
-
-
-@node_type
+@frozen(kw_only=True)
 class Expr:
     shape: Shape
     span: Span

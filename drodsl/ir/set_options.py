@@ -8,8 +8,8 @@ import math
 from dataclasses import MISSING, dataclass, field
 from typing import Any, ClassVar, Self
 
+from drodsl.base.frozen import frozen
 from drodsl.ir.expressions import Expr, Measure, Risk, Uses
-from drodsl.ir.node import node_type
 from drodsl.ir.sets import Ambiguity, Fault, Membership, Norm, OptionKind, SetSignature, Support
 
 
@@ -92,7 +92,7 @@ class Ball(Options):
     radius: float = option(OptionKind.NUMBER, fault=_radius_fault)
 
 
-@node_type
+@frozen(kw_only=True)
 class Calibrated(Expr):
     """Stands for the radius that a set's `confidence` gives, until the rows of its table are known."""
 

@@ -10,11 +10,12 @@ from typing import Any, TypeAlias
 
 from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import Span
+from drodsl.base.frozen import frozen
 from drodsl.base.provenance import Provenance
 from drodsl.ir.node import BY_THRESHOLDS, Expr, Measure, Uses
 
 
-@dataclass(frozen=True, eq=False)
+@frozen()
 class Norm:
     """|factor * u| for a vector of positive weights, or |factor @ u| for a matrix of full column rank."""
 
@@ -147,7 +148,7 @@ def _options_of(option_type: type[Any]) -> tuple[Option, ...]:
     )
 
 
-@dataclass(frozen=True, eq=False)
+@frozen()
 class Ambiguity:
     """A declared set. `options` is for code that treats all options alike, and `typed` for all other code."""
 

@@ -6,6 +6,7 @@ from enum import Enum, auto
 
 from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import Span
+from drodsl.base.frozen import frozen
 from drodsl.ir.entries import Entries
 from drodsl.ir.index_sets import IndexSet
 from drodsl.ir.marginals import Marginals, Network
@@ -19,7 +20,7 @@ class Column:
     span: Span
 
 
-@dataclass(frozen=True)
+@frozen(eq=True)
 class Selection:
     """`name = t[columns]`, or `t[except columns]`. A bare `t` excepts nothing."""
 
@@ -71,7 +72,7 @@ class Components:
     constants: Mapping[str, Floats]
 
 
-@dataclass(frozen=True)
+@frozen(eq=True)
 class ReadingOptions:
     """What `table("file", ...)` settles. None leaves the matter to the file."""
 
@@ -89,7 +90,7 @@ class ReadingOptions:
         return self.fill not in (None, "drop")
 
 
-@dataclass(frozen=True)
+@frozen(eq=True)
 class TableSpec:
     name: str
     path: str  # as written, so relative to the model
@@ -129,7 +130,7 @@ class TableSpec:
         return bool(self.per) or any(each.sets for each in (*self.random, *self.given))
 
 
-@dataclass(frozen=True)
+@frozen(eq=True)
 class TableFacts:
     columns: Mapping[str, tuple[str, ...]]  # of each `random` and `given` name, as the table spells them
     ranges: Mapping[str, tuple[float, float]]  # the least and greatest value of each `given` name

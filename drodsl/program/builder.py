@@ -1,12 +1,13 @@
 """Collects variables and rows into a Program."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from drodsl.base.arrays import Bools, Floats, Ints
+from drodsl.base.frozen import frozen
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
 from drodsl.program.program import Block, Program, Role, Rows, Variables
@@ -81,7 +82,7 @@ class Builder:
         return Program(blocks, tuple(self._variables), tuple(self._rows), objective.merged())
 
 
-@dataclass(frozen=True)
+@frozen(eq=True)
 class Place:
     """Adds variables and rows to one block, or to the shared part: a Graph for the atoms."""
 

@@ -7,11 +7,11 @@ verdict. If each holds to round-off, y proves its bound for coefficients that eq
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from drodsl.base.arrays import Floats
+from drodsl.base.frozen import frozen
 from drodsl.base.tolerances import CLEAR_OF_ROUND_OFF, EPSILON, ROUND_OFF, TINY
 from drodsl.program.cones import Cone
 from drodsl.program.geometry import geometry
@@ -19,7 +19,7 @@ from drodsl.program.products import with_sizes
 from drodsl.program.program import Program, Rows
 
 
-@dataclass(frozen=True, eq=False)
+@frozen()
 class Proof:
     """A lower bound on a program's optimum, and the multipliers that prove it."""
 

@@ -6,13 +6,13 @@ holds in no other way.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from drodsl.base.arrays import Floats, Ints
+from drodsl.base.frozen import frozen
 from drodsl.base.tolerances import EPSILON, ROUND_OFF
 from drodsl.program.geometry import Free, Geometry
 from drodsl.program.least_squares import damped_solver
@@ -23,7 +23,7 @@ _REGULARISATION = 1e-12  # lets the factor exist where equations repeat each oth
 _CANCELLED = 1e-6  # the share of an entry that may be left by a step that was meant to cancel it
 
 
-@dataclass(frozen=True, eq=False)
+@frozen()
 class Cones:
     """Each row of `entries` lists the entries of a point that make up one cone."""
 
@@ -31,7 +31,7 @@ class Cones:
     entries: Ints
 
 
-@dataclass(frozen=True, eq=False)
+@frozen()
 class Equations:
     """matrix @ point == target, for a point in the cones. An entry in no cone is never changed."""
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from itertools import chain
 from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary
@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from drodsl.base.arrays import Bools, Floats, Ints, Matrix
+from drodsl.base.frozen import frozen
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
 from drodsl.program.matrices import compressed
@@ -20,7 +21,7 @@ _Entries: TypeAlias = tuple[Floats, Ints, Ints]  # values, rows and columns
 _RUN = 2**16  # entries, which fit in a processor's cache
 
 
-@dataclass(frozen=True, eq=False)
+@frozen()
 class Flat:
     """Minimise cost . x + constant, with matrix @ x + offset in the cones.
 

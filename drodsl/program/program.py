@@ -11,11 +11,12 @@ from functools import cached_property
 import numpy as np
 
 from drodsl.base.arrays import Bools, Floats, Ints, Matrix, is_rising
+from drodsl.base.frozen import frozen
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
 
 
-@dataclass(frozen=True, eq=False)
+@frozen()
 class Block:
     """Samples that share one template of rows. Feature f > 0 of sample i is data[i, f - 1]."""
 
@@ -40,7 +41,7 @@ class Role(Enum):
     PRICE = "price"  # a multiplier of a dualised problem, in the units of a slope
 
 
-@dataclass(frozen=True, eq=False)
+@frozen()
 class Variables:
     """The slots start, start + 1, ..., once, or once for each sample of a block."""
 
@@ -61,7 +62,7 @@ class Variables:
         return slice(self.start, self.start + self.size)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen()
 class Rows:
     """Each run of `dimension` entries of `terms` lies in the cone, once or for each sample of a block.
 
@@ -101,7 +102,7 @@ class Size:
     nonzeros: int
 
 
-@dataclass(frozen=True, eq=False)
+@frozen()
 class Program:
     """Minimise `objective`, one shared row, subject to `rows`. The variables tile the slots 1, 2, ..."""
 

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from drodsl.base.arrays import filled, is_filled
+from drodsl.base.frozen import frozen
 from drodsl.base.provenance import Provenance
 
 
-@dataclass(frozen=True, eq=False)
+@frozen()
 class Provenances:
     kinds: tuple[Provenance, ...]  # distinct, and the first is the empty one
     codes: NDArray[Any]

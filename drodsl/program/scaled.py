@@ -1,18 +1,18 @@
 """A well-scaled program, and the way back to the one it came from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from drodsl.base.arrays import Floats
+from drodsl.base.frozen import frozen
 from drodsl.base.tolerances import GAP_FLOOR
 from drodsl.program.affine import Affine
 from drodsl.program.products import Point
 from drodsl.program.program import Program
 
 
-@dataclass(frozen=True, eq=False)
+@frozen()
 class Scaled:
     """`program` starts with the families of `original`, in the same order, and may add more."""
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from drodsl.base.diagnostics import error
+from drodsl.base.frozen import frozen
 from drodsl.base.tolerances import GAP
 from drodsl.compile.assemble import Compiled, assemble
 from drodsl.program.pyomo_solver import PyomoSolver
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 _TANGENT_ROUNDS = 25
 
 
-@dataclass(frozen=True, eq=False)
+@frozen()
 class Attempt:
     solver: Solver
     request: Request

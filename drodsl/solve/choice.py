@@ -127,9 +127,7 @@ def _by_speed(names: tuple[str, ...], program: Program) -> Iterator[Solver]:
         solver = None
         with suppress(DroError):
             solver = registry.find(name)
-        if _is_specialist(solver) and (
-            too_large(program, flat=False) or not solver.is_fastest(program)
-        ):
+        if _is_specialist(solver) and (too_large(program, flat=False) or not solver.is_fastest(program)):
             slower.append(solver)
         elif solver is not None:
             yield solver

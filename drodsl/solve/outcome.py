@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from drodsl.base.arrays import Floats
+from drodsl.base.frozen import frozen
 from drodsl.base.tolerances import GAP
 from drodsl.program.solver import Status
 from drodsl.solve.candidate import Candidate
 
 
-@dataclass(frozen=True, eq=False)
+@frozen()
 class Outcome:
     """The status and the bounds are those of the compiled program, with its objective minimised."""
 

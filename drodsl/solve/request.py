@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from drodsl.base import clock
+from drodsl.base.frozen import frozen
 from drodsl.base.watch import SHORTEST_LIMIT
 from drodsl.program.products import Point
 from drodsl.program.solver import Settings
 
 
-@dataclass(frozen=True)
+@frozen(eq=True)
 class Request:
     """The time limit is not here but in `base.clock`, so that no side problem can escape it."""
 

@@ -10,6 +10,7 @@ from functools import cached_property, reduce
 import numpy as np
 
 from drodsl.base.arrays import Bools, Floats, Ints, Matrix
+from drodsl.base.frozen import frozen
 from drodsl.base.tolerances import CLEAR_OF_ROUND_OFF
 from drodsl.ir import expressions as ex
 from drodsl.ir.evaluate import Outcomes
@@ -38,7 +39,7 @@ class PieceWitness:
         return replace(self, slope=cut(self.slope), support=support, split=split)
 
 
-@dataclass(frozen=True)
+@frozen(eq=True)
 class Witness:
     """A wrong one only makes the bound looser."""
 
@@ -52,7 +53,7 @@ class Witness:
         return Witness(self.price, False, tuple(replace(piece, support=None) for piece in shared))
 
 
-@dataclass(frozen=True, eq=False)
+@frozen()
 class Bound:
     """A piece is at most level + steepness * (the length of the move)."""
 

@@ -7,7 +7,6 @@ their own s_ik, and their pieces are never multiplied out.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from drodsl.ambiguity.wasserstein.ball import Ball
 from drodsl.ambiguity.wasserstein.transport import Route, Transport
 from drodsl.ambiguity.wasserstein.worst_case import Flow, adversary
 from drodsl.base.arrays import Floats
+from drodsl.base.frozen import frozen
 from drodsl.compile.pieces import Loss
 from drodsl.compile.sample_groups import SampleGroup
 from drodsl.compile.set_kind import Adversary, Dual, Point, fineness
@@ -24,14 +24,14 @@ _FEW_MAXIMA = 16
 _SEPARATE = "each has its own variable, so their pieces are not multiplied out"
 
 
-@dataclass(frozen=True)
+@frozen(eq=True)
 class Piece:
     loss: Loss
     part: int
     terms: Affine
 
 
-@dataclass(frozen=True)
+@frozen(eq=True)
 class PieceRow:
     """Where a piece's multiplier, the mass that takes its route, is found."""
 

@@ -10,12 +10,12 @@ piece rises from its value at the sample by at most g . (d - C x_i) plus
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from drodsl.ambiguity.wasserstein.ball import Ball
 from drodsl.ambiguity.wasserstein.by_coordinate import Priced, SharedBound, priced, sides_ahead
+from drodsl.base.frozen import frozen
 from drodsl.compile.norms import SlopeBound
 from drodsl.compile.pieces import Loss
 from drodsl.compile.radius_price import RadiusPrice
@@ -34,7 +34,7 @@ _REASONS = {
 }
 
 
-@dataclass(frozen=True, eq=False)
+@frozen()
 class Mover:
     """The variables and rows that price one slope."""
 
@@ -45,7 +45,7 @@ class Mover:
     multipliers: Affine | None  # g, where it follows the rows of the user's support
 
 
-@dataclass(frozen=True, eq=False)
+@frozen()
 class Route:
     """One way for mass to go: from a group to a label and along a slope."""
 

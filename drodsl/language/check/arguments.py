@@ -1,17 +1,17 @@
 """Matches the arguments of a call to the parameters of a function or the options of a set."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import TypeVar
 
 from drodsl.base.diagnostics import Span, error, suggest
+from drodsl.base.frozen import frozen
 from drodsl.language.check.faults import each
 from drodsl.language.syntax import tree
 
 _Value = TypeVar("_Value")
 
 
-@dataclass(frozen=True)
+@frozen(eq=True)
 class Parameters:
     owner: str
     positional: Sequence[str]

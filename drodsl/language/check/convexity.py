@@ -1,8 +1,9 @@
 """Finds the subexpression that is to blame for a wrong curvature."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from drodsl.base.diagnostics import DroError, error
+from drodsl.base.frozen import frozen
 from drodsl.ir import atoms
 from drodsl.ir import expressions as ex
 from drodsl.ir.curvature import Curvature, bend, curvature, slopes, times
@@ -29,7 +30,7 @@ _UNSIGNED_DIVISOR = (
 _AS_DATA = "declare the column `given` if the adversary need not move it"
 
 
-@dataclass(frozen=True)
+@frozen(eq=True)
 class Demand:
     subject: str  # "the objective"
     need: str  # "`minimize` needs a convex objective"

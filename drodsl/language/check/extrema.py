@@ -1,7 +1,7 @@
 """`worst`, `highest` and `lowest`: a measure, or a sum of them, under one distribution of a set."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 from math import isnan, nan
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from drodsl.base import limits
 from drodsl.base.diagnostics import DroError, error
+from drodsl.base.frozen import frozen
 from drodsl.base.phrases import listed
 from drodsl.ir import expressions as ex
 from drodsl.ir.curvature import is_probability
@@ -55,7 +56,7 @@ _INSTEAD = {
 }
 
 
-@dataclass(frozen=True, eq=False)
+@frozen()
 class DeclaredSet:
     ambiguity: Ambiguity  # its declared norms are still functions, to be sized for a table
     tables: Mapping[str, str]  # of the options that belong to one

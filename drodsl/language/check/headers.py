@@ -1,12 +1,12 @@
 """What stands in the brackets after a declared name: lengths, sets, and indices that run over sets."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from drodsl.base import limits
 from drodsl.base.diagnostics import Span, error
+from drodsl.base.frozen import frozen
 from drodsl.ir.expressions import Expr, Shape
 from drodsl.ir.index_sets import Axes, IndexSet
 from drodsl.ir.members import Keys
@@ -18,7 +18,7 @@ from drodsl.language.check.scope import Scope, Typing
 from drodsl.language.syntax import tree
 
 
-@dataclass(frozen=True)
+@frozen(eq=True)
 class Header:
     scope: Scope  # in which the declaration's formulas are evaluated
     axes: Axes = ()

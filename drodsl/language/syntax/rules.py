@@ -1,12 +1,13 @@
 """One method for each rule of the grammar, from its children to its node."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from lark import Transformer
 
 from drodsl.base.diagnostics import Span
+from drodsl.base.frozen import frozen
 from drodsl.language.syntax import tree
 from drodsl.language.syntax.tree import Node, Word
 
@@ -14,7 +15,7 @@ _Chain = TypeVar("_Chain", bound=tree.Chain)
 _ROW_ENTRY = re.compile(r"[^][,\s]+")
 
 
-@dataclass
+@frozen()
 class _Bracketed:
     span: Span
     entries: tuple[Any, ...]

@@ -3,25 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar, dataclass_transform
 
 import numpy as np
 
 from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import Source, Span
-
-_Class = TypeVar("_Class")
-
-
-@dataclass_transform(frozen_default=True, eq_default=False)
-def _node(cls: type[_Class]) -> type[_Class]:
-    """Frozen for the type checker alone, since a frozen dataclass takes several times as long to make."""
-    return dataclass(eq=False)(cls)
+from drodsl.base.frozen import frozen
 
 
-@_node
+@frozen()
 class Node:
     span: Span
 
@@ -38,7 +29,7 @@ class Node:
                 pending += part
 
 
-@_node
+@frozen()
 class Word(Node):
     """A token: a sign, a keyword, or a name that is declared rather than used."""
 
@@ -46,27 +37,27 @@ class Word(Node):
     text: str
 
 
-@_node
+@frozen()
 class Name(Node):
     text: str
 
 
-@_node
+@frozen()
 class Number(Node):
     value: float
 
 
-@_node
+@frozen()
 class Row(Node):
     values: tuple[float, ...]
 
 
-@_node
+@frozen()
 class String(Node):
     text: str
 
 
-@_node
+@frozen()
 class Array(Node):
     entries: tuple[Node, ...]
 
@@ -81,7 +72,7 @@ class Array(Node):
         return matrix if np.isfinite(matrix).all() else None
 
 
-@_node
+@frozen()
 class Group(Node):
     inner: Node
 
@@ -92,12 +83,12 @@ def ungrouped(node: Node) -> Node:
     return node
 
 
-@_node
+@frozen()
 class Negation(Node):
     operand: Node
 
 
-@_node
+@frozen()
 class Chain(Node):
     """operands[0] operators[0] operands[1] ..., flat however long it is."""
 
@@ -117,13 +108,13 @@ class Comparison(Chain):
     pass
 
 
-@_node
+@frozen()
 class Power(Node):
     base: Node
     exponent: Node
 
 
-@_node
+@frozen()
 class Membership(Node):
     element: Node
     among: Node  # a set, a cone or a polytope
@@ -133,30 +124,30 @@ class Logic(Chain):
     """Conditions joined by `and` alone, or by `or` alone."""
 
 
-@_node
+@frozen()
 class Denial(Node):
     condition: Node
 
 
-@_node
+@frozen()
 class Conditional(Node):
     taken: Node
     condition: Node
     otherwise: Node
 
 
-@_node
+@frozen()
 class Range(Node):
     first: Node
     last: Node
 
 
-@_node
+@frozen()
 class Tuple(Node):
     entries: tuple[Node, ...]
 
 
-@_node
+@frozen()
 class Clause(Node):
     """`pattern in source if conditions`. In a header, a set or a length may stand alone, with no pattern."""
 
@@ -165,89 +156,89 @@ class Clause(Node):
     conditions: tuple[Node, ...]
 
 
-@_node
+@frozen()
 class Generator(Node):
     element: Node
     clauses: tuple[Clause, ...]
 
 
-@_node
+@frozen()
 class Argument(Node):
     keyword: Word | None
     value: Node
 
 
-@_node
+@frozen()
 class Call(Node):
     function: Node
     arguments: tuple[Argument, ...]
 
 
-@_node
+@frozen()
 class Slice(Node):
     parts: tuple[Node | None, ...]  # start, stop and step
 
 
-@_node
+@frozen()
 class Index(Node):
     base: Node
     subscripts: tuple[Node, ...]
 
 
-@_node
+@frozen()
 class Excepting(Node):
     base: Node
     columns: tuple[String, ...]
 
 
-@_node
+@frozen()
 class Member(Node):
     base: Node
     name: Word
 
 
-@_node
+@frozen()
 class Extremum(Node):
     keyword: Word  # worst, highest or lowest
     over: Name
     operand: Node
 
 
-@_node
+@frozen()
 class Item(Node):
     name: Word | None
     dimensions: tuple[Clause, ...]
     body: Node
 
 
-@_node
+@frozen()
 class Lookup(Node):
     word: Word  # by, per or default
     parts: tuple[Node, ...]  # columns, or the default
 
 
-@_node
+@frozen()
 class Attribute(Node):
     word: Word  # >=, <=, integer, binary, affine or sees
     bound: Node | None
 
 
-@_node
+@frozen()
 class Sees(Attribute):
     values: tuple[Node, ...]
 
 
-@_node
+@frozen()
 class Statement(Node):
     keyword: Word
 
 
-@_node
+@frozen()
 class Declaration(Statement):
     name: Word
 
 
-@_node
+@frozen()
 class Definition(Declaration):
     """`set`, `let`, `ambiguity`, `report`, `predictor`, and `random` with `~`."""
 
@@ -255,20 +246,20 @@ class Definition(Declaration):
     dimensions: tuple[Clause, ...] = ()
 
 
-@_node
+@frozen()
 class Param(Declaration):
     dimensions: tuple[Clause, ...]
     value: Node | None
     lookups: tuple[Lookup, ...]
 
 
-@_node
+@frozen()
 class Data(Declaration):
     path: String
     options: tuple[Argument, ...]
 
 
-@_node
+@frozen()
 class Selection(Declaration):
     table: Name
     columns: tuple[String, ...]
@@ -278,7 +269,7 @@ class Selection(Declaration):
     encoding: Name | None = None  # as in `onehot(t[a, b])`
 
 
-@_node
+@frozen()
 class Shaped(Declaration):
     """`var`, `recourse`, and `random` without samples."""
 
@@ -286,7 +277,7 @@ class Shaped(Declaration):
     attributes: tuple[Attribute, ...]
 
 
-@_node
+@frozen()
 class Function(Declaration):
     """`loss`, `norm` and `metric`."""
 
@@ -294,29 +285,29 @@ class Function(Declaration):
     body: Node
 
 
-@_node
+@frozen()
 class Support(Declaration):
     items: tuple[Item, ...]
 
 
-@_node
+@frozen()
 class Polytope(Declaration):
     point: Word
     length: Node
     items: tuple[Item, ...]
 
 
-@_node
+@frozen()
 class Objective(Statement):
     value: Node
 
 
-@_node
+@frozen()
 class Constraints(Statement):
     items: tuple[Item, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@frozen()
 class Tree:
     source: Source  # with plain line ends and no byte-order mark
     statements: tuple[Statement, ...]
