@@ -85,7 +85,7 @@ class WorstCases(Mapping[str, WorstCase]):
 class Answer:
     """The data of a solve, in the user's terms. Only an answer with a certificate holds values."""
 
-    status: Status  #: How the solve ended: see docs/background/answers.md.
+    status: Status  #: How the solve ended: see docs/reference/results.md.
     solver: str  #: The name of the solver that found the answer.
     size: Size  #: The size of the program.
     messages: tuple[str, ...]  #: Notes on the data and on the answer.
