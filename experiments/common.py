@@ -28,10 +28,10 @@ def labelled(file: str) -> tuple[np.ndarray, np.ndarray]:
     return frame.iloc[:, :-1].to_numpy(), np.unique(frame.iloc[:, -1], return_inverse=True)[1]
 
 
-def save_small(figure: Figure, path: Path) -> None:
+def save_small(figure: Figure, path: Path, dpi: int = 110) -> None:
     """As a PNG with a palette, which is a third of the size."""
     stream = io.BytesIO()
-    image = Image.open(io.BytesIO(rendered(figure, "png", dpi=110))).convert("RGB")
+    image = Image.open(io.BytesIO(rendered(figure, "png", dpi=dpi))).convert("RGB")
     image.quantize(256, Image.Quantize.FASTOCTREE).save(stream, "png", optimize=True)
     write_atomically(path, stream.getvalue())
 

@@ -88,3 +88,18 @@ def test_a_paired_difference_has_students_interval(module):
     """The standard error is 1 / sqrt(3), and t at 2 degrees of freedom is 4.303."""
     assert module("common").paired(pd.Series([1, 2, 3]), 2) == "+2.00 (-0.48 to +4.48)"
     assert module("common").paired(pd.Series([-4, -5, -6]), 1) == "**-5.0 (-7.5 to -2.5)**"
+
+
+def test_the_gallery_has_every_model_with_its_line_and_its_picture(module):
+    gallery = module("gallery.__main__")
+    models = {path.stem for path in gallery.MODELS.glob("*.dro")}
+    assert set(gallery.CHARTS) == models, "give each model a picture in experiments/gallery/themes.py"
+    assert {path.stem for path in gallery.IMAGES.iterdir()} == models, "run python -m experiments.gallery"
+    assert gallery.PAGE.read_text(encoding="utf-8") == gallery.page(), "run python -m experiments.gallery"
+
+
+def test_the_gallery_draws_the_farmers_known_plan(module):
+    (axes,) = module("gallery.__main__").picture("farmer").axes
+    column = [label.get_text() for label in axes.get_xticklabels()].index("500")
+    acres = {bars.get_label(): bars[column].get_height() for bars in axes.containers}
+    assert acres == pytest.approx({"wheat": 170, "corn": 80, "beets": 250}, rel=1e-5)

@@ -1,0 +1,1 @@
+"""The gallery of docs/gallery.md: a line and a picture for each bundled model."""
