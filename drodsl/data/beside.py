@@ -190,14 +190,18 @@ class Beside:
 
     def groups(self, asked: object) -> dict[str, Classes]:
         """Each table's samples by group. Several columns give a group for each combination that occurs."""
-        parts = [_classes(self._columns(each)) for each in self._parts(asked)]
+        whole = _crossed([_classes(self._columns(each)) for each in self._parts(asked)])
+        return {name: replace(whole, codes=own) for name, own in self._by_table(whole.codes).items()}
+
+    def combinations(self, names: Sequence[str]) -> tuple[pd.DataFrame, Ints]:
+        """For `merged_groups`: the combinations of those columns that occur, and each sample's."""
+        parts = [_classes(self._columns(name)) for name in names]
         first, codes = _combined([each.codes for each in parts])
-        column = ", ".join(each.column for each in parts)
-        if first.size > limits.SCORED_GROUPS:
-            message = f"{shown(column)} has {first.size:,} values, and the limit is {limits.SCORED_GROUPS:,}"
-            raise error("limit", message, help="name a column with fewer; for dates, write `year(COLUMN)`")
-        names = tuple(", ".join(as_text(each.names[each.codes[row]]) for each in parts) for row in first)
-        return {name: Classes(column, names, own) for name, own in self._by_table(codes).items()}
+        _require_few_groups(parts, first.size, "at least ")
+        cells = [
+            pd.Series(each.names, dtype=object, name=each.column).iloc[each.codes[first]] for each in parts
+        ]
+        return pd.concat([each.reset_index(drop=True) for each in cells], axis=1), codes
 
     def timeline(self, asked: object) -> Timeline:
         """With None the column is looked for, and with False the rows are in order as they stand."""
@@ -252,6 +256,30 @@ class Beside:
                 f"{shown(column)} has {counted(len(names), 'period')}, and each one's rows stay together"
             )
         return Timeline(by_table, names, column, tuple(notes))
+
+
+def merged_groups(combinations: Sequence[pd.DataFrame]) -> Classes:
+    """The group of each combination of each part of a table, one part after another."""
+    parts = []
+    for name, cells in pd.concat(combinations, ignore_index=True).items():
+        if float in map(type, cells):  # in one column the whole numbers would be floats too
+            cells = cells.map(lambda cell: float(cell) if type(cell) is int else cell)
+        parts.append(_classes([Table("", (str(name),), cells.to_frame())]))
+    return _crossed(parts)
+
+
+def _crossed(parts: Sequence[Classes]) -> Classes:
+    first, codes = _combined([each.codes for each in parts])
+    _require_few_groups(parts, first.size)
+    names = tuple(", ".join(as_text(each.names[each.codes[row]]) for each in parts) for row in first)
+    return Classes(", ".join(each.column for each in parts), names, codes)
+
+
+def _require_few_groups(parts: Sequence[Classes], count: int, bound: str = "") -> None:
+    if count > limits.SCORED_GROUPS:
+        column = shown(", ".join(each.column for each in parts))
+        message = f"{column} has {bound}{count:,} values, and the limit is {limits.SCORED_GROUPS:,}"
+        raise error("limit", message, help="name a column with fewer; for dates, write `year(COLUMN)`")
 
 
 def _combined(codes: Sequence[Ints]) -> tuple[Ints, Ints]:

@@ -69,6 +69,7 @@ class Points:
 
 
 def outcomes_of(samples: Samples, rows: Ints | None = None) -> Outcomes:
+    samples.require_at_hand("this")
     labels = np.zeros(samples.count, dtype=np.intp) if samples.label is None else samples.label.codes
     if rows is None:
         return Outcomes(samples.random, samples.given, labels)

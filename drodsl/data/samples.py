@@ -103,6 +103,11 @@ class Samples:
         return InMemory([self]) if self.distributed is None else self.distributed.parts
 
     @property
+    def pilot(self) -> "Samples":
+        """The rows at hand as a table of their own, for a size or a guess."""
+        return self if self.distributed is None else replace(self, distributed=None)
+
+    @property
     def total_count(self) -> int:
         return self.count if self.distributed is None else self.distributed.count
 
@@ -143,7 +148,7 @@ class Samples:
     def require_at_hand(self, what: str, span: Span | None = None, help: str = "") -> None:
         if self.distributed is not None:
             message = f"{what} needs all the rows of {self.origin} at once, and they are on a cluster"
-            raise error("cluster", message, span, help=help or "pass a table that fits in memory")
+            raise error("distributed", message, span, help=help or "pass a table that fits in memory")
 
     def changed(self, change: "Callable[..., Samples]", *given: object) -> "Samples":
         """The same change to the columns of the pilot and of each part."""
@@ -154,7 +159,7 @@ class Samples:
     def among(self, rows: Ints, by: str, code: int, share: float, count: int) -> "Samples":
         """One category, which has those of the rows at hand, and that share and count of the whole."""
         whole = self.distributed and Distributed(self.parts.viewed(_of_category, by, code, share), int(count))
-        return replace(replace(self, distributed=None).part(rows), distributed=whole)
+        return replace(self.pilot.part(rows), distributed=whole)
 
     def category_sizes(self, by: str) -> tuple[Floats, Ints]:
         """Each category's weight and its number of rows, in the whole."""

@@ -113,6 +113,7 @@ def standard_weights(fit: Fit, rule: Classifier | Regressor, samples: Samples) -
 
     For a linear score that is the column's weight times its standard deviation. Columns are the last axis.
     """
+    samples.require_at_hand("this")
     width, step = samples.random.shape[1], rows_at_once(samples)
     mean = np.r_[samples.weights @ samples.random, samples.weights @ samples.given]
     variance = np.zeros(mean.size)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -19,6 +19,7 @@ from drodsl.data.samples import Samples
 from drodsl.ir import build
 from drodsl.ir import expressions as ex
 from drodsl.ir.evaluate import Evaluator
+from drodsl.ir.metrics.criterion import Scored
 from drodsl.ir.model import Model, SecondStage
 from drodsl.ir.named import entry_texts, named
 from drodsl.ir.policies import AffineRules, rule_expressions, ruled
@@ -29,7 +30,7 @@ from drodsl.ir.tables import NO_TABLE
 from drodsl.ir.tree_policy import TreePolicy
 from drodsl.language.check import check
 from drodsl.language.syntax import Tree
-from drodsl.learn.by_group import by_group, grouped
+from drodsl.learn.by_group import by_group, grouped, groups_of
 from drodsl.learn.evaluation import Evaluation, evaluate, measures
 from drodsl.learn.schema import Schema, used_entries
 from drodsl.learn.scorers import Score, score_of
@@ -133,7 +134,11 @@ class Fit(StoredFit):
         roots: list[ex.Expr],
         weighs: bool,
         beside: tuple[str, ...] | None = None,
+        by: object = None,
+        cluster: object = None,
     ) -> Mapping[str, Samples]:
+        """Rows that are weighed may lie in parts, which are put in the groups `by` as they are read."""
+        from drodsl.data.memory import is_distributed, needs_memory, on_workers
         from drodsl.learn.new_data import read_new
 
         for name, spec in self.model.tables.items():
@@ -141,22 +146,22 @@ class Fit(StoredFit):
                 message = f"the fit has only its decisions: it was saved without the long table `{name}`"
                 raise error("bad-fit", message, help="solve the model and save it again")
         tables = list(dict.fromkeys(tables))
-        if not (isinstance(data, Mapping) and (len(tables) > 1 or any(key in self.schemas for key in data))):
-            if len(tables) > 1:
-                names = ", ".join(f"`{name}`" for name in tables)
-                raise error("data", f"new rows are needed for each of {names}", help="give them by name")
-            data = {tables[0]: data}
-        for name in data.keys() - self.schemas.keys():
-            help = suggest(str(name), self.schemas, "tables")
-            raise error("unknown-table", f"the model has no table `{name}`", help=help)
+        data = self._by_name(data, tables)
+        if cluster is not None:
+            data = on_workers(data, tables, cluster)
         read = {}
         for name in tables:
-            if name not in data:
-                raise error("data", f"new rows are needed for the table `{name}`", help="give them by name")
             spec, used = replace(self.model.tables[name], beside=beside), used_entries(roots, name)
             if weighs and spec.weight:
                 used[spec.weight.name] = {0}
-            read[name] = read_new(spec, self.schemas[name], data[name], used)
+            if not (weighs and is_distributed(data[name])):
+                read[name] = read_new(spec, self.schemas[name], data[name], used)
+            elif self.model.second_stage or (beside is not None and (by is None or tables[1:])):
+                raise needs_memory(name)
+            else:
+                from drodsl.learn.on_cluster import read_in_parts
+
+                read[name] = read_in_parts(spec, self.schemas[name], data[name], used, by)
             if unread := [
                 f"`{other}`" for other in data if other not in tables and self.model.tables[other].reads
             ]:
@@ -168,6 +173,19 @@ class Fit(StoredFit):
                 note = f"the fit is of a solve that did not finish: its status is `{self.status}`"
                 read[name] = replace(read[name], notes=(note, *read[name].notes))
         return read
+
+    def _by_name(self, data: object, tables: Sequence[str]) -> Mapping[str, object]:
+        if not (isinstance(data, Mapping) and (len(tables) > 1 or any(key in self.schemas for key in data))):
+            if len(tables) > 1:
+                names = ", ".join(f"`{name}`" for name in tables)
+                raise error("data", f"new rows are needed for each of {names}", help="give them by name")
+            return {tables[0]: data}
+        for name in data.keys() - self.schemas.keys():
+            help = suggest(str(name), self.schemas, "tables")
+            raise error("unknown-table", f"the model has no table `{name}`", help=help)
+        for name in (name for name in tables if name not in data):
+            raise error("data", f"new rows are needed for the table `{name}`", help="give them by name")
+        return data
 
     def _read_outcomes(self, data: object, roots: list[ex.Expr]) -> Mapping[str, Samples]:
         """New outcomes of the random values that have no table."""
@@ -194,6 +212,7 @@ class Fit(StoredFit):
         date: object = None,
         threshold: float | None = None,
         positive: object = None,
+        cluster: object = None,
     ) -> Evaluation:
         """Scores the decisions on new rows. Returns an :class:`~.Evaluation`.
 
@@ -204,12 +223,18 @@ class Fit(StoredFit):
             window: Takes each run of this many periods as a group.
             date: The column that tells those periods. By default it is found in the table.
             threshold, positive: As for :meth:`predict`.
+            cluster: As for :meth:`drodsl.Model.compile`.
         """
         chosen = score_of(self.model, score, self._classes, threshold, positive)
-        return self.evaluate_rows(self.read(data, by, window, date), chosen, are_new=True)
+        return self.evaluate_rows(self.read(data, by, window, date, cluster), chosen, are_new=True)
 
     def read(
-        self, data: object, by: object = None, window: int | None = None, date: object = None
+        self,
+        data: object,
+        by: object = None,
+        window: int | None = None,
+        date: object = None,
+        cluster: object = None,
     ) -> Mapping[str, Samples]:
         """New rows with what the objective and the constraints use, in groups if any are asked for."""
         from drodsl.data.beside import names_in
@@ -220,9 +245,9 @@ class Fit(StoredFit):
             return self._read_outcomes(data, roots)
         if not names:
             raise error("no-prediction", "neither the objective nor a constraint depends on a table's rows")
-        tables = self._read(
-            data, names, [*roots, *self._later()], True, names_in(by, date) if is_grouped else None
-        )
+        beside, column = names_in(by, date) if is_grouped else None, by if window is date is None else None
+        tables = self._read(data, names, [*roots, *self._later()], True, beside, column, cluster)
+        is_grouped = is_grouped and not groups_of(tables)
         return grouped(self.model.tables, tables, by, window, date) if is_grouped else tables
 
     def evaluate_rows(self, tables: Mapping[str, Samples], score: Score, are_new: bool = False) -> Evaluation:
@@ -319,6 +344,8 @@ class Fit(StoredFit):
     ) -> pd.DataFrame:
         """A DataFrame with a row for each new one. docs/how-to/prediction.md lists the columns.
 
+        For a Dask dataframe it is a lazy Dask dataframe, with the same partitions.
+
         Args:
             data: The new rows, in any form that :meth:`drodsl.Model.compile` takes.
             keep: Columns of the data to copy in front of the predictions.
@@ -328,15 +355,20 @@ class Fit(StoredFit):
         import pandas as pd
 
         from drodsl.data.beside import with_kept
+        from drodsl.data.memory import is_distributed
+        from drodsl.data.table import Table
 
         cut, keep = (
             cut_of(self.rule, self._classes, threshold, positive),
             (keep,) if isinstance(keep, str) else tuple(keep),
         )
+        if self.rule and is_distributed(data.get(self.rule.table) if isinstance(data, Mapping) else data):
+            each = partial(self.predict, keep=keep, threshold=threshold, positive=positive)
+            return self._lazily(self.rule, data, each)
         rule, samples = self._for_prediction(data, tuple(map(str, keep)) or None)
         columns = self._columns(rule, samples, cut)
         source = data.get(rule.table) if isinstance(data, Mapping) else data
-        frame = pd.DataFrame(columns)
+        source, frame = source.cells if isinstance(source, Table) else source, pd.DataFrame(columns)
         if (kept := samples.kept) is not None:  # a dropped row keeps its place, with no prediction
             frame = frame.astype({"prediction": object} if isinstance(rule, Classifier) else {})
             frame = frame.set_axis(np.flatnonzero(kept)).reindex(range(len(kept)))
@@ -348,6 +380,16 @@ class Fit(StoredFit):
             frame = with_kept(frame, self.model.tables.get(rule.table), samples, keep)
         frame.attrs["messages"] = samples.notes
         return frame
+
+    def _lazily(self, rule: Rule, data: object, predict: Callable[[object], pd.DataFrame]) -> pd.DataFrame:
+        from drodsl.data.memory import needs_memory
+        from drodsl.learn.on_cluster import predicted_lazily
+
+        criterion, name = rule.criterion if isinstance(rule, Classifier) else None, rule.table
+        if self.model.second_stage or (isinstance(criterion, Scored) and criterion.metric.count is not None):
+            raise needs_memory(name)  # a row's prediction may depend on the other rows
+        frame = self._by_name(data, [name])[name]
+        return predicted_lazily(self.model.tables[name], self.schemas[name], frame, predict)
 
     def _columns(self, rule: Rule, samples: Samples, cut: Cut | None) -> dict[str, Any]:
         import pandas as pd

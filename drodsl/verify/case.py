@@ -85,7 +85,7 @@ class Case:
 
     def pilot_losses(self) -> Floats:
         """A guess at where the losses lie, on which no figure may rest."""
-        return _on_part(replace(self.table, distributed=None), self._template).losses()
+        return _on_part(self.table.pilot, self._template).losses()
 
     @cached_property
     def loss(self) -> ex.Expr:
@@ -175,7 +175,7 @@ class Case:
         """What the adversary pays for each unit of distance, under a set that has a price."""
         price = price_of(self.risk)
         assert price is not None
-        return float(self.at(outcomes_of(self.table))(price).item())
+        return float(self.at(outcomes_of(self.table.pilot))(price).item())
 
     def distances(self, distribution: Distribution) -> Floats:
         """How far each atom is from its sample, under a set that transports them."""

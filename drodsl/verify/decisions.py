@@ -137,7 +137,7 @@ class Terms(Evaluator):
         """Those of the median sample, so that an outlier widens no tolerance."""
         case = Case(self.instance, risk, self.plain.decisions)
         rows = np.flatnonzero(case.table.weights)  # a pilot will do for a size
-        probe = outcomes_of(case.table, rows[:: max(1, rows.size // _PROBE_ROWS)])
+        probe = outcomes_of(case.table.pilot, rows[:: max(1, rows.size // _PROBE_ROWS)])
         if risk.terms[0].measure is ex.Measure.POINT:  # it may have too many entries to take at each sample
             random, given = (np.median(dense(a), axis=0, keepdims=True) for a in (probe.random, probe.given))
             probe = Outcomes(random, given, probe.labels[:1])

@@ -84,7 +84,7 @@ def origin_of(spec: TableSpec, source: object) -> str:
 
 def read_parts(spec: TableSpec, source: Any, read: Callable[[Key, Table], T]) -> Parts[T]:
     """Keeps what `read` makes of each part that has rows. `InMemory` frames stand for a Dask dataframe."""
-    _require_plain(spec)
+    require_plain(spec)
     origin = origin_of(spec, source)
     if isinstance(source, InMemory):
         columns = list(dict.fromkeys(name for frame in source.values for name in frame.columns))
@@ -172,7 +172,7 @@ def _files_of(frame: Any) -> list[parquet.File]:
     )
 
 
-def _require_plain(spec: TableSpec) -> None:
+def require_plain(spec: TableSpec) -> None:
     if spec.is_keyed or spec.listing or spec.reads:
         message = f"`{spec.name}` is read by key, or for sets or params, which needs it in one process"
         help = (

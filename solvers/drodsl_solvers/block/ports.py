@@ -290,7 +290,9 @@ def gram(data: Matrix, weights: Floats, left: Ints, right: Ints, is_square: bool
         scaled = pick(rows, right).astype(kind, copy=False)
         scaled = np.multiply(scaled, factors[start : start + step], out=scaled if is_rough else None)
         # NumPy calls syrk for a square.
-        return np.asarray((scaled if is_square else pick(rows, left).astype(kind, copy=False)).T @ scaled, float)
+        return np.asarray(
+            (scaled if is_square else pick(rows, left).astype(kind, copy=False)).T @ scaled, float
+        )
 
     return reduce(iadd, map(product, range(0, max(len(data), 1), step)))
 
