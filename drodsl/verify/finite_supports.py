@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from drodsl.base.arrays import Floats
+from drodsl.base.watch import Watch
 from drodsl.data.distribution import outcomes_of
 from drodsl.ir.evaluate import Outcomes
 from drodsl.verify.case import Case
@@ -32,10 +33,14 @@ class FiniteSupport:
         return self.points.shape[1] == 1 and self.transport_costs is None
 
 
-def losses(case: Case, finite: FiniteSupport) -> Floats:
+def losses(case: Case, finite: FiniteSupport, seconds: float | None = None) -> Floats:
+    """Raises TimeoutError if they take longer than that."""
+    watch = Watch(seconds)
     count, options, width = finite.points.shape
     values, step = np.empty((count, options)), 1 + _POINTS_AT_ONCE // options
     for rows in np.split(np.arange(count), range(step, count, step)):
+        if not watch.remaining:
+            raise TimeoutError
         outcomes = Outcomes(finite.points[rows].reshape(-1, width))
         if finite.has_samples:
             outcomes = replace(outcomes_of(case.samples, rows.repeat(options)), random=outcomes.random)
@@ -66,7 +71,12 @@ def best_price(finite: FiniteSupport, values: Floats, weights: Floats) -> float:
 def upper_bound(case: Case, _: object) -> float:
     assert case.risk.ambiguity is not None
     finite: FiniteSupport = case.risk.ambiguity.restriction
-    values, weights = losses(case, finite), case.samples.weights if finite.has_samples else np.ones(1)
+    return highest_mean(
+        finite, losses(case, finite), case.samples.weights if finite.has_samples else np.ones(1)
+    )
+
+
+def highest_mean(finite: FiniteSupport, values: Floats, weights: Floats) -> float:
     if not np.isfinite(values).all():
         return np.inf
     price = best_price(finite, values, weights)

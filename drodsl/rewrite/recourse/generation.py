@@ -2,29 +2,36 @@
 
 The model with a few corners for each sample is a relaxation. At its decisions every corner is evaluated, and
 each sample gains the one that pays best. Once none adds to the worst case, those decisions are optimal.
+At a limit, the best decisions so far are returned with their value over all corners.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
-from drodsl.base.arrays import Floats, Ints
+from drodsl.base import clock
+from drodsl.base.arrays import Floats, Ints, Value
 from drodsl.base.tolerances import SOLVER_FEASIBILITY
 from drodsl.compile.assemble import assemble
 from drodsl.compile.context import Mode
 from drodsl.program.solver import Status
 from drodsl.rewrite.constants import Constants
 from drodsl.rewrite.recourse.bound import relaxation
+from drodsl.rewrite.recourse.finite_supports import is_restricted
 from drodsl.rewrite.recourse.restate import Restated
 from drodsl.solve import diagnosis
+from drodsl.solve.candidate import Candidate
 from drodsl.solve.outcome import Outcome
 from drodsl.solve.request import Request
 from drodsl.solve.risk_values import OutOfTimeError
 from drodsl.verify.case import Case
-from drodsl.verify.finite_supports import FiniteSupport, best_price, losses
+from drodsl.verify.decisions import Checker
+from drodsl.verify.finite_supports import FiniteSupport, best_price, highest_mean, losses
 
 # The corners of one sample, and the decisions in all copies. Such a program is quicker to solve whole.
 _FEW_CORNERS, _FEW_DECISIONS = 8, 20_000
+_LATE = ("the time limit was reached",)
 
 
 def generated(restated: Restated, request: Request) -> Outcome | None:
@@ -36,7 +43,7 @@ def generated(restated: Restated, request: Request) -> Outcome | None:
         return None
     source = replace(restated.source, model=restated.valued)
     weights, chosen = source.samples(restated.risk.table).weights, np.zeros((len(whole.points), 1), np.intp)
-    late = Outcome(Status.LIMIT, "none", ("the time limit was reached",))
+    best, lower, is_proved = Outcome(Status.LIMIT, "none", _LATE), -math.inf, False
     while not request.is_late:
         try:
             relaxed = Constants.apply(relaxation(restated, _only(whole, chosen)).instance, generic=False)
@@ -45,20 +52,54 @@ def generated(restated: Restated, request: Request) -> Outcome | None:
         outcome = diagnosis.solve(
             assemble(relaxed.instance, Mode()), replace(request, start=None), None, False
         )
-        if outcome.status in (Status.INFEASIBLE, Status.LIMIT):
-            return (
-                outcome
-                if outcome.decisions is None
-                else Outcome(Status.LIMIT, outcome.solver, outcome.messages)
-            )
-        if outcome.decisions is None or not outcome.status.is_solved:
-            return None
-        values = losses(Case(source, restated.risk, outcome.decisions), whole)
-        if (more := _with_best(whole, chosen, values, weights)) is None:
+        if outcome.status is Status.INFEASIBLE:
             return outcome
+        if not (outcome.status.is_solved or outcome.status is Status.LIMIT):
+            return None
+        if outcome.is_exact and outcome.lower is not None and outcome.lower > lower:
+            lower, is_proved = outcome.lower, outcome.is_proved
+        if outcome.status is Status.LIMIT and best.decisions is None:
+            best = Outcome(Status.LIMIT, outcome.solver, outcome.messages)
+        if outcome.candidate is None or outcome.decisions is None:
+            if outcome.status is Status.LIMIT:
+                break
+            return None
+        try:
+            values = losses(
+                Case(source, restated.risk, outcome.decisions), whole, clock.seconds_for_a_check()
+            )
+        except TimeoutError:
+            break
+        more = None if outcome.status is Status.LIMIT else _with_best(whole, chosen, values, weights)
+        if more is None and outcome.status.is_solved:
+            return outcome
+        upper = _cost(outcome.candidate, highest_mean(whole, values, weights))
+        if upper < (math.inf if best.upper is None else best.upper):
+            messages = outcome.messages if more is None else _LATE
+            best = replace(outcome, status=Status.LIMIT, messages=messages, upper=upper)
+        if more is None:
+            break
         chosen = more
         request.progress(f"up to {chosen.shape[1]} corners for each sample")
-    return late
+    if best.candidate is None:
+        return best
+    found = Outcome.at(best.candidate, Status.LIMIT, best.solver, best.messages, lower, is_proved, best.upper)
+    return replace(found, candidate=None)  # its multipliers are those of a relaxation
+
+
+def _cost(candidate: Candidate, worst: float) -> float:
+    """The objective at its decisions, given the worst case over all corners; inf if they are infeasible."""
+
+    def upper_bound(case: Case) -> Value:
+        return (
+            worst
+            if is_restricted(case.risk)
+            else (case.risk.direction or 1) * candidate.checker.evaluate(case.risk)
+        )
+
+    checker = Checker(candidate.compiled.instance, candidate.decisions, upper_bound)
+    is_feasible = math.isfinite(worst) and all(map(checker.holds, checker.instance.model.constraints))
+    return checker.cost() if is_feasible else math.inf
 
 
 def _only(whole: FiniteSupport, chosen: Ints) -> FiniteSupport:

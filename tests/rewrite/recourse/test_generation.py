@@ -4,6 +4,7 @@ import pytest
 
 from drodsl.base import limits
 from drodsl.rewrite.recourse import generation
+from drodsl.solve.request import Request
 from rewrite.recourse.two_stage import demands
 from support import compiled, optimum
 
@@ -50,3 +51,26 @@ def test_few_samples_may_have_many_corners(monkeypatch):
     bounds = (by_rules := compiled(text, data)).solve().bounds
     assert by_corners.exact and not by_rules.exact
     assert bounds.lower - 1e-5 <= by_corners.solve().objective <= bounds.upper + 1e-5
+
+
+@pytest.mark.parametrize("ball", BALLS)
+@pytest.mark.parametrize(("risk", "pool"), [("E[cost]", 99), ("CVaR[cost, 0.6]", 99), ("E[cost]", 0.01)])
+def test_a_time_limit_keeps_the_best_decisions_with_their_true_value(ball, risk, pool, monkeypatch):
+    text, data, said = MODEL.format(most=10, ball=ball, risk=risk, pool=pool), demands(7, 3), []
+    best = optimum(text, data).objective
+    monkeypatch.setattr(generation, "_FEW_CORNERS", 0)
+    monkeypatch.setattr(generation, "_FEW_DECISIONS", 0)
+    monkeypatch.setattr(Request, "is_late", property(lambda _: any("corners" in line for line in said)))
+    result = compiled(text, data).solve(progress=said.append)
+    monkeypatch.undo()
+    assert result.status == "limit"
+    if pool < 1:  # the first stock leaves some corner without recourse
+        assert not result.variables
+        return
+    fixed = text.replace(">= 0 <= 10", f">= {(stock := result['stock'].tolist())} <= {stock}")
+    true = optimum(fixed, data).objective
+    assert result.bounds.lower < best - 0.01 and result.bounds.upper == result.objective
+    assert true - 1e-6 <= result.objective
+    if risk == "E[cost]":  # a CVaR's threshold need not be the best
+        assert result.objective == pytest.approx(true, rel=1e-6)
+    assert 1.1 * sum(stock) + result.worst_cases["objective"].value == pytest.approx(true, rel=1e-6)
