@@ -6,6 +6,7 @@ in which each group is one sample, whose loss is the group's value.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
@@ -13,10 +14,11 @@ import numpy as np
 
 from drodsl.ambiguity.folded_groups import can_fold, folded
 from drodsl.ambiguity.reweighting import Reweighting
-from drodsl.base.arrays import Floats
+from drodsl.base.arrays import Floats, Ints, Matrix
 from drodsl.base.diagnostics import DroError, error
 from drodsl.base.tolerances import FAINT, GAP
 from drodsl.compile.context import Context
+from drodsl.compile.sample_groups import SampleGroup
 from drodsl.compile.set_kind import (
     EVERYTHING,
     Adversary,
@@ -61,7 +63,7 @@ def dualise(context: Context, risk: Risk) -> Dual:
     parts = [_dual(context, part) for part in mixture.parts] if options.within else []
     if parts:
         weighing = _weighing(context, mixture, Affine.stack([part.value for part in parts]))
-    elif _can_index(context, mixture):
+    elif mixture.samples.distributed is not None or _can_index(context, mixture):
         weighing = _weighing(context, mixture, _indexed_means(context, mixture))
     elif mixture.sizes.size > _FEW and can_fold(mixture):
         weighing = _dual(context, folded(mixture))
@@ -153,13 +155,12 @@ def _can_index(context: Context, mixture: Mixture) -> bool:
 
 def _indexed_means(context: Context, mixture: Mixture) -> Affine:
     """The samples stay in their blocks, which learn each one's group."""
-    from scipy import sparse
-
     count, parts = mixture.sizes.size, []
+    column = mixture.samples.categories[mixture.options.by]
+    numbers = np.zeros(len(column.names), np.intp)
+    numbers[column.codes[mixture.codes >= 0]] = mixture.codes[mixture.codes >= 0]
     for group, loss in sample_losses(context, mixture.risk).items():
-        codes, size = mixture.codes[group.rows], group.rows.size
-        shares = group.weights / mixture.sizes[codes], (codes, np.arange(size))
-        group.shares = sparse.csr_array(shares, (count, size))
+        group.shares_of = partial(_shares, mixture.options.by, numbers, mixture.sizes)
         if loss.feature.any() or not context.builder.is_per_sample(loss.slot).all():
             place = context.place("sample_loss_bound", group)
             place.constrain((above := place.variables("sample_loss", 1)) - loss)
@@ -167,6 +168,13 @@ def _indexed_means(context: Context, mixture: Mixture) -> Affine:
         each = loss.take(np.zeros(count, np.intp))
         parts.append(replace(each, feature=each.row + 1))
     return Affine.total(parts)
+
+
+def _shares(by: str, numbers: Ints, sizes: Floats, group: SampleGroup) -> Matrix:
+    from scipy import sparse
+
+    codes, size = numbers[group.samples.categories[by].codes[group.rows]], group.rows.size
+    return sparse.csr_array((group.weights / sizes[codes], (codes, np.arange(size))), (sizes.size, size))
 
 
 def _weighing(context: Context, mixture: Mixture, values: Affine) -> Dual:
@@ -297,6 +305,11 @@ def _conventions(options: Groups, _: bool) -> Iterator[str]:
         yield "the groups' shares lie in {shares}, taken around their shares in the data."
 
 
+def _needs_all_rows(ambiguity: Ambiguity) -> str | None:
+    is_plain = ambiguity.typed.within is None and ambiguity.typed.shares is None
+    return None if is_plain else "`groups` with `within` or `shares` needs them all at once"
+
+
 _SIGNATURE = SetSignature("groups", Groups, moves_values=False, measures=WITH_PROBABILITY)
 KIND = SetKind(
     replace(_SIGNATURE, refined=_refined),
@@ -306,4 +319,5 @@ KIND = SetKind(
     simpler=_simpler,
     variants=(Variant("`groups`", EVERYTHING),),
     conventions=_conventions,
+    needs_all_rows=_needs_all_rows,
 )

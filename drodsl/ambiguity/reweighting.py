@@ -238,4 +238,5 @@ def kind(
         variants=variants,
         conventions=lambda *_: [said],
         worst_weights=worst_weights,
+        needs_all_rows=lambda _: None,
     )

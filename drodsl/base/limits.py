@@ -9,6 +9,7 @@ ONEHOT_ENTRIES = 2_000  # categories of one `onehot`
 ONEHOT_CELLS = 50_000_000  # samples times those categories
 DISTRIBUTED_COLUMNS = 2_000  # values of each sample, in a table on a cluster
 DISTRIBUTED_CATEGORIES = 10_000  # different cells in a column of classes, in one part of such a table
+GATHERED_NUMBERS = 10_000_000  # of a distributed table, that a solve may bring to the driver
 WORKBOOK_CELLS = 50_000_000  # of one sheet: nonempty rows times columns
 
 MODEL_CHARACTERS = 10_000_000

@@ -70,11 +70,17 @@ class Context:
     relaxations: Relaxations = field(default_factory=Relaxations)
 
     def groups(
-        self, table: str, loss: Expr, partition: Ints | None = None, weights: Floats | None = None
+        self,
+        table: str,
+        loss: Expr,
+        partition: Ints | None = None,
+        weights: Floats | None = None,
+        has_blocks: bool = True,
     ) -> list[SampleGroup]:
         """New blocks for the samples that have weight: one for each class if the loss sees the label."""
         samples = self.instance.samples(table)
         samples = samples if weights is None else replace(samples, weights=weights)
+        assert samples.distributed is None or partition is None
         has_label = samples.label is not None and Uses.LABEL in loss.uses
         labels = (
             samples.label.codes if samples.label and has_label else np.zeros(samples.count, dtype=np.intp)
@@ -91,7 +97,9 @@ class Context:
             if unrolled is not None:  # it has the random values built in, but a term beside it may use them
                 used = features if Uses.RANDOM in loss.uses else features[:, :0]
                 features = with_indicators(used, unrolled, samples, rows)
-            groups.append(self.group(samples, rows, int(labels[rows[0]]), features))
+            own = samples, rows, int(labels[rows[0]]), features
+            groups.append(self.group(*own) if has_blocks or unrolled else SampleGroup(*own, -1))
+            groups[-1].by_label = has_label
         return groups
 
     @contextmanager

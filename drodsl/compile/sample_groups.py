@@ -1,18 +1,25 @@
 """Groups of samples that share a template of rows, and the columns derived for them."""
 
-from dataclasses import replace
-from functools import cached_property
-from typing import Any
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 
 from drodsl.base.arrays import Floats, Ints, Matrix, dense
+from drodsl.base.diagnostics import error
+from drodsl.base.parts import added
 from drodsl.data.distribution import outcomes_of
 from drodsl.data.samples import Samples
-from drodsl.ir.evaluate import Evaluator
-from drodsl.ir.expressions import AtSample
+from drodsl.ir.evaluate import Evaluator, Outcomes
+from drodsl.ir.expressions import AtSample, Expr, Given, Uses
 from drodsl.program.affine import Affine
-from drodsl.program.program import Block
+from drodsl.program.program import Block, Whole
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 _ROWS_AT_ONCE = 2048  # of the data, which then stay in cache from one product to the next
 
@@ -26,8 +33,65 @@ def with_indicators(random: Matrix, node: AtSample, samples: Samples, rows: Ints
     return sparse.csr_array(sparse.hstack([sparse.csr_array(random), ones]))
 
 
+class _Entry(NamedTuple):
+    """A column that is one entry of an expression without decisions, as if the samples had this label."""
+
+    node: Expr
+    label: int | None
+    entry: int
+
+
+@dataclass(frozen=True, eq=False)
+class _Recipe:
+    """How a group that was derived from a pilot is made from a part of its table."""
+
+    label: int
+    by_label: bool
+    columns: tuple[_Entry | tuple[int, int], ...]  # or the product of two features
+    origins: tuple[tuple[int, int], ...]
+    reach: Floats
+    shares_of: "Callable[[SampleGroup], Matrix] | None"
+
+    def rows(self, part: Samples) -> Ints:
+        is_own = part.label.codes == self.label if part.label and self.by_label else True
+        return np.flatnonzero((part.weights > 0) & is_own)
+
+    def extent(self, part: Samples) -> tuple[int, float, float]:
+        weights = part.weights[self.rows(part)]
+        return weights.size, float(weights.sum()), float(weights.min(initial=np.inf))
+
+    def group(self, part: Samples) -> "SampleGroup":
+        rows = self.rows(part)
+        random = dense(part.random if rows.size == part.count else part.random[rows])
+        group = SampleGroup(part, rows, self.label, random, 0)
+        group.reach, group.shares_of, group._origins = self.reach, self.shares_of, list(self.origins)
+        values = cache(group.evaluated)
+        for each in self.columns:
+            if not rows.size:
+                column = np.zeros(0)
+            elif isinstance(each, _Entry):
+                found = values(each.node, each.label)
+                column = found.reshape(-1, found.shape[-1])[each.entry] + np.zeros(rows.size)
+            else:
+                column = group._column(each[0]) * group._column(each[1])
+            group._columns.append(column)
+        return group
+
+    def block(self, part: Samples) -> Block:
+        group = self.group(part)
+        shares = group.shares_of and group.shares_of(group)
+        return Block(group.data(), group.weights, part.start + group.rows, self.reach, shares)
+
+
+def _if_any(group: "SampleGroup", work: Callable[..., T], given: tuple[Any, ...]) -> list[T]:
+    return [work(group, *given)] if group.rows.size else []
+
+
 class SampleGroup:
-    """Feature k + 1 is random value k. Each later feature is a fixed column, or one times a random value."""
+    """Feature k + 1 is random value k. Each later feature is a fixed column, or one times a random value.
+
+    If the table is distributed, the rows are those of its pilot, and sums are taken by `by_part`.
+    """
 
     def __init__(self, samples: Samples, rows: Ints, label: int, random: Matrix, block: int) -> None:
         self.samples, self.rows, self.label, self.random, self.block = samples, rows, label, random, block
@@ -35,14 +99,70 @@ class SampleGroup:
         self.reach = np.zeros(self.width)
         self._columns: list[Floats] = []
         self._origins: list[tuple[int, int]] = []  # (random feature or 0, fixed feature) of each column
-        self._known: dict[bytes | tuple[int, int], int] = {}
+        self._known: dict[object, int] = {}
+        self._sources: list[_Entry | tuple[int, int] | None] = []  # of each column
+        self.by_label = False  # whether it has only the samples with its label
         self._has_indicators = False
         self.is_summed_up = False  # whether a factor stands for its data, which its block then leaves out
-        self.shares: Matrix | None = None  # of its samples in the means of groups, if rows take those
+        # The shares of a group's samples in the means of the table's groups, if rows take those.
+        self.shares_of: Callable[[SampleGroup], Matrix] | None = None
 
     @cached_property
     def weights(self) -> Floats:
         return self.samples.weights[self.rows]
+
+    @property
+    def is_pilot(self) -> bool:
+        return self.samples.distributed is not None
+
+    def by_part(
+        self, work: Callable[Concatenate["SampleGroup", P], T], *given: P.args, **_: P.kwargs
+    ) -> list[T]:
+        """The result on each part of the table that has samples of this group."""
+        if not self.is_pilot:
+            return [work(self, *given, **_)]
+        found = self.samples.parts.viewed(self._recipe().group).map(_if_any, work, given)
+        return [each for own in found for each in own]
+
+    def _recipe(self) -> _Recipe:
+        columns = tuple(each for each in self._sources if each is not None)
+        assert len(columns) == len(self._columns) and not self._has_indicators
+        return _Recipe(self.label, self.by_label, columns, tuple(self._origins), self.reach, self.shares_of)
+
+    @cached_property
+    def _extent(self) -> tuple[int, float, float]:
+        """The count of all its samples, their weight, and the least."""
+        counts, masses, least = zip(*self.samples.parts.map(self._recipe().extent), strict=True)
+        return sum(counts), math.fsum(masses), min(least)
+
+    def outcomes(self, label: int | None) -> Outcomes:
+        return Outcomes(self.random, self.samples.given.take(self.rows, axis=0), np.array([label]))
+
+    def evaluated(self, node: Expr, label: int | None) -> Floats:
+        """An expression without decisions, with the samples along the last axis."""
+        values = Evaluator(outcomes=self.outcomes(label))(node)
+        if not np.isfinite(values).all():
+            bad = np.flatnonzero(~np.isfinite(values.reshape(-1, values.shape[-1])).all(axis=0))
+            raise error(
+                "data",
+                f"this has no finite value at {self.samples.place(self.rows[bad[0]])}",
+                node.span,
+                help="look there for a division by zero, or the root or logarithm of a negative number",
+            )
+        return values
+
+    def of_data(self, node: Expr, label: int | None) -> Affine:
+        """The same as features."""
+        values = self.evaluated(node, label)
+        if not (self.is_pilot and node.uses & (Uses.RANDOM | Uses.GIVEN)):
+            return self.fixed(values)
+        # Columns that are constant or equal in a pilot need not be so in the whole.
+        features, label = [], label if Uses.LABEL in node.uses else None
+        for k, column in enumerate(values.reshape(-1, values.shape[-1])):
+            source = _Entry(node, label, k)
+            key = node.start + k if isinstance(node, Given) else source
+            features.append(self._fixed_feature(column + np.zeros(self.rows.size), key, source))
+        return Affine.of_features(np.array(features, dtype=np.intp))
 
     def fixed(self, values: Floats) -> Affine:
         """Values that the adversary leaves alone, with the samples along the last axis."""
@@ -51,7 +171,7 @@ class SampleGroup:
             return Affine.constant(entries)
         varies = (entries != entries[:, :1]).any(axis=1)
         features = np.zeros(len(entries), dtype=np.intp)
-        features[varies] = [self._fixed_feature(column) for column in entries[varies]]
+        features[varies] = [self._fixed_feature(column, column.tobytes()) for column in entries[varies]]
         return Affine.of_features(features) * np.where(varies, 1, entries[:, 0])
 
     def own_entry(self, shared: Affine) -> Affine:
@@ -123,14 +243,28 @@ class SampleGroup:
 
     def means(self, features: Ints) -> Floats:
         """The weighted sum of each feature."""
-        random = self.weights @ self.random if features.any() else np.zeros(self.width)
+        if self.is_pilot and not features.any():
+            return np.full(features.size, self._extent[1])
+        return added(self.by_part(SampleGroup._sums, bool(features.any())))[features]
+
+    def _sums(self, has_features: bool) -> Floats:
+        random = self.weights @ self.random if has_features else np.zeros(self.width)
         sums: Floats = np.r_[self.weights.sum(), random, [self.weights @ c for c in self._columns]]
-        return sums[features]
+        return sums
 
     def finish(self, has_rows: bool) -> Block:
-        if self.is_summed_up and not has_rows:
-            nothing = np.zeros((self.rows.size, 0))
-            return Block(nothing, self.weights, self.samples.in_whole(self.rows), np.zeros(0), self.shares)
+        sources, shares = self.samples.in_whole(self.rows), self.shares_of and self.shares_of(self)
+        if (self.is_summed_up or self.is_pilot) and not has_rows:
+            return Block(np.zeros((self.rows.size, 0)), self.weights, sources, np.zeros(0), shares)
+        reach = [self.reach[r - 1] * np.abs(self._column(f)).mean() if r else 0 for r, f in self._origins]
+        reaches, whole = np.r_[self.reach, reach, np.zeros(self.rows.size * self._has_indicators)], None
+        if self.is_pilot:
+            recipe = replace(self._recipe(), reach=reaches)
+            whole = Whole(self.samples.parts, recipe.block, *self._extent, np.zeros(reaches.size))
+        return Block(self.data(), self.weights, sources, reaches, shares, whole)
+
+    def data(self) -> Matrix:
+        """A column for each feature."""
         data, indicators = self.random, self.rows.size * self._has_indicators
         if self._columns and isinstance(data, np.ndarray) and not indicators:
             # Copying is several times quicker in the order in which the data is stored.
@@ -143,34 +277,36 @@ class SampleGroup:
                 sparse.csr_array(p) for p in (data, derived, sparse.eye_array(self.rows.size, indicators))
             ]
             data = sparse.csr_array(sparse.hstack(parts))
-        reach = [self.reach[r - 1] * np.abs(self._column(f)).mean() if r else 0 for r, f in self._origins]
-        reaches = np.r_[self.reach, reach, np.zeros(indicators)]
-        return Block(data, self.weights, self.samples.in_whole(self.rows), reaches, self.shares)
+        return data
 
     def _column(self, feature: int) -> Floats:
         if feature > self.width:
             return self._columns[feature - self.width - 1]
         return dense(self.random[:, [feature - 1]]).ravel()
 
-    def _fixed_feature(self, column: Floats) -> int:
-        if (key := column.tobytes()) not in self._known:
-            self._known[key] = self._add(column, 0, self.width + len(self._columns) + 1)
+    def _fixed_feature(
+        self, column: Floats, key: object, source: _Entry | tuple[int, int] | None = None
+    ) -> int:
+        if key not in self._known:
+            self._known[key] = self._add(column, 0, self.width + len(self._columns) + 1, source)
         return self._known[key]
 
     def _product(self, left: int, right: int) -> int:
         origins = (self._origins[f - self.width - 1] if f > self.width else (f, 0) for f in (left, right))
         (random, other), fixed = (sorted(part, reverse=True) for part in zip(*origins, strict=True))
         if other or not random:  # two random values meet only where nothing moves them
-            return self._fixed_feature(self._column(left) * self._column(right))
+            column, pair = self._column(left) * self._column(right), (left, right)
+            return self._fixed_feature(column, frozenset(pair) if self.is_pilot else column.tobytes(), pair)
         factor = self._product(*fixed) if all(fixed) else fixed[0]
         if (random, factor) not in self._known:
             self._known[random, factor] = self._add(
-                self._column(random) * self._column(factor), random, factor
+                self._column(random) * self._column(factor), random, factor, (random, factor)
             )
         return self._known[random, factor]
 
-    def _add(self, column: Floats, random: int, fixed: int) -> int:
+    def _add(self, column: Floats, random: int, fixed: int, source: _Entry | tuple[int, int] | None) -> int:
         assert not self._has_indicators
         self._columns.append(column)
         self._origins.append((random, fixed))
+        self._sources.append(source)
         return self.width + len(self._columns)

@@ -12,15 +12,14 @@ from functools import cached_property
 
 import numpy as np
 
-from drodsl.base.arrays import Bools, Floats, Ints
-from drodsl.base.diagnostics import error
+from drodsl.base.arrays import Bools, Ints
 from drodsl.base.provenance import traced
 from drodsl.compile.context import Context
 from drodsl.compile.kinks import Kinks
 from drodsl.compile.sample_groups import SampleGroup
 from drodsl.ir import expressions as ex
 from drodsl.ir.atoms import SOFTPLUS
-from drodsl.ir.evaluate import Evaluator, Outcomes
+from drodsl.ir.evaluate import Outcomes
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
 
@@ -44,8 +43,7 @@ class Scope:
     @cached_property
     def outcomes(self) -> Outcomes:
         assert self.group is not None
-        given = self.group.samples.given.take(self.group.rows, axis=0)
-        return Outcomes(self.group.random, given, np.array([self.label]))
+        return self.group.outcomes(self.label)
 
     def lower(self, node: ex.Expr) -> Affine:
         """The entries of `node`, flattened: from above if it is convex, and from below if concave."""
@@ -108,7 +106,7 @@ class Scope:
             return Affine.constant(np.asarray(node.value), node.provenance)
         if self._is_data(node):
             assert self.group is not None
-            return self.group.fixed(self._finite_values(node))
+            return self.group.of_data(node, self.label)
         size = math.prod(node.dims)
         match node:
             case ex.Decision():
@@ -164,19 +162,6 @@ class Scope:
             ex.Uses.RANDOM in a.uses for a in node.args
         )
         return not self.moves and (is_product or isinstance(node, ex.Apply | ex.Extreme | ex.Verdict))
-
-    def _finite_values(self, node: ex.Expr) -> Floats:
-        assert self.group is not None
-        values = Evaluator(outcomes=self.outcomes)(node)
-        if not np.isfinite(values).all():
-            bad = np.flatnonzero(~np.isfinite(values.reshape(-1, values.shape[-1])).all(axis=0))
-            raise error(
-                "data",
-                f"this has no finite value at {self.group.samples.place(self.group.rows[bad[0]])}",
-                node.span,
-                help="look there for a division by zero, or the root or logarithm of a negative number",
-            )
-        return values
 
     def _broadcast(self, node: ex.Expr, shape: tuple[int, ...]) -> Affine:
         terms = self.lower(node)

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Flag, auto
-from typing import Any, NoReturn, Protocol
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
 from drodsl.base.arrays import Floats, Ints, Value
+from drodsl.base.parts import Parts
 from drodsl.compile import counting, spreads
 from drodsl.compile.context import Context
 from drodsl.compile.sample_groups import SampleGroup
@@ -15,13 +16,16 @@ from drodsl.data.distribution import Distribution, Points, empirical
 from drodsl.data.instance import Instance
 from drodsl.data.samples import Samples
 from drodsl.ir.atoms import SQUARE
-from drodsl.ir.curvature import is_probability
+from drodsl.ir.curvature import is_affine, is_probability
 from drodsl.ir.expressions import Apply, Expr, Risk, Uses
 from drodsl.ir.node import SPREADS
 from drodsl.ir.rewrite import has_spread, integrand
-from drodsl.ir.sets import SetSignature
+from drodsl.ir.sets import Ambiguity, SetSignature
 from drodsl.program.affine import Affine
 from drodsl.verify.case import Case
+
+if TYPE_CHECKING:
+    from drodsl.program.distributed import Weighed
 
 _SUPPORT_LEFT_OUT = (
     "is only bounded, from the safe side: a smooth loss or a probability has no finite dual with a support, "
@@ -92,6 +96,8 @@ class Dual:
     weighed_price: Callable[[Point, Sequence[Floats]], float | None] | None = None
     # From the multipliers, the worst point of each entry under a bare support.
     points: Callable[[Sequence[Floats]], Points] | None = None
+    # From the multipliers and the parts', whether a support that was left out holds a worst case.
+    has_room: "Callable[[Sequence[Floats], Parts[Weighed]], bool] | None" = None
 
 
 @dataclass(frozen=True)
@@ -125,6 +131,8 @@ class SetKind:
     conventions: Callable[[Any, bool], Iterable[str]] = lambda *_: ()
     #: Given the options, finite losses and their positive weights: the new weights of the highest mean.
     worst_weights: Callable[[Any, Floats, Floats], Floats] | None = None
+    # Why it cannot take a distributed table. If it can, it must draw nothing but scales from the pilot.
+    needs_all_rows: Callable[[Ambiguity], str | None] = lambda each: f"`{each.kind}` needs them all at once"
 
 
 def with_one_member(
@@ -163,6 +171,9 @@ def sample_mean(context: Context, risk: Risk) -> Affine:
         return spreads.of_the_samples(context, risk)
     if isinstance(loss := integrand(risk), Apply) and loss.atom is SQUARE and not (loss.trend or loss.dims):
         return Affine.total([mean_square(context, each, loss) for each in context.groups(risk.table, loss)])
+    if is_affine(loss) and not is_probability(risk):  # the samples get no rows, and so need no block
+        groups = context.groups(risk.table, loss, has_blocks=False)
+        return Affine.total([context.mean(Scope(context, each).lower(loss), each) for each in groups])
     losses = sample_losses(context, risk)
     return Affine.total([context.mean(loss, group) for group, loss in losses.items()])
 

@@ -5,10 +5,12 @@ With the data F = Q R, the errors F c have the length of R c, whatever the coeff
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
 from drodsl.base.arrays import Floats, Ints
+from drodsl.base.parts import added
 from drodsl.base.tolerances import EPSILON, OFFSET_RATIO
 from drodsl.compile.context import Context
 from drodsl.compile.sample_groups import SampleGroup
@@ -74,19 +76,23 @@ def times_factor(context: Context, rows: Floats, features: Ints, error: Affine) 
 def triangle(group: SampleGroup, features: Ints) -> Floats:
     """R, without the entries that are round-off."""
     with np.errstate(all="ignore"):
-        factor = accurate_root(group.gram(features))
-    factor = _householder(group, features) if factor is None else factor
+        factor = accurate_root(added(group.by_part(SampleGroup.gram, features)))
+    if factor is None:  # the factor of the parts' factors is that of the whole
+        factor = reduce(_with_rows, group.by_part(_householder, features))
     factor[np.abs(factor) <= features.size * EPSILON * np.hypot.reduce(factor)] = 0
     return factor
 
 
 def _householder(group: SampleGroup, features: Ints) -> Floats:
     """Through F'F, a close fit loses half its digits."""
-    from scipy.linalg.lapack import dtpqrt
-
     factor, step = np.zeros((features.size, features.size), order="F"), max(_ROWS_AT_ONCE, features.size)
     for start in range(0, group.rows.size, step):
         rows = slice(start, start + step)
-        part = group.table(rows, features) * np.sqrt(group.weights[rows, None])
-        factor = dtpqrt(0, min(_PANEL, features.size), factor, part, overwrite_a=True, overwrite_b=True)[0]
+        factor = _with_rows(factor, group.table(rows, features) * np.sqrt(group.weights[rows, None]))
     return factor
+
+
+def _with_rows(factor: Floats, rows: Floats) -> Floats:
+    from scipy.linalg.lapack import dtpqrt
+
+    return dtpqrt(0, min(_PANEL, len(factor)), factor, rows, overwrite_a=True, overwrite_b=True)[0]

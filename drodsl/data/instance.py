@@ -28,6 +28,10 @@ class Instance:
         return [*(note for samples in self.tables.values() for note in samples.notes), *self.model.notes]
 
     @property
+    def is_distributed(self) -> bool:
+        return any(samples.distributed is not None for samples in self.tables.values())
+
+    @property
     def sampled(self) -> dict[str, Samples]:
         """The tables, without those that only give sets and params."""
         unsampled = {

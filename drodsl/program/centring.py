@@ -24,9 +24,7 @@ def centre(program: Program) -> tuple[Program, Affine, list[Floats]]:
     has_offsets = has_sample_rows and any(centres.any() for centres, _ in statistics)
     if not has_offsets and all(family.origin is None for family in program.variables):
         return program, identity, sizes
-    blocks = tuple(
-        replace(b, data=_less(b.data, c)) for b, (c, _) in zip(program.blocks, statistics, strict=True)
-    )
+    blocks = tuple(centred(b, centres) for b, (centres, _) in zip(program.blocks, statistics, strict=True))
     shifts = {}
     for k, rows in enumerate(program.rows):
         if rows.block is not None:
@@ -119,6 +117,11 @@ def _without_outliers(column: Ints, entries: Floats, sizes: Floats, stored: Ints
     counts, ordered = np.bincount(column, None, sizes.size), entries[np.lexsort((entries, column))]
     deciles = np.append(0.0, ordered)[np.cumsum(counts) - np.ceil(counts / 10).astype(np.intp)]
     return np.where((counts > 1) & (deciles > 0), np.minimum(sizes, _OUTLIER_RATIO * deciles), sizes)
+
+
+def centred(block: Block, centres: Floats) -> Block:
+    whole = block.whole and replace(block.whole, centres=block.whole.centres + centres)
+    return replace(block, data=_less(block.data, centres), whole=whole)
 
 
 def _less(data: Matrix, centres: Floats) -> Matrix:

@@ -7,13 +7,27 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from drodsl.base.arrays import Bools, Floats, Ints, Matrix, is_rising
 from drodsl.base.frozen import frozen
+from drodsl.base.parts import Parts
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
+
+
+@dataclass(frozen=True, eq=False)
+class Whole:
+    """All the samples of a block, where its table is distributed."""
+
+    parts: Parts[Any]  # of the table
+    block_of: Callable[[Any], Block]  # a part's samples, with their rows in the whole table for `sources`
+    count: int
+    mass: float
+    least_weight: float
+    centres: Floats  # to be taken from the columns
 
 
 @frozen()
@@ -25,12 +39,17 @@ class Block:
     sources: Ints  # each sample's row in its table
     reach: Floats  # per column, how far from its samples the rows must still be well scaled
     groups: Matrix | None = None  # (groups, samples): each sample's share in the mean of each group
+    whole: Whole | None = None  # if set, the samples above are only a pilot, which serves for scaling
 
     @property
     def count(self) -> int:
         return len(self.weights)
 
-    def part(self, kept: Ints) -> Block:
+    @property
+    def total_count(self) -> int:
+        return self.count if self.whole is None else self.whole.count
+
+    def part(self, kept: Ints | slice) -> Block:
         groups = None if self.groups is None else self.groups[:, kept]
         return Block(self.data[kept], self.weights[kept], self.sources[kept], self.reach, groups)
 
@@ -144,6 +163,10 @@ class Program:
         return any(block.groups is not None for block in self.blocks)
 
     @property
+    def is_distributed(self) -> bool:
+        return any(block.whole is not None for block in self.blocks)
+
+    @property
     def has_integers(self) -> bool:
         return any(family.integer for family in self.variables)
 
@@ -169,9 +192,10 @@ class Program:
     def size(self) -> Size:
         """The size as one flat program. Bounds are not counted, and zeros in the data are."""
         constraints = [family for family in self.rows if not family.is_bound]
+        counts = {None: 1, **{k: block.total_count for k, block in enumerate(self.blocks)}}
         return Size(
-            sum(family.size * self.copies(family.block) for family in self.variables),
-            sum(family.terms.size * self.copies(family.block) for family in constraints),
+            sum(family.size * counts[family.block] for family in self.variables),
+            sum(family.terms.size * counts[family.block] for family in constraints),
             sum(map(self._nonzeros, constraints)),
         )
 
@@ -184,12 +208,12 @@ class Program:
         if family.block is None and (self.slot_blocks[terms.slot] < 0).all():
             return first.size
         if family.block is None:
-            counts = np.array([*(block.count for block in self.blocks), 1])
+            counts = np.array([*(block.total_count for block in self.blocks), 1])
             groups = np.array([*(1 if b.groups is None else b.groups.shape[0] for b in self.blocks), 1])
             owner, is_grouped = self.slot_blocks[terms.slot[first]], terms.feature[first] > 0
             return round(float((counts[owner] / np.where(is_grouped, groups[owner], 1)).sum()))
         data = self.blocks[family.block].data
         if isinstance(data, np.ndarray):
-            return first.size * len(data)
+            return first.size * self.blocks[family.block].total_count
         uses = np.bincount(terms.feature[first], None, 1 + data.shape[1])
         return int(uses[0] * data.shape[0] + (uses[1:].take(data.indices).sum() if uses[1:].any() else 0))

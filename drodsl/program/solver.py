@@ -1,11 +1,11 @@
 """What a solver plug-in takes and returns."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Protocol, runtime_checkable
 
-from drodsl.base.arrays import Floats
+from drodsl.base.arrays import Floats, Ints
 from drodsl.base.tolerances import GAP_FLOOR
 from drodsl.program.cones import Cone
 from drodsl.program.program import Program
@@ -29,6 +29,19 @@ class Status(StrEnum):
 
 
 @dataclass(frozen=True, eq=False)
+class ByPart:
+    """A claim about a distributed program, whose values and multipliers are worked out where the rows are."""
+
+    # They are those of the program with one part's samples for its blocks. The function must survive pickle.
+    of: Callable[[Program], tuple[tuple[Floats, ...], tuple[Floats, ...]]]
+    # For each block, a few samples whose multipliers can take up a residual. In a part, the first sample's
+    # place is its row in the table, and the others count on from there.
+    places: Sequence[Ints]
+    # Takes up that residual, in a program that has only those samples.
+    mended: Callable[[Program, Sequence[Floats]], tuple[Floats, ...]] | None = None
+
+
+@dataclass(frozen=True, eq=False)
 class Solution:
     """A solver's claim. Nothing in it is believed until it has been checked.
 
@@ -42,6 +55,7 @@ class Solution:
     bound: float | None = None  #: The solver's own lower bound on the optimum.
     iterations: int = 0
     message: str = ""
+    by_part: ByPart | None = None  #: In place of `values` and `multipliers`, for rows on a cluster.
 
 
 @dataclass(frozen=True)
@@ -67,6 +81,7 @@ class Capabilities:
     multipliers: bool  #: Whether it returns multipliers.
     summary: str  #: A few words for the list of solvers.
     attempts: int = 1  #: How many different settings `Settings.attempt` selects.
+    distributed: bool = False  #: Whether it can solve a program whose samples lie on a cluster.
 
 
 class Solver(Protocol):
@@ -114,4 +129,6 @@ def refusal(solver: Solver, program: Program) -> str | None:
         return f"it does not take {' or '.join(sorted(cone.value for cone in lacking))} constraints"
     if program.has_integers and not solver.capabilities.integers:
         return "it does not take integer decisions"
+    if program.is_distributed and not solver.capabilities.distributed:
+        return "it needs all the rows at once, and they are on a cluster"
     return solver.declines(program)

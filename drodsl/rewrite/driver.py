@@ -19,13 +19,14 @@ from drodsl.program.scaled import Scaled
 from drodsl.program.solver import Status
 from drodsl.rewrite.batches import Batches
 from drodsl.rewrite.constants import Constants
+from drodsl.rewrite.distributed import Distributed
 from drodsl.rewrite.entries import Entries
 from drodsl.rewrite.long_sums import LongSums
 from drodsl.rewrite.rules import Rules
 from drodsl.rewrite.step import Rewrite, Run
 from drodsl.rewrite.two_stages import TwoStages
 from drodsl.rewrite.zero_model import ZeroModel
-from drodsl.solve import diagnosis, edited
+from drodsl.solve import diagnosis, distributed, edited
 from drodsl.solve.answer import Answer, answer_of
 from drodsl.solve.outcome import Outcome
 from drodsl.solve.request import Request
@@ -35,7 +36,16 @@ from drodsl.solve.supports import admit_samples
 if TYPE_CHECKING:
     from drodsl.program.pyomo import Written
 
-CHAIN: tuple[type[Rewrite], ...] = (Rules, Entries, TwoStages, LongSums, Constants, Batches, ZeroModel)
+CHAIN: tuple[type[Rewrite], ...] = (
+    Distributed,
+    Rules,
+    Entries,
+    TwoStages,
+    LongSums,
+    Constants,
+    Batches,
+    ZeroModel,
+)
 
 _SLOW_NONZEROS, _SMALLER = 30_000, 4  # a safe form is tried before a program this large, if that much smaller
 _NOT_THE_MODEL = (
@@ -59,7 +69,8 @@ class Driver:
         # Some rewrites call a solver. If that takes long it is left to `solve`, which has the user's limit.
         with clock.limit(limits.COMPILE_SOLVER_SECONDS), suppress(OutOfTimeError):
             self.instance = admit_samples(instance)
-            _ = self.compiled
+            if self.compiled.program.is_distributed:
+                distributed.solver_for(self.program)
 
     @cached_property
     def _steps(self) -> list[Rewrite]:
@@ -77,7 +88,11 @@ class Driver:
             try:
                 return assemble(self._steps[-1].instance, Mode(self._generic), self._gathered)
             except TooManyPiecesError as refusal:
-                if (span := refusal.diagnostics[0].span) is None or span in self._long_sums:
+                if (
+                    (span := refusal.diagnostics[0].span) is None
+                    or span in self._long_sums
+                    or self.instance.is_distributed
+                ):
                     raise
                 self._long_sums |= {span}
                 vars(self).pop("_steps", None)
@@ -117,7 +132,8 @@ class Driver:
             compiled = self.compiled
         except OutOfTimeError as late:
             return Answer(Status.LIMIT, "none", Size(0, 0, 0), (late.diagnostics[0].message,), False), None
-        if request.solver is not None and self._unwritable:  # a solver can take only the whole program
+        if request.solver is not None and self._unwritable and not self.instance.is_distributed:
+            # A solver can take only the whole program.
             return Driver(self.instance, generic=True)._answer(request, None)[0], None
         if written is None and (safe := self._by_safe_form(request)) is not None:
             return safe, None
@@ -134,7 +150,12 @@ class Driver:
     def _by_safe_form(self, request: Request) -> Answer | None:
         """Tries the safe form of sums that are slow to solve multiplied out. It stands if its bounds meet."""
         spans = self.compiled.relaxations.long_sums
-        if self._generic or spans <= self._long_sums or self.size.nonzeros < _SLOW_NONZEROS:
+        if (
+            self._generic
+            or spans <= self._long_sums
+            or self.instance.is_distributed
+            or self.size.nonzeros < _SLOW_NONZEROS
+        ):
             return None
         with suppress(DroError):
             safe = Driver(self.instance, gathered=self._gathered, long_sums=self._long_sums | spans)

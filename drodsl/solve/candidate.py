@@ -184,6 +184,8 @@ class Candidate:
         for risk, dual in self.compiled.duals.items():
             if dual.is_only_a_bound:
                 assert risk.ambiguity is not None
+                if self.compiled.instance.is_distributed:  # the distribution is as large as the table
+                    return False
                 found, case = self.adversary(risk), Case(self.compiled.instance, risk, self.decisions)
                 if found is None or not found.is_whole:
                     return False

@@ -24,7 +24,8 @@ def solve(compiled: Compiled, request: Request, written: Written | None, is_edit
     outcome = dispatch.solve(compiled, request, written)
     if is_edited:
         return outcome
-    is_unproved = outcome.status is Status.FAILED and compiled.program.has_integers and not outcome.candidate
+    has_no_rays = compiled.program.has_integers or compiled.program.is_distributed
+    is_unproved = outcome.status is Status.FAILED and has_no_rays and not outcome.candidate
     if outcome.status is Status.INFEASIBLE or is_unproved:
         if (explained := _infeasible(compiled, request, outcome)) is not None:
             return explained

@@ -16,12 +16,12 @@ from drodsl.program.integers import resolves_integers, with_least_big_m
 from drodsl.program.program import Program
 from drodsl.program.pyomo_solver import PyomoSolver
 from drodsl.program.solver import Solver, Status
-from drodsl.solve import choice, rays
+from drodsl.solve import choice, distributed, rays
 from drodsl.solve.attempts import Attempt, without_solver
 from drodsl.solve.candidate import Candidate
 from drodsl.solve.evidence import Evidence, is_sharp
 from drodsl.solve.no_optimum import no_optimum, unattained
-from drodsl.solve.outcome import Outcome
+from drodsl.solve.outcome import SUPPORT_LEFT_OUT, Outcome
 from drodsl.solve.request import Request
 from drodsl.solve.searches import without_a_bound
 from drodsl.solve.verdicts import borrow_bound, limited_by_round_off, with_proof
@@ -36,6 +36,8 @@ def solve(
     compiled: Compiled, request: Request, written: Written | None = None, is_feasible: bool = False
 ) -> Outcome:
     """Solves to a checked verdict. With `is_feasible`, a search that finds no point has failed."""
+    if compiled.program.is_distributed:
+        return distributed.solve(compiled, request)
     search = _Search(compiled, written, is_feasible)
     if not compiled.program.variables and not search.is_edited:
         return without_solver(compiled)
@@ -217,7 +219,7 @@ def _without_supports(compiled: Compiled, request: Request) -> Outcome | None:
         return None
     outcome = Attempt(solver, request, Evidence()).run(relaxed)
     if outcome.status is Status.OPTIMAL and outcome.is_exact:
-        return outcome.after("the support does not bind: the worst case fits inside it, so it was left out")
+        return outcome.after(SUPPORT_LEFT_OUT)
     # Decisions from a solve that was cut short are still feasible, and their value is still a bound.
     if outcome.status is Status.LIMIT or (request.is_late and outcome.status.is_solved):
         messages = outcome.messages if outcome.status is Status.LIMIT else ("the time limit was reached",)

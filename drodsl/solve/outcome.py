@@ -12,6 +12,8 @@ from drodsl.base.tolerances import GAP
 from drodsl.program.solver import Status
 from drodsl.solve.candidate import Candidate
 
+SUPPORT_LEFT_OUT = "the support does not bind: the worst case fits inside it, so it was left out"
+
 
 @frozen()
 class Outcome:

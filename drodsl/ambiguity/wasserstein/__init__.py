@@ -212,6 +212,13 @@ def _conventions(options: Wasserstein, has_label: bool) -> Iterator[str]:
     yield f"the {mean} length of the samples' moves is at most {{radius}}."
 
 
+def _needs_all_rows(ambiguity: Ambiguity) -> str | None:
+    options = ambiguity.typed
+    if options.bounds or options.support == SAMPLES:
+        return "`wasserstein` with `bounds` or `support = samples` needs them all at once"
+    return "with a `price`, a support cannot be left out" if options.price and options.support else None
+
+
 _SIGNATURE = SetSignature("wasserstein", Wasserstein, moves_values=True)
 _WHOLE = replace(_SIGNATURE, option_type=TransportBall, measures=WITH_PROBABILITY | SPREADS)
 KIND = SetKind(
@@ -224,4 +231,5 @@ KIND = SetKind(
     variants=_VARIANTS,
     variant_of=_variant,
     conventions=_conventions,
+    needs_all_rows=_needs_all_rows,
 )

@@ -67,7 +67,8 @@ class Ball:
             self.bounds = CurvedBounds(context, samples, options.bounds)
         # Only the plain ball's multipliers can show that a support which was left out does not bind.
         self.can_omit_support = self.region is not None and self.has_budget and self.bounds is None
-        self.support = None if context.mode.without_supports and self.can_omit_support else self.region
+        is_left_out = context.mode.without_supports or samples.distributed is not None
+        self.support = None if is_left_out and self.can_omit_support else self.region
         # With a price, `radius` only gives the size of a move.
         self.radius = options.radius if self.has_budget else self._span or 1.0
 

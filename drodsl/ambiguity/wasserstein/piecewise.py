@@ -7,18 +7,24 @@ their own s_ik, and their pieces are never multiplied out.
 """
 
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from drodsl.ambiguity.wasserstein.ball import Ball
+from drodsl.ambiguity.wasserstein.room import has_room
 from drodsl.ambiguity.wasserstein.transport import Route, Transport
 from drodsl.ambiguity.wasserstein.worst_case import Flow, adversary
 from drodsl.base.arrays import Floats
 from drodsl.base.frozen import frozen
+from drodsl.base.parts import Parts
 from drodsl.compile.pieces import Loss
 from drodsl.compile.sample_groups import SampleGroup
 from drodsl.compile.set_kind import Adversary, Dual, Point, fineness
 from drodsl.program.affine import Affine
+
+if TYPE_CHECKING:
+    from drodsl.program.distributed import Weighed
 
 _FEW_MAXIMA = 16
 _SEPARATE = "each has its own variable, so their pieces are not multiplied out"
@@ -53,6 +59,12 @@ def dual(ball: Ball) -> Dual:
             _level_tails(ball, rows, found)
         return adversary(ball, found, multipliers)
 
+    def fits(multipliers: Sequence[Floats], parts: "Parts[Weighed]") -> bool:
+        rows = at_once[1]() if at_once else known
+        # The moves of separate maxima add up, and only a box is sure to hold their sum.
+        is_apart = not any(row.piece.part for row in rows) or (ball.region and ball.region.box) is not None
+        return is_apart and has_room(ball, [(r.route, r.family, r.entry) for r in rows], multipliers, parts)
+
     means = [ball.context.mean(worst[group], group) for group in ball.groups]
     value = Affine.total([transport.budget, *means])
     # Where the samples share the multipliers of a box, each separate maximum has only a few.
@@ -64,6 +76,7 @@ def dual(ball: Ball) -> Dual:
         transport.radius_price,
         ball.omits_support,
         ball.support is not None and ball.can_omit_support and saves_much,
+        has_room=fits,
     )
 
 

@@ -1,5 +1,7 @@
 """Keeps the worst case's atoms in the support."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from drodsl.ambiguity.wasserstein.ball import Ball
@@ -10,7 +12,7 @@ from drodsl.compile.supports import ConicSupport
 from drodsl.ir.sets import Region
 from drodsl.verify.supports import sample_steps
 
-_UNLIMITED = 1e15  # room, in moves
+UNLIMITED = 1e15  # room, in moves
 _SLIP = FAINT / GAP  # of what the verifier forgives: how far round-off may put an atom beyond a face
 _PROJECTIONS = 30
 
@@ -23,13 +25,26 @@ def rooms(ball: Ball, group: SampleGroup, direction: Floats) -> Floats:
     region = ball.region
     if region is None or ball.order != 1:
         return np.ones((group.rows.size, 1))
-    points = dense(group.random)
-    if region.box is not None and ball.norm.is_separable:
-        gaps = np.where(direction > 0, region.box[1], region.box[0]) - points
-        room = np.divide(gaps, direction, out=np.ones_like(gaps), where=direction != 0)
-    else:
-        room = region.room(points, direction, _tolerance(ball, region))[:, None]
-    return np.clip(room, 0, _UNLIMITED)
+    return Rooms.of(ball)(dense(group.random), direction)
+
+
+@dataclass(frozen=True, eq=False)
+class Rooms:
+    region: ConicSupport
+    tolerance: Floats | None  # None where the room is by coordinate
+
+    @staticmethod
+    def of(ball: Ball) -> "Rooms":
+        assert ball.region is not None
+        by_coordinate = ball.order == 1 and ball.region.box is not None and ball.norm.is_separable
+        return Rooms(ball.region, None if by_coordinate else _tolerance(ball, ball.region))
+
+    def __call__(self, points: Floats, direction: Floats) -> Floats:
+        if self.tolerance is not None:
+            return np.clip(self.region.room(points, direction, self.tolerance)[:, None], 0, UNLIMITED)
+        assert self.region.box is not None
+        gaps = np.where(direction > 0, self.region.box[1], self.region.box[0]) - points
+        return np.clip(np.divide(gaps, direction, out=np.ones_like(gaps), where=direction != 0), 0, UNLIMITED)
 
 
 def kept_inside(ball: Ball, sources: Ints, moves: Floats) -> Floats:

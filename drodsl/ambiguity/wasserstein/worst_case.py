@@ -98,12 +98,12 @@ def stretched(
     return _finish(ball, atoms._replace(moves=atoms.moves * (ball.radius / (spent or 1))), is_whole)
 
 
-def _least_share(ball: Ball) -> float:
+def least_share(ball: Ball) -> float:
     """The least share of a sample's weight that is not taken for a solver's noise."""
     return _NOISE * fineness(ball.risk)
 
 
-def _least_push(ball: Ball) -> float:
+def least_push(ball: Ball) -> float:
     """The least push, a mass times its move, that is not taken for a solver's noise."""
     return _DRIFT * fineness(ball.risk) * ball.stride
 
@@ -119,10 +119,10 @@ def _move_within_reach(mover: Mover, members: Sequence[Flow], push: Floats) -> N
 def _move_each(ball: Ball, group: SampleGroup, members: Sequence[Flow], push: Floats) -> None:
     """Sets the moves where each sample has a norm row, and so a push, of its own."""
     weights = group.weights
-    matters = length(ball.norm, push) > _least_push(ball) * weights
+    matters = length(ball.norm, push) > least_push(ball) * weights
     total = sum(flow.mass for flow in members) + np.zeros(weights.size)
     if ball.order == 1:
-        lacking = np.where(matters, np.maximum(2 * _least_share(ball) * weights - total, 0), 0)
+        lacking = np.where(matters, np.maximum(2 * least_share(ball) * weights - total, 0), 0)
         members[0].mass, total = members[0].mass + lacking, total + lacking
     move = push * np.divide(1, total, out=np.zeros_like(total), where=matters & (total > 0))[:, None]
     for flow in members:
@@ -131,10 +131,10 @@ def _move_each(ball: Ball, group: SampleGroup, members: Sequence[Flow], push: Fl
 
 def _share_out(ball: Ball, members: Sequence[Flow], push: Floats, flows: Sequence[Flow]) -> bool:
     """Spreads one push over the samples that share its row, and says whether it fits in the support."""
-    if length(ball.norm, push[None])[0] <= _least_push(ball):
+    if length(ball.norm, push[None])[0] <= least_push(ball):
         return True
     for flow in members:
-        flow.mass = np.where(flow.mass > _least_share(ball) * flow.route.group.weights, flow.mass, 0)
+        flow.mass = np.where(flow.mass > least_share(ball) * flow.route.group.weights, flow.mass, 0)
     if not any(flow.mass.any() for flow in members):
         if ball.order != 1:
             return True
@@ -145,7 +145,7 @@ def _share_out(ball: Ball, members: Sequence[Flow], push: Floats, flows: Sequenc
     for flow, space in zip(members, spaces, strict=True):
         flow.moves = flow.route.factor * push * space / np.where(capacity > 0, capacity, 1)
     lost = push * (capacity <= 0)
-    return bool(length(ball.norm, lost[None])[0] <= _least_push(ball))
+    return bool(length(ball.norm, lost[None])[0] <= least_push(ball))
 
 
 def _escape(ball: Ball, members: Sequence[Flow], push: Floats, flows: Sequence[Flow]) -> None:
@@ -154,7 +154,7 @@ def _escape(ball: Ball, members: Sequence[Flow], push: Floats, flows: Sequence[F
     group = flow.route.group
     sample = int(np.argmax(np.asarray(group.random @ (flow.route.factor * push))))
     weight = group.weights[sample]
-    flow.mass[sample] = np.clip(_ESCAPE * fineness(ball.risk), 4 * _least_share(ball) * weight, weight / 2)
+    flow.mass[sample] = np.clip(_ESCAPE * fineness(ball.risk), 4 * least_share(ball) * weight, weight / 2)
     others = [f for f in flows if f.route.group is group and f.part == flow.part and f is not flow]
     for other in others:
         other.mass[sample] *= 1 - flow.mass[sample] / weight
@@ -178,7 +178,7 @@ def _atoms(ball: Ball, group: SampleGroup, flows: Sequence[Flow]) -> _Atoms:
         ends = [end / np.maximum(end[-1], TINY) for end in ends]
         cuts = np.sort(np.concatenate([np.zeros((1, count)), *ends]), axis=0)
         widths = np.diff(cuts, axis=0) * share
-        interval, sample = np.nonzero(widths > _least_share(ball))
+        interval, sample = np.nonzero(widths > least_share(ball))
         middle = (cuts[interval, sample] + cuts[interval + 1, sample]) / 2
         moves = np.zeros((sample.size, group.width))
         for members, end in zip(parts.values(), ends, strict=True):
@@ -196,7 +196,7 @@ def _atoms(ball: Ball, group: SampleGroup, flows: Sequence[Flow]) -> _Atoms:
 def _finish(ball: Ball, atoms: _Atoms, is_whole: bool) -> Adversary:
     """Takes out what the solver's tolerances have left beyond the support or the radius."""
     moves = kept_inside(ball, atoms.sources, atoms.moves)
-    is_whole &= bool(atoms.weights @ length(ball.norm, moves - atoms.moves) <= _least_push(ball))
+    is_whole &= bool(atoms.weights @ length(ball.norm, moves - atoms.moves) <= least_push(ball))
     is_whole &= ball.has_budget or not ball.omits_support
     weights, sources, moves, labels = _within_radius(ball, atoms._replace(moves=moves))
     order = np.argsort(sources, kind="stable")

@@ -15,6 +15,7 @@ from drodsl.base.arrays import Floats, Ints
 from drodsl.base.tolerances import ROUND_OFF
 from drodsl.program.matrices import times
 from drodsl.program.solver import Status
+from drodsl_solvers.block.distributed import DistributedTable
 from drodsl_solvers.block.driver import solve_whole
 from drodsl_solvers.block.iteration import Iterate, Outcome
 from drodsl_solvers.block.options import Options
@@ -63,15 +64,20 @@ def solve(
         and (is_large(table) or outcome.is_proved)
     ):
         return outcome
-    whole = solve_whole(core, blocks, options, pool)
-    whole = replace(whole, point=_unsorted(whole.point, blocks))
+    if isinstance(table, DistributedTable):
+        kept, places = table.gathered(Chunk.evenly, 1.0)
+        whole = solve_whole(core, kept, options, pool)
+        whole = replace(whole, point=_unfolded(table, whole.point, kept, places, None))
+    else:
+        whole = solve_whole(core, blocks, options, pool)
+        whole = replace(whole, point=_unsorted(whole.point, blocks))
     if table and not is_first and whole.status is Status.FAILED:
         return evaluated(steps, table, pool) or whole
     return whole
 
 
 def _budget(table: Table) -> int:
-    return min(max(_least_kept(table), table.count // 100), table.count // 3)
+    return min(max(_least_kept(table), min(table.count // 100, table.most_kept // 8)), table.count // 3)
 
 
 def evaluated(steps: Steps, table: Table, pool: Executor, start: Estimate | None = None) -> Outcome | None:

@@ -20,7 +20,7 @@ from drodsl.program.program import Block, Program, Rows, Variables
 from drodsl.program.solver import Solution, Status
 from drodsl_solvers.block.options import Options
 from drodsl_solvers.block.pieces import find_pieces
-from drodsl_solvers.block.preparation import prepare
+from drodsl_solvers.block.preparation import Prepared, prepare, table_of
 from drodsl_solvers.block.quadratic import admissible, minimised, with_rows
 from drodsl_solvers.block.recovery import solution_at
 from drodsl_solvers.block.restriction import Solve, by_slot
@@ -49,8 +49,12 @@ class Grouped:
     family: int
     costs: Affine
     costed: Program  # with those costs in the objective instead
-    structure: Structure
+    prepared: Prepared
     table: Table
+
+    @property
+    def structure(self) -> Structure:
+        return self.prepared[0]
 
     def solve(self, options: Options, solve: Solve) -> Solution:
         """`solve` takes programs without groups."""
@@ -67,7 +71,7 @@ class Grouped:
         return self._unfolded(self._on_samples(everyone, Affine.constant(0.0), solve), None, everyone, places)
 
     def _answer(self, claim: Solution, how: Unfolding, y: Floats) -> Solution:
-        return solution_at(claim, self.costed, self.structure, self.table.iterate(how, y))
+        return solution_at(claim, self.costed, self.prepared, self.table.iterate(how, y))
 
     def _smooth(self, is_mean: Bools, options: Options) -> Solution:
         core, table = self.structure.core, self.table
@@ -245,7 +249,7 @@ def find_grouped(program: Program) -> Grouped | None:
     samples = [
         replace(block, groups=own.groups) for block, own in zip(prepared[1], program.blocks, strict=True)
     ]
-    return Grouped(program, family, costs, costed, prepared[0], Table(samples, pieces, None))
+    return Grouped(program, family, costs, costed, prepared, table_of(program, samples, pieces, None))
 
 
 def _with_costs(program: Program) -> tuple[int, Affine, Program] | None:

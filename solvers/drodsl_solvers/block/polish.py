@@ -38,7 +38,7 @@ def polished(
     multipliers: Sequence[Floats],
     movable: Sequence[Ints] | None,
     options: Options,
-    pool: Executor,
+    pool: Executor | None,
 ) -> tuple[Floats, ...]:
     """Corrects the multipliers, on the `movable` samples if those suffice. A failure changes nothing."""
     current, everyone = [y.copy(order="K") for y in multipliers], [slice(None)] * len(program.blocks)
@@ -111,7 +111,7 @@ def _step(
     damping: Floats,
     chosen: Sequence[Ints | slice],
     options: Options,
-    pool: Executor,
+    pool: Executor | None,
 ) -> tuple[tuple[Floats, ...], float]:
     """The changes of the multipliers, for the chosen samples, and the largest entry of dx."""
     structure, core = prepared[0], prepared[0].core

@@ -1,5 +1,6 @@
 """A program's structure and plans, found once for all who ask."""
 
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -10,8 +11,9 @@ import numpy as np
 
 from drodsl.program.program import Block, Program
 from drodsl_solvers.block.columns import Columns, find_columns
+from drodsl_solvers.block.distributed import DistributedTable
 from drodsl_solvers.block.ordering import TooDense
-from drodsl_solvers.block.pieces import find_pieces
+from drodsl_solvers.block.pieces import Pieces, find_pieces
 from drodsl_solvers.block.plan import Plan
 from drodsl_solvers.block.samples import Samples
 from drodsl_solvers.block.structure import Core, Structure, analyse
@@ -52,7 +54,7 @@ def narrowing(program: Program) -> Columns | Subspace | None:
     """A way to solve a program with many slopes through programs with few."""
     samples = sum(block.count for block in program.blocks)
     least = min(max(_MANY_SLOPES, samples / 8), _MOST_SHARED / 3)
-    if not samples or program.has_groups or program.slot_count < least:
+    if not samples or program.has_groups or program.is_distributed or program.slot_count < least:
         return None
     norm = find_subspace(program)
     if norm and norm.count >= least and (norm.can_span or can_descend(norm)):
@@ -68,8 +70,15 @@ def evaluable(program: Program, pool: Executor | None = None) -> tuple[Core, Tab
     if isinstance(prepared := analysed(program), str) or prepared[0].core.links:
         return None
     pieces = [found for block in prepared[1] if (found := find_pieces(block.plan))]
+    is_whole = 0 < len(pieces) == len(prepared[1])
+    return (prepared[0].core, table_of(program, prepared[1], pieces, pool)) if is_whole else None
+
+
+def table_of(
+    program: Program, blocks: Sequence[Samples], pieces: Sequence[Pieces], pool: Executor | None
+) -> Table:
     return (
-        (prepared[0].core, Table(prepared[1], pieces, pool)) if 0 < len(pieces) == len(prepared[1]) else None
+        DistributedTable(program, blocks, pieces) if program.is_distributed else Table(blocks, pieces, pool)
     )
 
 

@@ -2,21 +2,43 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from drodsl.base.arrays import Floats
+from drodsl.base.arrays import Floats, Ints
 from drodsl.program.affine import Affine
 from drodsl.program.matrices import matrix, per_sample, times
 from drodsl.program.program import Program
-from drodsl.program.solver import Solution
+from drodsl.program.solver import ByPart, Solution
+from drodsl_solvers.block.distributed import on_part
 from drodsl_solvers.block.iteration import Iterate
+from drodsl_solvers.block.pieces import Pieces, find_pieces
+from drodsl_solvers.block.preparation import Prepared
 from drodsl_solvers.block.structure import Structure
 
 
-def solution_at(claim: Solution, program: Program, structure: Structure, point: Iterate) -> Solution:
-    values, multipliers = recover(program, structure, point)
-    return replace(claim, values=values, multipliers=multipliers)
+def solution_at(
+    claim: Solution,
+    program: Program,
+    prepared: Prepared,
+    point: Iterate,
+    movable: Sequence[Ints] | None = None,
+) -> Solution:
+    """The claim with that point. `movable` are samples enough to take up a residual."""
+    if point.unfolding is None:
+        values, multipliers = recover(program, prepared[0], point)
+        return replace(claim, values=values, multipliers=multipliers)
+    pieces = [found for block in prepared[1] if (found := find_pieces(block.plan))]
+    places = movable or point.unfolding.places or [np.zeros(0, np.intp)] * len(pieces)
+    by_part = ByPart(partial(_of_part, prepared[0], pieces, point), places)
+    return replace(claim, values=None, multipliers=None, by_part=by_part)
+
+
+def _of_part(
+    structure: Structure, pieces: Sequence[Pieces], point: Iterate, program: Program
+) -> tuple[tuple[Floats, ...], tuple[Floats, ...]]:
+    return recover(program, structure, on_part(point, pieces, program.blocks))
 
 
 def recover(

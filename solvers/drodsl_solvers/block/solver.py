@@ -1,5 +1,6 @@
 """The block solver as a plug-in."""
 
+from collections.abc import Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -16,6 +17,7 @@ from drodsl_solvers.block import folding
 from drodsl_solvers.block.columns import Columns, find_columns
 from drodsl_solvers.block.cones import Nonnegative
 from drodsl_solvers.block.descent import Descent
+from drodsl_solvers.block.distributed import TooManySamplesError
 from drodsl_solvers.block.groups import Grouped, find_grouped
 from drodsl_solvers.block.iteration import Outcome
 from drodsl_solvers.block.layout import CONES
@@ -46,12 +48,16 @@ class BlockSolver:
         multipliers=True,
         summary="interior-point method that eliminates the samples in batch",
         attempts=len(ATTEMPTS),
+        distributed=True,
     )
 
     def missing(self) -> str | None:
         return None
 
     def declines(self, program: Program) -> str | None:
+        is_mixed = any(block.whole is None for block in program.blocks)
+        if program.is_distributed and (is_mixed or not (_grouped(program) or evaluable(program))):
+            return "its samples have variables or constraints of their own, beyond a loss with a closed form"
         prepared = _grouped(program) or narrowing(program) or _ridge(program) or prepare(program)
         return prepared if isinstance(prepared, str) else None
 
@@ -99,6 +105,12 @@ class BlockSolver:
         return found is not None and folding.is_large(found[1])
 
     def solve(self, program: Program, settings: Settings) -> Solution:
+        try:
+            return self._solve(program, settings)
+        except TooManySamplesError as cause:
+            return Solution(Status.FAILED, message=str(cause))
+
+    def _solve(self, program: Program, settings: Settings) -> Solution:
         options = read_options(settings)
         if reason := refusal(self, program):
             raise error("solver-refused", f"`block` cannot solve this program: {reason}")
@@ -183,7 +195,8 @@ def _solve(
     core, blocks = prepared[0].core, prepared[1]
     if is_rough:
         options = replace(options, tolerance=max(options.tolerance, _ROUGH), folds=False)
-    found = evaluable(program, pool if options.threads > 1 else None) if options.folds else None
+    is_evaluated = options.folds or program.is_distributed
+    found = evaluable(program, pool if options.threads > 1 else None) if is_evaluated else None
     columns = find_columns(program) if found and core.size >= _MANY_COLUMNS else None
     steps = plain_steps(core, options, columns)
     if found and type(steps) is Steps and (squares := find_squares(core, found[1])):
@@ -195,9 +208,18 @@ def _solve(
         solution = _solution(program, outcome, options)
         if outcome.status is not Status.OPTIMAL or is_rough or outcome.is_proved:
             return solution
+        if solution.by_part is not None:
+            return replace(solution, by_part=replace(solution.by_part, mended=partial(_mended, options)))
         assert solution.multipliers is not None
         multipliers = polished(program, prepared, solution.multipliers, outcome.movable, options, pool)
     return replace(solution, multipliers=multipliers)
+
+
+def _mended(options: Options, program: Program, multipliers: Sequence[Floats]) -> tuple[Floats, ...]:
+    if isinstance(prepared := prepare(program), str):
+        return tuple(multipliers)
+    with blas_threads(1), np.errstate(all="ignore"):
+        return polished(program, prepared, multipliers, None, options, None)
 
 
 def _solution(program: Program, outcome: Outcome, options: Options) -> Solution:
@@ -208,4 +230,4 @@ def _solution(program: Program, outcome: Outcome, options: Options) -> Solution:
     is_loose = outcome.status is Status.OPTIMAL and options.tolerance > Options.tolerance
     status = Status.FEASIBLE if is_loose else outcome.status
     claim = Solution(status, iterations=outcome.iterations, message=outcome.message)
-    return solution_at(claim, program, prepared[0], outcome.point)
+    return solution_at(claim, program, prepared, outcome.point, outcome.movable)

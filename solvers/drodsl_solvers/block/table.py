@@ -18,6 +18,7 @@ from scipy import sparse
 from drodsl.base.arrays import Bools, Floats, Ints, Matrix
 from drodsl.base.parts import added
 from drodsl.program.matrices import times
+from drodsl.program.program import Block
 from drodsl_solvers.block.forms import Maximum
 from drodsl_solvers.block.iteration import Iterate
 from drodsl_solvers.block.losses import Losses, State
@@ -63,7 +64,7 @@ class Rows(NamedTuple):
 class Chunk(Losses):
     """Some consecutive rows of one block."""
 
-    def __init__(self, pieces: Pieces, part: Samples, block: int, first: int) -> None:
+    def __init__(self, pieces: Pieces, part: Samples | Block, block: int, first: int) -> None:
         super().__init__(pieces, part.data, part.weights)
         self.block, self.first, self._groups = block, first, part.groups
         self._point, self._cut = np.zeros(0), Cut(np.zeros(0), 0.0)
@@ -161,7 +162,7 @@ class Chunk(Losses):
                 self._kept |= self._regrets(point) > 0
             if cut.prices is not None:
                 self._kept &= self.priced(cut.prices) > 0
-                self._kept[0] = True  # no block is left empty
+                self._kept[:1] = True  # no block is left empty
             self._folded = self.weights * ~self._kept
         return self._kept
 
@@ -331,12 +332,12 @@ def unfolded(
     return own, pulls
 
 
-def chunks_of(pieces: Pieces, block: Samples, number: int, first: int) -> list[Chunk]:
+def chunks_of(pieces: Pieces, block: Samples | Block, number: int, first: int) -> list[Chunk]:
     spans = equal_spans(block.weights.size, _chunks_in(block))
     return [Chunk(pieces, block.part(span), number, first + span.start) for span in spans]
 
 
-def _chunks_in(block: Samples) -> int:
+def _chunks_in(block: Samples | Block) -> int:
     """Sparse rows would be copied, and each chunk costs a vector of all the slopes."""
     if not isinstance(block.data, np.ndarray):
         return 1 + block.data.size // (4 * _CHUNK_NUMBERS)
