@@ -342,7 +342,7 @@ class Fit(StoredFit):
         threshold: float | None = None,
         positive: object = None,
     ) -> pd.DataFrame:
-        """A DataFrame with a row for each new one. docs/how-to/prediction.md lists the columns.
+        """A DataFrame with a row for each new one. docs/reference/fits.md lists the columns.
 
         For a Dask dataframe it is a lazy Dask dataframe, with the same partitions.
 

@@ -1,4 +1,4 @@
-"""The data that a fit consists of, and its JSON. docs/how-to/prediction.md describes the format."""
+"""The data that a fit consists of, and its JSON. docs/reference/fits.md describes the format."""
 
 from __future__ import annotations
 

@@ -41,7 +41,7 @@ class _Along(Scheme):
 
 @dataclass(frozen=True, eq=False)
 class Backtest:
-    """How the plans `model` and `plain` fared along time. docs/how-to/backtest.md defines the figures."""
+    """How the plans `model` and `plain` fared. docs/reference/comparisons.md defines the figures."""
 
     summary: pd.DataFrame  #: A DataFrame of the figures, with a row for each plan.
     refits: pd.DataFrame = field(repr=False)  #: A DataFrame with a row for each refit and plan.

@@ -28,7 +28,7 @@ _LONGEST_RUN, _RUN_NONZEROS = 10, 10_000_000  # the second keeps what an interru
 
 @dataclass(frozen=True, eq=False)
 class Means:
-    """How and where the solves are to run. docs/how-to/tuning.md describes the fields."""
+    """How and where the solves are to run. `Model.evaluate` describes the fields."""
 
     solver: str | None = None
     time_limit: float | None = None

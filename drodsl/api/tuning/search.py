@@ -54,7 +54,7 @@ def tune(
     refit: bool = True,
     **how: Any,
 ) -> Tuning:
-    """`declared` is the model `whole` without its data. docs/how-to/tuning.md has the other arguments."""
+    """`declared` is the model `whole` without its data. `Model.tune` describes the other arguments."""
     params, (means, scheme) = dict(params or {}), means_and_scheme(how)
     _require_arguments(declared, grid, params, reliability)
     samples, params, grid = _in_one_order(whole, read(columns_for(scheme, by)), params, grid or {})
