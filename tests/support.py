@@ -79,10 +79,7 @@ def in_parts(samples, sizes, pilot=300):
     """The samples as a distributed table whose parts have these shares of the rows, with no cluster."""
     ends = np.round(np.cumsum([0, *sizes]) / np.sum(sizes) * samples.count).astype(int)
     spans = [np.arange(a, b) for a, b in itertools.pairwise(ends) if a < b]
-    parts = [
-        dataclasses.replace(samples.part(rows), weights=samples.weights[rows], start=rows[0])
-        for rows in spans
-    ]
+    parts = [dataclasses.replace(samples.part(rows), weights=samples.weights[rows]) for rows in spans]
     held = np.flatnonzero(samples.weights)
     values = np.c_[samples.random, samples.given][held]
     classes = [each.codes[held] for each in (samples.label, *samples.categories.values()) if each]

@@ -80,7 +80,7 @@ class _Recipe:
     def block(self, part: Samples) -> Block:
         group = self.group(part)
         shares = group.shares_of and group.shares_of(group)
-        return Block(group.data(), group.weights, part.start + group.rows, self.reach, shares)
+        return Block(group.data(), group.weights, part.in_whole(group.rows), self.reach, shares)
 
 
 def _if_any(group: "SampleGroup", work: Callable[..., T], given: tuple[Any, ...]) -> list[T]:

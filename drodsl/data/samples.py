@@ -92,7 +92,6 @@ class Samples:
     # If this is set, the rows above are only a pilot of that table: a seeded draw, with a row of each class
     # and category, and the rows where each column is least and largest. Anything else comes from `parts`.
     distributed: Distributed | None = None
-    start: int = 0  # of such a part: the rows in the parts before it
 
     @property
     def count(self) -> int:
