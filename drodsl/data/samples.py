@@ -12,7 +12,7 @@ import numpy as np
 from drodsl.base.arrays import Bools, Floats, Ints, Matrix, dense
 from drodsl.base.diagnostics import Span, error
 from drodsl.base.frozen import frozen
-from drodsl.base.parts import InMemory, Parts
+from drodsl.base.parts import InMemory, Parts, added
 from drodsl.base.phrases import shown
 from drodsl.data.findings import row_name
 from drodsl.data.places import Places
@@ -61,7 +61,12 @@ class Distributed:
 
     @cached_property
     def least_weight(self) -> float:
-        return min(self.parts.map(attrgetter("least_weight")))
+        return float(min(self.parts.map(attrgetter("least_weight"))))
+
+    @cached_property
+    def category_sizes(self) -> Mapping[str, tuple[Floats, Ints]]:
+        found = self.parts.map(_all_category_sizes)
+        return {by: added(each[by] for each in found) for by in found[0]}
 
 
 @frozen()
@@ -116,7 +121,7 @@ class Samples:
         """Of all the rows that have any."""
         if self.distributed is not None:
             return self.distributed.least_weight
-        return float(self.weights.min(where=self.weights > 0, initial=np.inf))
+        return float(self.weights.min() or self.weights[self.weights > 0].min(initial=np.inf))
 
     @property
     def index_set(self) -> IndexSet:
@@ -163,7 +168,7 @@ class Samples:
 
     def category_sizes(self, by: str) -> tuple[Floats, Ints]:
         """Each category's weight and its number of rows, in the whole."""
-        return self.parts.total(_category_sizes, by)
+        return _category_sizes(self, by) if self.distributed is None else self.distributed.category_sizes[by]
 
     def place(self, row: int) -> str:
         row = row if self.positions is None else int(self.positions[row])
@@ -190,6 +195,10 @@ class Samples:
             weights=self.weights[rows] / (self.weights[rows].sum() or 1),
             positions=self.in_whole(rows),
         )
+
+
+def _all_category_sizes(part: Samples) -> dict[str, tuple[Floats, Ints]]:
+    return {by: _category_sizes(part, by) for by in part.categories}
 
 
 def _category_sizes(part: Samples, by: str) -> tuple[Floats, Ints]:

@@ -222,7 +222,7 @@ def _scores(
         return scores.regression(samples.parts.derived(_predicted, rule, decisions))
     assert samples.label is not None
     classes, whole = len(samples.label.names), samples.distributed
-    marked = samples.parts.derived(_marked, rule, decisions, cut, whole and whole.count)
+    marked = samples.parts.derived(_marked, rule, decisions, cut, whole.count if whole else None)
     positive = cut.positive if cut else rule.positive if classes == 2 else None
     figures = scores.classification(marked, classes, positive)
     return figures if rule.costs is None else {"cost": marked.total(_cost, rule.costs), **figures}

@@ -48,7 +48,7 @@ def classification(parts: Parts[Marked], classes: int, positive: int | None = No
     area = math.nan
     if present.size > 1 and actual[ranked].all():
         led = parts.derived(_with_leads)
-        area = float(np.mean([_auc(led.map(_sides, code)) for code in ranked]))
+        area = float(np.mean([_auc(led.map(_sides, code)) for code in ranked.tolist()]))
     values = (
         float(hits.sum() / actual.sum()),
         mean_ratio(hits, actual, present),

@@ -78,7 +78,8 @@ def _misses_by_face(faces: list[Face], samples: Samples | None) -> list[list[_Mi
     if samples is None:
         return []
     # All the parts get one tolerance, for which the pilot will do.
-    found = samples.parts.map(_misses, faces, samples.distributed and sample_steps(samples.random))
+    steps = None if samples.distributed is None else sample_steps(samples.random)
+    found = samples.parts.map(_misses, faces, steps)
     return [list(filter(None, of_face)) for of_face in zip(*found, strict=True)]
 
 

@@ -70,7 +70,7 @@ def _losses(case: Case) -> Weighted:
 
 
 def _ends(part: Weighted) -> Floats:
-    return np.r_[part.values[:1], part.values[-1:]]
+    return np.concatenate([part.values[:1], part.values[-1:]])
 
 
 def _spread(part: Weighted, knots: Floats) -> tuple[Floats, Floats]:

@@ -76,7 +76,7 @@ class Mixture:
         whole = self.risk if is_probability(self.risk) else highest_mean(self.risk, integrand(self.risk))
         declared = self.risk.table.partition("[")[0]  # groups can be nested
         parts = []
-        for rows, code, size in zip(self.rows, self._held, self.sizes, strict=True):
+        for rows, code, size in zip(self.rows, self._held.tolist(), self.sizes, strict=True):
             name = self._column.names[code]
             own = self.samples.among(rows, self.options.by, code, size, self._counts[code])
             settle = Settler(self._with(declared, own), is_thorough=True, where=f"in the group `{name}`")

@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from drodsl.base.arrays import Floats, dense
-from drodsl.base.parts import Parts
+from drodsl.base.parts import InMemory, Parts
 from drodsl.base.tolerances import CLEAR_OF_ROUND_OFF, FEASIBILITY, SOLVER_GAP
 from drodsl.verify.branches import Branching
 from drodsl.verify.case import Case
@@ -177,23 +177,28 @@ def _order_two(parts: Parts[_Quadratics], hint: float) -> float:
     """Lengths count in radii, which leaves the price in the loss's units and the radius unsquared."""
     from scipy.optimize import minimize_scalar
 
-    floor, typical, has_flips = map(max, zip(*parts.map(_prices), strict=True))
-    scale = typical or 1.0
-    if not (typical or has_flips):
-        return parts.total(_mean_at, scale)  # nothing can be gained
+    floors, typicals, flips, means = zip(*parts.map(_outline), strict=True)
+    floor, scale = max(floors), max(typicals) or 1.0
+    if None not in means:  # the search then needs no pass
+        parts = InMemory(means)
+    if not (any(typicals) or any(flips)):
+        return float(parts.total(_means_at, [scale])[0])  # nothing can be gained
 
-    def bound_at(logarithm: float) -> float:
-        price = floor + scale * math.exp(logarithm)
-        return price + parts.total(_mean_at, price)
+    def bounds_at(*logarithms: float) -> list[float]:
+        prices = [floor + scale * math.exp(each) for each in logarithms]
+        return [price + mean for price, mean in zip(prices, parts.total(_means_at, prices), strict=True)]
 
     with np.errstate(all="ignore"):  # a price whose bound overflows is merely not the best
         # The bound is convex in the price. So between two neighbours it falls by no more than they rise.
         if 0 < (excess := (hint - floor) / scale) < math.inf:
-            hinted, *beside = (bound_at(math.log(excess) + step) for step in (0, -_NEIGHBOUR, _NEIGHBOUR))
+            hinted, *beside = bounds_at(*(math.log(excess) + step for step in (0, -_NEIGHBOUR, _NEIGHBOUR)))
             if all(0 <= other - hinted <= SOLVER_GAP * abs(hinted) for other in beside):
                 return hinted
         best = minimize_scalar(
-            bound_at, bounds=(-30, 30), method="bounded", options={"xatol": CLEAR_OF_ROUND_OFF}
+            lambda at: bounds_at(at)[0],
+            bounds=(-30, 30),
+            method="bounded",
+            options={"xatol": CLEAR_OF_ROUND_OFF},
         )
     return float(best.fun)
 
@@ -202,32 +207,40 @@ class _Quadratic(NamedTuple):
     least_price: float  # below this, the inner supremum is infinite
     typical_price: float
     at: Callable[[float], Floats]  # the inner supremum at a price
+    is_mean: bool = False  # whether that is already its mean over the samples
 
 
 _Quadratics: TypeAlias = list[tuple[Floats, list[_Quadratic]]]  # each group's weights, and each label's bound
 
 
 def _quadratics(case: Case, witness: Witness, faces: list[Face]) -> _Quadratics:
-    radius = case.ball.radius
-    return [
-        (
-            group.weights,
-            [_quadratic_bound(group, loss, radius, cost / radius) for cost, loss in group.losses()],
-        )
-        for group in groups_of(case, witness, faces, slopes_only=False)
-    ]
+    radius, found = case.ball.radius, []
+    for group in groups_of(case, witness, faces, slopes_only=False):
+        bounds = [_quadratic_bound(group, loss, radius, cost / radius) for cost, loss in group.losses()]
+        found.append((group.weights.sum(keepdims=True) if bounds[0].is_mean else group.weights, bounds))
+    return found
 
 
-def _prices(groups: _Quadratics) -> tuple[float, float, bool]:
-    """The least price, a typical one, and whether a label can change."""
+def _outline(groups: _Quadratics) -> tuple[float, float, bool, _Quadratics | None]:
+    """The least price, a typical one, whether a label can change, and the groups if they are only means."""
     bounds = [bound for _, labelled in groups for bound in labelled]
-    least = max((bound.least_price for bound in bounds), default=0.0)
-    return least, max((bound.typical_price for bound in bounds), default=0.0), len(bounds) > len(groups)
+    return (
+        max((bound.least_price for bound in bounds), default=0.0),
+        max((bound.typical_price for bound in bounds), default=0.0),
+        len(bounds) > len(groups),
+        groups if all(bound.is_mean for bound in bounds) else None,
+    )
 
 
-def _mean_at(groups: _Quadratics, price: float) -> float:
+def _means_at(groups: _Quadratics, prices: list[float]) -> tuple[float, ...]:
     with np.errstate(all="ignore"):
-        return sum(_weighed(weights, largest([b.at(price) for b in bounds])) for weights, bounds in groups)
+        return tuple(
+            sum(
+                _weighed(weights, largest([bound.at(price) for bound in bounds]))
+                for weights, bounds in groups
+            )
+            for price in prices
+        )
 
 
 def _quadratic_bound(group: Group, loss: Branching, radius: float, transport_cost: float) -> _Quadratic:
@@ -238,11 +251,13 @@ def _quadratic_bound(group: Group, loss: Branching, radius: float, transport_cos
         stiffness, square = curve.weight * steepness**2, curve.weight * curve.rising.value**2
         typical = float((curve.weight * steepness * np.abs(curve.rising.value)).max() + stiffness.max())
         level = loss.value
-        if stiffness.size == 1 and not labels_in_reach(group.case):  # then only their means matter
+        if is_mean := stiffness.size == 1 and not labels_in_reach(group.case):  # only their means matter
             level, square = (
                 np.array([_mean([group], [each]) / group.weights.sum()]) for each in (level, square)
             )
-        return _Quadratic(float(stiffness.max()), typical, partial(_square_at, level, square, stiffness))
+        return _Quadratic(
+            float(stiffness.max()), typical, partial(_square_at, level, square, stiffness), is_mean
+        )
     pieces = [group.bounds(*piece) for piece in loss.pieces()]
     typical = radius * max(float(piece[0].steepness.max()) for piece in pieces)
     return _Quadratic(0.0, typical, partial(_pieces_at, pieces, radius, transport_cost))
