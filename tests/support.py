@@ -75,6 +75,13 @@ def optimum(text, data=None, solver=None, generic=False, **params):
     return result
 
 
+LOOPBACK = {  # for a LocalCluster
+    "host": "127.0.0.1",
+    "dashboard_address": None,
+    "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+}
+
+
 def in_parts(samples, sizes, pilot=300):
     """The samples as a distributed table whose parts have these shares of the rows, with no cluster."""
     ends = np.round(np.cumsum([0, *sizes]) / np.sum(sizes) * samples.count).astype(int)

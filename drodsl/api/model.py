@@ -145,7 +145,7 @@ class Model:
 
         A table on a cluster gives a pilot with `distributed` set, or is refused unless `in_parts`.
         """
-        from drodsl.data.memory import on_workers
+        from drodsl.data.memory import is_distributed, on_workers
         from drodsl.data.reading import read_tables
 
         specs = self.ir.tables
@@ -168,8 +168,19 @@ class Model:
         sources = {name: sources.get(name, self.folder / spec.path) for name, spec in specs.items()}
         if cluster is not None:
             sources = on_workers(sources, [name for name, spec in specs.items() if spec.has_samples], cluster)
+        in_parts = in_parts and beside is None
+        if in_parts and any(map(is_distributed, sources.values())):
+            self._require_distributable(params or {})
         with_sets = partial(table_specs, self.tree, Signatures(), params or {})
-        return read_tables(specs, sources, with_sets, in_parts and beside is None)
+        return read_tables(specs, sources, with_sets, in_parts)
+
+    def _require_distributable(self, params: Mapping[str, object]) -> None:
+        """Before the table is read. A param with labels can be judged only against the data."""
+        from drodsl.language.check.params import is_labelled
+        from drodsl.rewrite.distributed import require_distributable
+
+        if not any(map(is_labelled, params.values())):
+            require_distributable(check(self.tree, Signatures(), params) if params else self.ir)
 
 
 def loads(text: str, name: str = "<model>") -> Model:

@@ -5,7 +5,7 @@ import os
 import re
 import secrets
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,6 +15,7 @@ from drodsl.base.diagnostics import error
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+PARQUET_SUFFIXES = (".parquet", ".pq", ".parq")
 # Apostrophes already in front count too, so that removing one undoes `protect` exactly.
 _FORMULA = re.compile(r"['\s]*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 _SIGNED_NUMBER = re.compile(r"[+-](?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?")
@@ -42,19 +43,21 @@ def make_folder(path: Path) -> None:
         raise error("cannot-write", f"cannot make {path}: {getattr(failure, 'strerror', failure)}") from None
 
 
-def write_atomically(path: str | os.PathLike[str], content: str | bytes) -> None:
+def write_atomically(path: str | os.PathLike[str], content: str | bytes | Iterable[bytes]) -> None:
     """Replace the file in one step, keeping its permissions. On failure the old file stays."""
     write_together({Path(path): content})
 
 
-def write_together(contents: Mapping[Path, str | bytes]) -> None:
+def write_together(contents: Mapping[Path, str | bytes | Iterable[bytes]]) -> None:
     """Writes files that belong together: none is replaced until all are written."""
     drafts: dict[Path, Path] = {}
     try:
         for path, content in contents.items():
             data = content.encode() if isinstance(content, str) else content
+            data = [data] if isinstance(data, bytes) else data
             if path.exists() and not path.is_file():
-                path.write_bytes(data)  # a pipe or a device must not be replaced
+                with path.open("wb") as stream:  # a pipe or a device must not be replaced
+                    stream.writelines(data)
             else:
                 target = Path(os.path.realpath(path))
                 drafts[path] = target.with_name(f".drodsl-{secrets.token_hex(8)}.tmp")
@@ -70,12 +73,34 @@ def write_together(contents: Mapping[Path, str | bytes]) -> None:
                 draft.unlink()
 
 
-def _write_draft(draft: Path, target: Path, data: bytes) -> None:
+def write_folder(path: Path, contents: Iterable[tuple[str, bytes]]) -> None:
+    """A folder of those files, which takes the place of any that is there once they are all written."""
+    target = Path(os.path.realpath(path))
+    draft, old = (target.with_name(f".drodsl-{secrets.token_hex(8)}.tmp") for _ in range(2))
+    try:
+        draft.mkdir()
+        for name, content in contents:
+            _write_draft(draft / name, draft / name, [content])
+        if target.exists():
+            shutil.copymode(target, draft)
+            target.rename(old)
+        draft.rename(target)
+    except (OSError, ValueError) as failure:
+        reason = getattr(failure, "strerror", None) or failure
+        raise error("cannot-write", f"cannot write {path}: {reason}") from None
+    finally:
+        if old.exists() and not target.exists():
+            old.rename(target)
+        for leftover in (draft, old):
+            shutil.rmtree(leftover, ignore_errors=True)
+
+
+def _write_draft(draft: Path, target: Path, data: Iterable[bytes]) -> None:
     with draft.open("xb") as stream:
         if target.exists():
             os.close(os.open(target, os.O_WRONLY))  # a rename would get past a read-only file
             shutil.copymode(target, draft)
-        stream.write(data)
+        stream.writelines(data)
         stream.flush()
         os.fsync(stream.fileno())
 
@@ -96,7 +121,7 @@ def write_csv(frame: "DataFrame", path: str | os.PathLike[str]) -> None:
     write_atomically(path, as_csv(frame))
 
 
-def as_csv(frame: "DataFrame") -> str:
+def as_csv(frame: "DataFrame", has_header: bool = True) -> str:
     safe = frame.copy(deep=False)
     header = [str(protect(str(name))) for name in frame.columns]
     texts = set(header)
@@ -110,4 +135,4 @@ def as_csv(frame: "DataFrame") -> str:
     # Where a spreadsheet splits at these, what follows them would start a cell of its own.
     splits = re.search(r"[;\t\r]", "".join(texts))
     quoting: Any = csv.QUOTE_NONNUMERIC if splits else csv.QUOTE_MINIMAL
-    return safe.to_csv(index=False, header=header, lineterminator="\n", quoting=quoting)
+    return safe.to_csv(index=False, header=has_header and header, lineterminator="\n", quoting=quoting)

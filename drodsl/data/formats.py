@@ -11,6 +11,7 @@ import pandas as pd
 
 from drodsl.base.diagnostics import error, suggest
 from drodsl.base.entry_points import require_extra
+from drodsl.base.files import PARQUET_SUFFIXES
 from drodsl.data import parquet
 from drodsl.data.delimited import read_delimited
 from drodsl.data.memory import from_frame, with_keys
@@ -19,7 +20,7 @@ from drodsl.data.table import Table, joined, require_size
 from drodsl.data.workbook import read_workbook
 from drodsl.ir.tables import TableSpec
 
-PARQUET_SUFFIXES, WORKBOOK_SUFFIXES = parquet.SUFFIXES, (".xlsx", ".xlsm")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 _UNREAD = {".xls", ".xlsb", ".ods", ".numbers", ".json", ".pkl", ".npy", ".npz", ".gz", ".zip", ".feather"}
 
 

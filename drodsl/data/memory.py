@@ -13,6 +13,7 @@ from scipy.sparse import csr_array, issparse
 
 from drodsl.base import limits
 from drodsl.base.diagnostics import DroError, error
+from drodsl.base.files import PARQUET_SUFFIXES
 from drodsl.base.parts import Parts
 from drodsl.base.phrases import are_positions, positions_as_names
 from drodsl.data import parquet
@@ -41,7 +42,7 @@ def on_workers(sources: Mapping[str, object], sampled: Sequence[str], cluster: o
     marked = {}
     for name in sampled:
         if isinstance(source := sources[name], str | os.PathLike):
-            if parquet.is_several(path := Path(source)) or path.suffix.lower() in parquet.SUFFIXES:
+            if parquet.is_several(path := Path(source)) or path.suffix.lower() in PARQUET_SUFFIXES:
                 marked[name] = OnWorkers(path, cluster)
         elif is_distributed(source):
             marked[name] = OnWorkers(source, cluster)

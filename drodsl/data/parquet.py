@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,9 +13,9 @@ import pandas as pd
 
 from drodsl.base.diagnostics import error
 from drodsl.base.entry_points import require_extra
+from drodsl.base.files import PARQUET_SUFFIXES
 from drodsl.data.places import Places
 
-SUFFIXES = (".parquet", ".pq", ".parq")
 _BUFFER_BYTES = 2**16  # for each column, so that a large row group is not held whole
 
 
@@ -42,11 +41,14 @@ class Stretch(NamedTuple):
 
 
 def is_several(path: Path) -> bool:
-    return os.path.isdir(path) or (_is_pattern(str(path)) and not os.path.exists(path))
+    if os.path.exists(path):
+        return os.path.isdir(path)
+    return ":/" not in str(path) and re.search(r"[*?]|\[.+\]", str(path.relative_to(_root(path)))) is not None
 
 
-def _is_pattern(text: str) -> bool:
-    return re.search(r"[*?]|\[.+\]", text) is not None and ":/" not in text
+def _root(path: Path) -> Path:
+    """The folder at which a pattern starts."""
+    return next((folder for folder in (path, *path.parents) if os.path.isdir(folder)), Path(path.anchor))
 
 
 def list_files(path: Path) -> tuple[list[File], list[str]]:
@@ -71,17 +73,13 @@ def list_files(path: Path) -> tuple[list[File], list[str]]:
 
 def _matching(path: Path) -> tuple[Path, list[Path]]:
     """The folder that the files are under, and the files. Writers start their own notes with . or _."""
-    root, matches = path, [path]
-    if not path.is_dir():
-        fixed = list(takewhile(lambda name: not _is_pattern(name) or os.path.isdir(name), path.parts))
-        root = Path(*fixed)
-        found = glob.glob(str(Path(*path.parts[len(fixed) :])), root_dir=root, recursive=True)
-        matches = [root / name for name in found]
+    root = _root(path)
+    matches = [root / name for name in glob.glob(str(path.relative_to(root)), root_dir=root, recursive=True)]
     paths = {
         each
         for match in matches
         for each in (match.rglob("*") if match.is_dir() else [match])
-        if each.suffix.lower() in SUFFIXES and not each.is_dir()
+        if each.suffix.lower() in PARQUET_SUFFIXES and not each.is_dir()
         if not any(name.startswith((".", "_")) and "=" not in name for name in each.relative_to(root).parts)
     }
     if not paths:
@@ -119,6 +117,7 @@ def stretches(files: Sequence[File], limit: int | None) -> list[Stretch]:
 
 def chunks(stretch: Stretch, rows: int) -> Iterator[Chunk]:
     """The stretch, at most that many rows at a time."""
+    from pyarrow import default_memory_pool
     from pyarrow.parquet import ParquetFile
 
     file, groups, at, end = stretch.file, [], 0, 0
@@ -137,7 +136,8 @@ def chunks(stretch: Stretch, rows: int) -> Iterator[Chunk]:
                 constants = {name: value for name, value in file.constants.items() if name not in frame}
                 yield Chunk(frame.assign(**constants) if constants else frame, Places.of(file.origin, start))
             if (at := at + len(batch)) >= stretch.stop:
-                return
+                break
+    default_memory_pool().release_unused()  # or it would count against a worker's limit from now on
 
 
 def joined(several: Sequence[Chunk], columns: Sequence[object]) -> Chunk:

@@ -381,14 +381,19 @@ class Fit(StoredFit):
         frame.attrs["messages"] = samples.notes
         return frame
 
-    def _lazily(self, rule: Rule, data: object, predict: Callable[[object], pd.DataFrame]) -> pd.DataFrame:
+    def require_separate_rows(self, rule: Rule) -> None:
+        """Parts can be predicted one by one unless a row's prediction may depend on the other rows."""
         from drodsl.data.memory import needs_memory
+
+        criterion = rule.criterion if isinstance(rule, Classifier) else None
+        if self.model.second_stage or (isinstance(criterion, Scored) and criterion.metric.count is not None):
+            raise needs_memory(rule.table)
+
+    def _lazily(self, rule: Rule, data: object, predict: Callable[[object], pd.DataFrame]) -> pd.DataFrame:
         from drodsl.learn.on_cluster import predicted_lazily
 
-        criterion, name = rule.criterion if isinstance(rule, Classifier) else None, rule.table
-        if self.model.second_stage or (isinstance(criterion, Scored) and criterion.metric.count is not None):
-            raise needs_memory(name)  # a row's prediction may depend on the other rows
-        frame = self._by_name(data, [name])[name]
+        self.require_separate_rows(rule)
+        frame = self._by_name(data, [name := rule.table])[name]
         return predicted_lazily(self.model.tables[name], self.schemas[name], frame, predict)
 
     def _columns(self, rule: Rule, samples: Samples, cut: Cut | None) -> dict[str, Any]:

@@ -15,6 +15,7 @@ import drodsl
 from drodsl.api.tuning import workers
 from drodsl.program.solver import Settings
 from drodsl_solvers.block.options import read_options
+from support import LOOPBACK
 
 MODEL = """param eps = 0
 data d = "d.csv"
@@ -23,11 +24,6 @@ var q
 ambiguity P = wasserstein(radius = eps)
 minimize worst(P) E[abs(z - q)]
 """
-LOOPBACK = {
-    "host": "127.0.0.1",
-    "dashboard_address": None,
-    "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
-}
 
 
 def scores(**how):

@@ -1,7 +1,9 @@
 """Finds or starts the Dask cluster that the user means."""
 
+import logging
 import signal
 import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -19,6 +21,8 @@ def connect(cluster: object, stack: ExitStack) -> Any:
     require_extra("distributed", "dask", "a cluster needs Dask")
     from distributed import Client, get_client
 
+    if callable(cluster):  # so that no cluster starts for a model that is refused
+        cluster = cluster()
     if isinstance(cluster, Client):
         return cluster
     if cluster is None:
@@ -51,6 +55,19 @@ def _local(stack: ExitStack) -> Any:
             silence_logs=_SILENT,
         )
     return stack.enter_context(cluster)
+
+
+@contextmanager
+def silence() -> Iterator[None]:
+    """Dask logs each lost worker and connection. What matters of that reaches the user as an error."""
+    earlier = logging.root.manager.disable
+    logging.disable()
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module=r"(distributed|dask)\b")
+            yield
+    finally:
+        logging.disable(earlier)
 
 
 @contextmanager

@@ -7,30 +7,27 @@ on its own disk. It has no dependencies, so Dask never moves a part. What it doe
 
 from __future__ import annotations
 
-import asyncio
 import math
 import pickle
 import secrets
+import threading
 import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError, wait
-from contextlib import contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any, Concatenate
 
 from dask.delayed import delayed
-from distributed import KilledWorker
-from distributed.client import ClosedClientError
 from distributed.protocol.pickle import dumps
 
 from drodsl.base import clock
-from drodsl.base.cluster import clients, tasks
+from drodsl.base.cluster import tasks
+from drodsl.base.cluster.link import Link, workers_die
 from drodsl.base.cluster.tasks import Share, Step
-from drodsl.base.diagnostics import Diagnostic, DroError, error
-from drodsl.base.parts import LeftBehind, OutOfTime, P, Parts, T, V
+from drodsl.base.diagnostics import DroError, error
+from drodsl.base.parts import LeftBehind, P, Parts, T, V
 
-_POLL_SECONDS = 0.5
 _LOSSES = 8  # of one piece in one pass, after which the work itself must be killing the workers
 
 
@@ -56,29 +53,33 @@ class Piece:
     count: int = 0  # of its parts
 
 
-class Store:
+class Store(Link):
     """The pieces of one source."""
 
     def __init__(self, client: Any, read: Callable[..., Iterable[object]], pieces: Sequence[Piece]) -> None:
-        self.client, self.traffic, self._read = client, Traffic(), dumps(read)
-        self.unused: list[str] = []
-        with self._explained():
+        super().__init__(client)
+        self.traffic, self._read, self.unused = Traffic(), dumps(read), list[str]()
+        with self.explained():
             client.register_plugin(tasks.Sweeper())
             try:
                 self._load(pieces)
                 for piece in pieces:
-                    piece.home, piece.count = self._result(piece.future)
+                    piece.home, piece.count = self.result(piece.future)
             except BaseException:
                 _release(piece.future for piece in pieces)
                 raise
-            self._threads = client.nthreads()
+            self.alive()
+
+    def closes(self, stack: ExitStack) -> None:
+        """When it is no longer referred to, which may be found in Dask's own thread. At exit, Dask does."""
+        weakref.finalize(self, threading.Thread(target=stack.close).start).atexit = False
 
     def results(self, step: Step, parts: Sequence[tuple[Piece, int]]) -> list[Any]:
         started, found = time.monotonic(), dict[tuple[Piece, int], Any]()
         # A pass that is no slower than the others may finish, so that the last point can still be checked.
         deadline = started + max(clock.seconds_for_a_check() or math.inf, 2 * self.traffic.longest)
         losses: dict[Piece, int] = {}
-        with self._explained():
+        with self.explained():
             while missing := _unanswered(parts, found):
                 absent = self._ask(step, missing, found, deadline)
                 for piece in self._recover(
@@ -86,7 +87,7 @@ class Store:
                 ):
                     losses[piece] = losses.get(piece, 0) + 1
                     if losses[piece] == _LOSSES:
-                        raise _workers_die()
+                        raise workers_die()
         self.traffic.passes += 1
         self.traffic.longest = max(self.traffic.longest, 0 if losses else time.monotonic() - started)
         return [pickle.loads(found[part]) for part in parts]
@@ -101,7 +102,7 @@ class Store:
         unused, absent, futures = [self.unused.pop() for _ in list(self.unused)], set[Piece](), {}
         try:
             for home, own in held.items():
-                threads = min(self._threads.get(home, 1), len(own))
+                threads = min(self.threads.get(home, 1), len(own))
                 for share in (own[k::threads] for k in range(threads)):
                     sent = pickle.dumps(Share(step, [(piece.future.key, k) for piece, k in share], unused))
                     self.traffic.sent += len(sent)
@@ -111,7 +112,7 @@ class Store:
                     )
                     futures[future] = home, share
             for future, (home, share) in futures.items():
-                address, results, opened = pickle.loads(received := self._result(future, deadline))
+                address, results, opened = pickle.loads(received := self.result(future, deadline))
                 self.traffic.received += len(received)
                 self.traffic.opened += opened
                 for piece, k in share:
@@ -128,8 +129,8 @@ class Store:
 
     def _recover(self, pieces: set[Piece], absent: set[Piece], deadline: float) -> Iterator[Piece]:
         """Finds where the pieces are now, and yields those that had to be read again."""
-        homes = {piece: self._result(piece.future, deadline)[0] for piece in pieces}
-        alive = self._alive() if pieces else {}
+        homes = {piece: self.result(piece.future, deadline)[0] for piece in pieces}
+        alive = self.alive() if pieces else {}
         # A worker that retires hands on its tasks' results, but not its files.
         gone = [
             each
@@ -140,15 +141,11 @@ class Store:
             piece.home = None
         self._load(gone)
         for piece in (each for each, home in homes.items() if home != each.home):
-            piece.home, count = self._result(piece.future, deadline)
+            piece.home, count = self.result(piece.future, deadline)
             if count != piece.count:
-                raise changed()
+                raise _changed()
             self.traffic.lost += 1
             yield piece
-
-    def _alive(self) -> dict[str, int]:
-        self._threads = self.client.nthreads()
-        return dict(self._threads)
 
     def _load(self, pieces: Sequence[Piece]) -> None:
         homes: dict[str | None, list[Piece]] = {}
@@ -166,44 +163,6 @@ class Store:
                 own, self.client.compute(calls, optimize_graph=False, **wish), strict=True
             ):
                 piece.future = future
-
-    def _result(self, future: Any, deadline: float = math.inf) -> Any:
-        # Dask's own timeout would break off the transfer of a large result.
-        fetching = asyncio.run_coroutine_threadsafe(_fetched(future), self.client.loop.asyncio_loop)
-        manned = time.monotonic()
-        try:
-            while not wait([fetching], _POLL_SECONDS).done:
-                if time.monotonic() > deadline:
-                    raise OutOfTime(Diagnostic("time-limit", "the time ran out in a pass over the table"))
-                if self._alive():
-                    manned = time.monotonic()
-                elif time.monotonic() - manned > clients.WORKER_SECONDS:
-                    message = f"the Dask cluster has had no worker for {clients.WORKER_SECONDS:g} seconds"
-                    raise error("cluster", message, help="start workers, and read the logs of any that died")
-        finally:
-            fetching.cancel()
-        if isinstance(result := fetching.result(), DroError):
-            raise result
-        return result
-
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        closed = error("cluster", "the Dask client that holds the table is closed, or has lost its scheduler")
-        if self.client.status != "running":
-            raise closed
-        try:
-            yield
-        except KilledWorker:
-            raise _workers_die() from None
-        except (CancelledError, ClosedClientError):
-            raise closed from None
-        except (OSError, ImportError) as cause:
-            help = "check that its workers have this release of drodsl, and can read the files"
-            raise error("cluster", f"the Dask cluster cannot do the work: {cause}", help=help) from None
-
-
-async def _fetched(future: Any) -> Any:
-    return await future
 
 
 def _unanswered(parts: Sequence[tuple[Piece, int]], found: dict[Any, Any]) -> list[tuple[Piece, int]]:
@@ -225,12 +184,7 @@ def _release(futures: Iterable[Any]) -> None:
         future.release()
 
 
-def _workers_die() -> DroError:
-    message = "each worker that took a part of the table died; it may need more memory"
-    return error("cluster", message, help="give the workers more memory, or the table smaller partitions")
-
-
-def changed() -> DroError:
+def _changed() -> DroError:
     message = "a part of the table was read again after its worker was lost, and its rows had changed"
     return error("cluster", message, help="write the table to Parquet files, and leave them as they are")
 

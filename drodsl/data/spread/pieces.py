@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import pandas as pd
 
@@ -19,6 +20,9 @@ from drodsl.data.places import Places
 from drodsl.data.selection import selections
 from drodsl.data.table import Table
 from drodsl.ir.tables import TableSpec
+
+if TYPE_CHECKING:
+    from drodsl.base.cluster.passes import OnCluster  # which needs Dask
 
 T = TypeVar("T")
 Key = tuple[int, int]  # of a part: its piece of the source, and its number in that
@@ -94,35 +98,42 @@ def read_parts(spec: TableSpec, source: Any, read: Callable[[Key, Table], T]) ->
         ]
         return InMemory(values)
     source, cluster = (source.source, source.cluster) if isinstance(source, OnWorkers) else (source, None)
-    client = connect(cluster, ExitStack())  # one that is made here closes when the parts are gone
-    from drodsl.base.cluster.passes import Piece, spread
-
-    parts: Parts[Any]
     if isinstance(source, Path):
         files, columns = parquet.list_files(source)
-        stretches = parquet.stretches(files, spec.options.rows)
-    elif listed := _files_of(source):
-        columns, stretches = list(source.columns), parquet.stretches(listed, None)
+        cut = partial(_of_files, parquet.stretches(files, spec.options.rows))
     else:
         source = source.to_frame() if source.ndim == 1 else source
-        cutter = _cutter(spec, origin, list(source.columns), read)
-        delayed, sizes = source.to_delayed(), [cutter.rows] * source.npartitions
-        if len(delayed) > _FEW_PARTITIONS:
-            sizes = client.gather(client.compute([each.shape[0] for each in delayed]))
-        runs = _runs(range(len(delayed)), sizes.__getitem__, cutter.rows)
-        parts = spread(
-            client, cutter.partitions, [Piece([run[0], *(delayed[k] for k in run)]) for run in runs]
-        )
-        return parts
-    cutter, pieces = _cutter(spec, origin, columns, read), list[Piece]()
-    homes = [address for address, threads in sorted(client.nthreads().items()) for _ in range(threads)] or [
-        None
-    ]
-    for home, share in zip(homes, _shares(stretches, len(homes)), strict=True):
+        columns, files = list(source.columns), _files_of(source)
+        cut = partial(_of_files, parquet.stretches(files, None)) if files else partial(_of_partitions, source)
+    with ExitStack() as stack:
+        parts = cut(connect(cluster, stack), _cutter(spec, origin, columns, read))
+        parts.store.closes(stack.pop_all())
+    return parts
+
+
+def _of_files(stretches: Sequence[Stretch], client: Any, cutter: _Cutter) -> "OnCluster[Any]":
+    """Each of the workers' threads gets as many rows."""
+    from drodsl.base.cluster.passes import Piece, spread
+
+    homes = [address for address, threads in sorted(client.nthreads().items()) for _ in range(threads)]
+    pieces = list[Piece]()
+    for home, share in zip(homes or [None], _shares(stretches, len(homes) or 1), strict=True):
         for run in _runs(share, lambda stretch: stretch.stop - stretch.start, cutter.rows):
             pieces.append(Piece([_Listed(len(pieces), run)], home))
-    parts = spread(client, cutter.files, pieces)
-    return parts
+    return spread(client, cutter.files, pieces)
+
+
+def _of_partitions(frame: Any, client: Any, cutter: _Cutter) -> "OnCluster[Any]":
+    from drodsl.base.cluster.link import lengths
+    from drodsl.base.cluster.passes import Piece, spread
+
+    delayed = frame.to_delayed()
+    sizes = [cutter.rows] * len(delayed)
+    if len(delayed) > _FEW_PARTITIONS:
+        sizes = lengths(client, delayed)
+    limit = min(cutter.rows, sum(sizes) // max(sum(client.nthreads().values()), 1) + 1)
+    runs = _runs(range(len(delayed)), sizes.__getitem__, limit)
+    return spread(client, cutter.partitions, [Piece([run[0], *(delayed[k] for k in run)]) for run in runs])
 
 
 def open_parts(spec: TableSpec, source: object) -> Parts[Table]:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import reduce, wraps
+from functools import cache, reduce, wraps
 from os.path import expanduser
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -29,8 +30,8 @@ class Inputs:
     params: Mapping[str, str]
     data: Mapping[str, str]
 
-    def compile(self, generic: bool = False) -> Problem:
-        return self.model.compile(self.data, self.params, generic)
+    def compile(self, generic: bool = False, cluster: str | None = None) -> Problem:
+        return self.model.compile(self.data, self.params, generic, cluster=cluster_of(cluster))
 
     @property
     def files(self) -> list[Path]:
@@ -92,7 +93,21 @@ model_argument = click.argument("path", metavar="MODEL", type=FILE)
 set_option = pairs("--set", "params", "NAME=VALUE", "Override a param.")
 data_option = pairs("--data", "data", "NAME=FILE", "Read a table from this file.")
 generic_option = click.option("--generic", is_flag=True, help="Use no reductions.")
+cluster_option = click.option(
+    "--cluster", metavar="ADDRESS", help="Work on the Dask cluster with this scheduler, or on a `local` one."
+)
 json_option = click.option("--json", "wants_json", is_flag=True, help="Print one JSON object.")
+
+
+def cluster_of(address: str | None) -> Callable[[], Any] | None:
+    """Gives a client when it is first called. That lasts as long as the command, and Dask keeps quiet."""
+    if address is None:
+        return None
+    from drodsl.base.cluster.clients import connect, silence
+
+    stack = click.get_current_context().with_resource(ExitStack())
+    stack.enter_context(silence())
+    return cache(lambda: connect(address, stack))
 
 
 def inputs_of(path: Path, params: Mapping[str, str], data: Mapping[str, str]) -> Inputs:
@@ -181,7 +196,7 @@ worker_options = together(
     click.option(
         "--jobs", type=int, metavar="N", help="Local processes; by default all cores, for long runs."
     ),
-    click.option("--cluster", metavar="ADDRESS", help="Run on the Dask cluster with this scheduler."),
+    cluster_option,
 )
 
 

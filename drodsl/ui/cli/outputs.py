@@ -6,7 +6,7 @@ from pathlib import Path
 
 from drodsl.base.diagnostics import error
 from drodsl.base.entry_points import require_extra
-from drodsl.base.files import is_same
+from drodsl.base.files import PARQUET_SUFFIXES, is_same
 from drodsl.program.files import is_program, paths_of
 
 
@@ -28,11 +28,19 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> Non
     taken = [(path, "the model or its data") for path in inputs]
     for path in filter(None, outputs):
         reason = _obstacle(path) or next(
-            (f"it is {what}" for other, what in taken if is_same(path, other)), ""
+            (f"it is {what}" for other, what in taken if is_same(path, other) or is_among(path, other)), ""
         )
         if reason:
             raise error("cannot-write", f"cannot write {path}: {reason}", help="choose another file")
         taken.append((path, "this command's other output"))
+
+
+def is_among(output: Path, table: Path) -> bool:
+    """Whether it would be read with a folder or a pattern of Parquet files."""
+    if output.suffix.lower() not in PARQUET_SUFFIXES or os.path.isfile(table):
+        return False
+    own, other = Path(os.path.abspath(output)), os.path.abspath(table)
+    return any(str(path) == other or path.match(other) for path in (own, *own.parents))
 
 
 def _obstacle(path: Path) -> str:

@@ -35,6 +35,7 @@ def solve_and_show(
     recourse: RecourseFiles,
     tables: Path | None,
     save: Path | None = None,
+    cluster: str | None = None,
 ) -> Exit:
     exported = program_paths(output)
     model, read = inputs.model.ir, [*inputs.files, *filter(None, [recourse.outcomes])]
@@ -48,9 +49,12 @@ def solve_and_show(
     if worst_case and not worst_cases([*optimised(model), *model.reports.values()]):
         message = "--worst-case has nothing to write: the model uses no ambiguity set with several members"
         raise error("usage", message, help="put `worst(P)` before an `E` or a `CVaR`")
+    if cluster and (exported or worst_case):
+        message = f"{'-o with a program' if exported else '--worst-case'} needs all the rows in one process"
+        raise error("usage", message, help="leave it out, or --cluster")
     found, fault = None, None
     with working("compiling") as tell:
-        problem = inputs.compile(generic)
+        problem = inputs.compile(generic, cluster)
         if exported:
             problem.write(exported[0])
         tell("solving")
@@ -111,6 +115,8 @@ def _as_text(problem: Problem, result: Result, worst: WorstCase | None, messages
 
 
 def _is_cheap(problem: Problem, result: Result) -> bool:
+    if any(table.distributed for table in problem.instance.tables.values()):
+        return False
     cells = sum(table.count * (table.random.shape[1] + 1) for table in problem.instance.sampled.values())
     cells += sum(len(chances) ** 2 for chances in result.criticality.values())
     return result.status.is_solved and cells <= _CHEAP_CELLS

@@ -4,9 +4,9 @@ import io
 from pathlib import Path
 
 from drodsl.base.diagnostics import Source
-from drodsl.base.files import unprotect
+from drodsl.base.files import PARQUET_SUFFIXES, unprotect
 from drodsl.base.phrases import tidy
-from drodsl.data.formats import PARQUET_SUFFIXES, WORKBOOK_SUFFIXES
+from drodsl.data.formats import WORKBOOK_SUFFIXES
 from drodsl.data.header import read_head
 from drodsl.data.text import open_text
 from drodsl.data.workbook import candidates, open_sheets

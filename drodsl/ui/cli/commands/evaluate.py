@@ -45,11 +45,12 @@ def _on_new_rows(
     how |= how.pop("solver").keywords
     by = how.pop("by") or how.pop("split_by")
     asked = {"by": by} | {name: how.pop(name) for name in ("window", "date", "threshold", "positive")}
+    cluster = options.cluster_of(how.pop("cluster"))
     if unused := [each.opts[0] for each in command.params if how.get(each.name or "")]:
         raise click.UsageError(f"a fit is not trained again, so {unused[0]} needs the model in its place")
     given = options.new_data_of(path, file, data)
     check_outputs([output], given.files)
-    found = given.fit.evaluate(given.data, score=score, **asked)
+    found = given.fit.evaluate(given.data, score=score, cluster=cluster, **asked)
     return found.to_dict(), evaluation_table(found, score), True
 
 

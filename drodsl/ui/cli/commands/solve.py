@@ -9,6 +9,7 @@ from drodsl.ui.cli import options
 @options.with_inputs
 @options.with_solver_options
 @options.generic_option
+@options.cluster_option
 @options.json_option
 @options.program_option
 @options.worst_case_option
