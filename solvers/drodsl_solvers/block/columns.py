@@ -57,6 +57,7 @@ class Columns:
         while True:
             slots, entries = np.ones(program.slot_count, dtype=bool), np.ones(ends[-1], dtype=bool)
             slots[self.slots[~working]] = entries[self.rows[~working]] = False
+            entries[self._repeated(slots)] = False
             kept = dict(zip(self.families, np.split(entries, ends[:-1]), strict=True))
             restriction = Restriction(program, slots, kept)
             solution = solve(restriction.program, is_rough, None if start is None else start[slots])
@@ -81,6 +82,18 @@ class Columns:
             growth = min(2 * wanted + _FIRST, max(int(working.sum()), _LEAST_GROWTH))
             working[outside[np.argsort(room[outside])[:growth]]] = True
             is_rough = is_rough and rounds < _ROUGH_ROUNDS and wanted > growth / 2
+
+    @cached_property
+    def _terms(self) -> Affine:
+        return Affine.stack([self.program.rows[k].terms for k in self.families])
+
+    def _repeated(self, slots: Bools) -> Ints:
+        """Without its slope, each row of a bound on all slopes says only that this is nonnegative."""
+        terms = self._terms.where(slots[self._terms.slot])
+        is_cut = np.bincount(self._terms.row, ~slots[self._terms.slot], terms.size) > 0
+        signs = terms.where((is_cut & (np.bincount(terms.row, None, terms.size) == 1))[terms.row])
+        signs = signs.where((signs.value > 0) & (signs.feature == 0))
+        return np.delete(signs.row, np.unique(signs.slot, return_index=True)[1])
 
     def _in_use(self, point: Floats, room: Floats) -> Bools:
         """All but the columns that are plainly at zero, whose multipliers far exceed their rows."""

@@ -98,6 +98,19 @@ def evaluated(steps: Steps, table: Table, pool: Executor, start: Estimate | None
     return _solve_folded(steps, table, pool, found, found.here.near if found.here else 0)
 
 
+def sketched(steps: Steps, table: Table, guess: Floats | None) -> Outcome | None:
+    """The optimum of a smoothed loss, whose multipliers are enough to choose a working set."""
+    if table.has_wall or not steps.are_quick:
+        return None
+    budget = max(table.count // 2, 1)
+    start = None if guess is None else from_guess(steps, table, budget, guess)
+    found = approach(steps, table, budget, start, 0.0)
+    if found is None or is_stopped(found, steps.options):
+        return concluded(found, table, steps.options)
+    point = table.iterate(Unfolding(found.point, found.temperature), found.multipliers)
+    return Outcome(Status.OPTIMAL, point, 0.0, found.steps)
+
+
 def _solve_walled(steps: Steps, table: Table, pool: Executor) -> Outcome | None:
     """A softened wall shifts the optimum anyway, so a cold temperature would show the kinks no better."""
     pilot = table.thinned(min(_SMOOTH_PILOT_SIZE * _least_kept(table) / table.count, 1))

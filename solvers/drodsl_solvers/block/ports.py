@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property, reduce
 from operator import iadd
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -53,6 +53,14 @@ def find_ports(terms: Affine, shared_count: int) -> tuple[Affine, Affine, int]:
 def _distinct(keys: Ints) -> Ints:
     keys = np.sort(keys, kind="stable")  # they are nearly in order, and np.unique would hash them
     return keys[np.diff(keys, prepend=-1) > 0]
+
+
+class Stored(sparse.csr_array):  # type: ignore[type-arg]
+    """Sparse data that keep their transpose, which SciPy takes as long to set up as to multiply by."""
+
+    @cached_property
+    def T(self) -> Any:
+        return self.transpose()
 
 
 class Bends(NamedTuple):

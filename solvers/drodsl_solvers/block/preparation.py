@@ -15,6 +15,7 @@ from drodsl_solvers.block.distributed import DistributedTable
 from drodsl_solvers.block.ordering import TooDense
 from drodsl_solvers.block.pieces import Pieces, find_pieces
 from drodsl_solvers.block.plan import Plan
+from drodsl_solvers.block.ports import Stored
 from drodsl_solvers.block.samples import Samples
 from drodsl_solvers.block.structure import Core, Structure, analyse
 from drodsl_solvers.block.subspace import Subspace, find_subspace
@@ -98,7 +99,10 @@ def _with_samples(program: Program) -> Prepared | str:
     if isinstance(planned := _planned(_Outline.of(program)), str):
         return planned
     structure, plans = planned
-    blocks = [Samples(plan, b.data, b.weights) for plan, b in zip(plans, program.blocks, strict=True)]
+    blocks = [
+        Samples(plan, b.data if isinstance(b.data, np.ndarray) else Stored(b.data), b.weights)
+        for plan, b in zip(plans, program.blocks, strict=True)
+    ]
     if sum(block.plan.width * block.weights.size for block in blocks) > _MOST_NUMBERS:
         return f"the samples' factors would hold more than {_MOST_NUMBERS:,} numbers"
     return replace(structure, core=structure.core.priced(program)), blocks

@@ -2,7 +2,8 @@
 
 From one of Newton's steps to the next, mostly the same rows bind. So those are guessed, the equations that
 hold them at their boundaries are solved, and the guess is mended from the signs. That is semismooth Newton on
-r = project(r - y). It takes a few solves where it works. Elsewhere the interior-point iteration stands in.
+r = project(r - y). It takes a few solves where it works. Where guesses at linear rows go astray, nonnegative
+least squares gives a better one. Elsewhere the interior-point iteration stands in.
 """
 
 from dataclasses import replace
@@ -12,7 +13,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from drodsl.base.arrays import Bools, Floats, dense
-from drodsl.base.tolerances import ROUND_OFF, SOLVER_FEASIBILITY
+from drodsl.base.tolerances import EPSILON, ROUND_OFF, SOLVER_FEASIBILITY, TINY
 from drodsl.program.matrices import times
 from drodsl.program.solver import Status
 from drodsl_solvers.block.cones import Nonnegative, SecondOrder, Zero
@@ -25,6 +26,9 @@ from drodsl_solvers.block.structure import Core
 _MOST_GUESSES, _MOST_NEW, _MOST_CONES, _MOST_ENTRIES = 14, 4, 10, 1_000_000
 _MOST_DIMENSIONS = 300  # of a cone, each guess at which costs an LU factor of that order
 _WARM_ITERATIONS = 15
+_PATIENCE = 5  # guesses
+_MOST_RESTARTED = 160  # variables, beyond which the interior-point iteration beats Lawson and Hanson's method
+_FLATTEST = 1e-5  # of the mean curvature: what a variable that bends nothing is given, for a guess
 _YIELD = SOLVER_FEASIBILITY / 100  # of a binding row for each unit of its multiplier, since rows may repeat
 
 
@@ -87,9 +91,14 @@ def _by_guesses(
     ]
     rows = start = matrix @ at + core.offset
     squares, found = [matrix[cone][1:].T @ matrix[cone][1:] for cone in cones], None
-    for _ in range(_MOST_GUESSES):
+    can_restart, worst = not cones and size <= _MOST_RESTARTED, [np.inf, np.inf]
+    for count in range(_MOST_GUESSES):
+        binds = is_fixed | (is_signed & (rows <= y))
+        is_stuck = np.count_nonzero(binds) > size or worst[-1] > worst[-2] or count == _PATIENCE
+        if can_restart and is_stuck:
+            can_restart, y = False, _least_distance(matrix, start, is_fixed, slope, hessian)
+            binds, rows = is_fixed | (y > 0), 1.0 * (y == 0)
         u, curved, touching = rows - y, hessian, []
-        binds = is_fixed | (is_signed & (u <= 0))
         if len(rows) > 4 * size and (new := np.flatnonzero(is_signed & (u <= 0) & (y == 0))).size > _MOST_NEW:
             binds[new[np.argsort(u[new])[_MOST_NEW:]]] = False  # only a few of so many rows can bind
         for cone, square in zip(cones, squares, strict=True):
@@ -122,11 +131,36 @@ def _by_guesses(
             y[cone][1:] -= bend * (tail - (normal[1:] @ tail) * normal[1:])
         errors = [np.abs(np.where(is_signed, np.minimum(rows, y), is_fixed * rows)).max(initial=0)]
         errors += [np.abs(rows[cone] - _projected(rows[cone] - y[cone])).max() for cone in cones]
-        if np.max(errors) <= SOLVER_FEASIBILITY / 4:
-            if found or np.max(errors) * np.abs(y).sum() <= max(error, ROUND_OFF):
+        worst.append(float(np.max(errors)))
+        if worst[-1] <= SOLVER_FEASIBILITY / 4:
+            if found or worst[-1] * np.abs(y).sum() <= max(error, ROUND_OFF):
                 return Step(change, y)
             found = Step(change, y)  # one more solve squares the error
     return found
+
+
+def _least_distance(matrix: Floats, start: Floats, is_fixed: Bools, slope: Floats, hessian: Floats) -> Floats:
+    """About the multipliers of linear rows, by Lawson and Hanson's method, which cannot cycle.
+
+    In the coordinates of the Hessian's factor, the least point is the feasible one nearest to the origin.
+    """
+    from scipy.optimize import nnls
+
+    lower, failure = lapack.dpotrf(hessian + np.eye(slope.size) * (_FLATTEST * hessian.diagonal().mean()), 1)
+    if failure:
+        return np.zeros_like(start)
+    mapped = lapack.dtrtrs(lower, np.vstack([matrix, slope]).T, lower=True)[0]
+    normals, heights = mapped[:, :-1], mapped[:, -1] @ mapped[:, :-1] - start
+    lengths = np.linalg.norm(normals, axis=0) + TINY
+    scale = float(np.abs(np.maximum(heights, -heights * is_fixed).clip(0) / lengths).max()) or 1.0
+    sides = np.vstack([normals, heights / scale]) / lengths
+    try:
+        both, rest = nnls(np.hstack([sides, -sides[:, is_fixed]]), np.eye(1, len(sides), len(normals))[0])
+    except (RuntimeError, ValueError):  # too many steps, or an overflow
+        return np.zeros_like(start)
+    y: Floats = both[: start.size]
+    y[is_fixed] -= both[start.size :]
+    return y / lengths * (scale / max(rest * rest, EPSILON))
 
 
 def _rows_of(core: Core, kind: type) -> Bools:

@@ -193,17 +193,20 @@ def _solve(
     if isinstance(prepared := prepare(program), str):
         return Solution(Status.FAILED, message=prepared)
     core, blocks = prepared[0].core, prepared[1]
-    if is_rough:
-        options = replace(options, tolerance=max(options.tolerance, _ROUGH), folds=False)
     is_evaluated = options.folds or program.is_distributed
     found = evaluable(program, pool if options.threads > 1 else None) if is_evaluated else None
+    guess = None if start is None else start[core.slots]
+    if is_rough:
+        if found and (outcome := folding.sketched(Steps(core, options), found[1], guess)):
+            return _solution(program, outcome, options)
+        options = replace(options, tolerance=max(options.tolerance, _ROUGH))
+        found = found if program.is_distributed else None
     columns = find_columns(program) if found and core.size >= _MANY_COLUMNS else None
     steps = plain_steps(core, options, columns)
     if found and type(steps) is Steps and (squares := find_squares(core, found[1])):
         steps = Penalised(core, options, squares, columns)
     # Our threads take a batch each, which beats BLAS's threads unless the dense factor is the main cost.
     with blas_threads(1 if core.size < 1000 else options.threads):
-        guess = None if start is None else start[core.slots]
         outcome = folding.solve(steps, blocks, found[1] if found else None, pool, guess)
         solution = _solution(program, outcome, options)
         if outcome.status is not Status.OPTIMAL or is_rough or outcome.is_proved:

@@ -9,10 +9,11 @@ from drodsl.program.solver import Settings
 from drodsl_solvers.block import quadratic
 from drodsl_solvers.block.options import read_options
 from drodsl_solvers.block.preparation import evaluable
-from drodsl_solvers.block.steps import Curvature
+from drodsl_solvers.block.steps import Curvature, damped
 from drodsl_solvers.block.table import Chunk, Table
 from solvers.block import programs
 from solvers.block.test_answers import certified
+from support import PORTFOLIO, compiled, frame
 
 
 def program_of(shape, count=900, norm=2, **storage):
@@ -81,3 +82,23 @@ def test_guessing_the_rows_that_bind_finds_what_the_iteration_finds(norm, seed, 
 
     assert quadratic.violation(core, guessed.change) <= 1e-9
     assert 1.02 * cost(iterated) - 1e-9 <= cost(guessed) <= cost(iterated) + 1e-9
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_correlated_assets_under_a_cap_need_no_iteration(seed, monkeypatch):
+    """More rows seem to bind than there are variables, and plain guesses would cycle."""
+    text = PORTFOLIO + "ambiguity P = wasserstein(radius = 0.0013, norm = l1)\n"
+    text += "minimize worst(P) CVaR[-r @ w, 0.9]\nsubject to { sum(w) == 1 }"
+    rng = np.random.default_rng(seed)
+    market = rng.normal(0, 0.03, (300, 1)) * rng.uniform(0.5, 1.5, 24)
+    program = compiled(text, frame(market + rng.normal(0, 0.004, market.shape))).compiled.program
+    core, table = evaluable(program)
+    here = table.expansion(np.zeros(core.size), 0.013)
+    hessian = damped(Curvature(table, is_exact=True).on(here, np.arange(core.size)), here.point)
+    monkeypatch.setattr(quadratic, "solve_whole", None)
+    given = core, here.point, here.gradient, hessian, np.zeros(core.offset.size), 1e-10
+    change, y = quadratic.minimised(*given, read_options(Settings()))
+    assert quadratic.violation(core, change) <= 1e-9
+    assert y == pytest.approx(quadratic.admissible(core, y), abs=1e-9)
+    assert y @ (core.matrix @ change + core.offset) == pytest.approx(0, abs=1e-9)
+    assert y @ core.matrix == pytest.approx(core.cost + here.gradient + hessian @ change, abs=1e-8)
