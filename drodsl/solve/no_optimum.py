@@ -33,8 +33,8 @@ def unattained(compiled: Compiled, solver: str, request: Request) -> Outcome | N
         return None
     reason = (
         f"the samples are separable, wholly or in part, so the logistic loss keeps falling as "
-        f"{rays.motion(compiled, ray)} and no finite decisions are best; use a `wasserstein` set with a "
-        "positive radius, a penalty or bounds"
+        f"{rays.motion(compiled, ray)} and no finite decisions are best; use a penalty, bounds, or for "
+        "the weights of `random` values a `wasserstein` set with a positive radius"
     )
     return Outcome(Status.UNATTAINED, solver, (reason,), is_proved=True)
 

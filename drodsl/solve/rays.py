@@ -83,7 +83,7 @@ def may_be_separable(candidate: Candidate) -> bool:
         return np.asarray(pieces[:, -1:] - pieces[:, :-1])
 
     # Where slopes are paid for, or samples are reweighted, all margins must grow. A few often show otherwise.
-    is_paid = any(family.role is Role.PRICE for family in program.variables) or _holds_all_slopes(program)
+    is_paid = _prices_all_slopes(candidate.compiled) or _holds_all_slopes(program)
     if is_paid or not _is_plain_mean(program):
         return all(margins(r, first).min() > _FAR_MARGIN for first in (_FEW_SAMPLES, None) for r in curved)
     return any(margins(rows).max() > _FAR_MARGIN for rows in curved)
@@ -116,6 +116,14 @@ def _is_plain_mean(program: Program) -> bool:
     is_paid &= np.bincount(program.objective.slot, minlength=program.slot_count) > 0
     bounds = (rows.entries()[0] for rows in program.rows if rows.cone is Cone.SOFTPLUS)
     return all(np.bincount(t.row, is_paid[t.slot] & (t.value > 0), t.size).all() for t in bounds)
+
+
+def _prices_all_slopes(compiled: Compiled) -> bool:
+    """A ball charges for the slopes in the values that it moves, which leaves out those that are given."""
+    objective = compiled.instance.model.objective
+    if objective and any(isinstance(node, ex.Given) for node in nodes([objective.expression])):
+        return False
+    return any(family.role is Role.PRICE for family in compiled.program.variables)
 
 
 def _holds_all_slopes(program: Program) -> bool:

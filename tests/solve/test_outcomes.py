@@ -81,6 +81,23 @@ def test_separable_samples_leave_the_logistic_loss_unattained(solver, data):
         assert data is SEPARABLE or "`w[3]` grows and no finite" in result.messages[0]
 
 
+@pytest.mark.parametrize(
+    ("radius", "penalty", "status"),
+    [(0.13, "0", "unattained"), (0, "0.01 * sum(w^2)", "unattained"), (0.13, "0.01 * v^2", "optimal")],
+)
+def test_only_its_own_penalty_holds_the_weight_of_a_given_column(radius, penalty, status):
+    text = f"""
+        data t = "t.csv"
+        random x = t[except y, rare]
+        given c = t[rare]
+        label y = t[y]
+        var w[len(x)]; var v; var b
+        ambiguity P = wasserstein(radius = {radius})
+        minimize worst(P) E[logloss(y * (w @ x + v * c + b))] + {penalty}
+    """
+    assert compiled(text, PARTLY_SEPARABLE).solve().status == status
+
+
 def test_many_samples_with_a_thin_margin_are_unattained():
     x = np.random.default_rng(0).normal(size=(5000, 3))
     assert compiled(LOGISTIC, frame(x, y=np.sign(x @ [1, 2, 3]))).solve().status == "unattained"
