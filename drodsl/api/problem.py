@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from numbers import Real
 from pathlib import Path
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from drodsl.api.attached import with_attached
 from drodsl.api.result import Result
 from drodsl.base import clock
-from drodsl.base.diagnostics import error
+from drodsl.base.diagnostics import DroError, error
 from drodsl.compile.context import Gathered
 from drodsl.compile.set_registry import Signatures
 from drodsl.data.instance import Instance
@@ -171,7 +172,11 @@ class Problem(Driver):
                     result = with_attached(result, outcome, self._written, request)
         finally:
             self._show(outcome)
-        return replace(result, seconds=time.monotonic() - started)
+        result = replace(result, seconds=time.monotonic() - started)
+        if self.instance.is_distributed:
+            with suppress(DroError):
+                _ = result.fit  # which may need statistics of the rows, and should outlive the cluster
+        return result
 
     def compare(
         self,

@@ -12,10 +12,12 @@ from sklearn.metrics import roc_auc_score
 
 import drodsl
 from drodsl import DroError
+from drodsl.api.problem import Problem
 from drodsl.base.parts import InMemory
+from drodsl.learn.diagnostics import losses_of
 from drodsl.learn.fit import Fit
 from tests.parts.scattered import INVESTED, LABELLED, SIZES, SOFTMAX, TARGETED, on_parts, skewed
-from tests.support import compiled, optimum
+from tests.support import compiled, in_parts, optimum
 
 BALL = "ambiguity P = wasserstein(0.02)\nminimize worst(P) "
 MODELS = {
@@ -115,6 +117,17 @@ def test_a_fit_keeps_the_wholes_statistics(tmp_path):
     )
     expected = data.x0 - np.average(data.x0, weights=data.p)
     assert drodsl.load_fit(tmp_path / "fit.json").scores(data) == pytest.approx(expected.to_numpy())
+
+
+def test_a_fit_outlives_the_parts_and_no_loss_comes_from_the_pilot():
+    model, data = drodsl.loads(MODELS["logistic"]), data_of("logistic")
+    samples = in_parts(model.read(data)["train"], [2, 3])
+    result = Problem(model.tree, {"train": samples}, {}).solve()
+    samples.distributed.parts.values.clear()
+    centre = np.average(data[["x0", "x1", "x2"]], axis=0, weights=data.p)
+    assert result.fit.scores(centre[None]) == pytest.approx(result.variables["b"])
+    with pytest.raises(DroError, match="needs all the rows"):
+        losses_of(result.fit, {"train": samples}, "train")
 
 
 @pytest.mark.parametrize("name", MODELS)
