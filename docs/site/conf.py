@@ -36,9 +36,9 @@ html_math_renderer = "mathml"
 
 def write_formula(translator, node):
     """Writes MathML, which browsers draw themselves. The site thus loads nothing from elsewhere."""
-    is_block = isinstance(node, nodes.math_block)
+    converter, is_block = LatexToMathML(fancy_error=False), isinstance(node, nodes.math_block)
     try:
-        formula = LatexToMathML().convert_with_local_state(node.astext(), displaystyle=is_block)
+        formula = converter.convert_with_local_state(node.astext(), displaystyle=is_block)
     except LatexError as fault:
         logging.getLogger(__name__).warning("bad formula: %s", fault, location=node)
     else:
