@@ -7,6 +7,7 @@ from docutils import nodes
 from math_core import LatexError, LatexToMathML
 from sphinx.ext import napoleon
 from sphinx.util import logging
+from sphinx.util.inspect import signature, stringify_signature
 
 project = "drodsl"
 release = metadata.version(project)
@@ -54,6 +55,15 @@ def read_docstring(app, kind, name, documented, options, lines):
     lines[:] = [re.sub(r"\bdocs(/[\w/-]+)\.md", r":doc:`\1`", line) for line in lines]
 
 
+def own_signature(app, kind, name, documented, *_):
+    """The stand-in for `torch.nn.Module` would hide the arguments of its subclasses."""
+    if kind == "class" and name.startswith("drodsl.torch."):
+        own = signature(documented.__init__, bound_method=True)
+        return stringify_signature(own, show_annotation=False), None
+    return None
+
+
 def setup(app):
     app.add_html_math_renderer("mathml", (write_formula, None), (write_formula, None))
     app.connect("autodoc-process-docstring", read_docstring)
+    app.connect("autodoc-process-signature", own_signature)
