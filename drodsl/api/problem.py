@@ -25,7 +25,6 @@ from drodsl.language.check import check
 from drodsl.language.syntax.tree import Node, Tree
 from drodsl.program import registry
 from drodsl.program.products import Point
-from drodsl.rewrite.distributed import needs_all_rows
 from drodsl.rewrite.driver import Driver
 from drodsl.solve.alignment import aligned, in_order_of
 from drodsl.solve.choice import too_large
@@ -192,7 +191,7 @@ class Problem(Driver):
         """
         from drodsl.api.comparison.plans import compare
 
-        self._require_in_memory("`compare`")
+        self.instance.require_at_hand("`compare`")
         if self._edits() is not None:
             message = "the changes made to `problem.pyomo` cannot be carried over to other models"
             raise error("edited", message, help="state them in the model, or compare a new problem")
@@ -213,7 +212,7 @@ class Problem(Driver):
     def _subject(self) -> Subject:
         from drodsl.display.explain import Subject
 
-        self._require_in_memory("`explain`")
+        self.instance.require_at_hand("`explain`")
 
         def meanings() -> dict[Node, object]:
             found: dict[Node, object] = {}
@@ -241,11 +240,8 @@ class Problem(Driver):
     def _edits(self) -> Edits | None:
         return None if self._written is None else self._written.edits()
 
-    def _require_in_memory(self, what: str) -> None:
-        if self.instance.is_distributed:
-            raise needs_all_rows(what)
-
     def _require_writable(self, if_too_large: str) -> None:
+        self.instance.require_at_hand("the whole program")
         if (refusal := self._unwritable) is not None:
             raise refusal
         if reason := too_large(self.program, pyomo=True):

@@ -109,6 +109,10 @@ class Member:
     draws: Mapping[str, int]  # behind each table that was sampled
 
 
+def _needs_all_rows(ambiguity: Ambiguity) -> str:
+    return f"`{ambiguity.signature.name}` needs them all at once"
+
+
 @dataclass(frozen=True)
 class SetKind:
     """All that the compiler and the verifier know of a kind of set. A set's module has it as `KIND`."""
@@ -132,7 +136,7 @@ class SetKind:
     #: Given the options, finite losses and their positive weights: the new weights of the highest mean.
     worst_weights: Callable[[Any, Floats, Floats], Floats] | None = None
     # Why it cannot take a distributed table. If it can, it must draw nothing but scales from the pilot.
-    needs_all_rows: Callable[[Ambiguity], str | None] = lambda each: f"`{each.kind}` needs them all at once"
+    needs_all_rows: Callable[[Ambiguity], str | None] = _needs_all_rows
 
 
 def with_one_member(

@@ -31,6 +31,10 @@ class Instance:
     def is_distributed(self) -> bool:
         return any(samples.distributed is not None for samples in self.tables.values())
 
+    def require_at_hand(self, what: str) -> None:
+        for samples in self.tables.values():
+            samples.require_at_hand(what)
+
     @property
     def sampled(self) -> dict[str, Samples]:
         """The tables, without those that only give sets and params."""

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import NoReturn, Self
 
-from drodsl.base.diagnostics import DroError, Span, error
+from drodsl.base.diagnostics import Span
 from drodsl.compile.set_registry import kind_of
 from drodsl.data.instance import Instance
 from drodsl.ir.curvature import is_affine
@@ -38,24 +38,15 @@ class Distributed(Rewrite):
         return cls(instance)
 
     def invert(self, answer: Answer, run: Run) -> Answer:
-        return replace(answer, worst_cases=WorstCases(dict.fromkeys(answer.worst_cases, _no_worst_case)))
+        return replace(answer, worst_cases=WorstCases(dict.fromkeys(answer.worst_cases, self._no_worst_case)))
+
+    def _no_worst_case(self) -> NoReturn:
+        self.instance.require_at_hand("the worst-case distribution")
+        raise AssertionError
 
     @property
     def reductions(self) -> Mapping[str, str]:
         return {"distributed": "the rows stay in their parts, which send back only sums and a few samples"}
-
-    @property
-    def unwritable(self) -> DroError:
-        return needs_all_rows("the whole program")
-
-
-def needs_all_rows(what: str) -> DroError:
-    message = f"{what} needs all the rows at once, and they are on a cluster"
-    return error("cluster", message, help="use a sample of the table that fits in memory")
-
-
-def _no_worst_case() -> NoReturn:
-    raise needs_all_rows("the worst-case distribution")
 
 
 def require_distributable(model: Model) -> None:

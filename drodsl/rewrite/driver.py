@@ -132,8 +132,7 @@ class Driver:
             compiled = self.compiled
         except OutOfTimeError as late:
             return Answer(Status.LIMIT, "none", Size(0, 0, 0), (late.diagnostics[0].message,), False), None
-        if request.solver is not None and self._unwritable and not self.instance.is_distributed:
-            # A solver can take only the whole program.
+        if request.solver is not None and self._unwritable:  # a solver can take only the whole program
             return Driver(self.instance, generic=True)._answer(request, None)[0], None
         if written is None and (safe := self._by_safe_form(request)) is not None:
             return safe, None

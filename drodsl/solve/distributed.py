@@ -16,7 +16,7 @@ from drodsl.solve.evidence import Evidence
 from drodsl.solve.outcome import SUPPORT_LEFT_OUT, Outcome
 from drodsl.solve.proofs import proofs
 from drodsl.solve.request import Request
-from drodsl.solve.verdicts import unusable, with_proof
+from drodsl.solve.verdicts import borrow_bound, unusable, with_proof
 
 _COVERED = (
     "a cluster takes linear classifiers, regressions and CVaR portfolios, under `wasserstein` or a set that "
@@ -25,9 +25,8 @@ _COVERED = (
 
 
 def refusal(reason: str, span: Span | None = None) -> DroError:
-    return error(
-        "cluster", f"this model cannot be solved with its rows on a cluster: {reason}", span, help=_COVERED
-    )
+    message = f"this model cannot be solved with its rows on a cluster: {reason}"
+    return error("distributed", message, span, help=_COVERED)
 
 
 def solver_for(program: Program, name: str | None = None) -> Solver:
@@ -35,7 +34,7 @@ def solver_for(program: Program, name: str | None = None) -> Solver:
     if not (reason := reason_against(solver, program)):
         return solver
     if solver.capabilities.distributed:
-        raise refusal(reason)
+        raise refusal(f"`{solver.name}` is the only solver for that, and {reason}")
     raise error("solver-unfit", f"`{solver.name}` cannot solve this model: {reason}", help="use `block`")
 
 
@@ -50,7 +49,7 @@ def solve(compiled: Compiled, request: Request) -> Outcome:
             status = Status.LIMIT if claim.status is Status.LIMIT else Status.FAILED
             return failures[0] if failures else Outcome(status, solver.name, (claim.message,))
         request.progress("checking the answer on the parts")
-        outcome = _judged(compiled, claim, solver.name, evidence)
+        outcome = _judged(compiled, claim, solver.name, request, evidence)
         if outcome.status is not Status.FAILED:
             return outcome
         failures.append(Outcome(Status.FAILED, solver.name, outcome.messages))
@@ -59,7 +58,9 @@ def solve(compiled: Compiled, request: Request) -> Outcome:
     return failures[0]
 
 
-def _judged(compiled: Compiled, claim: Solution, solver: str, evidence: Evidence) -> Outcome:
+def _judged(
+    compiled: Compiled, claim: Solution, solver: str, request: Request, evidence: Evidence
+) -> Outcome:
     by_part, may_mend = claim.by_part, not sums_over_samples(compiled.program)
     assert by_part is not None
     scaled, found = relaxed(compiled.scaled, claim)
@@ -74,6 +75,10 @@ def _judged(compiled: Compiled, claim: Solution, solver: str, evidence: Evidence
     evidence.raise_bound(
         candidate, proofs(scaled.program, claim, may_mend and claim.status is Status.OPTIMAL)
     )
+    if (
+        may_mend and claim.multipliers and claim.status is Status.OPTIMAL
+    ):  # any solver can take the relaxation
+        borrow_bound(candidate, request, evidence)
     outcome = with_proof(candidate, solver, evidence)
     multipliers = outcome.candidate and outcome.candidate.multipliers
     tests = [dual.has_room for dual in compiled.duals.values() if dual.is_only_a_bound]

@@ -51,6 +51,8 @@ def without_noise(
     """Moves decisions onto the samples that they all but tie with, and just clear of those to avoid."""
     model = compiled.instance.model
     constrained, reported = _events(compiled, optimised(model)), _events(compiled, model.reports.values())
+    if compiled.instance.is_distributed:  # there an event is only reported, and a few ties hardly count
+        return decisions
     if not (constrained or reported) or not (mover := _Mover(compiled, decisions)).slots.size:
         return decisions
 

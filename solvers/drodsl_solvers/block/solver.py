@@ -57,7 +57,7 @@ class BlockSolver:
     def declines(self, program: Program) -> str | None:
         is_mixed = any(block.whole is None for block in program.blocks)
         if program.is_distributed and (is_mixed or not (_grouped(program) or evaluable(program))):
-            return "its samples have variables or constraints of their own, beyond a loss with a closed form"
+            return "it cannot put each sample's part of this model in closed form"
         prepared = _grouped(program) or narrowing(program) or _ridge(program) or prepare(program)
         return prepared if isinstance(prepared, str) else None
 
