@@ -11,6 +11,7 @@ from drodsl.base.arrays import Floats, Matrix
 from drodsl.data.table import PANDAS_VERSION, Table
 
 REAL_KINDS = "biuf"
+_FEW_CELLS = 10_000
 _COPY_ON_WRITE = PANDAS_VERSION >= (3, 0)
 
 
@@ -28,6 +29,11 @@ def real_block(table: Table, positions: Sequence[int]) -> "Matrix | None":
     whole = adjacent and len(positions) == len(table.names)
     index: Any = slice(positions[0], positions[-1] + 1) if adjacent else list(positions)
     if isinstance(table.cells, pd.DataFrame):
+        if table.count * len(table.names) <= _FEW_CELLS:
+            # A view means that all the columns are of one plain type. Asking for the types takes far longer.
+            view = table.cells.to_numpy()
+            if view.dtype.kind in REAL_KINDS and not view.flags.writeable and view.shape[1] > 1:
+                return view[:, index].astype(np.float64)
         return _frame_block(table.cells.copy(deep=False) if whole else table.cells.iloc[:, index])
     if table.cells.dtype.kind not in REAL_KINDS:
         return None
