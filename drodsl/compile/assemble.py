@@ -171,5 +171,5 @@ def _with_margins(scaled: Scaled, mode: Mode) -> Scaled:
         return scaled
     if (program := share_margins(scaled.program)) is scaled.program:
         return scaled
-    scales = np.r_[scaled.scales, np.ones(program.slot_count - scaled.scales.size)]
+    scales = np.concatenate([scaled.scales, np.ones(program.slot_count - scaled.scales.size)])
     return replace(scaled, program=program, scales=scales)

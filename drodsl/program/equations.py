@@ -16,7 +16,7 @@ from drodsl.base.frozen import frozen
 from drodsl.base.tolerances import EPSILON, ROUND_OFF
 from drodsl.program.geometry import Free, Geometry
 from drodsl.program.least_squares import damped_solver
-from drodsl.program.matrices import compressed, row_sums
+from drodsl.program.matrices import compressed, row_lengths, row_sums
 
 _ROUNDS, _REFINEMENTS = 12, 8
 _REGULARISATION = 1e-12  # lets the factor exist where equations repeat each other
@@ -66,7 +66,7 @@ class Equations:
 
     @cached_property
     def _rows(self) -> Ints:
-        return np.arange(self.target.size).repeat(np.diff(self.matrix.indptr))
+        return np.arange(self.target.size).repeat(row_lengths(self.matrix))
 
     def _residual(self, point: Floats) -> tuple[Floats, Floats]:
         """What each equation lacks, and the size of its terms."""
@@ -123,7 +123,7 @@ def _shortest(matrix: Any, target: Floats, slack: Floats) -> Floats:
     """The shortest x that brings matrix @ x closest to the target, or within the slack of it."""
     width, lengths = matrix.shape[1], np.sqrt(row_sums(matrix, matrix.data**2))
     lengths[lengths == 0] = np.inf
-    matrix.data /= lengths.repeat(np.diff(matrix.indptr))
+    matrix.data /= lengths.repeat(row_lengths(matrix))
     result, rest = np.zeros(width), target / lengths
     try:
         solve = damped_solver(matrix, 1.0, _REGULARISATION)

@@ -50,10 +50,15 @@ class Flat:
         flags = np.array([family.integer for family in self.program.variables], dtype=bool)
         return flags.repeat(np.diff(self.column_starts))
 
+    @property
+    def heights(self) -> Ints:
+        """The number of rows in each family."""
+        return self.row_starts[1:] - self.row_starts[:-1]
+
     def lies_in(self, *cones: Cone) -> Bools:
         """For each row, whether its cone is one of these."""
         flags = np.array([rows.cone in cones for rows in self.program.rows], dtype=bool)
-        return flags.repeat(np.diff(self.row_starts))
+        return flags.repeat(self.heights)
 
     def cones(self) -> Iterator[tuple[Cone, float, Ints]]:
         """The cones of each shape, whatever their family: their kind, their exponent and each one's rows."""

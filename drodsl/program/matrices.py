@@ -40,6 +40,12 @@ def compressed(rows: Ints, columns: Ints, values: Floats, shape: tuple[int, int]
     return result
 
 
+def row_lengths(like: Any) -> Ints:
+    """The number of entries in each row of a sparse matrix."""
+    lengths: Ints = like.indptr[1:] - like.indptr[:-1]
+    return lengths
+
+
 def row_sums(like: Any, entries: Floats) -> Floats:
     """The sums of entries laid out as that sparse matrix's. `reduceat` adds pairwise, and so precisely."""
     starts, sums = like.indptr[:-1], np.zeros(like.shape[0])

@@ -15,6 +15,7 @@ from drodsl.program.cones import Cone
 from drodsl.program.equations import Cones, Equations
 from drodsl.program.flat import Flat, flatten, remembered
 from drodsl.program.geometry import Free, geometry
+from drodsl.program.matrices import row_lengths
 from drodsl.program.program import Program, Role
 from drodsl.program.scales import MANY_TERMS
 
@@ -23,7 +24,7 @@ def plainly_need_repair(program: Program, multipliers: Sequence[Floats]) -> bool
     """A quick sign, where the matrix is at hand, that the multipliers prove nothing as they are."""
     if (flat := remembered(program)) is None:
         return False
-    products = flat.matrix.data * _joined(multipliers).repeat(np.diff(flat.matrix.indptr))
+    products = flat.matrix.data * _joined(multipliers).repeat(row_lengths(flat.matrix))
     pulls, terms = (np.bincount(flat.matrix.indices, p, flat.cost.size) for p in (products, np.abs(products)))
     return bool((np.abs(flat.cost - pulls) > CLEAR_OF_ROUND_OFF * (np.abs(flat.cost) + terms)).any())
 

@@ -143,7 +143,7 @@ class Answer:
         return replace(self, status=status, exact=False, certificate=certificate)
 
     def saying(self, *messages: str) -> Answer:
-        return replace(self, messages=(*self.messages, *messages))
+        return replace(self, messages=(*self.messages, *messages)) if messages else self
 
 
 def answer_of(compiled: Compiled, outcome: Outcome, sense: int) -> Answer:

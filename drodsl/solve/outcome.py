@@ -59,4 +59,4 @@ class Outcome:
         return math.inf if self.upper is None or self.lower is None else abs(self.upper - self.lower)
 
     def after(self, *messages: str) -> Outcome:
-        return replace(self, messages=(*messages, *self.messages))
+        return replace(self, messages=(*messages, *self.messages)) if messages else self

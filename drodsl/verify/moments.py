@@ -84,7 +84,8 @@ def upper_bound(case: Case, witness: Moments | None) -> float:
 
 
 def _pieces(loss: Branching) -> tuple[Floats, Floats]:
-    table = np.unique([np.r_[value, slope[:, 0]] for value, slope in loss.pieces()], axis=0)
+    rows = {(*value.tolist(), *slope[:, 0].tolist()) for value, slope in loss.pieces()}
+    table = np.array(sorted(rows))  # `np.unique` is slow on long rows
     return table[:, 0], table[:, 1:]
 
 

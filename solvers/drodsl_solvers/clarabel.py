@@ -159,7 +159,8 @@ def _by_size(task: Task, program: Program, settings: Settings) -> dict[str, obje
     is_narrow = task.cost.size <= _NARROW and Cone.SEMIDEFINITE not in program.cones
     return {
         # On a large program refinement takes a third of the time, so it waits for a second attempt.
-        "iterative_refinement_enable": settings.attempt > 0 or not is_large,
+        # A tiny linear program does as well without it.
+        "iterative_refinement_enable": settings.attempt > 0 or not (is_large or program.is_tiny_and_linear),
         "direct_solve_method": "qdldl" if is_narrow else "auto",
     }
 
@@ -190,7 +191,7 @@ def _standard_form(flat: Flat) -> tuple[Any, Floats, list[Any], Any]:
         matrix, offset = lift @ _with_identity(matrix, added), lift @ _padded(offset, added) + shift
     else:
         cones = []
-        for rows, height in zip(flat.program.rows, np.diff(flat.row_starts).tolist(), strict=True):
+        for rows, height in zip(flat.program.rows, flat.heights.tolist(), strict=True):
             if dimension := height if rows.cone.is_linear else rows.dimension:
                 cones += _one_cone(rows.cone, dimension, rows.exponent)[2] * (height // dimension)
     by_columns = matrix.tocsc()

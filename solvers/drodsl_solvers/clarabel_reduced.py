@@ -4,10 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from drodsl.base.arrays import Bools, Floats, Ints
-from drodsl.program.matrices import row_sums
+from drodsl.program.matrices import compressed, row_lengths, row_sums
 from drodsl_solvers.clarabel_run import Run, Task
 
 _INEQUALITIES = "NonnegativeConeT"
@@ -25,7 +24,7 @@ def run_without_implied(task: Task, run: Callable[[Task], Run]) -> Run:
     by_rows, has_sign = task.matrix.tocsr(), np.zeros(task.cost.size, dtype=bool)
     has_sign[by_rows.indices[by_rows.indptr[_signs(task, by_rows)]]] = True
     may_fall = row_sums(by_rows, 1.0 * ((by_rows.data > 0) | ~has_sign[by_rows.indices])) > 0
-    is_kept = may_fall | (task.offset < 0) | (np.diff(by_rows.indptr) < 2) | ~_lies_in(task, _INEQUALITIES)
+    is_kept = may_fall | (task.offset < 0) | (row_lengths(by_rows) < 2) | ~_lies_in(task, _INEQUALITIES)
     if is_kept.all():
         return run(task)
     cones, stop = [], 0
@@ -46,7 +45,7 @@ def run_on_few(task: Task, columns: Ints, run: Callable[[Task], Run]) -> Run | N
 
     A variable is rightly at zero if its reduced cost is nonnegative, which is then its sign's multiplier.
     """
-    matrix, by_rows = task.matrix, task.matrix.tocsr()
+    transposed, by_rows = task.matrix.T, task.matrix.tocsr()
     signs = _signs(task, by_rows)
     columns, _, first = np.intersect1d(columns, by_rows.indices[by_rows.indptr[signs]], return_indices=True)
     signs, cost = signs[first], task.cost
@@ -61,7 +60,7 @@ def run_on_few(task: Task, columns: Ints, run: Callable[[Task], Run]) -> Run | N
             return None
         # Without a feasible point, z is a ray, and the variables that break its proof are wanted.
         has_point, z, x = found.ending != "PrimalInfeasible", lift(found.z), np.zeros(cost.size)
-        x[kept], reduced = found.x, (has_point * cost + matrix.T @ z)[columns]
+        x[kept], reduced = found.x, (has_point * cost + transposed @ z)[columns]
         outside = np.flatnonzero(~working)
         if not (wanted := int((reduced[outside] < 0).sum())) or found.ending in _STOPPED:
             z[signs[outside]] = -reduced[outside].clip(0) / by_rows.data[by_rows.indptr[signs[outside]]]
@@ -75,7 +74,7 @@ def run_on_few(task: Task, columns: Ints, run: Callable[[Task], Run]) -> Run | N
 
 def _signs(task: Task, by_rows: Any) -> Ints:
     """The rows that say that one variable is nonnegative."""
-    rows = np.flatnonzero(_lies_in(task, _INEQUALITIES) & (np.diff(by_rows.indptr) == 1) & (task.offset == 0))
+    rows = np.flatnonzero(_lies_in(task, _INEQUALITIES) & (row_lengths(by_rows) == 1) & (task.offset == 0))
     return np.asarray(rows[by_rows.data[by_rows.indptr[rows]] < 0])
 
 
@@ -99,12 +98,15 @@ def _restricted(task: Task, kept: Bools) -> tuple[Task, Callable[[Floats], Float
     same length as R in F = Q R, and Q takes the multipliers back.
     """
     matrix, offset = task.matrix[:, kept].tocsr(), task.offset
-    is_kept = ~(_lies_in(task, _INEQUALITIES) & (np.diff(matrix.indptr) == 0) & (offset >= 0))
+    width, lengths = matrix.shape[1], row_lengths(matrix)
+    row, column, value = np.arange(offset.size).repeat(lengths), matrix.indices, matrix.data
+    is_kept = ~(_lies_in(task, _INEQUALITIES) & (lengths == 0) & (offset >= 0))
     cones, tails, roots, levels, stop = [], [], [], [], 0
     for cone, height in zip(task.cones, _heights(task), strict=True):
         start, stop = stop, stop + height
-        if cone[0] == "SecondOrderConeT" and height > matrix.shape[1] + 2:
-            whole = np.column_stack([matrix[start:stop].toarray(), offset[start:stop]])
+        if cone[0] == "SecondOrderConeT" and height > width + 2:
+            whole, own = np.zeros((height, width + 1)), slice(matrix.indptr[start], matrix.indptr[stop])
+            whole[row[own] - start, column[own]], whole[:, -1] = value[own], offset[start:stop]
             basis, root = _factored(whole[1:])
             tails.append((start, basis))
             roots += [whole[:1, :-1], root[:, :-1]]
@@ -115,8 +117,15 @@ def _restricted(task: Task, kept: Bools) -> tuple[Task, Callable[[Floats], Float
         elif count := int(is_kept[start:stop].sum()):
             cones.append((cone[0], count))
     cones += [("SecondOrderConeT", 1 + basis.shape[1]) for _, basis in tails]
-    below = sparse.csr_array(np.vstack([np.zeros((0, matrix.shape[1])), *roots]))
-    rows = sparse.vstack([matrix[is_kept], below], format="csr").tocsc()
+    # SciPy's slicing and stacking would take as long as the solve.
+    stays, below = is_kept[row], np.concatenate([np.zeros((0, width)), *roots])
+    i, j = below.nonzero()
+    rows = compressed(
+        np.concatenate([column[stays], j]),
+        np.concatenate([(is_kept.cumsum() - 1)[row[stays]], is_kept.sum() + i]),
+        np.concatenate([value[stays], below[i, j]]),
+        (width, int(is_kept.sum()) + len(below)),
+    ).T
 
     def lift(z: Floats) -> Floats:
         lifted, at = np.zeros(offset.size), int(is_kept.sum())
