@@ -6,8 +6,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+from drodsl.base.diagnostics import DroError
+
 _GRACE = 1.0  # seconds past the limit, so that the point that a solver has at the limit can still be checked
 _DEADLINE: ContextVar[float] = ContextVar("deadline", default=math.inf)
+
+
+class OutOfTimeError(DroError):
+    """A worst case, or a pass over a table, has no result because the time limit was reached."""
 
 
 @contextmanager

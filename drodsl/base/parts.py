@@ -8,15 +8,11 @@ from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any, Concatenate, Generic, NoReturn, ParamSpec, TypeVar
 
-from drodsl.base.diagnostics import DroError, error
+from drodsl.base.diagnostics import error
 
 P = ParamSpec("P")
 T = TypeVar("T")
 V = TypeVar("V", covariant=True)
-
-
-class OutOfTime(DroError):
-    """The time limit ran out in the middle of a pass."""
 
 
 class Parts(ABC, Generic[V]):

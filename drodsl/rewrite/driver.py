@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from drodsl.base import clock, limits
+from drodsl.base.clock import OutOfTimeError
 from drodsl.base.diagnostics import DroError, Span
 from drodsl.compile.assemble import Compiled, assemble
 from drodsl.compile.context import Gathered, Mode
@@ -30,7 +31,6 @@ from drodsl.solve import diagnosis, distributed, edited
 from drodsl.solve.answer import Answer, answer_of
 from drodsl.solve.outcome import Outcome
 from drodsl.solve.request import Request
-from drodsl.solve.risk_values import OutOfTimeError
 from drodsl.solve.supports import admit_samples
 
 if TYPE_CHECKING:

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from drodsl.base.arrays import Floats, Ints
+from drodsl.base.clock import OutOfTimeError
 from drodsl.base.diagnostics import Diagnostic, DroError
 from drodsl.base.tolerances import GAP
 from drodsl.compile.assemble import assemble
@@ -28,10 +29,6 @@ from drodsl.verify.statistics import finite
 
 class InfiniteWorstCaseError(DroError):
     """A worst case that has no value because it has no bound."""
-
-
-class OutOfTimeError(DroError):
-    """A worst case that has no value because the time limit was reached."""
 
 
 class RiskValues:

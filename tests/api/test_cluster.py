@@ -16,10 +16,10 @@ from distributed import Client, LocalCluster
 
 import drodsl
 from drodsl.base import clock
+from drodsl.base.clock import OutOfTimeError
 from drodsl.base.cluster import clients
 from drodsl.base.cluster.shelf import Shelf
 from drodsl.base.diagnostics import error
-from drodsl.base.parts import OutOfTime
 from drodsl.ui.cli import main
 from support import LOOPBACK
 
@@ -123,7 +123,7 @@ def test_errors_and_the_time_limit_reach_the_caller(client, frame, files):
         while not (files / "go").exists():
             time.sleep(0.01)
 
-    with clock.limit(0), pytest.raises(OutOfTime):
+    with clock.limit(0), pytest.raises(OutOfTimeError):
         parts.map(wait)
     (files / "go").touch()
     assert parts.total(lambda part: part.count) == ROWS

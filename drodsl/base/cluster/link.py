@@ -12,9 +12,9 @@ from dask.delayed import delayed
 from distributed import KilledWorker
 from distributed.client import ClosedClientError
 
+from drodsl.base.clock import OutOfTimeError
 from drodsl.base.cluster import clients
 from drodsl.base.diagnostics import Diagnostic, DroError, error
-from drodsl.base.parts import OutOfTime
 
 _POLL_SECONDS = 0.5
 
@@ -37,7 +37,9 @@ class Link:
         try:
             while not wait([fetching], _POLL_SECONDS).done:
                 if time.monotonic() > deadline:
-                    raise OutOfTime(Diagnostic("time-limit", "the time ran out in a pass over the table"))
+                    raise OutOfTimeError(
+                        Diagnostic("time-limit", "the time ran out in a pass over the table")
+                    )
                 if self.client.run_on_scheduler(_can_work):
                     manned = time.monotonic()
                 elif time.monotonic() - manned > clients.WORKER_SECONDS:

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from drodsl.base.arrays import Floats, dense
+from drodsl.base.clock import OutOfTimeError
 from drodsl.base.tolerances import GAP
 from drodsl.compile.assemble import assemble
 from drodsl.compile.context import Mode
@@ -33,7 +34,6 @@ from drodsl.solve import dispatch
 from drodsl.solve.candidate import Candidate
 from drodsl.solve.outcome import Outcome
 from drodsl.solve.request import Request
-from drodsl.solve.risk_values import OutOfTimeError
 from drodsl.verify.case import Case
 from drodsl.verify.finite_supports import FiniteSupport, best_price, losses
 

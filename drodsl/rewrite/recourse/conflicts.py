@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from drodsl.base.clock import OutOfTimeError
 from drodsl.data.instance import Instance
 from drodsl.ir import build
 from drodsl.ir import expressions as ex
@@ -19,7 +20,6 @@ from drodsl.rewrite.recourse.taken import NoRecourse
 from drodsl.solve.conflicts import cannot_hold, conflict
 from drodsl.solve.outcome import Outcome
 from drodsl.solve.request import Request
-from drodsl.solve.risk_values import OutOfTimeError
 
 
 def explain(restated: Restated, request: Request, claimant: str) -> tuple[str, bool] | None:

@@ -12,6 +12,7 @@ import numpy as np
 
 from drodsl.base import clock
 from drodsl.base.arrays import Floats, Ints, Value
+from drodsl.base.clock import OutOfTimeError
 from drodsl.base.tolerances import SOLVER_FEASIBILITY
 from drodsl.compile.assemble import assemble
 from drodsl.compile.context import Mode
@@ -24,7 +25,6 @@ from drodsl.solve import diagnosis
 from drodsl.solve.candidate import Candidate
 from drodsl.solve.outcome import Outcome
 from drodsl.solve.request import Request
-from drodsl.solve.risk_values import OutOfTimeError
 from drodsl.verify.case import Case
 from drodsl.verify.decisions import Checker
 from drodsl.verify.finite_supports import FiniteSupport, best_price, highest_mean, losses
