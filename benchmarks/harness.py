@@ -2,6 +2,7 @@
 
 import gc
 import multiprocessing
+import re
 import statistics
 import time
 import tracemalloc
@@ -10,6 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any, TypeVar
 
 from pandas import DataFrame
@@ -47,6 +49,11 @@ def peak(work: Callable[[], object]) -> Measure:
         return Measure(tracemalloc.get_traced_memory()[1] / 1e6, unit="MB")
     finally:
         tracemalloc.stop()
+
+
+def resident(field: str) -> float:
+    """This process's memory in megabytes: "VmRSS" now, or "VmHWM" at its peak."""
+    return int(re.findall(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6
 
 
 @dataclass(frozen=True)

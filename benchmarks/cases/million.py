@@ -1,16 +1,14 @@
 """Robust logistic regression on a million rows, against scikit-learn's plain logistic regression."""
 
-import re
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
 
 import numpy as np
 from pandas import DataFrame
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks.classification import ACTIVE, FEATURES, TITLES, model, samples, split
-from benchmarks.harness import PROCESSES, Bench, solve
+from benchmarks.harness import PROCESSES, Bench, resident, solve
 from benchmarks.rows import Measure, Point, Row
 
 MODEL = model("logloss")
@@ -25,13 +23,9 @@ def extra_memory(rows: int) -> tuple[float, float]:
     """In megabytes: how far a solve lifts this process's resident peak, and the size of the data."""
     solve(MODEL, samples(1_000), **ACTIVE.params)
     frame = samples(rows)
-    before = _status("VmRSS")
+    before = resident("VmRSS")
     solve(MODEL, frame, **ACTIVE.params)
-    return _status("VmHWM") - before, frame.memory_usage().sum() / 1e6
-
-
-def _status(field: str) -> float:
-    return int(re.findall(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6
+    return resident("VmHWM") - before, frame.memory_usage().sum() / 1e6
 
 
 def run(bench: Bench) -> Iterator[Row | Point]:
