@@ -8,7 +8,7 @@ import pytest
 from scipy.optimize import minimize
 
 from drodsl import DroError
-from tests.support import frame, optimum
+from support import frame, optimum
 
 # Each condition, and a smooth form of it that is not negative inside.
 SIGNS = np.array([[a, b, c] for a in (0, 1) for b in (0, 1) for c in (0, 1)])

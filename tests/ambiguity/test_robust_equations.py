@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from drodsl import DroError
-from tests.support import compiled, frame, optimum
+from support import compiled, frame, optimum
 
 
 @pytest.mark.parametrize("solver", [None, "highs"])

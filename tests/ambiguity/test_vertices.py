@@ -8,7 +8,7 @@ from scipy.optimize import minimize_scalar
 
 from drodsl import DroError
 from drodsl.program.extreme_rays import extreme_rays
-from tests.support import compiled, optimum
+from support import compiled, optimum
 
 
 def by_enumeration(rows, ends):

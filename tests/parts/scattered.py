@@ -7,7 +7,7 @@ import numpy as np
 
 from drodsl.base.parts import InMemory
 from drodsl.data.samples import Distributed
-from tests.support import frame, in_parts
+from support import frame, in_parts
 
 ROWS = 600
 SIZES = (1, 140, 7, 30, 300, 122)

@@ -16,8 +16,8 @@ from drodsl.api.problem import Problem
 from drodsl.base.parts import InMemory
 from drodsl.learn.diagnostics import losses_of
 from drodsl.learn.fit import Fit
-from tests.parts.scattered import INVESTED, LABELLED, SIZES, SOFTMAX, TARGETED, on_parts, skewed
-from tests.support import compiled, in_parts, optimum
+from parts.scattered import INVESTED, LABELLED, SIZES, SOFTMAX, TARGETED, on_parts, skewed
+from support import compiled, in_parts, optimum
 
 BALL = "ambiguity P = wasserstein(0.02)\nminimize worst(P) "
 MODELS = {

@@ -13,7 +13,7 @@ from drodsl.rewrite.constants import reports_at
 from drodsl.solve.radii import radii_of
 from drodsl.solve.risk_values import RiskValues
 from drodsl.solve.supports import admit_samples
-from tests.parts.scattered import INVESTED, LABELLED, TARGETED, scattered, skewed
+from parts.scattered import INVESTED, LABELLED, TARGETED, scattered, skewed
 
 DECISIONS = {"w": np.array([0.37, -1.21, 0.64]), "b": np.array(0.19)}
 

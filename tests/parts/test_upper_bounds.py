@@ -7,8 +7,8 @@ from drodsl import DroError
 from drodsl.compile.set_registry import kind_of
 from drodsl.verify.case import Case
 from drodsl.verify.decisions import Checker
-from tests.parts.scattered import INVESTED, LABELLED, SOFTMAX, TARGETED, on_parts, skewed
-from tests.support import compiled
+from parts.scattered import INVESTED, LABELLED, SOFTMAX, TARGETED, on_parts, skewed
+from support import compiled
 
 LOGISTIC = LABELLED, "E[log(1 + exp(-y * (w @ x + b)))]"
 HINGE = LABELLED, "E[max(0, 1 - y * (w @ x + b))]"

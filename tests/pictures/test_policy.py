@@ -6,8 +6,8 @@ import pytest
 import drodsl
 from drodsl import pictures
 from drodsl.ui.report import page
-from tests.rewrite.policies.stock import HIGH, LOW, paths, stock_model, table
-from tests.support import solved
+from rewrite.policies.stock import HIGH, LOW, paths, stock_model, table
+from support import solved
 
 
 def lines(axes):

@@ -9,7 +9,7 @@ import pytest
 
 from drodsl import DroError
 from drodsl.base import limits
-from tests.support import compiled, optimum, solved
+from support import compiled, optimum, solved
 
 HEAD = """set T = 1..{periods}; data past = "past.csv"; random d[T] = past
 {order}

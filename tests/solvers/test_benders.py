@@ -6,7 +6,7 @@ from scipy.optimize import minimize_scalar
 
 from drodsl.program import stages
 from drodsl_solvers.pyomo import benders
-from tests.support import compiled, frame, optimum
+from support import compiled, frame, optimum
 
 RNG = np.random.default_rng(4)
 DEMAND = RNG.uniform(5, 95, (45, 20))

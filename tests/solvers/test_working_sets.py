@@ -11,7 +11,7 @@ from scipy import optimize
 from drodsl.program.pivots import is_sparse_plan
 from drodsl_solvers import clarabel
 from drodsl_solvers.pyomo.waiting import Waiting
-from tests.support import compiled, frame, solved
+from support import compiled, frame, solved
 
 RNG = np.random.default_rng(11)
 ASSETS = 96

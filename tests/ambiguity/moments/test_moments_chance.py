@@ -5,7 +5,7 @@ import pytest
 from scipy.optimize import brentq, linprog
 
 from drodsl import DroError
-from tests.support import compiled, frame, optimum, returns
+from support import compiled, frame, optimum, returns
 
 STOCK = """param m; param s; param level; random d; var x {bound}
 support U {{ {support} }}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.optimize import linprog, minimize
 
-from tests.support import frame, optimum, solved
+from support import frame, optimum, solved
 
 HEAD = """data t = "t.csv"; random d = t; var x[{width}]
 support U {{ 0 <= d <= {top} }}

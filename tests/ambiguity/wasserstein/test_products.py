@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.support import frame, solved
+from support import frame, solved
 
 COUNT, RADIUS = 60, 0.37
 W = np.array([0.8, -1.3, 0.45])

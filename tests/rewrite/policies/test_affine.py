@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import drodsl
-from tests.rewrite.policies.stock import (
+from rewrite.policies.stock import (
     FLOORED,
     HEAD,
     HIGH,
@@ -21,7 +21,7 @@ from tests.rewrite.policies.stock import (
     stock_model,
     table,
 )
-from tests.support import compiled, optimum, solved
+from support import compiled, optimum, solved
 
 CORNERS = grid(LOW, HIGH)
 WORST = "worst(P) E[cost]"

@@ -8,8 +8,8 @@ import pytest
 
 import drodsl
 from drodsl.rewrite.policies import unknowns
-from tests.rewrite.policies.stock import CAP, FLOOR, HIGH, HOLD, LATE, LOW, costs, paths, stock_model, table
-from tests.support import compiled, solved
+from rewrite.policies.stock import CAP, FLOOR, HIGH, HOLD, LATE, LOW, costs, paths, stock_model, table
+from support import compiled, solved
 
 NEW = 20.6 + np.random.default_rng(5).normal(0, 6.1, (40, 3))
 BOOKKEEPING = stock_model().replace("let cost =", "recourse paid[T]\nlet cost = price @ order + sum(paid) #")

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from tests.rewrite.policies.stock import by_hand, grid, paths, stock_model, table
-from tests.rewrite.policies.test_affine import CASES, CORNERS
-from tests.support import compiled, solved
+from rewrite.policies.stock import by_hand, grid, paths, stock_model, table
+from rewrite.policies.test_affine import CASES, CORNERS
+from support import compiled, solved
 
 
 def test_in_a_box_the_other_bound_is_the_true_optimum():
