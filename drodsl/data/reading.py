@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from drodsl.base.diagnostics import Diagnostic, DroError
+from drodsl.base.faults import each
 from drodsl.base.phrases import printable
 from drodsl.data.keyed import KeyedTable
 from drodsl.data.load import load_samples
@@ -46,7 +46,7 @@ def read_tables(
         samples = load_samples(spec, opened) if is_ready else _without_samples(opened)
         tables[name] = replace(samples, facts=replace(samples.facts, entries=entries))
 
-    _for_each(read, [name for name, spec in specs.items() if spec.has_samples or spec.listing or spec.reads])
+    each(read, [name for name, spec in specs.items() if spec.has_samples or spec.listing or spec.reads])
     specs = with_sets({name: samples.facts for name, samples in tables.items()}) if waiting else specs
 
     def lay_out(name: str) -> None:
@@ -54,23 +54,11 @@ def read_tables(
         samples = load_samples(*keyed.under(specs[name]).laid_out(opened))
         tables[name] = replace(samples, facts=replace(samples.facts, entries=tables[name].facts.entries))
 
-    _for_each(lay_out, list(waiting))
+    each(lay_out, list(waiting))
     files = {
         name: Path(path).absolute() for name, path in sources.items() if isinstance(path, str | PathLike)
     }
     return {name: replace(samples, file=files.get(name)) for name, samples in tables.items()}
-
-
-def _for_each(action: Callable[[str], None], names: list[str]) -> None:
-    """One error lists what is wrong with all the tables."""
-    faults: list[Diagnostic] = []
-    for name in names:
-        try:
-            action(name)
-        except DroError as unreadable:
-            faults += unreadable.diagnostics
-    if faults:
-        raise DroError(*faults)
 
 
 def _without_samples(opened: Sources) -> Samples:

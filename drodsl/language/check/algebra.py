@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from drodsl.base import limits
+from drodsl.base.faults import too_big
 from drodsl.base.provenance import combined, raised
 from drodsl.ir import atoms, shapes
 from drodsl.ir import expressions as ex
@@ -12,7 +13,6 @@ from drodsl.ir.curvature import is_affine
 from drodsl.ir.expressions import Constant, Expr, Measure, Uses
 from drodsl.ir.ranges import sign_of, value_range
 from drodsl.ir.stages import holders
-from drodsl.language.check.faults import too_big
 from drodsl.language.check.nodes import Nodes, is_finite
 
 

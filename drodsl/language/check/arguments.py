@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from drodsl.base.diagnostics import Span, error, suggest
+from drodsl.base.faults import each
 from drodsl.base.frozen import frozen
-from drodsl.language.check.faults import each
 from drodsl.language.syntax import tree
 
 _Value = TypeVar("_Value")

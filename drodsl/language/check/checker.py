@@ -7,6 +7,7 @@ from types import MappingProxyType
 from drodsl.base.arrays import Floats
 from drodsl.base.collector import collector_paused
 from drodsl.base.diagnostics import Diagnostic, DroError, Span, error, suggest
+from drodsl.base.faults import each, together
 from drodsl.ir import shapes
 from drodsl.ir.axes import Pairings
 from drodsl.ir.expressions import Expr, Given, Label, Random, Recourse
@@ -30,7 +31,6 @@ from drodsl.language.check import (
 from drodsl.language.check.comparisons import Relation, difference, relations
 from drodsl.language.check.conditions import require_covered
 from drodsl.language.check.expressions import Typer
-from drodsl.language.check.faults import each, together
 from drodsl.language.check.headers import header
 from drodsl.language.check.judges import Predictor
 from drodsl.language.check.lookups import by_key, columns_after

@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 from drodsl.base.diagnostics import DroError, error
+from drodsl.base.faults import each, quote
 from drodsl.base.frozen import frozen
 from drodsl.ir import atoms
 from drodsl.ir import expressions as ex
 from drodsl.ir.curvature import Curvature, bend, curvature, slopes, times
 from drodsl.ir.expressions import Expr, Uses
 from drodsl.ir.rewrite import same
-from drodsl.language.check.faults import each, quote
 
 _Signed = tuple[Expr, int | None]
 _WANTED = {1: "convex", -1: "concave", 0: "affine"}

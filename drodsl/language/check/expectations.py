@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from drodsl.base.diagnostics import error
+from drodsl.base.faults import each
 from drodsl.ir.curvature import is_affine
 from drodsl.ir.expressions import Expr, Measure, Risk, Uses
 from drodsl.ir.rewrite import nodes
@@ -12,7 +13,6 @@ from drodsl.ir.tables import NO_TABLE
 from drodsl.language.check import convexity
 from drodsl.language.check.comparisons import difference, relations
 from drodsl.language.check.expressions import Typer
-from drodsl.language.check.faults import each
 from drodsl.language.check.measures import (
     find_leaf,
     inside_mean,

@@ -8,6 +8,7 @@ from typing import Any
 
 from drodsl.base import limits
 from drodsl.base.diagnostics import DroError, Span, error
+from drodsl.base.faults import each, quote, together
 from drodsl.ir import shapes
 from drodsl.ir.expressions import Constant, Expr, Measure, Uses
 from drodsl.ir.index_sets import IndexSet
@@ -26,7 +27,6 @@ from drodsl.language.check import (
     written_measures,
 )
 from drodsl.language.check.arguments import Parameters
-from drodsl.language.check.faults import each, quote, together
 from drodsl.language.check.functions import COLUMNS, LENGTH, LP, ONEHOT, Builtin, norm_function
 from drodsl.language.check.indexing import Subscript, index
 from drodsl.language.check.judges import Judge, Predictor, verdict

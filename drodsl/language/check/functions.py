@@ -8,13 +8,13 @@ from math import inf, isqrt
 import numpy as np
 
 from drodsl.base import limits
+from drodsl.base.faults import too_big
 from drodsl.ir import atoms, shapes
 from drodsl.ir.expressions import Constant, Expr, Uses
 from drodsl.ir.index_sets import Axes, IndexSet
 from drodsl.ir.ranges import value_range
 from drodsl.ir.semidefinite import is_invertible
 from drodsl.language.check import algebra, matching, products
-from drodsl.language.check.faults import too_big
 from drodsl.language.check.indexing import class_count, one_hot
 from drodsl.language.check.nodes import Nodes, constant_of, number_of
 

@@ -6,12 +6,12 @@ import numpy as np
 
 from drodsl.base import limits
 from drodsl.base.diagnostics import Span, error
+from drodsl.base.faults import each, too_big
 from drodsl.base.frozen import frozen
 from drodsl.ir.expressions import Expr, Shape
 from drodsl.ir.index_sets import Axes, IndexSet
 from drodsl.ir.members import Keys
 from drodsl.language.check import loops, matching
-from drodsl.language.check.faults import each, too_big
 from drodsl.language.check.members import Index
 from drodsl.language.check.nodes import Nodes, length_of
 from drodsl.language.check.scope import Scope, Typing

@@ -7,13 +7,13 @@ import numpy as np
 
 from drodsl.base import limits
 from drodsl.base.diagnostics import error
+from drodsl.base.faults import too_big
 from drodsl.base.phrases import shown
 from drodsl.ir.index_sets import IndexSet, members_of
 from drodsl.ir.members import Keys, Members
 from drodsl.ir.tables import Part
 from drodsl.language.check import conditions, loops
 from drodsl.language.check.arguments import Parameters
-from drodsl.language.check.faults import too_big
 from drodsl.language.check.functions import COLUMNS
 from drodsl.language.check.scope import Scope, Typing
 from drodsl.language.check.tables import selected

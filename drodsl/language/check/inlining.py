@@ -1,7 +1,7 @@
 """What can be checked of losses before they are put in: their names, and how far they expand."""
 
 from drodsl.base import limits
-from drodsl.language.check.faults import each, too_big
+from drodsl.base.faults import each, too_big
 from drodsl.language.check.scope import Function, Names, Scope, twice
 from drodsl.language.syntax import tree
 

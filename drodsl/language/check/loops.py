@@ -8,12 +8,12 @@ import numpy as np
 from drodsl.base import limits
 from drodsl.base.arrays import Ints
 from drodsl.base.diagnostics import Span, error
+from drodsl.base.faults import too_big
 from drodsl.ir import shapes
 from drodsl.ir.expressions import Expr
 from drodsl.ir.index_sets import IndexSet, Loop
 from drodsl.ir.members import Keys
 from drodsl.language.check import conditions, matching
-from drodsl.language.check.faults import too_big
 from drodsl.language.check.members import Index, Member
 from drodsl.language.check.nodes import Nodes, constant_of
 from drodsl.language.check.scope import Scope, Typing, twice

@@ -8,13 +8,13 @@ import numpy as np
 from drodsl.base import limits
 from drodsl.base.arrays import Floats
 from drodsl.base.diagnostics import Diagnostic, DroError, error, suggest
+from drodsl.base.faults import each
 from drodsl.ir.axes import axis_of, components_of
 from drodsl.ir.expressions import Constant, Expr, Shape
 from drodsl.ir.marginals import Declared, Marginals, coin_flips, improper
 from drodsl.ir.tables import Column, Listing
 from drodsl.language.check.arguments import Parameters
 from drodsl.language.check.expressions import Typer
-from drodsl.language.check.faults import each
 from drodsl.language.check.nodes import constant_of, require_finite
 from drodsl.language.check.tables import Table, Tables, columns_in
 from drodsl.language.syntax import tree

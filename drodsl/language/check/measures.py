@@ -9,6 +9,7 @@ import numpy as np
 
 from drodsl.base import limits
 from drodsl.base.diagnostics import Span, error
+from drodsl.base.faults import Overrun, too_big
 from drodsl.ir import atoms, shapes
 from drodsl.ir import expressions as ex
 from drodsl.ir.expressions import Constant, Expr, Measure, Risk, RiskTerm, Uses
@@ -17,7 +18,6 @@ from drodsl.ir.rewrite import nodes
 from drodsl.ir.sets import Ambiguity
 from drodsl.ir.tables import NO_TABLE
 from drodsl.language.check import algebra
-from drodsl.language.check.faults import Overrun, too_big
 from drodsl.language.check.nodes import Nodes, number_of
 from drodsl.language.syntax.tree import Word
 

@@ -7,6 +7,7 @@ from functools import partial
 from math import nan
 
 from drodsl.base.diagnostics import error, suggest
+from drodsl.base.faults import each
 from drodsl.ir import expressions as ex
 from drodsl.ir.criteria import Costs
 from drodsl.ir.metrics.criterion import Scored
@@ -14,7 +15,6 @@ from drodsl.ir.metrics.formula import COUNTS
 from drodsl.ir.model import Model
 from drodsl.ir.rewrite import nodes, optimised
 from drodsl.language import metrics as reading
-from drodsl.language.check.faults import each
 from drodsl.language.check.functions import Builtin
 from drodsl.language.check.judges import Judge
 from drodsl.language.check.nodes import Classes, Nodes

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from drodsl.base import limits
 from drodsl.base.arrays import Ints
 from drodsl.base.diagnostics import DroError, Span, error
+from drodsl.base.faults import Overrun, quote, too_big
 from drodsl.base.provenance import Provenance
 from drodsl.ir import atoms, build, shapes
 from drodsl.ir import expressions as ex
@@ -23,7 +24,6 @@ from drodsl.ir.expressions import Constant, Expr, Shape
 from drodsl.ir.index_sets import Axes, IndexSet
 from drodsl.ir.marginals import Declared
 from drodsl.ir.ranges import sign_of, value_range
-from drodsl.language.check.faults import Overrun, quote, too_big
 
 _Node = TypeVar("_Node", bound=Expr)
 

@@ -11,6 +11,7 @@ from math import nan
 from typing import NamedTuple
 
 from drodsl.base.diagnostics import Span, error
+from drodsl.base.faults import each
 from drodsl.ir import expressions as ex
 from drodsl.ir.curvature import is_probability, slopes, times, trend
 from drodsl.ir.expressions import Expr, Measure, Risk, Uses
@@ -22,7 +23,6 @@ from drodsl.ir.stages import holders, moves_outcomes
 from drodsl.ir.tables import NO_TABLE
 from drodsl.language.check import convexity, measures, polynomials
 from drodsl.language.check.convexity import Demand
-from drodsl.language.check.faults import each
 from drodsl.language.check.nodes import Ledger, Nodes, require_finite
 
 

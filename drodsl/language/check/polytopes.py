@@ -9,6 +9,7 @@ from scipy import sparse
 
 from drodsl.base import limits
 from drodsl.base.diagnostics import error
+from drodsl.base.faults import each, too_big
 from drodsl.ir import expressions as ex
 from drodsl.ir import shapes
 from drodsl.ir.curvature import is_affine
@@ -17,7 +18,6 @@ from drodsl.ir.polytopes import Polytope
 from drodsl.ir.rewrite import nodes
 from drodsl.ir.structures import awaiting_data
 from drodsl.language.check.comparisons import difference, relations
-from drodsl.language.check.faults import each, too_big
 from drodsl.language.check.matching import matched
 from drodsl.language.check.nodes import Nodes, awaits_data, length_of
 from drodsl.language.check.scope import Scope, Typing

@@ -10,6 +10,7 @@ from math import isnan
 
 from drodsl.base import limits
 from drodsl.base.diagnostics import error
+from drodsl.base.faults import each, too_big
 from drodsl.ir import expressions as ex
 from drodsl.ir import shapes
 from drodsl.ir.build import mapped
@@ -17,7 +18,6 @@ from drodsl.ir.model import Model, Variable
 from drodsl.ir.prediction import coefficients_shape, potentials_of
 from drodsl.ir.rewrite import nodes, optimised
 from drodsl.ir.set_options import MomentMatching
-from drodsl.language.check.faults import each, too_big
 from drodsl.language.check.judges import Predictor
 from drodsl.language.check.scope import Names
 from drodsl.language.syntax import tree

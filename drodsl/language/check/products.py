@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from drodsl.base.faults import quote
 from drodsl.base.tolerances import ROUND_OFF
 from drodsl.ir import atoms, shapes
 from drodsl.ir import expressions as ex
@@ -13,7 +14,6 @@ from drodsl.ir.ranges import sign_of, value_range
 from drodsl.ir.rewrite import nodes, same
 from drodsl.language.check import algebra, polynomials, quadratics
 from drodsl.language.check.algebra import is_apply, split_factor, square
-from drodsl.language.check.faults import quote
 from drodsl.language.check.nodes import Nodes, awaits_data, number_of
 
 

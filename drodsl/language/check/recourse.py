@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from drodsl.base.diagnostics import error
+from drodsl.base.faults import each, quote
 from drodsl.ir import expressions as ex
 from drodsl.ir.curvature import is_probability
 from drodsl.ir.model import Constraint, Model, SecondStage, Variable
@@ -15,7 +16,6 @@ from drodsl.ir.tables import NO_TABLE
 from drodsl.ir.vector_risks import is_split
 from drodsl.language.check import convexity
 from drodsl.language.check.convexity import Demand
-from drodsl.language.check.faults import each, quote
 from drodsl.language.check.measures import table_name
 from drodsl.language.syntax import tree
 

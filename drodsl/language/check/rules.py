@@ -1,12 +1,12 @@
 """Decisions that follow rules. They count as affine in the decisions and in the outcome."""
 
 from drodsl.base.diagnostics import error
+from drodsl.base.faults import each
 from drodsl.ir import expressions as ex
 from drodsl.ir.model import Model, Variable
 from drodsl.ir.policies import reaching, ruled, with_rules
 from drodsl.ir.stages import moves_outcomes, recourse_measures
 from drodsl.language.check import recourse
-from drodsl.language.check.faults import each
 
 
 def require_stages(model: Model) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from math import inf
 
 from drodsl.base.diagnostics import DroError, Span, error, suggest
+from drodsl.base.faults import each
 from drodsl.ir import atoms, shapes
 from drodsl.ir import expressions as ex
 from drodsl.ir.curvature import is_affine
@@ -14,7 +15,6 @@ from drodsl.ir.sets import Membership, Region, Support
 from drodsl.language.check import algebra, convexity, products
 from drodsl.language.check.comparisons import difference, relations
 from drodsl.language.check.expressions import Typer
-from drodsl.language.check.faults import each
 from drodsl.language.check.headers import header
 from drodsl.language.check.loops import row_by_row
 from drodsl.language.check.measures import find_leaf, one_table, require_statistics

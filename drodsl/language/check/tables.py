@@ -8,6 +8,7 @@ import numpy as np
 
 from drodsl.base import limits
 from drodsl.base.diagnostics import error
+from drodsl.base.faults import too_big
 from drodsl.base.phrases import are_positions, fold
 from drodsl.ir import expressions as ex
 from drodsl.ir import shapes
@@ -15,7 +16,6 @@ from drodsl.ir.entries import Entries
 from drodsl.ir.index_sets import Axes, entry_names, header_of, product
 from drodsl.ir.model import AxisLabels
 from drodsl.ir.tables import NO_TABLE, Column, Listing, Part, ReadingOptions, Selection, TableFacts, TableSpec
-from drodsl.language.check.faults import too_big
 from drodsl.language.check.nodes import Classes, Ledger, Nodes
 from drodsl.language.check.reading import reading_options
 from drodsl.language.check.scope import Names, Scope

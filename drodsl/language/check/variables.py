@@ -6,11 +6,11 @@ import numpy as np
 
 from drodsl.base import limits
 from drodsl.base.diagnostics import error
+from drodsl.base.faults import too_big
 from drodsl.ir import shapes
 from drodsl.ir.expressions import Constant, Decision
 from drodsl.ir.model import Variable
 from drodsl.language.check.expressions import Typer
-from drodsl.language.check.faults import too_big
 from drodsl.language.check.headers import Header
 from drodsl.language.check.matching import conformed, loop_of
 from drodsl.language.check.nodes import constant_of
