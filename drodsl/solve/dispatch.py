@@ -149,8 +149,8 @@ class _Search:
             return Outcome(Status.FAILED, solver.name, (reason,))
         candidate = outcome.candidate
         if outcome.status in (Status.OPTIMAL, Status.FAILED) and candidate and not candidate.fault:
-            is_first = candidate in self.evidence.points[:1] or outcome.status is Status.OPTIMAL
-            if is_first and rays.may_be_separable(candidate):
+            is_first = all(each.candidate is None or each.candidate.fault for each in self.failures)
+            if (is_first or outcome.status is Status.OPTIMAL) and rays.may_be_separable(candidate):
                 outcome = unattained(self.compiled, solver.name, request) or outcome
         if outcome.status is Status.FAILED:
             outcome = self._from_evidence(solver.name, request, False) or outcome

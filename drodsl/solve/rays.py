@@ -104,6 +104,8 @@ def separation(compiled: Compiled, request: Request) -> Sequence[Floats] | None:
         demands.append(Rows("gains", Affine.total([_total(program, rows) for rows in rates]) - 1))
     else:
         demands += [replace(rows, terms=rows.terms - 1) for rows in rates]
+    if program.has_groups and (ray := _direction(_ungrouped(free), demands, request)) is not None:
+        return ray
     is_large = max((block.count for block in program.blocks), default=0) > _PROBE_SAMPLES
     if is_large and _direction(_thinned(free), demands, request) is None:
         return None  # what some of the samples rule out, all of them do
@@ -174,6 +176,21 @@ def _total(program: Program, rows: Rows) -> Affine:
     means = np.r_[block.weights.sum(), block.weights @ block.data][terms.feature]
     value = terms.value * np.where(program.slot_blocks[terms.slot] < 0, means, 1)
     return replace(terms, feature=0 * terms.feature, value=value).merged()
+
+
+def _ungrouped(free: Program) -> Program:
+    """The directions in which no sample worsens its group's mean. They need no row for each group."""
+    rows, signs = [], set[tuple[int, float]]()
+    for family in free.rows:
+        is_mean = (family.terms.feature > 0) & (family.block is None and family.cone is Cone.NONNEGATIVE)
+        means = family.terms.where(is_mean)
+        signs |= set(zip(means.slot.tolist(), np.sign(means.value).tolist(), strict=True))
+        rows.append(replace(family, terms=family.terms.where(~is_mean)))
+    if any(t.feature.any() for t in (free.objective, *(r.terms for r in rows if r.block is None))):
+        return free
+    for slot, sign in sorted(signs):
+        rows.append(Rows("no_worse", Affine.of_slots([slot]) * sign, block=int(free.slot_blocks[slot])))
+    return replace(free, blocks=tuple(replace(b, groups=None) for b in free.blocks), rows=tuple(rows))
 
 
 def _thinned(program: Program) -> Program:

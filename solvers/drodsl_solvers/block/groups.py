@@ -21,7 +21,7 @@ from drodsl.program.solver import Solution, Status
 from drodsl_solvers.block.options import Options
 from drodsl_solvers.block.pieces import find_pieces
 from drodsl_solvers.block.preparation import Prepared, prepare, table_of
-from drodsl_solvers.block.quadratic import admissible, minimised, with_rows
+from drodsl_solvers.block.quadratic import admissible, has_point, minimised, with_rows
 from drodsl_solvers.block.recovery import solution_at
 from drodsl_solvers.block.restriction import Solve, by_slot
 from drodsl_solvers.block.samples import Samples
@@ -67,6 +67,8 @@ class Grouped:
             solution = self._smooth(is_mean, options)
         if solution.status is not Status.FAILED or self.table.count > self.table.most_kept:
             return solution
+        if not has_point(with_rows(core, ~is_mean, dense(core.matrix)[~is_mean], core.cost), options):
+            return Solution(Status.FAILED, message="no point was found that meets the constraints")
         everyone, places = self.table.gathered(Chunk.evenly, 1.0)
         return self._unfolded(self._on_samples(everyone, Affine.constant(0.0), solve), None, everyone, places)
 
@@ -101,6 +103,7 @@ class Grouped:
     def _folded(self, rows: Ints, options: Options, solve: Solve) -> Solution:
         """Cools until few samples are near a kink. The others hold their active pieces."""
         core, table, start, steps = self.structure.core, self.table, None, 0
+        most = max(8 * table.read, 400)
         for temperature in _HOTTEST / _COOLING ** np.arange(_MOST_COOLINGS):
             # A step that moves the pieces by about one temperature gains about its square.
             rough = replace(options, tolerance=max(0.1 * temperature**2, options.tolerance))
@@ -109,9 +112,11 @@ class Grouped:
                 return self._stopped(z, y, steps)
             start, steps, prices = (z, y), steps + count, 1.0 * (y[rows] > _BINDING * y[rows].mean())
             near = table.total(Chunk.group_near, z, temperature, prices)
-            if status is Status.FAILED or near <= max(8 * table.read, 400):
+            if status is Status.FAILED or near <= most:
                 break
         cut, matrix = Cut(z, REACH * temperature, (), prices), dense(core.matrix[rows])
+        if near < table.read:  # too few to hold the point, as when the classes are separable
+            cut = Cut(z, table.lead(z, most), (), np.ones_like(prices))
         for _ in range(_MOST_ROUNDS):
             (kept, places), (means, slopes) = (
                 table.gathered(Chunk.kept, cut),

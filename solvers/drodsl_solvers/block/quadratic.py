@@ -78,6 +78,12 @@ def minimised(
     return None
 
 
+def has_point(core: Core, options: Options) -> bool:
+    """Whether a point is found that meets the shared rows. If not, the samples can make no difference."""
+    zero, y = np.zeros(core.size), np.zeros(core.offset.size)
+    return minimised(core, zero, -core.cost, np.eye(core.size), y, 1.0, options) is not None
+
+
 def _by_guesses(
     core: Core, at: Floats, slope: Floats, hessian: Floats, y: Floats, error: float
 ) -> Step | None:

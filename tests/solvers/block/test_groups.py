@@ -87,3 +87,20 @@ def test_all_samples_are_taken_where_the_steps_fail(text, monkeypatch):
     monkeypatch.setattr("drodsl_solvers.block.groups._MOST_ROUNDS", 0)
     result = problem_of(text).solve("block")
     assert (result.status, result.objective) == ("optimal", pytest.approx(expected, rel=2e-6))
+
+
+@pytest.mark.parametrize(
+    ("text", "status"),
+    [
+        (MODELS[0], "unattained"),
+        (MODELS[0] + "\nsubject to { sum(w) >= 1.3; w <= 0.4 }", "infeasible"),
+        ("minimize worst(P) E[hinge(y * (w @ x + b))]", "optimal"),
+    ],
+)
+def test_separable_classes_and_conflicts_get_their_verdicts(text, status):
+    rng = np.random.default_rng(3)
+    x = rng.normal(0.2, 1, (3100, 3))
+    table = {"x": x, "y": np.sign(x @ [1.2, -0.3, 2.1]), "z": x[:, 0], "g": np.arange(3100) % 59}
+    result = drodsl.loads(HEAD + text).compile(data={"t": table}).solve("block", time_limit=60)
+    assert result.status == status
+    assert status != "optimal" or result.objective == pytest.approx(0, abs=1e-9)
