@@ -50,11 +50,6 @@ class _Read(Generic[R]):
     first_dropped: str
 
 
-def samples_in_parts(spec: TableSpec, source: object, read: Callable[[Table], Samples]) -> Samples:
-    """The pilot of the table whose parts `read` makes, from classes and fills that are known already."""
-    return gathered(spec, *kept_parts(spec, source, read))
-
-
 def kept_parts(
     spec: TableSpec, source: object, read: Callable[[Table], R]
 ) -> tuple[Parts[Part[R]], list[str]]:

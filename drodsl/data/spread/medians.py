@@ -1,4 +1,7 @@
-"""The exact median of each column of a table in parts, found by counting."""
+"""The exact median of each column of a table in parts, found by counting.
+
+Each part is sorted once and kept, which is quickest for many columns. The verifier's quantiles keep no copy.
+"""
 
 import numpy as np
 from numpy.typing import NDArray

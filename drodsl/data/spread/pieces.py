@@ -136,15 +136,6 @@ def _of_partitions(frame: Any, client: Any, cutter: _Cutter) -> "OnCluster[Any]"
     return spread(client, cutter.partitions, [Piece([run[0], *(delayed[k] for k in run)]) for run in runs])
 
 
-def open_parts(spec: TableSpec, source: object) -> Parts[Table]:
-    """The source's rows as they are. `open_source` takes each part."""
-    return read_parts(spec, source, _itself)
-
-
-def _itself(_: Key, table: Table) -> Table:
-    return table
-
-
 def _cutter(
     spec: TableSpec, origin: str, columns: Sequence[object], read: Callable[[Key, Table], T]
 ) -> _Cutter:
