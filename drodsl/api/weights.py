@@ -70,7 +70,9 @@ def worst_weights(
     own = own / own.max()
     own /= own.sum()
     rows, found = np.flatnonzero(own), np.zeros(values.size)
-    codes = None if groups is None else np.unique(_codes(groups, values.size)[rows], return_inverse=True)[1]
+    codes = None
+    if groups is not None:
+        codes = np.unique(group_codes(groups, values.size)[rows], return_inverse=True)[1]
     found[rows] = weigh(values[rows], own[rows], codes)
     return found
 
@@ -105,13 +107,14 @@ def _largest(losses: Floats, weights: Floats) -> Floats:
     return tail_weights(losses, weights, 0)
 
 
-def _codes(groups: ArrayLike, count: int) -> Ints:
+def group_codes(groups: ArrayLike, count: int, sort: bool = False) -> Ints:
+    """For each row the number of its group. With `sort`, it does not depend on the order of the rows."""
     import pandas as pd
 
     names = np.asarray(groups, dtype=None if isinstance(groups, np.ndarray) else object)
     if names.shape not in ((count,), (count, 1)):
-        raise error("argument", f"the groups have the shape {names.shape}, and there are {count} losses")
-    codes: Ints = pd.factorize(names.ravel())[0]
+        raise error("argument", f"the groups have the shape {names.shape}, and there are {count} rows")
+    codes: Ints = pd.factorize(names.ravel(), sort=sort)[0]
     if codes.min() < 0:
         raise error("argument", f"row {codes.argmin()} has no group")
     return codes

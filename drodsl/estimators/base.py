@@ -18,10 +18,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from drodsl.api.model import Model
 from drodsl.api.problem import Problem
+from drodsl.api.weights import group_codes
 from drodsl.base.arrays import Floats, Ints, dense
 from drodsl.base.diagnostics import DroError, error
 from drodsl.data.samples import Samples
-from drodsl.estimators.rows import checked_weights, group_codes, merged, unmerged, with_class_weights
+from drodsl.estimators.rows import checked_weights, merged, unmerged, with_class_weights
 from drodsl.ir import expressions as ex
 from drodsl.ir import model as ir
 from drodsl.ir.atoms import LOGSUMEXP, SOFTPLUS
@@ -66,7 +67,10 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return validate_data(self, *data, reset=reset, accept_sparse="csr", **how)
 
     def _distinct(self, features: Any, targets: Any, groups: Any, weights: Floats) -> tuple[Ints, Floats]:
-        members = group_codes(groups, len(weights))
+        with as_value_errors():
+            members = group_codes(
+                np.zeros(len(weights)) if groups is None else groups, len(weights), sort=True
+            )
         if self.reads_cells_:  # a median counts repeated rows
             return np.flatnonzero(weights), weights[weights > 0] / weights.sum()
         return merged(features, targets, members, weights)

@@ -11,11 +11,10 @@ from sklearn.utils import check_array, check_random_state
 from sklearn.utils.extmath import randomized_svd, row_norms
 from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
 
-from drodsl.api.weights import Weigher, weigher
+from drodsl.api.weights import Weigher, group_codes, weigher
 from drodsl.base.arrays import Floats, Ints
 from drodsl.base.tolerances import ROUND_OFF
 from drodsl.estimators.base import as_value_errors
-from drodsl.estimators.rows import group_codes
 
 _PATIENCE = 20  # the rounds over which progress is judged
 _PACE = 2.0  # after t rounds, the weights go _PACE / t of the way to the worst ones
@@ -79,9 +78,10 @@ class DRONMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator): 
         has_groups = groups is not None or self.ambiguity == "groups"
         with as_value_errors():
             weigh = weigher(self.ambiguity, has_groups)
+            members = None if groups is None else group_codes(groups, X.shape[0], sort=True)
         if has_groups and groups is None:
             warnings.warn("without `groups` all rows are one group, so this is plain NMF", stacklevel=2)
-        members = group_codes(groups, X.shape[0]) if has_groups else None
+            members = np.zeros(X.shape[0], np.intp)
 
         unit = float(X.max()) or 1.0  # keeps the squares in range
         scaled, even = X / unit, np.full(X.shape[0], 1 / X.shape[0])

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.utils import check_array
 from sklearn.utils.class_weight import compute_class_weight
 
@@ -37,18 +36,6 @@ def with_class_weights(class_weight: Any, y: Any, weights: Floats) -> Floats:
     if not (np.isfinite(factors) & (factors >= 0)).all() or not (weights * factors[codes]).any():
         raise ValueError("class_weight must be finite and not negative, and not every weight may be zero")
     return np.asarray(weights * factors[codes])
-
-
-def group_codes(groups: Any, count: int) -> Ints:
-    """For each row the number of its group. Without groups, all are in one."""
-    if groups is None:
-        return np.zeros(count, np.intp)
-    if np.shape(groups) not in ((count,), (count, 1)):
-        raise ValueError(f"groups has the shape {np.shape(groups)}, and there are {count} rows")
-    codes: Ints = pd.factorize(np.asarray(groups, dtype=object).ravel(), sort=True)[0]
-    if codes.min() < 0:
-        raise ValueError(f"groups has no value in row {codes.argmin()}")
-    return codes
 
 
 def unmerged(weights: Floats) -> tuple[Ints, Floats]:

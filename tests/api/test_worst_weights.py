@@ -135,7 +135,7 @@ def test_the_boosting_example_trades_the_mean_for_the_worst_group():
         (([1, 2], "wasserstein(1)"), "needs more than"),
         (([1, 2], "mmd(0.1, 1)"), "needs more than"),
         (([1, 2], "groups"), "needs the rows' groups"),
-        (([1, 2], "groups", [1]), "there are 2 losses"),
+        (([1, 2], "groups", [1]), "there are 2 rows"),
         (([1, 2], "groups", ["a", None]), "row 1 has no group"),
         (([1, 2], "kl(1)", None, [1]), "1 weights for 2 losses"),
         (([1, 2], "kl(1)", None, [1, -1]), "negative"),
