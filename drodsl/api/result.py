@@ -47,10 +47,7 @@ class Result(Answer):
         model = instance.model
         axes = {v.name: v.axes for v in model.variables} | {k: v.axes for k, v in model.reports.items()}
         links = defaultdict(list)
-        for constraint in (
-            *model.constraints,
-            *(model.second_stage.constraints if model.second_stage else ()),
-        ):
+        for constraint in model.all_constraints:
             links[constraint.name].append(constraint)
         values: dict[str, Any] = {
             "variables": {name: named(name, value, axes[name]) for name, value in answer.variables.items()},

@@ -32,10 +32,9 @@ _RESERVED = re.compile(r"con|prn|aux|nul|com\d|lpt\d|history", re.IGNORECASE)  #
 def table_names(model: Model) -> list[str]:
     """The name of every table that a solve of the model can have."""
     later = model.second_stage.variables if model.second_stage else ()
-    names = [*(v.name for v in (*model.variables, *later) if not v.hidden), *model.reports]
+    names = [*(v.name for v in model.all_variables if not v.hidden), *model.reports]
     names += [_of_rule(variable.name) for variable in later if variable.is_affine or variable.sight]
-    constraints = (*model.constraints, *(model.second_stage.constraints if model.second_stage else ()))
-    return names + list(dict.fromkeys(_of_dual(c.name) for c in constraints if c.is_named))
+    return names + list(dict.fromkeys(_of_dual(c.name) for c in model.all_constraints if c.is_named))
 
 
 def _of_dual(name: str) -> str:

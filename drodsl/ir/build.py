@@ -153,6 +153,15 @@ def mapped(model: Model, visit: Substitution, in_reports: bool = True) -> Model:
     )
 
 
+def mapped_in_both_stages(model: Model, visit: Substitution) -> Model:
+    """As `mapped`, and also applied to the constraints of the recourse decisions."""
+    model = mapped(model, visit)
+    if not (later := model.second_stage):
+        return model
+    constraints = tuple(replace(c, violation=visit(c.violation)) for c in later.constraints)
+    return replace(model, second_stage=replace(later, constraints=constraints))
+
+
 def replaced(model: Model, new: Mapping[ex.Expr, ex.Expr]) -> Model:
     """The model with those nodes replaced in the objective and the constraints."""
     return mapped(model, substitution(new.get), in_reports=False)

@@ -15,7 +15,7 @@ from drodsl.ir import expressions as ex
 from drodsl.ir.axes import links
 from drodsl.ir.model import AxisLabels, Labels, Model
 from drodsl.ir.named import is_named
-from drodsl.ir.rewrite import optimised
+from drodsl.ir.rewrite import in_both_stages
 
 _Axes: TypeAlias = list[Ints]
 
@@ -26,16 +26,12 @@ def decision_labels(model: Model) -> Labels:
     Pass the model as written: once compiled, a mean such as E[r] is a constant that names nothing.
     """
     tokens = _Tokens(model)
-    later = (
-        [constraint.violation for constraint in model.second_stage.constraints] if model.second_stage else []
-    )
-    for expression in [*optimised(model), *later]:
+    for expression in in_both_stages(model):
         tokens.of(expression)
     axes = {**tokens.decisions, **{name: tokens.of(value) for name, value in model.reports.items()}}
     names = tokens.spread()
     labels = {name: tuple(tokens.spelt(axis, names) for axis in each) for name, each in axes.items()}
-    later_variables = model.second_stage.variables if model.second_stage else ()
-    declared = {v.name: v.axes for v in (*model.variables, *later_variables)}
+    declared = {v.name: v.axes for v in model.all_variables}
     for name, sets in (declared | {name: value.axes for name, value in model.reports.items()}).items():
         if any(map(is_named, sets)):
             labels[name] = tuple(axis.texts if is_named(axis) else None for axis in sets)
@@ -57,10 +53,9 @@ class _Tokens:
         self._names: list[str] = []
         self._pairs: list[tuple[Ints, Ints]] = []
         self._known: dict[ex.Expr, _Axes] = {}
-        later = model.second_stage
         self.decisions = {
             variable.name: [self._fresh(int(length)) for length in variable.shape]
-            for variable in (*model.variables, *(later.variables if later else ()))
+            for variable in model.all_variables
         }
 
     def _fresh(self, length: int) -> Ints:

@@ -109,3 +109,13 @@ class Model:
     notes: tuple[str, ...] = ()  # messages for the user on how params were looked up
     # The params that serve only as options of sets, each with those sets and options.
     option_params: Mapping[str, Sequence[tuple[Ambiguity, str]]] = field(default_factory=dict)
+
+    @property
+    def all_variables(self) -> tuple[Variable, ...]:
+        """The decisions of both stages."""
+        return (*self.variables, *(self.second_stage.variables if self.second_stage else ()))
+
+    @property
+    def all_constraints(self) -> tuple[Constraint, ...]:
+        """The constraints of both stages."""
+        return (*self.constraints, *(self.second_stage.constraints if self.second_stage else ()))

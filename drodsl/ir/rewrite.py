@@ -45,6 +45,12 @@ def optimised(model: Model) -> list[ex.Expr]:
     return objective + [constraint.violation for constraint in model.constraints]
 
 
+def in_both_stages(model: Model) -> list[ex.Expr]:
+    """The objective and the constraints, with those of the recourse decisions."""
+    objective = [model.objective.expression] if model.objective else []
+    return objective + [constraint.violation for constraint in model.all_constraints]
+
+
 def worst_cases(roots: Iterable[ex.Expr]) -> list[ex.Risk]:
     """The risks that range over a set with a choice in it."""
     return [

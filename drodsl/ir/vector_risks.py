@@ -47,12 +47,8 @@ def entry_by_entry(model: Model) -> Model:
         return replace(shaped, axes=risk.axes)
 
     visit = build.substitution(split)
-    model, later = build.mapped(model, visit), model.second_stage
-    if later:
-        later = replace(
-            later, constraints=tuple(replace(c, violation=visit(c.violation)) for c in later.constraints)
-        )
-    return replace(model, variables=(*model.variables, *thresholds), second_stage=later)
+    model = build.mapped_in_both_stages(model, visit)
+    return replace(model, variables=(*model.variables, *thresholds))
 
 
 def picked(node: ex.Expr, positions: Ints) -> ex.Expr:

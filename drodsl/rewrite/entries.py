@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Self
 
 from drodsl.data.instance import Instance
-from drodsl.ir.rewrite import optimised, risks_in
+from drodsl.ir.rewrite import in_both_stages, risks_in
 from drodsl.ir.vector_risks import entry_by_entry, is_split
 from drodsl.rewrite.step import Rewrite, Run
 from drodsl.solve.answer import Answer
@@ -14,8 +14,7 @@ class Entries(Rewrite):
     @staticmethod
     def accepts(instance: Instance, generic: bool) -> bool:
         model = instance.model
-        later = [each.violation for each in model.second_stage.constraints] if model.second_stage else []
-        return any(map(is_split, risks_in([*optimised(model), *later, *model.reports.values()])))
+        return any(map(is_split, risks_in([*in_both_stages(model), *model.reports.values()])))
 
     @classmethod
     def apply(cls, instance: Instance, generic: bool) -> Self:

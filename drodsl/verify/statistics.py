@@ -57,11 +57,7 @@ def _constant_columns(instance: Instance, root: ex.Expr) -> tuple[str, str]:
 def with_settled_sets(instance: Instance) -> Instance:
     """The model with numbers in its supports, norms and numeric options. A set among options waits."""
     visit = partial(_settled, Settler(instance), {})
-    model = build.mapped(instance.model, visit)
-    if later := model.second_stage:
-        constraints = tuple(replace(each, violation=visit(each.violation)) for each in later.constraints)
-        model = replace(model, second_stage=replace(later, constraints=constraints))
-    return replace(instance, model=model)
+    return replace(instance, model=build.mapped_in_both_stages(instance.model, visit))
 
 
 def _settled(settler: "Settler", done: dict[ex.Expr, ex.Expr], node: ex.Expr) -> ex.Expr:

@@ -22,8 +22,7 @@ if TYPE_CHECKING:
 
 
 def _declared(model: Model) -> dict[str, Variable]:
-    later = model.second_stage.variables if model.second_stage else ()
-    return {variable.name: variable for variable in (*model.variables, *later)}
+    return {variable.name: variable for variable in model.all_variables}
 
 
 def named_values(model: Model, plan: Commitment) -> dict[str, Named]:

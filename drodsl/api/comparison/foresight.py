@@ -42,7 +42,7 @@ def with_foresight(instance: Instance) -> Instance:
         )
 
     visit = build.substitution(waiting)
-    constraints = [replace(c, violation=visit(c.violation)) for c in (*model.constraints, *later.constraints)]
+    constraints = [replace(c, violation=visit(c.violation)) for c in model.all_constraints]
     variables = (*first.values(), *(replace(v, sight=None, is_affine=False) for v in later.variables))
     model = replace(
         model,

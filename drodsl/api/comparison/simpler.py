@@ -13,16 +13,11 @@ from drodsl.ir import expressions as ex
 from drodsl.ir.model import Model, Variable
 from drodsl.ir.policies import ruled
 from drodsl.ir.prediction import Regressor, rule_of
-from drodsl.ir.rewrite import measured, nodes, optimised
+from drodsl.ir.rewrite import in_both_stages, measured, nodes
 from drodsl.ir.tables import NO_TABLE
 from drodsl.rewrite.policies.each_sample import each_sample
 from drodsl.rewrite.recourse.extensive import Extensive
 from drodsl.solve.risk_values import RiskValues
-
-
-def _roots(model: Model) -> list[ex.Expr]:
-    later = model.second_stage.constraints if model.second_stage else ()
-    return [*optimised(model), *(constraint.violation for constraint in later)]
 
 
 def _is_statistic(node: ex.Expr) -> bool:
@@ -33,7 +28,9 @@ def _is_statistic(node: ex.Expr) -> bool:
 
 def measures(model: Model) -> list[ex.Risk]:
     """Those through which uncertainty reaches the plan."""
-    return [node for node in nodes(_roots(model)) if isinstance(node, ex.Risk) and not _is_statistic(node)]
+    return [
+        node for node in nodes(in_both_stages(model)) if isinstance(node, ex.Risk) and not _is_statistic(node)
+    ]
 
 
 def _with_measures(instance: Instance, restate: Callable[[ex.Risk], ex.Risk]) -> Instance:
@@ -48,11 +45,7 @@ def _with_measures(instance: Instance, restate: Callable[[ex.Risk], ex.Risk]) ->
         return restate(replace(node, args=tuple(map(visit, node.args))))
 
     visit = build.substitution(replacement)
-    model = build.mapped(instance.model, visit)
-    if later := model.second_stage:
-        constraints = tuple(replace(c, violation=visit(c.violation)) for c in later.constraints)
-        model = replace(model, second_stage=replace(later, constraints=constraints))
-    return replace(instance, model=model)
+    return replace(instance, model=build.mapped_in_both_stages(instance.model, visit))
 
 
 def _plain(risk: ex.Risk) -> ex.Risk:
@@ -109,7 +102,7 @@ def at_outcome(instance: Instance, unsampled: Floats | None) -> Instance:
         return replace(plain, terms=tuple(terms))
 
     risks, tables = measures(instance.model), dict(instance.tables)
-    if any(isinstance(node, ex.Label) for node in nodes(_roots(instance.model))):
+    if any(isinstance(node, ex.Label) for node in nodes(in_both_stages(instance.model))):
         raise error("compare", "classes have no mean")
     if isinstance(rule := rule_of(instance.model), Regressor) and rule.score.uses & ex.Uses.SAMPLE:
         raise error("compare", "one row does not determine a regression")

@@ -209,11 +209,10 @@ class Explanation:
         compare = Comparer(subject.program, self._layout, subject.compiled.instance)
         is_kept = model.objective and compare.is_objective(model.objective.expression, self.sense)
         yield Line(_goal(self.sense), [indexed.objective() if is_kept else self.objective])
-        constraints = (*model.constraints, *(model.second_stage.constraints if model.second_stage else ()))
         items = {item.span.start: item for item in indexed.items}
         bounds = {f"{name}_{side}" for name in kept for side in ("lower", "upper")}
         for (name, group), statements in _by_name(self.statements).items():
-            own = [each for each in constraints if each.name == name]
+            own = [each for each in model.all_constraints if each.name == name]
             if name in bounds and not (own or group):
                 continue
             if own and compare.are_rows(name, [each.violation for each in own], group):

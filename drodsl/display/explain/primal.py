@@ -34,7 +34,7 @@ from drodsl.ir import expressions as ex
 from drodsl.ir.build import negated
 from drodsl.ir.criteria import Costs
 from drodsl.ir.model import Constraint, Model, Variable
-from drodsl.ir.rewrite import nodes, optimised
+from drodsl.ir.rewrite import in_both_stages, nodes
 from drodsl.ir.set_options import BareSupport
 from drodsl.ir.sets import Ambiguity, Support
 
@@ -43,8 +43,7 @@ LAW = Symbol(Kind.NAME, "Q R")
 
 
 def roots(model: Model) -> list[ex.Expr]:
-    later = [each.violation for each in model.second_stage.constraints] if model.second_stage else []
-    return [*optimised(model), *later, *model.reports.values()]
+    return [*in_both_stages(model), *model.reports.values()]
 
 
 class Primal:

@@ -24,7 +24,7 @@ def duals_of_rows(restated: Ruled, outcome: Outcome) -> Iterator[tuple[str, Valu
         candidate.compiled.instance.model.constraints, candidate.compiled.constraints, strict=True
     ):
         found[row.name].append(candidate.multipliers[family])
-    for link in (each for each in (*model.constraints, *model.second_stage.constraints) if each.is_named):
+    for link in (each for each in model.all_constraints if each.is_named):
         chains[link.name].append(link)
     for name, links in chains.items():
         rows = [restated.rows.get(link, ()) for link in links]

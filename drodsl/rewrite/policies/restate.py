@@ -12,7 +12,7 @@ from drodsl.data.instance import Instance
 from drodsl.ir import expressions as ex
 from drodsl.ir.model import Constraint, Variable
 from drodsl.ir.policies import bounds_of, putting_in, with_rules
-from drodsl.ir.rewrite import optimised, worst_cases
+from drodsl.ir.rewrite import in_both_stages, worst_cases
 from drodsl.rewrite.policies.outcomes import Reach
 from drodsl.rewrite.policies.size import require_few_terms
 from drodsl.rewrite.policies.unknowns import Columns, Unknowns
@@ -60,13 +60,13 @@ def restate(source: Instance, decisions: Sequence[Variable]) -> Ruled:
     written, reach = source.model, Reach.of(source)
     later, columns = written.second_stage, Columns(reach)
     assert later is not None
-    taken = replace(written, variables=(*written.variables, *later.variables))
+    taken = replace(written, variables=written.all_variables)
     unknowns = tuple(Unknowns.of(taken, decision, columns) for decision in decisions)
     counts = {
         each.decision.name: 1 + np.bincount(each.pairs[0, each.free], None, math.prod(each.decision.dims))
         for each in unknowns
     }
-    require_few_terms([*optimised(written), *(each.violation for each in later.constraints)], counts)
+    require_few_terms(in_both_stages(written), counts)
     # Other recourse decisions answer the rules at new outcomes too.
     is_alone = len(decisions) == len(later.variables)
     rules = {each.decision.name: each.optimised if is_alone else each.everywhere for each in unknowns}
