@@ -18,7 +18,7 @@ from drodsl.language.syntax import parse
 if TYPE_CHECKING:
     from drodsl.api.backtest.run import Backtest
     from drodsl.api.problem import Problem
-    from drodsl.api.tuning.ranking import Tuning
+    from drodsl.api.tuning.record import Tuning
     from drodsl.api.tuning.validation import Validation
     from drodsl.data.samples import Samples
 

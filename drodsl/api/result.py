@@ -39,7 +39,7 @@ class Result(Answer):
     """
 
     #: By the name of its block, each problem that is attached to the Pyomo model, at the decisions found.
-    attached: Mapping[str, Result] = field(default_factory=dict, repr=False)
+    attached: Mapping[str, Result] = field(default_factory=dict)
 
     @classmethod
     def of(cls, answer: Answer, tree: Tree, instance: Instance) -> Result:
@@ -88,6 +88,11 @@ class Result(Answer):
             v.name: named(v.name, np.moveaxis(taken[v.name], -1, 0), _by_sample(samples, v.axes, v.dims))
             for v in later.variables
         }
+
+    def __repr__(self) -> str:
+        from drodsl.display.tables import solution_lines
+
+        return "\n".join(solution_lines(self, self.messages))
 
     def _repr_html_(self) -> str:
         from drodsl.display import html

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TypeAlias
 
 import numpy as np
@@ -11,6 +11,7 @@ from drodsl.base.arrays import Value
 from drodsl.base.phrases import counted, number
 from drodsl.base.records import is_series, key_texts
 from drodsl.data.instance import Instance
+from drodsl.display.lines import columns, notes, paragraphs
 from drodsl.ir.labels import decision_labels, entry_index
 from drodsl.ir.model import AxisLabels, Labels
 from drodsl.ir.named import Named
@@ -36,6 +37,13 @@ def program_facts(problem: Driver) -> Facts:
 
 def data_notes(problem: Driver) -> list[str]:
     return problem.instance.notes
+
+
+def solution_lines(result: Answer, messages: Iterable[str], worst: WorstCase | None = None) -> list[str]:
+    head, foot = solution_facts(result, worst)
+    facts = columns(head + foot)  # aligned together, though the values stand between them
+    values = [columns(rows, right=[1, 2]) for rows in value_tables(result)]
+    return paragraphs(facts[: len(head)], *values, facts[len(head) :], notes(messages))
 
 
 def solution_facts(result: Answer, worst: WorstCase | None = None) -> tuple[Facts, Facts]:

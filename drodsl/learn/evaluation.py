@@ -15,6 +15,8 @@ from drodsl.base.tolerances import FEASIBILITY_CAP, GAP, ROUND_OFF
 from drodsl.data.distribution import outcomes_of
 from drodsl.data.instance import Instance
 from drodsl.data.samples import Samples
+from drodsl.display.lines import columns, notes, paragraphs
+from drodsl.display.scores import entries_text, frame_lines, named_rows, score_text
 from drodsl.ir import expressions as ex
 from drodsl.ir.criteria import Costs
 from drodsl.ir.evaluate import Evaluator
@@ -77,6 +79,40 @@ class Evaluation:
     def to_dict(self) -> dict[str, Any]:
         """Plain values, fit for strict JSON."""
         return {key: plain(value) for key, value in asdict(self).items()}
+
+    def __repr__(self) -> str:
+        return "\n".join(self.lines())
+
+    def lines(self, score: str | None = None) -> list[str]:
+        """As text. `score` is the one by which the worst group was chosen."""
+        import pandas as pd
+
+        facts = [("rows", f"{self.rows:,}")]
+        if self.objective is not None:
+            facts += [("objective", score_text(self.objective)), ("promised", score_text(self.promised))]
+        facts.append(("promise", "kept" if self.holds else "broken"))
+        if self.loss is not None:
+            facts.append(("mean loss", score_text(self.loss)))
+        constraints = [
+            (name, score_text(each.excess), "met" if each.holds else f"violated{_how_often(each.share)}")
+            for name, each in self.constraints.items()
+        ]
+        tables: dict[tuple[str, ...], Sequence[tuple[str, ...]]] = {
+            ("risk", "value"): [(name, entries_text(value)) for name, value in self.risks.items()],
+            ("constraint", "excess"): constraints,
+            ("score", "value"): [(name, score_text(value)) for name, value in self.scores.items()],
+            ("report", "value"): [
+                row for name, value in self.reports.items() for row in named_rows(name, value)
+            ],
+        }
+        shown = [columns([header, *rows], right=[1]) for header, rows in tables.items() if rows]
+        groups = [{"": name, "rows": each.rows, **each.figures} for name, each in self.groups.items()]
+        if self.worst_group is not None:
+            figures = self.groups[self.worst_group].figures
+            worst = f", with {score} {score_text(figures[score])}" if score else ""
+            facts.append(("worst group", self.worst_group + worst))
+        shown.append(frame_lines(pd.DataFrame(groups).rename(columns={"": self.by}), self.worst_group))
+        return paragraphs(columns(facts), *shown, notes(self.messages))
 
 
 def measures(root: ex.Expr) -> list[ex.Risk]:
@@ -246,3 +282,7 @@ def _marked(
 
 def _cost(part: scores.Marked, costs: Costs) -> float:
     return float(part.weights @ costs.matrix[np.searchsorted(costs.codes, part.chosen), part.truth])
+
+
+def _how_often(share: float | None) -> str:
+    return "" if share is None else f" on {100 * share:.3g}% of the rows"

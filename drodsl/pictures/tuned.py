@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
 from drodsl.api.tuning.grid import Entry
-from drodsl.api.tuning.ranking import Standing, Tuning
+from drodsl.api.tuning.record import Standing, Tuning
 from drodsl.base.diagnostics import suggest
 from drodsl.base.phrases import number
 from drodsl.pictures import canvas

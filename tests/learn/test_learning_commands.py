@@ -55,7 +55,7 @@ def test_tune_resumes_by_itself_and_writes_the_winner(run, monkeypatch):
             if done == 2:
                 raise KeyboardInterrupt
 
-        patch.setattr("drodsl.ui.cli.learning.bar", interrupting)
+        patch.setattr("drodsl.ui.cli.commands.tune.bar", interrupting)
         assert run(line)[0] == 130
     code, out, _ = run(line + " --save fit.json --scores scores.csv -o tuning.json")
     fields = json.loads(Path("tuning.json").read_text())
@@ -64,6 +64,19 @@ def test_tune_resumes_by_itself_and_writes_the_winner(run, monkeypatch):
     assert drodsl.load_fit("fit.json").objective == fields["result"]["objective"]
     assert pd.read_csv("scores.csv")["status"].tolist() == ["optimal"] * 2 + ["zero"] + ["optimal"] * 2
     assert not list(Path("cache/drodsl").iterdir())
+
+
+def test_python_prints_what_the_commands_do(run):
+    model = drodsl.load("svm.dro")
+    result = model.compile().solve()
+    assert f"{number(result.objective)}\n" in str(result) and "w[sepal_length]" in str(result)
+    result.save("fit.json")
+    for line, found in {
+        f"evaluate fit.json {DATA}": result.evaluate(DATA),
+        "evaluate svm.dro --split holdout": model.evaluate(split="holdout"),
+        "tune svm.dro --grid eps=0.05,0.1 --split holdout": model.tune({"eps": [0.05, 0.1]}, split="holdout"),
+    }.items():
+        assert run(line)[1] == f"{found}\n"
 
 
 def test_without_a_winner_nothing_is_saved(run):

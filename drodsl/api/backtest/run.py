@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,8 @@ from drodsl.base.diagnostics import error
 from drodsl.base.phrases import counted
 from drodsl.data.beside import Timeline
 from drodsl.data.table import as_text
+from drodsl.display.lines import columns, notes, paragraphs
+from drodsl.display.scores import frame_lines
 from drodsl.ir import expressions as ex
 from drodsl.ir.model import Model
 from drodsl.ir.rewrite import nodes, optimised
@@ -44,10 +47,10 @@ class Backtest:
     """How the plans `model` and `plain` fared. docs/reference/comparisons.md defines the figures."""
 
     summary: pd.DataFrame  #: A DataFrame of the figures, with a row for each plan.
-    refits: pd.DataFrame = field(repr=False)  #: A DataFrame with a row for each refit and plan.
-    losses: pd.DataFrame = field(repr=False)  #: A DataFrame of each period's loss under each plan.
+    refits: pd.DataFrame  #: A DataFrame with a row for each refit and plan.
+    losses: pd.DataFrame  #: A DataFrame of each period's loss under each plan.
     #: A DataFrame by plan and refit, with a column for each entry.
-    decisions: pd.DataFrame = field(repr=False)
+    decisions: pd.DataFrame
     sense: str | None  #: "minimize" or "maximize", for the figures `promised` and `realised`.
     is_solved: bool  #: Whether the model was solved at every refit.
     messages: tuple[str, ...]  #: Notes on the run.
@@ -64,6 +67,19 @@ class Backtest:
             "messages": self.messages,
         }
         return {name: plain(value) for name, value in fields.items()}
+
+    def __repr__(self) -> str:
+        own = self.refits[self.refits["plan"] == "model"]
+        facts = [("refits", f"{len(own):,}")]
+        facts += [
+            (name, f"trained on {own['trained'].iloc[k]}, tested on {own['tested'].iloc[k]}")
+            for name, k in (("first", 0), ("last", -1))[: len(own)]
+        ]
+        if self.sense == "maximize":
+            facts.append(("objective", "maximised, so a higher one is better, and a loss is minus a gain"))
+        figures = self.summary.T.rename(index=lambda name: re.sub(r"^(\w+)_loss$", r"\1 loss", name))
+        figures = figures.dropna(how="all").rename_axis("").reset_index()
+        return "\n".join(paragraphs(columns(facts), frame_lines(figures), notes(self.messages)))
 
 
 def backtest(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import cast
 
 from drodsl.api.tuning.grid import Checking, Entry, radii_around
-from drodsl.api.tuning.ranking import Standing
+from drodsl.api.tuning.record import Standing
 from drodsl.api.tuning.trials import Trial
 from drodsl.base.diagnostics import DroError
 from drodsl.compile.set_registry import kind_of

@@ -1,126 +1,24 @@
-"""The outcome of a tuning run, and the choice of a winner."""
+"""Sums up a tuning run's trials, and chooses the winner."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
-from drodsl.api.result import Result
 from drodsl.api.tuning.grid import Setting
+from drodsl.api.tuning.record import Standing
 from drodsl.api.tuning.trials import Trial
-from drodsl.base.arrays import plain
-from drodsl.base.diagnostics import error
 from drodsl.base.tolerances import GAP
 from drodsl.learn.by_group import worst_of
 from drodsl.learn.scorers import Score
 from drodsl.program.solver import Status
 
 _SCORED = ("zero", *(str(status) for status in Status if status.is_solved))
-
-
-@dataclass(frozen=True)
-class Standing:
-    """One setting over all splits. The figures are nan if it failed on any."""
-
-    setting: int
-    params: Setting  #: The values of the tuned params.
-    mean: float  #: The mean score.
-    std: float  #: Its standard deviation over the splits.
-    objective: float  #: The mean objective on the test rows.
-    promised: float  #: The mean objective on the training rows.
-    holds: float  #: The share of splits on which the promise was kept.
-    mark: str  #: "", or why it cannot win: "zero" for the zero model, or "failed".
-    baseline: bool
-    in_grid: bool
-    score: float  #: What it is ranked by: the mean, or the worst group's.
-    worst_group: str | None = None  #: The group with the worst score.
-    worst: float = math.nan  #: That group's score.
-
-
-@dataclass(frozen=True, eq=False)
-class Tuning:
-    """The scores of each setting of a grid, and the winner."""
-
-    score: str  #: The name of the score.
-    higher_is_better: bool  #: The sense of that score.
-    reliability: float | None
-    columns: Mapping[str, str]  # for each param that varies, its column in the frames
-    radius: str | None  # the tuned param that sizes a set
-    standings: Sequence[Standing] = field(repr=False)  #: A :class:`Standing` for each setting.
-    best: Standing | None  #: That of the winner, if there is one.
-    baseline: Standing | None  #: That of the model with each tuned radius at 0.
-    scores: pd.DataFrame = field(repr=False)  #: A DataFrame with a row for each setting and split.
-    result: Result | None = field(repr=False)  #: The winner, solved on all the rows.
-    messages: tuple[str, ...]  #: Notes on the run.
-    resumed: int  #: The number of solves that were taken from the checkpoint.
-    checkpoint: Path | None
-    by: str | None = None  # the column whose groups were scored one by one
-    by_worst_group: bool = False
-    #: A DataFrame with a row for each setting and group.
-    groups: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
-
-    @property
-    def params(self) -> Setting:
-        """The winner's params."""
-        if self.best is None:
-            raise error("no-solution", f"there is no winner: {self.messages[-1]}")
-        return self.best.params
-
-    @property
-    def summary(self) -> pd.DataFrame:
-        """A DataFrame with a row for each setting."""
-        return pd.DataFrame(
-            {
-                "setting": each.setting,
-                **{self.columns[name]: value for name, value in each.params.items()},
-                **{k: v for k, v in vars(each).items() if k not in ("setting", "params")},
-                "best": each is self.best,
-            }
-            for each in self.standings
-        )
-
-    def to_dict(self) -> dict[str, Any]:
-        """Plain values, fit for strict JSON. An infinite param is text, as `--set` takes it."""
-
-        def spelt(value: Any) -> Any:
-            return (
-                list(map(spelt, value))
-                if isinstance(value, tuple)
-                else value
-                if np.isfinite(value)
-                else str(value)
-            )
-
-        def fields(each: Standing | None) -> dict[str, Any] | None:
-            if each is None:
-                return None
-            return {**plain(vars(each)), "params": {name: spelt(v) for name, v in each.params.items()}}
-
-        trials, groups = (
-            each.drop(columns=list(self.columns.values()), errors="ignore")
-            for each in (self.scores, self.groups)
-        )
-        return {
-            "score": self.score,
-            "higher_is_better": self.higher_is_better,
-            "reliability": self.reliability,
-            "best": fields(self.best),
-            "baseline": fields(self.baseline),
-            "settings": list(map(fields, self.standings)),
-            "trials": plain(trials.to_dict("records")),
-            "by": self.by,
-            "by_worst_group": self.by_worst_group,
-            "groups": plain(groups.to_dict("records")),
-            "result": self.result and self.result.to_dict(),
-            "resumed": self.resumed,
-            "messages": list(self.messages),
-        }
 
 
 def column_names(names: Sequence[str], scores: Sequence[str]) -> dict[str, str]:

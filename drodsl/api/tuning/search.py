@@ -16,7 +16,7 @@ from drodsl.api.tuning.checkpoint import checkpoint_of
 from drodsl.api.tuning.grid import baselines_of, entry, is_auto, roles_of, settings_of, too_many, values_of
 from drodsl.api.tuning.growth import grown, has_levelled
 from drodsl.api.tuning.held_out import Reader, classes_of, columns_for, held_out, without_reports
-from drodsl.api.tuning.ranking import Tuning
+from drodsl.api.tuning.record import Tuning
 from drodsl.api.tuning.schedule import Record, means_and_scheme, run_length
 from drodsl.api.tuning.splits import subset
 from drodsl.api.tuning.trials import Job

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
@@ -16,6 +17,9 @@ from drodsl.api.tuning.held_out import Reader, classes_of, columns_for, held_out
 from drodsl.api.tuning.schedule import Record, means_and_scheme
 from drodsl.api.tuning.trials import Job
 from drodsl.base.arrays import plain
+from drodsl.base.phrases import counted, number
+from drodsl.display.lines import columns, notes, paragraphs
+from drodsl.display.scores import frame_lines, score_text
 from drodsl.language.syntax import Tree
 from drodsl.learn.scorers import offered_by, score_of
 from drodsl.solve.alignment import aligned
@@ -35,13 +39,34 @@ class Validation:
     worst: float  #: That group's score.
     is_solved: bool  #: Whether every split was solved.
     messages: tuple[str, ...]  #: Notes on the run.
-    scores: pd.DataFrame = field(repr=False)  #: A DataFrame with a row for each split.
-    groups: pd.DataFrame = field(repr=False)  #: A DataFrame with a row for each group.
+    scores: pd.DataFrame  #: A DataFrame with a row for each split.
+    groups: pd.DataFrame  #: A DataFrame with a row for each group.
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, fit for strict JSON."""
         frames = {name: getattr(self, name).to_dict("records") for name in ("scores", "groups")}
         return {name: plain(value) for name, value in (vars(self) | frames).items()}
+
+    def __repr__(self) -> str:
+        scores, count = self.scores, len(self.scores)
+        names = list(scores.loc[:, "objective":"seconds"].columns[:-1])
+        held = (
+            scores["holds"]
+            .map({True: "kept", False: "broken"})
+            .where(scores["objective"].notna(), scores["status"])
+        )
+        first = scores["tested"] if "tested" in scores else (scores["split"] + 1).rename("split")
+        splits = pd.concat([first, scores[[*names, "promised"]], held.rename("promise")], axis=1)
+        groups = self.groups[["group", "rows", *names]].rename(columns={"group": self.by})
+        spread = "" if math.isnan(self.std) else f" +- {number(self.std, 2)}"
+        facts = [(f"mean {self.score}", f"{score_text(self.mean)}{spread} over {counted(count, 'split')}")]
+        facts.append(("promise", f"kept on {scores['holds'].sum()} of them"))
+        if self.worst_group is not None:
+            facts.append(("worst group", f"{self.worst_group}, with {self.score} {score_text(self.worst)}"))
+        are_splits = groups.iloc[:, 0].tolist() == first.tolist()
+        tables = [frame_lines(splits, self.worst_group if are_splits else None)]
+        tables += [] if are_splits else [frame_lines(groups, self.worst_group)]
+        return "\n".join(paragraphs(*tables, columns(facts), notes(self.messages)))
 
 
 def validate(

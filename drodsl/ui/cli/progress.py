@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from typing import TextIO
 
-from drodsl.base.phrases import printable
+from drodsl.base.phrases import counted, printable
 
 PATIENCE = 1.0  # seconds before progress is first shown
-_REFRESH = 0.2
+_REFRESH, _BAR_WIDTH = 0.2, 30
 
 
 @contextmanager
@@ -79,3 +79,8 @@ def _paint(terminal: TextIO, latest: Callable[[], str], done: threading.Event) -
             line = f"{time.monotonic() - started:.0f} s  {printable(latest()).strip()}"
             live.update(Text(line, no_wrap=True, overflow="ellipsis"), refresh=True)
             done.wait(_REFRESH)
+
+
+def bar(done: int, total: int) -> str:
+    filled = _BAR_WIDTH * done // total
+    return f"[{'#' * filled}{'.' * (_BAR_WIDTH - filled)}] {done:,} of {counted(total, 'solve')}"

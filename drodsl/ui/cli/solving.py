@@ -10,9 +10,8 @@ from drodsl.api.result import Result
 from drodsl.base import files
 from drodsl.base.diagnostics import DroError, error
 from drodsl.display import sheets
-from drodsl.display.lines import columns, notes, paragraphs
 from drodsl.display.noise import without_noise
-from drodsl.display.tables import solution_facts, value_tables
+from drodsl.display.tables import solution_lines
 from drodsl.ir.rewrite import optimised, worst_cases
 from drodsl.solve.worst_case import WorstCase
 from drodsl.ui.cli.exits import Exit
@@ -102,16 +101,9 @@ def solve_and_show(
         if wants_json:
             say(as_json(fields))
         else:
-            say(*_as_text(problem, result, found, fields["messages"]), *actions)
+            say(*solution_lines(without_noise(problem, result), fields["messages"], found), *actions)
     is_complete = result.status.is_solved and (found or not worst_case)
     return Exit.SOLVED if is_complete else Exit.NOT_SOLVED
-
-
-def _as_text(problem: Problem, result: Result, worst: WorstCase | None, messages: list[str]) -> list[str]:
-    head, foot = solution_facts(result, worst)
-    facts = columns(head + foot)  # aligned together, though the values stand between them
-    values = [columns(rows, right=[1, 2]) for rows in value_tables(without_noise(problem, result))]
-    return paragraphs(facts[: len(head)], *values, facts[len(head) :], notes(messages))
 
 
 def _is_cheap(problem: Problem, result: Result) -> bool:

@@ -7,7 +7,7 @@ from drodsl.base import files
 from drodsl.ui.cli import options
 from drodsl.ui.cli.exits import Exit
 from drodsl.ui.cli.outputs import check_outputs, require_pictures
-from drodsl.ui.cli.progress import working
+from drodsl.ui.cli.progress import bar, working
 from drodsl.ui.cli.text import save_json, show
 
 
@@ -37,8 +37,6 @@ def command(
 
     The same is done for the plain model, which trusts the samples.
     """
-    from drodsl.ui.cli import learning
-
     check_outputs([output, scores, losses, plot], inputs.files)
     if plot:
         require_pictures(plot)
@@ -48,7 +46,7 @@ def command(
             inputs.params,
             **solver.keywords,
             **how,
-            progress=lambda *done: tell(learning.bar(*done)),
+            progress=lambda *done: tell(bar(*done)),
         )
     fields = found.to_dict()
     try:
@@ -63,5 +61,5 @@ def command(
 
             pictures.save(pictures.backtest(found), plot)
     finally:  # a full disk must not cost the answer
-        show(fields, learning.backtest_table(found), wants_json)
+        show(fields, [repr(found)], wants_json)
     return Exit.SOLVED if found.is_solved else Exit.NOT_SOLVED

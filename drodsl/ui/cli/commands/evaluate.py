@@ -7,7 +7,7 @@ import click
 from drodsl.ui.cli import options
 from drodsl.ui.cli.exits import Exit
 from drodsl.ui.cli.outputs import check_outputs
-from drodsl.ui.cli.progress import working
+from drodsl.ui.cli.progress import bar, working
 from drodsl.ui.cli.text import save_json, show
 
 
@@ -40,8 +40,6 @@ def command(path: Path, wants_json: bool, output: Path | None, **rest: Any) -> i
 def _on_new_rows(
     path: Path, output: Path | None, file: Path | None, data: dict[str, str], score: str, **how: Any
 ) -> tuple[dict[str, Any], list[str], bool]:
-    from drodsl.ui.cli.learning import evaluation_table
-
     how |= how.pop("solver").keywords
     by = how.pop("by") or how.pop("split_by")
     asked = {"by": by} | {name: how.pop(name) for name in ("window", "date", "threshold", "positive")}
@@ -51,7 +49,7 @@ def _on_new_rows(
     given = options.new_data_of(path, file, data)
     check_outputs([output], given.files)
     found = given.fit.evaluate(given.data, score=score, cluster=cluster, **asked)
-    return found.to_dict(), evaluation_table(found, score), True
+    return found.to_dict(), found.lines(score), True
 
 
 def _on_splits(
@@ -63,8 +61,6 @@ def _on_splits(
     solver: options.SolverOptions,
     **how: Any,
 ) -> tuple[dict[str, Any], list[str], bool]:
-    from drodsl.ui.cli.learning import bar, validation_table
-
     inputs = options.inputs_of(path, params, data)
     if file and (data or len(inputs.model.ir.tables) != 1):
         raise click.UsageError("say which table the rows are for, with --data NAME=FILE")
@@ -74,4 +70,4 @@ def _on_splits(
         found = inputs.model.evaluate(
             inputs.data, params, **solver.keywords, **how, progress=lambda *done: tell(bar(*done))
         )
-    return found.to_dict(), validation_table(found), found.is_solved
+    return found.to_dict(), [repr(found)], found.is_solved

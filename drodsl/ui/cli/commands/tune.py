@@ -1,3 +1,5 @@
+import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +9,7 @@ from drodsl.base import files
 from drodsl.ui.cli import options
 from drodsl.ui.cli.exits import Exit
 from drodsl.ui.cli.outputs import check_outputs, require_pictures
-from drodsl.ui.cli.progress import working
+from drodsl.ui.cli.progress import bar, working
 from drodsl.ui.cli.text import save_json, show
 
 
@@ -56,8 +58,6 @@ def command(
 
     An interrupted run resumes when the same command is given again.
     """
-    from drodsl.ui.cli import learning
-
     check_outputs([output, scores, plot, save], inputs.files)
     if plot:
         require_pictures(plot)
@@ -68,8 +68,8 @@ def command(
             inputs.params,
             **solver.keywords,
             **how,
-            checkpoint=checkpoint or learning.cache_folder(),
-            progress=lambda done, total: tell(learning.bar(done, total)),
+            checkpoint=checkpoint or _cache_folder(),
+            progress=lambda done, total: tell(bar(done, total)),
         )
     fields, result = tuning.to_dict(), tuning.result
     is_solved = result is not None and result.status.is_solved
@@ -86,7 +86,17 @@ def command(
 
             pictures.save(pictures.scores(tuning), plot)
     finally:  # a full disk must not cost the answer
-        show(fields, learning.tuning_table(tuning, fields["messages"]), wants_json)
+        show(fields, [repr(replace(tuning, messages=tuple(fields["messages"])))], wants_json)
     if checkpoint is None and tuning.checkpoint:
         tuning.checkpoint.unlink(missing_ok=True)
     return Exit.SOLVED if is_solved else Exit.NOT_SOLVED
+
+
+def _cache_folder() -> Path | None:
+    """The folder for checkpoints, or None if it cannot be written. A run then works but cannot resume."""
+    try:
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "drodsl")
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except (OSError, RuntimeError):
+        return None
+    return folder if os.access(folder, os.W_OK) else None
