@@ -101,3 +101,23 @@ def test_many_items_meet_the_closed_form(solutions):
 def test_a_program_without_an_optimum_is_left_whole(status, text, solutions):
     assert compiled(text, frame(DEMAND[:, :4])).solve().status == status
     assert solutions[0] is None
+
+
+@pytest.mark.parametrize("demand", [DEMAND, DEMAND.round(-1)], ids=["distinct", "tied"])
+def test_critical_fractiles_take_two_rounds(demand, solutions):
+    result = optimum(ITEMS + "minimize E[loss]", frame(demand))
+    misses = demand[:, None] - demand  # every sample is tried as the order
+    costs = np.maximum(SHORT * misses, -STALE * misses).mean(axis=0)
+    assert result.objective == pytest.approx(costs.min(axis=0).sum(), rel=1e-7)
+    assert solutions[0].iterations == 2
+
+
+def test_a_tight_budget_on_many_items_takes_few_rounds(solutions):
+    rng = np.random.default_rng(5)
+    text = ITEMS.replace(str(SHORT.tolist()), str(rng.uniform(2, 8, 150).tolist()))
+    text = text.replace(str(STALE.tolist()), "1.3").replace("71.3", "1500")
+    optimum(
+        text + "minimize worst(P) E[loss]\nsubject to { sum(order) <= 5000 }",
+        frame(rng.uniform(5, 95, (60, 150))),
+    )
+    assert solutions[0].iterations < 30

@@ -5,7 +5,7 @@ lies above its cuts. At the end, the samples' prices in each round, added up und
 round's cuts, are multipliers of the whole program. So the answer is proved like any other.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -28,7 +28,7 @@ from drodsl_solvers.pyomo.move_limits import MoveLimits
 from drodsl_solvers.pyomo.problem import Linear
 from drodsl_solvers.pyomo.subproblems import Maxima, Recourse, Response
 
-_MEANS = 256  # of a block. More of them save rounds, and make each round dearer
+_MEANS, _MEANS_OF_MAXIMA = 256, 64  # of a block. More of them save rounds, and make each round dearer
 _ROUNDS = 200
 _IDLE = 3  # rounds in a row without a multiplier, after which HiGHS is rid of a cut
 _GUESS_SIZE, _FEWEST = 4000, 8  # the most variables and rows, and the fewest samples, behind a guess
@@ -40,7 +40,8 @@ class _Cuts:
     def __init__(self, program: Program, stage: SecondStage, numbers: Ints, first: int) -> None:
         block, self.stage = program.blocks[stage.block], stage
         self._solve = Maxima(stage) if stage.is_maxima else Recourse(stage)
-        runs = int(np.clip(_MEANS // stage.places.size, 1, block.count))
+        means = _MEANS_OF_MAXIMA if stage.is_maxima else _MEANS
+        runs = int(np.clip(means // stage.places.size, 1, block.count))
         self._run = np.arange(block.count) * runs // block.count
         self._starts, weights = (
             np.searchsorted(self._run, np.arange(runs)),
@@ -73,10 +74,23 @@ class _Cuts:
         z = np.r_[1, np.zeros(width)]
         return [self._cuts(z, response, np.inf) for response in self._solve.guesses(self._offsets(z))]
 
-    def at(self, point: Floats) -> Linear:
-        """The cuts that the point violates."""
-        response = self._solve(self._offsets(z := np.r_[1, point]))
-        return self._cuts(z, response, -2 * SOLVER_FEASIBILITY)
+    def at(self, point: Floats, seed_duals: Mapping[Linear, Floats]) -> list[Linear]:
+        """The cuts that the point violates. In the first round, also those that its multipliers suggest."""
+        offsets, splits = self._offsets(z := np.r_[1, point]), []
+        if seed_duals and isinstance(self._solve, Maxima):
+            masses = np.zeros(len(offsets))
+            for mix, _, prices in self._mixes(seed_duals):
+                masses += mix.sum(axis=1)[self._solve.parts] * prices[:, 0]
+            splits = [self._cuts(z, split, np.inf) for split in self._solve.splits(offsets, masses)]
+        return [*splits, self._cuts(z, self._solve(offsets), -2 * SOLVER_FEASIBILITY)]
+
+    def _mixes(self, duals: Mapping[Linear, Floats]) -> Iterator[tuple[Floats, Bools, Floats | Bools]]:
+        """For each set of cuts with a multiplier: those by part and run, and what the cuts were made of."""
+        for cuts, is_cut, is_priced, prices in self._rounds:
+            mix = np.zeros(is_cut.shape)
+            mix[is_cut] = np.maximum(duals[cuts], 0)
+            if mix.any():
+                yield mix, is_priced, prices
 
     def _offsets(self, z: Floats) -> Floats:
         terms, shape = self._terms, (self._terms.size, len(self._data))
@@ -113,9 +127,7 @@ class _Cuts:
     def multipliers(self, duals: Mapping[Linear, Floats]) -> Floats:
         """Of the block's rows, given those of the master's: a column for each sample."""
         total, masses = np.zeros((self._terms.size, self._run.size)), np.zeros(self._means.shape)
-        for cuts, is_cut, is_priced, prices in self._rounds:
-            mix = np.zeros(is_cut.shape)
-            mix[is_cut] = np.maximum(duals[cuts], 0)
+        for mix, is_priced, prices in self._mixes(duals):
             rows = np.flatnonzero(mix.sum(axis=1)[self._solve.parts])
             total[rows] += mix[self._solve.parts[rows]][:, self._run] * prices[rows]
             masses += mix * is_priced
@@ -142,6 +154,11 @@ class _Pool:
         self._idle = (self._idle + 1) * ((duals == 0) & (self._held >= self._own))
         stays = ~self._engine.drop(self._idle >= _IDLE)
         self._held, self._idle = self._held[stays], self._idle[stays]
+
+    def by_cuts(self, duals: Floats) -> dict[Linear, Floats]:
+        """The multipliers of each of `rows`, from those of all rows."""
+        ends = np.cumsum([own.lower.size for own in self.rows])
+        return dict(zip(self.rows, np.split(duals, ends[:-1]), strict=True))
 
     def multipliers(self, duals: Floats, cost: Floats, matrix: Any) -> Floats:
         """Of all rows, from those of the rows held. HiGHS's own have more round-off than a proof allows."""
@@ -193,7 +210,10 @@ class _Master:
     def solve(self, settings: Settings, watch: Watch) -> Solution | None:
         problem, free = self._direct.problem, self._direct.problem.columns
         settings = replace(settings, options=FOR_ROUNDS)
-        limits = MoveLimits(free, self._numbers[-1], self._guess(settings, watch))
+        are_maxima = all(block.stage.is_maxima for block in self._blocks)
+        limits = MoveLimits(free, self._numbers[-1], None if are_maxima else self._guess(settings, watch))
+        if are_maxima:  # their first cuts hold the point, and limits on so many variables only delay it
+            limits.widen(np.inf)
         pool = _Pool(engine := HighsEngine(problem.constant, settings, watch), problem.rows)
         pool.add([cuts for block in self._blocks for cuts in block.seeds(free.cost.size)])
         least, best = np.inf, None
@@ -206,14 +226,16 @@ class _Master:
                     break
                 continue
             point = np.clip(answer.point, free.lower, free.upper)
-            found, is_held = [block.at(point) for block in self._blocks], limits.follow(point)
+            duals, is_held = pool.by_cuts(answer.duals) if count == 1 else {}, limits.follow(point)
+            found = [cuts for block in self._blocks for cuts in block.at(point, duals)]
             if not any(cuts.lower.size for cuts in found):
                 if not is_held:
                     multipliers = self._multipliers(pool, answer.duals)
                     return Solution(Status.OPTIMAL, self._values(point), multipliers, iterations=count)
                 if not limits.widen(4):
                     break
-            pool.thin(answer.duals)
+            if not are_maxima:  # those have short cuts, and without old ones their parts run off one by one
+                pool.thin(answer.duals)
             pool.add(found)
             reached = np.concatenate([point[: self._numbers[-1]], *(block.means for block in self._blocks)])
             if settings.time_limit is not None and (cost := float(free.cost @ reached)) < least:
@@ -252,12 +274,11 @@ class _Master:
         return tuple(values)
 
     def _multipliers(self, pool: _Pool, duals: Floats) -> tuple[Floats, ...]:
-        families, rows, whole = self._program.rows, pool.rows, Linear.stack(pool.rows)
+        families, whole = self._program.rows, Linear.stack(pool.rows)
         duals = pool.multipliers(duals, self._direct.problem.columns.cost, whole.matrix)
         shared = (k for k, family in enumerate(families) if family.block is None)
         found = dict(zip(shared, self._direct.multipliers(duals, whole), strict=True))
-        each = np.split(duals / self._direct.weight, np.cumsum([own.lower.size for own in rows])[:-1])
-        by_cuts = dict(zip(rows, each, strict=True))
+        by_cuts = pool.by_cuts(duals / self._direct.weight)
         for block in self._blocks:
             ends = np.cumsum([families[k].terms.size for k in block.stage.families])
             own = np.split(block.multipliers(by_cuts), ends[:-1])

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from drodsl.base.arrays import Bools, Floats
+from drodsl.base.tolerances import TINY
 from drodsl.program.algebraic import Bounds, is_variable_bound
 from drodsl.program.cones import Cone
 from drodsl.program.flat import flatten
@@ -37,6 +38,7 @@ class Maxima:
             (slice(None) if k < counts.min() else np.flatnonzero(counts > k), order[starts[counts > k] + k])
             for k in range(counts.max())
         ]
+        self._are_pairs = bool((counts == 2).all())
 
     def guesses(self, offsets: Floats) -> Iterator[Response]:
         """Any choice of pieces gives a cut. In these, all samples take the same."""
@@ -56,6 +58,24 @@ class Maxima:
             is_open[parts] &= ~binds[rows]
         self._values = np.negative(least, out=least)
         return Response(self._values, binds, np.ones(offsets.shape[1], dtype=bool))
+
+    def splits(self, offsets: Floats, masses: Floats) -> Iterator[Response]:
+        """For two pieces each: the best choices that give the rows just under and just over these masses.
+
+        A newsvendor's masses are its critical fractiles, so its cuts are known long before its point is.
+        """
+        if not self._are_pairs:
+            return
+        (_, first), (_, second) = self._ranks
+        count, base = offsets.shape[1], -offsets[first]
+        excess = offsets[second] + base
+        shares = masses[second] / np.maximum(masses[first] + masses[second], TINY)
+        ranks = np.minimum(shares * count, count - 1).astype(np.intp)
+        level = np.take_along_axis(np.sort(excess, axis=1), ranks[:, None], axis=1)
+        for takes in (excess < level, excess <= level):
+            binds = np.empty(offsets.shape, dtype=bool)
+            binds[first], binds[second] = ~takes, takes
+            yield Response(base - excess * takes, binds, np.ones(count, dtype=bool))
 
     def values(self) -> Floats:
         """Of the last call."""
