@@ -88,7 +88,8 @@ def shortfall(candidate: Candidate, lower: float) -> str:
     if lower == -math.inf:
         return f"its answer has {_value(candidate)} but no bound could be proved, so the gap is open"
     gap = candidate.distance(candidate.upper, lower)
-    return f"its answer has {_value(candidate)} but {_bound(candidate, lower)}, a gap of {gap:.1e}"
+    size = f"a gap of {gap:.1e}" if gap <= 1 else "so the gap is open"  # beside 0, a ratio says nothing
+    return f"its answer has {_value(candidate)} but {_bound(candidate, lower)}, {size}"
 
 
 def _value(candidate: Candidate) -> str:
