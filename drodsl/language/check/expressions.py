@@ -310,19 +310,9 @@ class Typer:
             self._fail_with(failure, (node.operand,), scope)
             raise
         operand = self.value(node.operand, scope)
-        if not operand.uses & ~Uses.DECISION and self._is_plainly_certain(node.operand, scope):
-            head = f"{node.keyword.text}({node.over.text})"
-            message = f"`{head}` covers only {quote(node.operand.span)}, in which nothing is uncertain"
-            help = f"put all that it covers in parentheses, as in `{head} (w @ E[r])`"
-            raise error("set", message, node.span, help=help)
+        if not operand.uses & ~Uses.DECISION:
+            extrema.refuse_plainly_certain(node, self.names, scope)
         return n.labelled(extrema.extremum(n, over, _DIRECTIONS[node.keyword.text], operand), operand.axes)
-
-    def _is_plainly_certain(self, node: tree.Node, scope: Scope) -> bool:
-        """Whether no value of a param could make it uncertain, and no parentheses show that it is meant."""
-        names = {part.text for part in node.walk() if isinstance(part, tree.Name)}
-        kinds = {each.keyword.text for each in self.names.declarations if each.name.text in names}
-        is_argument = any(isinstance(bound, Expr) for bound in scope.uses(node))
-        return kinds <= {"param", "var", "set"} and not is_argument and not isinstance(node, tree.Group)
 
 
 def _is_level(constant: Constant) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 
 from drodsl.base import limits
 from drodsl.base.diagnostics import DroError, error
+from drodsl.base.faults import quote
 from drodsl.base.frozen import frozen
 from drodsl.base.phrases import listed
 from drodsl.ir import expressions as ex
@@ -35,6 +36,8 @@ from drodsl.language.check.measures import (
     table_name,
 )
 from drodsl.language.check.nodes import Nodes
+from drodsl.language.check.scope import Names, Scope
+from drodsl.language.syntax import tree
 
 _WRITTEN = {Measure.ROOT_MEAN_SQUARE: "sqrt(E[X^2])", Measure.ENTROPIC: "log(E[exp(X)])"}
 _INSTEAD = {
@@ -50,7 +53,7 @@ _INSTEAD = {
         "`{name}` has no exact form for a spread, and takes {taken}; `Var` and `Std` go with `wasserstein` "
         "of order 2, with `moments`, and with the sets that only shift weight",
     ),
-    Measure.ENTROPIC: "it goes with the sets that only shift weight, such as `kl`; `{name}` takes {taken}",
+    Measure.ENTROPIC: "it goes with the sets that only shift weight, such as `kl`",
     Measure.COVARIANCE: "no one distribution is worst for a whole matrix; write `Var[x @ w]`",
     Measure.QUANTILE: "a quantile is not convex; `CVaR` is never below it, and `Prob[X > c]` says the same",
 }
@@ -74,6 +77,18 @@ def extremum(n: Nodes, over: Support | DeclaredSet, direction: int, operand: Exp
     if operand.shape and Uses.RISK in operand.uses and _is_uniform(n, operand, operand.shape):
         return counted(n, _over_distributions(n, over, direction, operand))
     return entrywise(n, operand, lambda entry: _over_distributions(n, over, direction, entry))
+
+
+def refuse_plainly_certain(node: tree.Extremum, names: Names, scope: Scope) -> None:
+    """Refuses a certain operand, unless an argument could be uncertain or parentheses show the intent."""
+    used = {part.text for part in node.operand.walk() if isinstance(part, tree.Name)}
+    kinds = {each.keyword.text for each in names.declarations if each.name.text in used}
+    is_argument = any(isinstance(bound, Expr) for bound in scope.uses(node.operand))
+    if kinds <= {"param", "var", "set"} and not is_argument and not isinstance(node.operand, tree.Group):
+        head = f"{node.keyword.text}({node.over.text})"
+        message = f"`{head}` covers only {quote(node.operand.span)}, in which nothing is uncertain"
+        help = f"put all that it covers in parentheses, as in `{head} (w @ E[r])`"
+        raise error("set", message, node.span, help=help)
 
 
 def _over_points(n: Nodes, support: Support, direction: int, operand: Expr) -> Expr:
