@@ -11,10 +11,11 @@ from drodsl.base.arrays import Bools, Floats
 from drodsl.base.parts import added
 from drodsl.program.distributed import blocks_by_part, first_place
 from drodsl.program.program import Block, Program
+from drodsl_solvers.block.cells import Rows
 from drodsl_solvers.block.iteration import Iterate
 from drodsl_solvers.block.pieces import Pieces
 from drodsl_solvers.block.samples import Samples
-from drodsl_solvers.block.table import Chunk, P, Rows, T, Table, chunks_of, unfolded
+from drodsl_solvers.block.table import Chunk, P, T, Table, chunks_of, unfolded
 from drodsl_solvers.block.unfolding import Unfolding
 
 
@@ -23,10 +24,11 @@ class TooManySamplesError(Exception):
 
 
 class DistributedTable(Table):
+    is_far = True
+
     def __init__(self, program: Program, pilots: Sequence[Samples], pieces: Sequence[Pieces]) -> None:
         super().__init__(pilots, pieces, None)
         wholes, self._program = [block.whole for block in program.blocks if block.whole], program
-        self._masses = [whole.mass for whole in wholes]
         self.count = sum(whole.count for whole in wholes)
         self.numbers = sum(whole.count * whole.centres.size for whole in wholes)
         self.least_weight = min(whole.least_weight for whole in wholes)
@@ -40,12 +42,12 @@ class DistributedTable(Table):
         found = blocks_by_part(self._program).map(_summed, self.pieces, work, given, named)
         return added(result for part in found for result in part)
 
-    def _rows(self, choose: Callable[..., Bools | Floats], *given: object) -> list[Rows]:
+    def _rows(self, choose: Callable[..., Bools | Floats], *given: object) -> list[tuple[int, Rows]]:
         """A chunk with more than its share only counts them, until it is known that they all fit."""
         found = self.map(_few_rows, self.most_kept / self.count, choose, given)
-        if len(rows := [each for each in found if isinstance(each, Rows)]) == len(found):
+        if len(rows := [each for each in found if isinstance(each, tuple)]) == len(found):
             return rows
-        count = sum(each.places.size if isinstance(each, Rows) else each for each in found)
+        count = sum(each[1].places.size if isinstance(each, tuple) else each for each in found)
         if count > self.most_kept:
             raise TooManySamplesError(
                 f"{count:,} samples would have to be solved together, and the limit is {self.most_kept:,}"
@@ -81,6 +83,6 @@ def _summed(blocks: Sequence[Block], *job: Any) -> list[Any]:
     return [added(results)] if (results := _each(blocks, *job)) else []
 
 
-def _few_rows(chunk: Chunk, share: float, choose: Callable[..., Bools | Floats], given: Any) -> Rows | int:
-    rows = chunk.rows(choose, *given)
-    return rows if rows.places.size <= share * chunk.weights.size else rows.places.size
+def _few_rows(chunk: Chunk, share: float, choose: Any, given: Any) -> tuple[int, Rows] | int:
+    block, rows = chunk.rows(choose, *given)
+    return (block, rows) if rows.places.size <= share * chunk.weights.size else rows.places.size

@@ -22,16 +22,17 @@ from drodsl_solvers.block.options import Options
 from drodsl_solvers.block.quadratic import with_model
 from drodsl_solvers.block.samples import Samples
 from drodsl_solvers.block.settling import is_stopped, solve_smooth
-from drodsl_solvers.block.smoothing import Estimate, approach, from_guess
-from drodsl_solvers.block.steps import Steps
+from drodsl_solvers.block.smoothing import FINE, Estimate, approach, from_guess
+from drodsl_solvers.block.steps import Curvature, Steps
 from drodsl_solvers.block.structure import Core
-from drodsl_solvers.block.table import Chunk, Table
+from drodsl_solvers.block.table import REACH, Chunk, Table
 from drodsl_solvers.block.unfolding import Cut, Unfolding
 
 _LEAST_SAMPLES = 3000  # below this a whole program with kinks is solved as quickly
 _PILOT_SIZE, _SMOOTH_PILOT_SIZE = 12, 8  # times the least number of samples kept
-_MOST_ROUNDS = 4
-_WALLED_GAIN = 1e-4
+_MOST_ROUNDS, _MOST_SPLITS, _MOST_RETRIES = 4, 8, 3
+_MOST_PILOTS, _MISSED = 4, 0.1
+_COARSE = 256  # cells across the reach of a kink, where the samples there are all different
 
 
 def is_large(table: Table) -> bool:
@@ -82,20 +83,43 @@ def _budget(table: Table) -> int:
 
 def evaluated(steps: Steps, table: Table, pool: Executor, start: Estimate | None = None) -> Outcome | None:
     """None if the program does not fold, or gains nothing by it."""
-    if table.has_wall:
-        return _solve_walled(steps, table, pool)
     least = _least_kept(table)
     share = (_PILOT_SIZE if table.has_kinks else _SMOOTH_PILOT_SIZE) * least / table.count
-    if start is None and share <= 0.25:  # the first steps need only a few of the samples
-        rough = approach(steps, table.thinned(share), 2 * least, None, 0.0)
-        if rough and (outcome := evaluated(steps, table, pool, replace(rough, here=None))):
-            return outcome
+    rough = _piloted(steps, table, share) if start is None and share <= 0.25 else None
+    if rough and (outcome := evaluated(steps, table, pool, rough)):
+        return outcome
     if not table.has_kinks:
         return concluded(solve_smooth(steps, table, start), table, steps.options)
-    found = approach(steps, table, _budget(table), start, 0.0)
-    if found is None or is_stopped(found, steps.options):
-        return concluded(found, table, steps.options)
-    return _solve_folded(steps, table, pool, found, found.here.near if found.here else 0)
+    for _ in range(_MOST_RETRIES):
+        found = approach(steps, table, _budget(table), start, 0.0)
+        if found is None or is_stopped(found, steps.options):
+            return concluded(found, table, steps.options)
+        if outcome := (_solve_merged if found.is_crowded else _solve_folded)(steps, table, pool, found):
+            return outcome
+        if table.count <= table.most_kept and not found.is_crowded:
+            break
+        start = replace(found, temperature=found.temperature / 5, here=None, is_crowded=True, is_stuck=False)
+    return None
+
+
+def _piloted(steps: Steps, table: Table, share: float) -> Estimate | None:
+    """The first steps need only a few of the samples.
+
+    A pilot that misses much of the whole's cost is drawn again, with the samples that it lacked.
+    """
+    points, rough = list[Floats](), None
+    for _ in range(_MOST_PILOTS):
+        pilot = table.thinned(share, points)
+        if (rough := approach(steps, pilot, 2 * _least_kept(table), None, 0.0)) is None:
+            return None
+        if all(own.is_plain for own in table.pieces) or rough.here is None:
+            break
+        here, seen = Curvature(table).expansion(rough.point, rough.temperature), rough.here.total
+        objective = steps.core.constant + float(steps.core.cost @ rough.point) + seen
+        if here.total - seen <= _MISSED * max(abs(objective), abs(seen)):
+            return replace(rough, here=here)
+        points.append(rough.point)
+    return rough and replace(rough, here=None)
 
 
 def sketched(steps: Steps, table: Table, guess: Floats | None) -> Outcome | None:
@@ -111,17 +135,6 @@ def sketched(steps: Steps, table: Table, guess: Floats | None) -> Outcome | None
     return Outcome(Status.OPTIMAL, point, 0.0, found.steps)
 
 
-def _solve_walled(steps: Steps, table: Table, pool: Executor) -> Outcome | None:
-    """A softened wall shifts the optimum anyway, so a cold temperature would show the kinks no better."""
-    pilot = table.thinned(min(_SMOOTH_PILOT_SIZE * _least_kept(table) / table.count, 1))
-    rough = approach(steps, pilot, 0, None, _WALLED_GAIN)
-    start = rough and approach(steps, table, 0, replace(rough, here=None), _WALLED_GAIN)
-    if start is None or is_stopped(start, steps.options):
-        return concluded(start, table, steps.options)
-    spread = int(3 * table.total(Chunk.undecided, start.point, start.temperature))
-    return _solve_folded(steps, table, pool, start, spread) if spread < table.count / 3 else None
-
-
 def concluded(found: Outcome | Estimate | None, table: Table, options: Options) -> Outcome | None:
     """An estimate here is one that was stopped."""
     if not isinstance(found, Estimate):
@@ -134,45 +147,65 @@ def concluded(found: Outcome | Estimate | None, table: Table, options: Options) 
     return Outcome(Status.LIMIT, last, 0.0, found.steps, reason)
 
 
-def _solve_folded(
-    steps: Steps, table: Table, pool: Executor, estimate: Estimate, near: int
-) -> Outcome | None:
-    core, options, budget, iterations = steps.core, steps.options, _budget(table), estimate.steps
-    budget = max(budget, near)
-    inner, strays = replace(options, tolerance=0.8 * options.tolerance), list[Floats]()
+def _solve_folded(steps: Steps, table: Table, pool: Executor, estimate: Estimate) -> Outcome | None:
+    budget, strays = _budget(table), list[Floats]()
     for attempt in range(_MOST_ROUNDS):
         cut = Cut(estimate.point, table.lead(estimate.point, budget), tuple(strays))
         rest, places = table.gathered(Chunk.kept, cut)
         kept = sum(own.size for own in places)
-        options.progress(f"folding {table.count - kept:,} of {table.count:,} samples")
-        fold = _Fold(core, table, cut, options.tolerance)
-        is_warm = (
-            not table.has_wall
-            and attempt < _MOST_ROUNDS - 1
-            and not any(run.kind.is_curved for run in core.layout.runs)
-        )
-        start = _start(estimate, Table(rest, table.pieces, None)) if is_warm else None
-        outcome = solve_whole(
-            fold.model, rest, inner, pool, fold.refreshed if fold.is_curved else None, start
-        )
-        iterations, point = iterations + outcome.iterations, outcome.point.shared
-        shortfall, strayed = table.total(Chunk.hidden, cut, point)
-        scale = max(abs(outcome.objective), options.objective_floor)
-        is_exact = outcome.status is Status.OPTIMAL and shortfall <= 0.2 * options.tolerance * scale
-        if is_exact or outcome.status is Status.LIMIT:
+        steps.options.progress(f"folding {table.count - kept:,} of {table.count:,} samples")
+        fold = _Fold(steps, table, cut)
+        outcome = fold.solve(rest, pool, estimate, attempt < _MOST_ROUNDS - 1)
+        shortfall, strayed = table.total(Chunk.hidden, cut, outcome.point.shared)
+        if _is_final(outcome, shortfall, steps.options):
             whole = _unfolded(table, outcome.point, rest, places, cut)
-            if fold.is_curved:  # a curved term's multipliers are free to move, wherever its sample lies
-                drawn = table.gathered(Chunk.evenly, _least_kept(table) / table.count)[1]
-                places = list(map(np.union1d, places, drawn))
-            return replace(outcome, point=whole, iterations=iterations, movable=places)
+            # A curved term's multipliers are free to move, wherever its sample lies.
+            return replace(
+                outcome, point=whole, movable=_widened(table, places) if fold.is_curved else places
+            )
         # Keeping more samples does not mend a model of the folded ones that has led the iteration astray.
-        is_astray = outcome.status is Status.FAILED and not all(own.is_plain for own in table.pieces)
+        is_astray = outcome.status is Status.FAILED and fold.is_curved
         if kept == table.count or is_astray:
             break
-        budget = min(2 * budget, table.count - 1)
+        budget, estimate = min(2 * budget, table.count - 1), replace(estimate, steps=outcome.iterations)
         if strayed <= budget:
-            strays.append(point)
+            strays.append(outcome.point.shared)
     return None
+
+
+def _solve_merged(steps: Steps, table: Table, pool: Executor, estimate: Estimate) -> Outcome | None:
+    """The samples near a kink are merged into cells. One whose members end on different pieces is split."""
+    lead = 2 * REACH * estimate.temperature
+    cut = Cut(
+        estimate.point, lead, grain=lead / _COARSE if estimate.is_stuck else FINE * estimate.temperature
+    )
+    while estimate.is_stuck and cut.grain < lead and table.cell_count(cut) > 2 * _least_kept(table):
+        cut = replace(cut, grain=4 * cut.grain)
+    for attempt in range(_MOST_SPLITS):
+        rest, places, keys = table.cells(cut)
+        if (count := sum(map(len, keys))) > min(table.most_kept, table.count // 2):
+            break
+        steps.options.progress(f"folding {table.count:,} samples into {count:,} cells")
+        outcome = _Fold(steps, table, cut).solve(rest, pool, estimate, attempt == 0)
+        point, cells = outcome.point.shared, Table(rest, table.pieces, None)
+        shortfall = table.total(Chunk.hidden, cut, point)[0] - cells.expansion(point, 0.0, False).total
+        if _is_final(outcome, shortfall, steps.options):
+            pulls = zip(table.pieces, _unsorted(outcome.point, rest).multipliers, strict=True)
+            shares = [own.shares_of(y) for own, y in pulls]
+            how = Unfolding(point, cut=cut, cells=list(zip(keys, shares, strict=True)))
+            whole = table.iterate(how, outcome.point.shared_multipliers)
+            return replace(outcome, point=whole, movable=_widened(table, places))
+        cut, estimate = replace(cut, strays=(*cut.strays, point)), replace(estimate, steps=outcome.iterations)
+    return None
+
+
+def _is_final(outcome: Outcome, shortfall: float, options: Options) -> bool:
+    allowed = 0.2 * options.tolerance * max(abs(outcome.objective), options.objective_floor)
+    return outcome.status is Status.LIMIT or (outcome.status is Status.OPTIMAL and shortfall <= allowed)
+
+
+def _widened(table: Table, places: Sequence[Ints]) -> list[Ints]:
+    return list(map(np.union1d, places, table.gathered(Chunk.evenly, _least_kept(table) / table.count)[1]))
 
 
 def _unfolded(
@@ -197,19 +230,29 @@ def _start(estimate: Estimate, kept: Table) -> tuple[Iterate, float]:
 
 
 class _Fold:
-    def __init__(self, core: Core, table: Table, cut: Cut, tolerance: float) -> None:
-        self._core, self._table, self._cut, self._tolerance = core, table, cut, tolerance
+    def __init__(self, steps: Steps, table: Table, cut: Cut) -> None:
+        self._core, self._options, self._table, self._cut = steps.core, steps.options, table, cut
         self.is_curved = any(node.is_curved for own in table.pieces for node in own.nodes)
         self._total, self._gradient, self._hessian = table.total(Chunk.folded, cut, cut.point, self.is_curved)
         self._point, self.model = (
             cut.point,
-            with_model(core, cut.point, self._total, self._gradient, self._hessian),
+            with_model(steps.core, cut.point, self._total, self._gradient, self._hessian),
         )
+
+    def solve(self, kept: Sequence[Samples], pool: Executor, estimate: Estimate, is_warm: bool) -> Outcome:
+        """With these samples beside the folded ones."""
+        is_warm &= not self._table.has_wall and not any(run.kind.is_curved for run in self._core.layout.runs)
+        start = _start(estimate, Table(kept, self._table.pieces, None)) if is_warm else None
+        inner = replace(self._options, tolerance=0.8 * self._options.tolerance)
+        outcome = solve_whole(
+            self.model, kept, inner, pool, self.refreshed if self.is_curved else None, start
+        )
+        return replace(outcome, iterations=estimate.steps + outcome.iterations)
 
     def refreshed(self, point: Floats) -> Core:
         """The shared problem, with the folded samples' value and gradient brought up to date."""
         move = point - self._point
-        if move @ self._hessian @ move <= 0.1 * self._tolerance * abs(self._total):
+        if move @ self._hessian @ move <= 0.1 * self._options.tolerance * abs(self._total):
             return self.model
         total, gradient, _ = self._table.total(Chunk.folded, self._cut, point, False)
         # The few samples of a rare category can still move far once the objective has all but settled.

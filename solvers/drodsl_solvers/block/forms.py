@@ -18,7 +18,6 @@ Bend = tuple[Floats, Floats]  # (v, k) for the term k v v' of a Hessian
 
 _DIFFERENCE = np.array([[1.0], [-1.0]])
 _COLDEST = -60  # an exponent below which a share is as good as zero, and slow to compute
-WALL_WIDTH, _STIFFNESS = 0.2, 10  # the losses are of order 1
 
 
 class Form(ABC):
@@ -98,12 +97,13 @@ class Anchored(Form):
 class Wall(Form):
     """Rows that cap a sample's locals: 0 where no argument is positive, and else infinite.
 
-    Only the few largest of all the samples touch it, and they lie far apart. So it is softened over a fixed
-    width, which is enough to tell which they are.
+    It is softened to stiffness T softplus(argument / T)^2.
     """
 
-    def _steps(self, arguments: Floats) -> tuple[Floats, Floats]:
-        tail = np.exp(-np.abs(x := arguments / WALL_WIDTH).clip(0, -_COLDEST / 2))
+    stiffness: Floats | float = 1.0
+
+    def _steps(self, arguments: Floats, temperature: float) -> tuple[Floats, Floats]:
+        tail = np.exp(-np.abs(x := arguments / temperature).clip(0, -_COLDEST / 2))
         return np.maximum(x, 0) + np.log1p(tail), np.where(x > 0, 1, tail) / (1 + tail)
 
     def evaluate(self, arguments: Floats, temperature: float, shares: Floats) -> Floats:
@@ -111,15 +111,16 @@ class Wall(Form):
             shares[:] = (arguments > 0) / FAINT
             value: Floats = (shares * arguments).sum(axis=0)
             return value
-        height, slope = self._steps(arguments)
-        shares[:] = 2 * _STIFFNESS * height * slope
-        softened: Floats = _STIFFNESS * WALL_WIDTH * (height * height).sum(axis=0)
+        height, slope = self._steps(arguments, temperature)
+        shares[:] = 2 * self.stiffness * height * slope
+        softened: Floats = self.stiffness * temperature * (height * height).sum(axis=0)
         return softened
 
     def bends(self, arguments: Floats, temperature: float, shares: Floats) -> Iterator[Bend]:
         if temperature:
-            for unit, height, slope in zip(np.eye(len(shares)), *self._steps(arguments), strict=True):
-                yield unit[:, None], 2 * _STIFFNESS / WALL_WIDTH * slope * (slope + height * (1 - slope))
+            height, slope = self._steps(arguments, temperature)
+            bends = shares * (slope / height + 1 - slope) / temperature
+            yield from zip(np.eye(len(shares))[:, :, None], bends, strict=True)
 
 
 @dataclass(frozen=True)

@@ -84,7 +84,7 @@ class Grouped:
             return self._stopped(z, y, steps)
         y, matrix = admissible(core, y), dense(core.matrix)
         prices, others = y[is_mean], with_rows(core, ~is_mean, matrix[~is_mean], core.cost)
-        blocks, places = table.gathered(Chunk.by_price, prices, _MOVED)
+        blocks, places = table.gathered(Chunk.by_price, prices, min(_MOVED, table.most_kept // 2))
         priced = [replace(own, weights=prices @ own.groups) for own in blocks if own.groups is not None]
         few = Table(priced, table.pieces, None)
         gradient = table.total(Chunk.priced_slopes, z, prices) - prices @ matrix[is_mean]

@@ -11,10 +11,10 @@ import numpy as np
 from drodsl.base.arrays import Floats, Ints, Matrix
 from drodsl.program.matrices import per_sample, times
 from drodsl_solvers.block.forms import (
-    WALL_WIDTH,
     Anchored,
     Envelope,
     Form,
+    Growth,
     Maximum,
     Perspective,
     Square,
@@ -23,7 +23,8 @@ from drodsl_solvers.block.forms import (
 from drodsl_solvers.block.pieces import Node, Pieces
 from drodsl_solvers.block.ports import Bends
 
-_NEAR = 4  # widths from a wall
+# Only the few largest of all the samples touch a wall, however many there are. So its cost is not weighted.
+_STIFFNESS = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +54,8 @@ class Losses:
         self._is_nested = any(node.inputs or not self._prices[node.local] for node in pieces.nodes)
 
     def _form(self, node: Node, temperature: float) -> Form:
+        if isinstance(node.form, Wall):
+            return Wall(_STIFFNESS / self.weights)
         return (
             Anchored(self.anchor.shares[node.run])
             if self.anchor and node.is_kink and temperature
@@ -96,22 +99,44 @@ class Losses:
                 own[node.local] = np.einsum("jn,jn->n", shares[run], arguments[run])
             else:
                 own[node.local] = self._form(node, temperature).evaluate(
-                    arguments[run], temperature, shares[run]
+                    arguments[run], node.heat * temperature, shares[run]
                 )
         return State(temperature, arguments, shares, own, _mixed(self._prices[None], own)[0])
 
-    def leads(self, state: State) -> Floats:
-        """How far each sample is from a kink: the least lead of a largest piece over the next."""
+    def leads(self, state: State, sparser: float = 1.0) -> Floats:
+        """How far each sample is from a kink: the least lead of a largest piece over the next.
+
+        The distance from a wall is divided by `sparser`.
+        """
         leads = []
         for node in self.pieces.nodes:
             if node.form == Wall():
-                leads.append(np.where(state.arguments[node.run].max(axis=0) > -_NEAR * WALL_WIDTH, 0, np.inf))
+                leads.append(np.maximum(-state.arguments[node.run].max(axis=0), 0) / sparser)
             elif node.is_kink:
                 first, second, *others = state.arguments[node.run]
                 for piece in others:
                     first, second = np.maximum(first, second), np.maximum(np.minimum(first, second), piece)
-                leads.append(np.abs(first - second))
+                leads.append(np.abs(first - second) / node.heat)
         return reduce(np.minimum, leads) if leads else np.full(self.weights.size, np.inf)
+
+    def extremity(self, state: State) -> Floats:
+        """It rises with a sample's loss, also where the cost is flat or overflows."""
+        for node in self.pieces.nodes:
+            if isinstance(node.form, Wall | Growth):
+                return np.asarray(state.arguments[node.run][1 if isinstance(node.form, Growth) else 0])
+        return state.costs
+
+    def standing(self, state: State, lead: float, sparser: float) -> Floats:
+        """Rows in which two samples agree if their costs are the same affine function of nearby pieces."""
+        rows = []
+        for node in self.pieces.nodes:
+            own = state.arguments[node.run]
+            if node.is_kink:
+                behind = own / sparser if node.form == Wall() else (own - own.max(axis=0)) / node.heat
+                rows.append(np.maximum(behind, -lead))
+            else:
+                rows.append(lead * state.shares[node.run])
+        return np.vstack(rows)
 
     def _pulls(self, state: State) -> tuple[Floats, list[Floats]]:
         """The cost's slope in each argument, and in each node's value."""
@@ -144,7 +169,7 @@ class Losses:
             sizes += (
                 own := prices[node.local]
                 * self._form(node, state.temperature).bending(
-                    state.arguments[node.run], state.temperature, shares
+                    state.arguments[node.run], node.heat * state.temperature, shares
                 )
             )
             if self._is_nested:
@@ -180,7 +205,7 @@ class Losses:
                 # The covariance of constant slopes takes one product for all the pieces.
                 slopes, scale, mean = (
                     pieces.slopes[node.run],
-                    scale / state.temperature,
+                    scale / (node.heat * state.temperature),
                     in_ports(node, shares),
                 )
                 squares = times((slopes[:, first] * slopes[:, second]).T, shares)
@@ -188,7 +213,7 @@ class Losses:
                 summed += (slopes.T * (shares @ scale)) @ slopes - (mean * scale) @ mean.T
             else:
                 for direction, bend in self._form(node, state.temperature).bends(
-                    state.arguments[node.run], state.temperature, shares
+                    state.arguments[node.run], node.heat * state.temperature, shares
                 ):
                     v, size = in_ports(node, direction), bend * scale
                     curvatures += v[first] * v[second] * size
@@ -206,9 +231,12 @@ class Losses:
                 own[inner] = np.maximum(own[inner], 0)
             elif node.hidden and isinstance(node.form, Envelope):
                 (free, square), pulls = node.hidden, pulls.copy()
-                own[free] = node.form.inner(state.shares[node.run])
-                arguments = state.arguments[square.run] + pieces.couplings[square.run, free, None] * own[free]
-                own[square.local] = square.form.evaluate(arguments, 0.0, pulls[square.run])
+                for each in (state, relaxed):  # the second leaves its pulls, and the first its locals
+                    inner = node.form.inner(each.shares[node.run])
+                    moved = each.arguments[square.run] + pieces.couplings[square.run, free, None] * inner
+                    value = square.form.evaluate(moved, 0.0, pulls[square.run])
+                    if each is state:
+                        own[free], own[square.local] = inner, value
                 pulls[square.run] *= prices[node.local] * pieces.couplings[node.run.start, square.local]
         # The two changes of coordinates cancel exactly. One after the other, they would cost a cone digits.
         return (own / pieces.units[:, None])[: pieces.template.locals], times(

@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from drodsl.base.arrays import Bools, Floats, Ints, dense
+from drodsl.program.matrices import times
 from drodsl_solvers.block.cones import Cones, Nonnegative, SecondOrder
 from drodsl_solvers.block.entropic import Exponential, Softplus
 from drodsl_solvers.block.forms import Envelope, Form, Growth, Maximum, Perspective, Square, Wall
@@ -36,6 +37,7 @@ class Node:
     run: slice
     inputs: tuple[int, ...] = ()  # the locals in its arguments
     hidden: "tuple[int, Node] | None" = None  # an envelope's free local, and the node of its square
+    heat: float = 1.0  # its temperature over the table's
 
     @cached_property
     def is_kink(self) -> bool:
@@ -70,6 +72,14 @@ class Pieces:
     @property
     def is_plain(self) -> bool:
         return all(isinstance(node.form, Maximum) and not node.inputs for node in self.nodes)
+
+    def shares_of(self, multipliers: Floats) -> Floats:
+        """Those from which the chain rule gives these multipliers, mended to cancel the locals' costs."""
+        shares: Floats = np.linalg.solve(times(self.template.layout.back, -self.mixing.T), multipliers)
+        for node in (node for node in self.nodes if node.form != Wall()):
+            own = shares[node.run]
+            own /= own[0].copy() if isinstance(node.form, Perspective) else own.sum(axis=0)
+        return shares
 
 
 _found: WeakKeyDictionary[Plan, Pieces | None] = WeakKeyDictionary()
@@ -110,10 +120,22 @@ def _pieces(plan: Plan) -> Pieces | None:
     ordered = _ordered(nodes, couplings)
     if ordered is None or sum(3 if node.hidden else 1 for node in ordered) < units.size:
         return None
-    # A capped loss with kinks of its own would need both a cold and an exact wall.
-    if has_wall and any(node.is_kink and not node.inputs for node in ordered):
-        return None
-    return Pieces(template, plan.bending_ports, mixing, slopes, couplings, units, costs / units, ordered)
+    return Pieces(
+        template,
+        plan.bending_ports,
+        mixing,
+        slopes,
+        couplings,
+        units,
+        costs / units,
+        _heated(ordered, slopes[:, : template.ports.margins]),
+    )
+
+
+def _heated(nodes: list[Node], slopes: Floats) -> list[Node]:
+    """A shallow kink is kept colder than a steep one, so that about as many samples lie near each."""
+    bends = [np.ptp(slopes[n.run], axis=0).max(initial=0) * (n.form == Maximum()) for n in nodes]
+    return [replace(n, heat=float(b / max(bends))) if b else n for n, b in zip(nodes, bends, strict=True)]
 
 
 def _linear(template: Template) -> Ints:

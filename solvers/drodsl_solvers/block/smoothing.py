@@ -6,16 +6,18 @@ the shared rows, and the temperature falls until few samples are within reach of
 """
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from drodsl.base.arrays import Floats
-from drodsl.base.tolerances import EPSILON, GAP, ROUND_OFF, SOLVER_FEASIBILITY, TINY
-from drodsl_solvers.block.losses import Losses
+from drodsl.base.tolerances import EPSILON, FAINT, GAP, ROUND_OFF, SOLVER_FEASIBILITY, TINY
 from drodsl_solvers.block.quadratic import Step, violation
 from drodsl_solvers.block.steps import Curvature, Distance, Steps
-from drodsl_solvers.block.table import REACH, Expansion, Table
+from drodsl_solvers.block.table import REACH, Chunk, Expansion, Table
+from drodsl_solvers.block.unfolding import Cut
 
 _FIRST_TEMPERATURE = 0.5  # the pieces are of order 1
 _FROZEN = 1e-4  # a temperature this low means that a guess has most samples at a kink, as the zero model has
@@ -23,7 +25,9 @@ _MOST_STEPS = 60
 
 _COOLING = 5
 _HASTE = 10  # a temperature that is not the last is left this many times farther from its optimum
-_PATIENCE = 5  # coolings that leave as many samples near a kink, as when the optimum has all slopes zero
+_PATIENCE = 5  # coolings that leave as many samples near a kink
+FINE = 2.0**-20  # of the temperature: samples whose pieces agree this closely are as good as equal
+_FAR = 1000  # times the objective, beyond which the first step has gone astray
 _PILOT_GAIN = 3e-3  # a whole step on a smooth cost that gains this share leaves about its square
 
 
@@ -35,6 +39,8 @@ class Estimate:
     steps: int = 0
     here: Expansion | None = None  # at that point, once Newton's method has ended there
     runs_away: bool = False  # the losses vanish as the point grows, and nothing charges for that
+    is_crowded: bool = False  # many samples stay at a kink, so those that lie alike there count as one
+    is_stuck: bool = False  # even so, cooling leaves too many
 
 
 def from_guess(steps: Steps, table: Table, budget: int, guess: Floats) -> Estimate | None:
@@ -50,17 +56,17 @@ def approach(steps: Steps, table: Table, budget: int, start: Estimate | None, ga
     would gain less than `gain` times the objective. With no gain either this is a pilot, which ends early.
     """
     core, options, curvature = steps.core, steps.options, Curvature(table)
-    divisors = np.array([*{b.tobytes(): b for own in table.map(Losses.divisors) for b in own}.values()])
+    divisors = table.divisors
     if (start := start or _first(steps, table, divisors)) is None:
         return None
     cools = table.has_kinks and budget > 0
-    here, multipliers = start.here or table.expansion(start.point, start.temperature), start.multipliers
+    here, multipliers = start.here or curvature.expansion(start.point, start.temperature), start.multipliers
     if (
         table.has_kinks and budget and not here.near
     ):  # a penalty has set the objective's scale, so the pieces are large
         here = table.expansion(here.point, table.lead(here.point, table.count // 2) / 2)
     is_inside = violation(core, here.point) <= SOLVER_FEASIBILITY
-    stuck, crowd, last = 0, table.count, 0.0 if start.steps else np.inf
+    cooling, last = _Cooling(table, budget, start), 0.0 if start.steps else np.inf
     for count in range(start.steps + 1, start.steps + 1 + _MOST_STEPS):
         if not np.isfinite(here.total):
             return None
@@ -81,10 +87,21 @@ def approach(steps: Steps, table: Table, budget: int, start: Estimate | None, ga
         if is_inside and not cools and promised <= worth:
             return replace(estimate, multipliers=multipliers, steps=count)
         # The gradient at this temperature is not needed if this is the last step at it.
-        is_last = is_inside and cools and promised / 2 <= worth * (1 if here.near <= budget else _HASTE)
+        is_last = (
+            is_inside and cools and promised / 2 <= worth * (1 if cooling.near(here) <= budget else _HASTE)
+        )
         # The first step may go from outside the shared rows to inside, whatever that costs.
         allowance = 0.1 * worth + ROUND_OFF * scale if is_inside else np.inf
-        there, length, change = _searched(steps, table, here, step, promised, allowance, not is_last)
+        follows = cooling.is_crowded or table.has_wall
+        bends = cools and (not is_last or (follows and cooling.near(here) > budget))
+        expand = curvature.expansion if bends else partial(table.expansion, slopes=not is_last)
+        there, length, change = _searched(steps, expand, here, step, promised, allowance)
+        if not is_inside and not change <= _FAR * scale:  # nothing bends along that way in
+            if (inside := _nearest_inside(steps, table, here.point)) is None:
+                return None
+            here, is_inside = curvature.expansion(inside, here.temperature), True
+            curvature.forget()
+            continue
         if not length > EPSILON:
             return None
         options.progress(
@@ -110,29 +127,90 @@ def approach(steps: Steps, table: Table, budget: int, start: Estimate | None, ga
             ):
                 return estimate
         elif is_last or (was_inside and -30 * change <= worth):
-            if here.near <= budget:
-                return estimate
-            stuck, crowd = (0, here.near) if here.near < 0.7 * crowd else (stuck + 1, crowd)
-            if stuck > 1 and here.near <= table.count / 3:  # these lie at a kink, as equal rows may
-                return estimate
-            if stuck > _PATIENCE:
-                return None
-            here = table.expansion(here.point, here.temperature / min(_COOLING, 1.5 * here.near / budget))
-            curvature.forget()
+            if isinstance(colder := cooling.after(estimate), Estimate):
+                return colder
+            here = _cooled(steps, curvature, estimate, colder, follows or cooling.is_crowded, worth)
     return None
 
 
+class _Cooling:
+    """Chooses each next temperature, from how the number of samples near a kink has fallen."""
+
+    def __init__(self, table: Table, budget: int, start: Estimate) -> None:
+        self._table, self._budget, self._is_stuck = table, budget, start.is_stuck
+        self.is_crowded, self._expected = start.is_crowded, np.inf
+        self._last, self._stalled = np.inf, list[Estimate]()
+
+    def near(self, here: Expansion) -> float:
+        """About how many samples or cells would be kept."""
+        return min(here.near, self._expected) if self.is_crowded else here.near
+
+    def after(self, estimate: Estimate) -> Estimate | float:
+        """The next temperature, or the estimate to end with."""
+        assert estimate.here is not None
+        near, temperature = estimate.here.near, estimate.temperature
+        if near <= self._budget:
+            return estimate
+        if self._is_stuck:
+            return replace(estimate, is_crowded=True, is_stuck=True)
+        if self.is_crowded or near >= 0.7 * self._last:
+            cells = self._table.cell_count(Cut(estimate.point, REACH * temperature, grain=FINE * temperature))
+            if cells < 0.7 * near:
+                self.is_crowded, near = True, cells
+        estimate = replace(estimate, is_crowded=self.is_crowded)
+        if near <= self._budget:
+            return estimate
+        self._stalled, self._last = [*self._stalled, estimate] if near >= 0.9 * self._last else [], near
+        # If nearly all samples are near a kink, the pieces may just be small.
+        if len(self._stalled) > (1 if near <= 0.9 * self._table.count else _PATIENCE):
+            return replace(self._stalled[0], is_crowded=True, is_stuck=True, steps=estimate.steps)
+        factor = min(_COOLING, 1.5 * near / self._budget)
+        self._expected = near / factor
+        return temperature / factor
+
+
+def _cooled(
+    steps: Steps, curvature: Curvature, estimate: Estimate, colder: float, follows: bool, worth: float
+) -> Expansion:
+    """The expansion at a colder temperature, at a point that `follows` the path of optima along its tangent.
+
+    A crowd stays a few temperatures from its kink. Left behind, it bends nothing, and steps overshoot.
+    """
+    table, here, point = curvature.table, estimate.here, estimate.point
+    assert here is not None
+    if follows:
+        curvature.forget()
+        gradient = table.total(Chunk.foreseen, point, here.temperature, colder)
+        step = steps.take(curvature, replace(here, gradient=gradient), estimate.multipliers, worth / 100)
+        if step is not None:
+            there = curvature.expansion(point + step.change, colder)
+            if there.total + steps.core.cost @ step.change <= here.total:
+                curvature.forget()
+                return there
+    curvature.forget()
+    return curvature.expansion(point, colder)
+
+
 def _searched(
-    steps: Steps, table: Table, here: Expansion, step: Step, promised: float, allowance: float, slopes: bool
+    steps: Steps,
+    expand: Callable[[Floats, float], Expansion],
+    here: Expansion,
+    step: Step,
+    promised: float,
+    allowance: float,
 ) -> tuple[Expansion, float, float]:
     """Armijo's rule. Returns where it ends, the share of the step, and the change of the objective."""
     length, cost = 1.0, float(steps.core.cost @ step.change)
     while True:
-        there = table.expansion(here.point + length * step.change, here.temperature, slopes)
+        there = expand(here.point + length * step.change, here.temperature)
         change = there.total - here.total + length * cost
         if change <= allowance - 0.1 * length * promised or not length > EPSILON or np.isinf(allowance):
             return there, length, change
-        length *= max(0.1, min(0.5, promised * length / (2 * max(change + promised * length, TINY))))
+        share = max(0.1, min(0.5, promised * length / (2 * max(change + promised * length, TINY))))
+        # Far beyond a kink the cost is straight, and the two ends' tangents show where it turned.
+        rise = length * (cost + float(there.gradient @ step.change)) if there.gradient.size else np.nan
+        turn = (rise - change) / (rise + promised * length) if rise > change else share
+        length *= float(np.fmin(share, max(turn, FAINT)))
 
 
 def _runs_away(steps: Steps, table: Table, here: Expansion, step: Step) -> bool:
@@ -146,21 +224,28 @@ def _runs_away(steps: Steps, table: Table, here: Expansion, step: Step) -> bool:
 
 
 def _first(steps: Steps, table: Table, divisors: Floats) -> Estimate | None:
-    """Zero, but perspectives need b > 0 all the way: about the best b, and then into the shared rows."""
+    """Zero, but perspectives need b > 0 all the way: into the shared rows, and then to about the best b."""
     core = steps.core
     start = Estimate(np.zeros(core.size), np.zeros(core.offset.size), _FIRST_TEMPERATURE)
     if not divisors.size:
         return start
-    aim, least = np.linalg.lstsq(divisors, np.ones(len(divisors)))[0].astype(float), np.inf
+    aim = np.linalg.lstsq(divisors, np.ones(len(divisors)))[0].astype(float)
+    if (inside := _nearest_inside(steps, table, aim)) is None:
+        return None
+    base, least = inside - aim, np.inf
     for _ in range(_MOST_STEPS):
-        here = table.expansion(aim, _FIRST_TEMPERATURE, False)
-        cost = core.cost @ aim + here.total
-        if np.isfinite(least) and (cost >= least or violation(core, aim) > SOLVER_FEASIBILITY):
+        point = base + aim
+        cost = core.cost @ point + table.expansion(point, _FIRST_TEMPERATURE, False).total
+        if np.isfinite(least) and (cost >= least or violation(core, point) > SOLVER_FEASIBILITY):
             break
-        aim, least, start = 4 * aim, cost, replace(start, point=aim)
-    if violation(core, start.point) <= SOLVER_FEASIBILITY:
-        return start
-    step = steps.take(
-        Distance(table), replace(here, point=start.point, gradient=-core.cost), start.multipliers, 1e-2
-    )
-    return step and Estimate(start.point + step.change, start.multipliers, _FIRST_TEMPERATURE)
+        aim, least, start = 4 * aim, cost, replace(start, point=point)
+    return start
+
+
+def _nearest_inside(steps: Steps, table: Table, point: Floats) -> Floats | None:
+    core = steps.core
+    if violation(core, point) <= SOLVER_FEASIBILITY:
+        return point
+    flat = Expansion(point, _FIRST_TEMPERATURE, 0.0, -core.cost, 0, 0.0)
+    step = steps.take(Distance(table), flat, np.zeros(core.offset.size), 1e-2)
+    return step and point + step.change

@@ -10,6 +10,7 @@ from drodsl_solvers.block.table import EXACT, Chunk, Expansion, Table
 
 _ROWS_PER_SLOPE = 20  # the least that an estimate of the Hessian is drawn from
 _SPARSE_ROWS = 10  # times as many, since a few sparse rows would miss the rare columns
+_MOST_AHEAD = 300  # variables of a Hessian that is worked out before it is asked for
 _FORESEEN = 0.2  # a Hessian is kept while it foresees the change of the gradient to this share
 
 
@@ -27,17 +28,30 @@ class Curvature:
         if not slots.size or (places[-1] < self._slots.size and (self._slots[places] == slots).all()):
             hessian = self._matrix if slots.size == self._slots.size else self._matrix[places][:, places]
         else:
-            table, size = self.table, slots.size
-            # As many rows as take the time of a step without a Hessian.
-            rows = max(_ROWS_PER_SLOPE * size, (5 * table.numbers + 10**7) / size**2) * self.effort
-            rows *= _SPARSE_ROWS if table.is_sparse else 1
-            share = rows / table.count if rows < table.count else EXACT
-            ports = [own.bending_ports.on(slots) for own in table.pieces]
-            self._slots, self._matrix = slots, table.total(Chunk.curvature, here, share, ports)
+            self._slots = slots
+            if here.hessian is None:
+                ports = [own.bending_ports.on(slots) for own in self.table.pieces]
+                share = self._share(slots.size)
+                self._matrix = self.table.total(Chunk.curvature, here.point, here.temperature, share, ports)
+            else:
+                self._matrix = here.hessian[slots][:, slots]
             hessian = self._matrix
         return (
             hessian + self.cautions[:, slots].T @ self.cautions[:, slots] if self.cautions.size else hessian
         )
+
+    def _share(self, size: int) -> float:
+        """Of the rows: as many as take the time of a step without a Hessian."""
+        rows = max(_ROWS_PER_SLOPE * size, (5 * self.table.numbers + 10**7) / size**2) * self.effort
+        rows *= _SPARSE_ROWS if self.table.is_sparse else 1
+        return rows / self.table.count if rows < self.table.count else EXACT
+
+    def expansion(self, point: Floats, temperature: float) -> Expansion:
+        """At a point where a new Hessian is likely to be needed. Where a pass is dear, it comes along."""
+        if not self.table.is_far or point.size > _MOST_AHEAD:
+            return self.table.expansion(point, temperature)
+        sums, hessian = self.table.total(Chunk.with_curvature, point, temperature, self._share(point.size))
+        return Expansion(point, temperature, *sums, hessian)
 
     def times(self, here: Expansion, direction: Floats) -> Floats:
         bent = self.table.total(Chunk.bent, here, direction)

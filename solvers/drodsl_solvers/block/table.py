@@ -10,16 +10,15 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
+from typing import Concatenate, ParamSpec, TypeVar
 
 import numpy as np
-from scipy import sparse
 
-from drodsl.base.arrays import Bools, Floats, Ints, Matrix
+from drodsl.base.arrays import Bools, Floats, Ints
 from drodsl.base.parts import added
 from drodsl.program.matrices import times
 from drodsl.program.program import Block
-from drodsl_solvers.block.forms import Maximum
+from drodsl_solvers.block.cells import SKETCH, Cells, Rows, distinct_count, hashed, joined, merged
 from drodsl_solvers.block.iteration import Iterate
 from drodsl_solvers.block.losses import Losses, State
 from drodsl_solvers.block.pieces import Pieces
@@ -36,6 +35,12 @@ _CHUNK_ROWS, _CHUNK_NUMBERS = 20_000, 1_000_000  # these stay in the cache from 
 _THREADED_NUMBERS = 5_000_000  # with fewer, threads only wait for each other
 _SPARSE_COST = 10  # of a stored number in a product, beside a dense one
 _LEAD_BITS = 19  # of a lead in single precision, left out of its bin: 16 bins then span a factor of 2
+_SPARSER = 10  # the samples at a wall lie far apart, so they are kept from farther away than at a kink
+_EXTREME, _LEAST_EXTREME = (
+    0.05,
+    10,
+)  # the share of a pilot that is chosen for its losses, and of a chunk's rows
+_NUDGE = 1e-3  # of the temperature, for a derivative in it
 _SETTLED = 1e-5  # a sample that bends by this share of the mean is not worth a product
 
 
@@ -49,16 +54,7 @@ class Expansion:
     gradient: Floats
     near: int  # samples within reach of a kink
     at_kinks: float  # the weight of those within one temperature
-
-
-class Rows(NamedTuple):
-    """Some samples of a chunk."""
-
-    block: int
-    places: Ints
-    data: Matrix
-    weights: Floats
-    groups: "Matrix | None"
+    hessian: Floats | None = None  # an estimate, if it came in the same pass
 
 
 class Chunk(Losses):
@@ -100,13 +96,19 @@ class Chunk(Losses):
         sizes = self.bending(state) * self.weights
         return np.minimum(sizes * (min(share, 1 / _SETTLED) * sizes.size / (sizes.sum() or 1)), 1)
 
-    def curvature(self, here: Expansion, share: float, ports: Sequence[Ports]) -> Floats:
+    def curvature(self, point: Floats, temperature: float, share: float, ports: Sequence[Ports]) -> Floats:
         """The Hessian, or an unbiased estimate of it from about this share of the rows."""
-        state, data, weights = self.at(here.point, here.temperature), self.data, self.weights
+        state, data, weights = self.at(point, temperature), self.data, self.weights
         chances = self._chances(state, share)
         if (drawn := np.flatnonzero(self._draws < chances)).size < 0.7 * weights.size:
             data, state, weights = data[drawn], state.of(drawn), weights[drawn] / chances[drawn]
         return ports[self.block].hessian(data, self.bends(state, weights), is_rough=share < 1)
+
+    def with_curvature(
+        self, point: Floats, temperature: float, share: float
+    ) -> tuple[tuple[float, Floats, int, float], Floats]:
+        ports = [self.pieces.bending_ports] * (self.block + 1)
+        return self.expansion(point, temperature, True), self.curvature(point, temperature, share, ports)
 
     def _bends_at(self, here: Expansion) -> Bends:
         state = self.at(here.point, here.temperature)
@@ -136,11 +138,10 @@ class Chunk(Losses):
         mixed = self.soften(self._values_at(point), 0.0, self.at(point, temperature))
         return float((self.soften(self._values, 0.0).costs - mixed.costs) @ self.weights)
 
-    def undecided(self, point: Floats, temperature: float) -> float:
-        """The number of samples that the smoothing spreads over other pieces than their largest."""
-        shares = self.at(point, temperature).shares
-        runs = (node.run for node in self.pieces.nodes if node.form == Maximum())
-        return sum(float((1 - shares[run].max(axis=0)).sum()) for run in runs)
+    def foreseen(self, point: Floats, temperature: float, colder: float) -> Floats:
+        """The gradient at a colder temperature, along its tangent in the temperature."""
+        near, here = (self.gradient(self.at(point, t * temperature), self.weights) for t in (1 - _NUDGE, 1))
+        return here + (near - here) * ((1 - colder / temperature) / _NUDGE)
 
     def lead_counts(self, point: Floats) -> Ints:
         """A histogram. Positive floats are ordered as their bits are."""
@@ -150,13 +151,23 @@ class Chunk(Losses):
     def evenly(self, share: float) -> Bools:
         return self._draws < share + 50 / self.weights.size  # a small class is not left out
 
+    def stratified(self, share: float, points: Sequence[Floats]) -> Floats:
+        """Weights for a pilot that has the most extreme samples at these points, and some of the others."""
+        size = self.weights.size
+        count, is_extreme = min(int(_EXTREME * share * size) + _LEAST_EXTREME, size), np.zeros(size, bool)
+        for point in points:
+            is_extreme[np.argpartition(-self.extremity(self.at(point, 0.0)), count - 1)[:count]] = True
+        others = self.weights * ~is_extreme
+        drawn = others * self.evenly(share)
+        return self.weights * is_extreme + drawn * (others.sum() / (drawn.sum() or 1))
+
     def by_curvature(self, here: Expansion, share: float) -> Bools:
         return self._draws < self._chances(self.at(here.point, here.temperature), share)
 
     def kept(self, cut: Cut) -> Bools:
         if cut is not self._cut:
             self._cut, self._settled = cut, self.at(cut.point, 0.0)
-            leads = self.leads(self._settled)
+            leads = self.leads(self._settled, _SPARSER)
             self._kept: Bools = (leads <= cut.lead) & np.isfinite(leads)
             for point in cut.strays:
                 self._kept |= self._regrets(point) > 0
@@ -165,6 +176,24 @@ class Chunk(Losses):
                 self._kept[:1] = True  # no block is left empty
             self._folded = self.weights * ~self._kept
         return self._kept
+
+    def _keys(self, cut: Cut) -> Ints:
+        """Of the kept samples' cells."""
+        chosen = np.flatnonzero(self.kept(cut))
+        features = [np.rint(self.standing(self._settled.of(chosen), cut.lead, _SPARSER) / cut.grain)]
+        for point in cut.strays:
+            shares = self.at(point, 0.0).shares
+            features += [shares[node.run, chosen] > 0 for node in self.pieces.nodes if node.is_kink]
+        if self._groups is not None:
+            groups = self._groups[:, chosen]
+            features.append(times((groups != 0).T, np.arange(groups.shape[0], dtype=float)))
+        return hashed(np.vstack([*features, np.full(chosen.size, self.block)]))
+
+    def sketch(self, cut: Cut) -> Ints:
+        return np.unique(self._keys(cut))[:SKETCH]
+
+    def cells(self, cut: Cut) -> Cells:
+        return Cells({self.block: merged(self._keys(cut), self.rows(Chunk.kept, cut)[1])})
 
     def _held(self, point: Floats) -> State:
         """With each maximum held at the piece that was the largest at the cut."""
@@ -184,10 +213,14 @@ class Chunk(Losses):
         return float(state.costs @ weights), self.gradient(state, weights), hessian
 
     def hidden(self, cut: Cut, point: Floats) -> tuple[float, int]:
-        """What folding hides of the cost at this point, and from how many samples."""
-        self.kept(cut)
+        """What folding hides of the cost at this point, and from how many samples.
+
+        The whole cost of the samples in cells is counted in.
+        """
+        kept = self.kept(cut)
         regrets = self._regrets(point) * self._folded
-        return float(regrets.sum()), int(np.count_nonzero(regrets > 0))
+        in_cells = self.at(point, 0.0).costs @ (self.weights * kept) if cut.grain else 0.0
+        return float(regrets.sum() + in_cells), int(np.count_nonzero(regrets > 0))
 
     def group_means(self, point: Floats, temperature: float) -> Floats:
         assert self._groups is not None
@@ -232,6 +265,10 @@ class Chunk(Losses):
             self.kept(how.cut)
         state = self.at(how.point, how.temperature)
         relaxed = self._held(how.point) if how.cut else self.at(*how.nearby) if how.nearby else state
+        if how.cut and how.cells:
+            (keys, of_cells), shares = how.cells[self.block], relaxed.shares.copy()
+            shares[:, self._kept] = of_cells[:, keys.searchsorted(self._keys(how.cut))]
+            relaxed = replace(relaxed, shares=shares)
         own, pulls = self.solution(state, relaxed)
         if how.prices is not None:
             pulls = pulls * (self.priced(how.prices) / self.weights)
@@ -243,19 +280,23 @@ class Chunk(Losses):
                     whole[:, places[span] - self.first] = given[self.block][:, span]
         return own, pulls
 
-    def rows(self, choose: Callable[..., Bools | Floats], *given: object) -> Rows:
+    def rows(self, choose: Callable[..., Bools | Floats], *given: object) -> tuple[int, Rows]:
         marks = choose(self, *given)
         chosen, weights = np.flatnonzero(marks), self.weights if marks.dtype == bool else marks.astype(float)
         groups = None if self._groups is None else self._groups[:, chosen]
-        return Rows(self.block, self.first + chosen, self.data[chosen], weights[chosen], groups)
+        data, weights = self.data[chosen], weights[chosen]
+        # The shared cost of a softmax holds the data's mean. A pilot with another mean would be unbounded.
+        if marks.dtype != bool and self._ports.margins > 1 and isinstance(data, np.ndarray):
+            data = data + (self.weights @ self.data - weights @ data) / weights.sum()
+        return self.block, Rows(self.first + chosen, data, weights, groups)
 
 
 class Table:
     most_kept = sys.maxsize  # the samples that may be gathered
+    is_far = False  # whether a pass costs much more than its arithmetic
 
     def __init__(self, blocks: Sequence[Samples], pieces: Sequence[Pieces], pool: Executor | None) -> None:
         self.pieces, self._plans = pieces, [block.plan for block in blocks]
-        self._masses = [float(block.weights.sum()) for block in blocks]
         self.count = sum(block.weights.size for block in blocks)
         self.numbers = sum(
             b.data.size * (1 if isinstance(b.data, np.ndarray) else _SPARSE_COST) for b in blocks
@@ -283,6 +324,11 @@ class Table:
         """Without the slopes it takes half the time."""
         return Expansion(point, temperature, *self.total(Chunk.expansion, point, temperature, slopes))
 
+    @cached_property
+    def divisors(self) -> Floats:
+        """They only guide the steps, so the rows at hand will do."""
+        return np.array([*{b.tobytes(): b for chunk in self._chunks for b in chunk.divisors()}.values()])
+
     def lead(self, point: Floats, count: int) -> float:
         """The distance from a kink within which this many samples lie, or a few more."""
         last = self.total(Chunk.lead_counts, point).cumsum().searchsorted(min(count + 1, self.count))
@@ -292,33 +338,37 @@ class Table:
         self, choose: Callable[..., Bools | Floats], *given: object
     ) -> tuple[list[Samples], list[Ints]]:
         """The few samples that a method of the chunks marks or weights, and their places in the blocks."""
-        found, blocks, places = self._rows(choose, *given), [], []
-        for k, plan in enumerate(self._plans):
-            _, chosen, data, weights, groups = zip(*(each for each in found if each.block == k), strict=True)
-            stack = np.concatenate if isinstance(data[0], np.ndarray) else sparse.vstack
-            shares = None if groups[0] is None else sparse.hstack(groups, format="csr")
-            blocks.append(
-                Samples(plan, data[0] if len(data) == 1 else stack(data), np.concatenate(weights), shares)
-            )
-            places.append(np.concatenate(chosen))
-        return blocks, places
+        found = self._rows(choose, *given)
+        return self._samples([joined([rows for k, rows in found if k == b]) for b in range(len(self._plans))])
 
-    def _rows(self, choose: Callable[..., Bools | Floats], *given: object) -> list[Rows]:
+    def cell_count(self, cut: Cut) -> int:
+        return distinct_count(self.map(Chunk.sketch, cut))
+
+    def cells(self, cut: Cut) -> tuple[list[Samples], list[Ints], list[Ints]]:
+        """Their mean samples, the places of one member each, and their keys."""
+        found = self.total(Chunk.cells, cut).blocks
+        keys, rows = zip(*(found[k] for k in range(len(self._plans))), strict=True)
+        samples, places = self._samples(rows)
+        return samples, list(map(np.sort, places)), list(keys)
+
+    def _samples(self, rows: Sequence[Rows]) -> tuple[list[Samples], list[Ints]]:
+        samples = [Samples(plan, *own[1:]) for plan, own in zip(self._plans, rows, strict=True)]
+        return samples, [own.places for own in rows]
+
+    def _rows(self, choose: Callable[..., Bools | Floats], *given: object) -> list[tuple[int, Rows]]:
         return self.map(Chunk.rows, choose, *given)
 
-    def thinned(self, share: float) -> "Table":
-        """A seeded random part, with the whole's weight."""
-        pairs = zip(self.gathered(Chunk.evenly, share)[0], self._masses, strict=True)
-        blocks = [replace(part, weights=part.weights * (mass / part.weights.sum())) for part, mass in pairs]
-        return Table(blocks, self.pieces, None)
+    def thinned(self, share: float, points: Sequence[Floats] = ()) -> "Table":
+        """A seeded random part, with the whole's weight and its most extreme samples at these points."""
+        return Table(self.gathered(Chunk.stratified, share, points)[0], self.pieces, None)
 
     def iterate(self, how: Unfolding, shared_multipliers: Floats) -> Iterate:
         """This alone has an entry for every row."""
         found = unfolded(self._chunks, self.map(Chunk.unfolded, how), self.pieces)
         return Iterate(how.point, shared_multipliers.reshape(-1, 1), *found)
 
-    def multipliers(self, point: Floats) -> list[Floats]:
-        return self.iterate(Unfolding(point), point[:0]).multipliers
+    def multipliers(self, point: Floats, temperature: float = 0.0) -> list[Floats]:
+        return self.iterate(Unfolding(point, temperature), point[:0]).multipliers
 
 
 def unfolded(

@@ -14,6 +14,7 @@ class Cut:
     lead: float
     strays: tuple[Floats, ...] = ()
     prices: Floats | None = None  # if given, only the groups that have one keep samples
+    grain: float = 0.0  # if positive, kept samples whose pieces agree this closely are merged into a cell
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,3 +30,4 @@ class Unfolding:
     places: Sequence[Ints] = ()
     multipliers: Sequence[Floats] = ()
     locals: Sequence[Floats] = ()
+    cells: Sequence[tuple[Ints, Floats]] = ()  # for each block, the keys of the cut's cells and their shares

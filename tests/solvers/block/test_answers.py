@@ -201,7 +201,7 @@ def test_a_small_radius_on_separable_samples_takes_few_iterations():
 def test_a_pilot_on_some_samples_leads_to_the_optimum_of_all(monkeypatch):
     sizes, expansion = [], Table.expansion
     monkeypatch.setattr(
-        Table, "expansion", lambda table, *given: sizes.append(table.count) or expansion(table, *given)
+        Table, "expansion", lambda t, *given, **named: sizes.append(t.count) or expansion(t, *given, **named)
     )
     rng = np.random.default_rng(5)
     x = programs.features(rng, 45_000, 3)
@@ -218,10 +218,10 @@ def test_a_rare_category_that_settles_late_keeps_the_fold():
     assert certified(program)[1].iterations < 40
 
 
-def test_an_optimum_with_every_sample_at_a_kink_is_not_folded():
+def test_an_optimum_with_every_sample_at_a_kink_is_merged_into_cells():
     lines = []
     assert certified(large("zero model"), progress=lines.append)[0] == pytest.approx(1)
-    assert not any(line.startswith("folding") for line in lines)
+    assert [line for line in lines if line.startswith("folding")][-1].endswith("cells")
 
 
 def test_a_wrong_fold_is_found_and_mended(monkeypatch):

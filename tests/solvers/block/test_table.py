@@ -44,7 +44,9 @@ def test_the_derivatives_are_those_of_the_total(shape, is_sparse, monkeypatch):
 def test_a_hessian_from_some_rows_is_near_the_whole_one():
     core, table = evaluable(program_of("logistic", 20_000))
     here, ports = table.expansion(np.full(core.size, 0.3), 0.0), [own.bending_ports for own in table.pieces]
-    whole, rough = (table.total(Chunk.curvature, here, share, ports) for share in (np.inf, 0.2))
+    whole, rough = (
+        table.total(Chunk.curvature, here.point, here.temperature, share, ports) for share in (np.inf, 0.2)
+    )
     assert 0 < np.linalg.norm(rough - whole) < 0.1 * np.linalg.norm(whole)
 
 
