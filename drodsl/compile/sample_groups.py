@@ -138,9 +138,10 @@ class SampleGroup:
     def outcomes(self, label: int | None) -> Outcomes:
         return Outcomes(self.random, self.samples.given.take(self.rows, axis=0), np.array([label]))
 
-    def evaluated(self, node: Expr, label: int | None) -> Floats:
-        """An expression without decisions, with the samples along the last axis."""
-        values = Evaluator(outcomes=self.outcomes(label))(node)
+    def evaluated(self, node: Expr, label: int | None, points: Floats | None = None) -> Floats:
+        """An expression without decisions, with the samples along the last axis, or moved to `points`."""
+        outcomes = self.outcomes(label)
+        values = Evaluator(outcomes=outcomes if points is None else replace(outcomes, random=points))(node)
         if not np.isfinite(values).all():
             bad = np.flatnonzero(~np.isfinite(values.reshape(-1, values.shape[-1])).all(axis=0))
             raise error(

@@ -61,7 +61,12 @@ class _At(Scope):
 
     def __init__(self, context: Context, group: SampleGroup, points: Floats) -> None:
         super().__init__(context, group)
-        self.outcomes = replace(self.outcomes, random=points)
+        self._points = points
+
+    def _lower(self, node: ex.Expr) -> Affine:
+        if self.group is not None and node.uses & ex.Uses.SAMPLE and self._is_data(node):
+            return self.group.fixed(self.group.evaluated(node, self.label, self._points))
+        return super()._lower(node)
 
     def _is_data(self, node: ex.Expr) -> bool:
         return not node.uses & (ex.Uses.DECISION | ex.Uses.RISK)
