@@ -123,7 +123,7 @@ def _dual(context: Context, part: Part) -> Dual:
 
 
 def _means(context: Context, mixture: Mixture) -> Affine:
-    """Of the groups as they are."""
+    """Each group's mean loss, under its samples' own weights."""
     count, codes = mixture.sizes.size, mixture.codes
     if count > _BLOCKS:
         weighted = shared_losses(context, mixture.risk) * mixture.samples.weights
@@ -134,7 +134,7 @@ def _means(context: Context, mixture: Mixture) -> Affine:
 
 
 def _can_index(context: Context, mixture: Mixture) -> bool:
-    """Only one risk, of a smooth loss or one maximum: the block solver takes no other such sums."""
+    """Whether groups can be samples. The block solver takes one risk, of a smooth loss or one maximum."""
     model = context.instance.model
     roots = [c.violation for c in model.constraints] + (
         [model.objective.expression] if model.objective else []

@@ -59,7 +59,7 @@ def _at_vertices(context: Context, risk: Risk, vertices: Vertices) -> Dual:
     )
 
     def adversary(_: Point, multipliers: Sequence[Floats]) -> Adversary | None:
-        """That of the first entry. Each of its addends takes its own values from a vertex that has mass."""
+        """The first entry's worst point. Each addend takes its values from a vertex that has mass."""
         masses, own = multipliers[family], np.flatnonzero(vertices.entries == 0)
         point, (addend, value) = vertices.points[0].copy(), vertices.uses[own].nonzero()
         point[value] = vertices.points[masses.argmax(axis=0)[own[addend]], value]
@@ -139,7 +139,7 @@ class _Rows:
         return base
 
     def adversary(self, _: Point, multipliers: Sequence[Floats]) -> Adversary | None:
-        """That of the first entry."""
+        """The first entry's worst point."""
         points = self.points(multipliers)
         return Adversary(points.distribution(0)) if points.is_found[0] else None
 

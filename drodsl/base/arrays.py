@@ -61,7 +61,7 @@ def magnitudes(matrix: Matrix) -> Matrix:
 
 
 def filled(single: NDArray[Any], count: int) -> NDArray[Any]:
-    """That many entries like the one given. Many take no memory, and cannot be written to."""
+    """An array of `count` entries like the one given. A long one takes no memory, and is read-only."""
     if count < SHORT:
         return single.repeat(count)
     view: NDArray[Any] = np.ndarray(count, single.dtype, single, 0, (0,))
@@ -78,7 +78,7 @@ def is_rising(numbers: Ints) -> bool:
 
 
 def distinct(numbers: Ints) -> Ints:
-    """In ascending order. They often are already, and `np.unique` is slow to find that out."""
+    """The distinct numbers, ascending. They often are already, and `np.unique` is slow to find that out."""
     return numbers if is_rising(numbers) else np.unique(numbers)
 
 

@@ -31,7 +31,7 @@ class Parts(ABC, Generic[V]):
 
     @abstractmethod
     def at(self, positions: Sequence[int]) -> Parts[V]:
-        """Only those parts."""
+        """The parts at those positions alone."""
 
     def total(self, work: Callable[Concatenate[V, P], T], /, *given: P.args, **named: P.kwargs) -> T:
         return added(self.map(work, *given, **named))

@@ -32,7 +32,7 @@ _HIGHEST_POWER = 9  # beyond it the digits read better, and repeated squaring st
 
 
 def combined(factors: Iterable[Factor]) -> Provenance:
-    """Of a product: each factor once, with its whole power."""
+    """The provenance of a product: each factor once, with its whole power."""
     powers: defaultdict[Factor, int] = defaultdict(int)
     for factor in factors:
         powers[factor._replace(power=1)] += factor.power
@@ -90,7 +90,7 @@ class Traced(float):
     __rmul__, __radd__ = __mul__, __add__
 
     def _of_sum(self, other: object, sign: int) -> Provenance:
-        """Of self + sign * other. Only a whole offset, as in `1 - level`, reads better than the digits."""
+        """The provenance of self + sign * other. Only a whole offset, as in `1 - level`, beats digits."""
         first, *more = self.provenance
         if not isinstance(other, int | float):
             return ()

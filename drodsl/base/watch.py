@@ -25,7 +25,7 @@ class Watch:
         return max(self._deadline - time.monotonic(), 0.0)
 
     def within(self, seconds: float) -> "Watch":
-        """For a step that may take no more than that."""
+        """A watch for a step that may take no more than that."""
         return Watch(min(seconds, self.remaining), self._progress)
 
     def is_due(self) -> bool:

@@ -22,7 +22,7 @@ _MANY_PIECES = 512
 
 
 class TooManyPiecesError(DroError):
-    """Its place is that of the risk, which may yet have a safe form."""
+    """A loss has too many pieces to list. The span is that of its risk, which may yet have a safe form."""
 
 
 class Loss:
@@ -41,7 +41,7 @@ class Loss:
 
     @cached_property
     def _numbers(self) -> Ints:
-        """Of the kinks that are reached, ascending."""
+        """The numbers of the kinks that are reached, ascending."""
         return np.concatenate([np.zeros(0, np.intp), *(f.start + entries for f, entries in self._reached)])
 
     def _position(self, slots: Ints) -> Ints:
@@ -54,7 +54,7 @@ class Loss:
 
     @property
     def argument_count(self) -> int:
-        """Of all its kinks together."""
+        """The number of arguments of all its kinks together."""
         return sum(family.arguments(entries).size for family, entries in self._reached)
 
     @property

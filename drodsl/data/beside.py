@@ -204,7 +204,7 @@ class Beside:
         return pd.concat([each.reset_index(drop=True) for each in cells], axis=1), codes
 
     def timeline(self, asked: object) -> Timeline:
-        """With None the column is looked for, and with False the rows are in order as they stand."""
+        """The rows in time. None looks for the column, and False takes them in the order they stand in."""
         if asked is not None and asked is not False:
             return self._along(self._parts(asked))
         found, faults, notes = [], [], []

@@ -79,7 +79,7 @@ def _notes(table: Table, head: Head, lines: Ints) -> Iterator[str]:
 
 
 def advice_on_separator(table: Table) -> str:
-    """For a text file that was read as one column."""
+    """Advice for a text file that was read as one column."""
     if len(table.names) > 1 or table.options.separator is None:
         return ""
     sign = re.search(r"(?<=\w)[^\w.]", table.names[0])

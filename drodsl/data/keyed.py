@@ -206,7 +206,7 @@ class KeyedTable:
 
 
 def _complete(sources: Sources, samples: IndexSet) -> Sources:
-    """Without the samples of a long table that lack a value."""
+    """The sources without the samples of a long table that lack a value."""
     shared, kept = sources.shared, np.ones(sources.shared.count, dtype=bool)
     for table in sources.own.values():
         kept &= table.frame.notna().to_numpy().all(axis=1)

@@ -222,7 +222,7 @@ def _kind_of(cell: object) -> str:
 
 
 def _is_infinite(cell: object) -> bool:
-    """Of a cell that gave no finite number."""
+    """Whether a cell that gave no finite number holds an infinite one."""
     if isinstance(cell, str):
         return cell.strip().lower().lstrip("+-") in ("inf", "infinity") or read_number(cell) is not None
     return isinstance(cell, Real | Decimal) and not is_blank(cell)

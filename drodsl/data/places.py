@@ -10,7 +10,7 @@ from drodsl.base.arrays import Ints
 
 @dataclass(frozen=True, eq=False)
 class Places:
-    """From `starts[k]` on, the table's rows are those of `origins[k]` from its row `firsts[k]` on."""
+    """Where rows came from. Those from `starts[k]` on are the rows of `origins[k]` from `firsts[k]` on."""
 
     origins: Sequence[str]
     starts: Ints
@@ -30,7 +30,7 @@ class Places:
 
     @staticmethod
     def stacked(several: Sequence["Places"], counts: Sequence[int]) -> "Places":
-        """Of tables with those numbers of rows, one below the other."""
+        """The places of tables with those numbers of rows, one below the other."""
         return Places.joined(list(map(Places.moved, several, np.cumsum([0, *counts]).tolist())))
 
     def moved(self, rows: int) -> "Places":
@@ -41,7 +41,7 @@ class Places:
         return f"{self.origins[k]}, row {self.firsts[k] + row - self.starts[k]}"
 
     def at(self, rows: Ints, positions: Ints | None = None) -> "Places":
-        """Of those rows alone, which take these ascending positions, or else are counted from 0."""
+        """The places of those rows, which take these ascending positions, or else are counted from 0."""
         positions = np.arange(rows.size) if positions is None else positions
         runs = np.searchsorted(self.starts, rows, side="right") - 1
         firsts = self.firsts[runs] + rows - self.starts[runs]

@@ -118,7 +118,7 @@ class Samples:
 
     @property
     def least_weight(self) -> float:
-        """Of all the rows that have any."""
+        """The least weight of all the rows that have any."""
         if self.distributed is not None:
             return self.distributed.least_weight
         return float(self.weights.min() or self.weights[self.weights > 0].min(initial=np.inf))
@@ -147,7 +147,7 @@ class Samples:
         )
 
     def with_given(self, columns: Floats) -> "Samples":
-        """With further given values, which have no names."""
+        """The samples with further given values, which have no names."""
         return replace(self, given=np.c_[dense(self.given), columns])
 
     def require_at_hand(self, what: str, span: Span | None = None, help: str = "") -> None:

@@ -137,7 +137,7 @@ class Look(NamedTuple):
 
 
 def looks_of(table: Table, positions: Sequence[int], values: Matrix) -> dict[int, Look]:
-    """For the position of each column that may be no feature."""
+    """How each column that may be no feature looks, by its position."""
     first, last = dense(values[[0, -1]])
     with np.errstate(all="ignore"):
         counts = last - first == table.count - 1

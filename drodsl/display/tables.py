@@ -70,7 +70,7 @@ def solution_facts(result: Answer, worst: WorstCase | None = None) -> tuple[Fact
 
 
 def shared_duals(result: Answer) -> dict[str, Value]:
-    """Those that are shown. A dual for each sample would crowd out the rest."""
+    """The duals that are shown. A dual for each sample would crowd out the rest."""
     return {name: dual for name, dual in result.duals.items() if name not in result.sample_duals}
 
 

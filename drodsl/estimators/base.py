@@ -215,7 +215,7 @@ class BaseClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         return self
 
     def decision_function(self, X: Any) -> Floats:
-        """For two classes one score a row, positive for `classes_[1]`. Otherwise one for each class."""
+        """Scores: for two classes one a row, positive for `classes_[1]`, and else one for each class."""
         found = self._scores(X)
         scores: Floats = np.stack(found) if len(found) > 1 else found[0]
         if scores.ndim == 1:

@@ -25,7 +25,7 @@ def of_zero_one(potentials: Floats) -> Floats:
 
 
 def on_a_line(ranks: Floats, potentials: Floats) -> Floats:
-    """For L = |rank - rank'|. The game fixes the mean rank; its two neighbours share the chances."""
+    """The mixture for L = |rank - rank'|. The game fixes the mean rank, whose two neighbours share it."""
     lowered, column = potentials - potentials.max(axis=0), ranks[:, None]
     mean = ((lowered + column).max(axis=0) - (lowered - column).max(axis=0)) / 2
     order = np.argsort(ranks)

@@ -67,7 +67,7 @@ class Random(Expr):
 
 @frozen(kw_only=True)
 class Given(Expr):
-    """Likewise, of the table's joined given values."""
+    """The columns start, start + 1, ... of the table's joined given values."""
 
     name: str
     table: str

@@ -24,7 +24,7 @@ class Marginals:
 
     @staticmethod
     def of(names: Sequence[str], owners: Ints, values: Floats, probabilities: Floats) -> Marginals:
-        """From entries in any order, which may repeat a value or have probability 0."""
+        """Marginals from entries in any order, which may repeat a value or have probability 0."""
         order = np.lexsort((values, owners))
         order = order[probabilities[order] > 0]
         owners, values = owners[order], values[order] + 0.0

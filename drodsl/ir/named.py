@@ -65,7 +65,7 @@ def named_rule(decision: Variable, rule: AffineRule, columns: Sequence[str]) -> 
 
 
 def named_dual(name: str, value: Value, links: Sequence[Constraint]) -> Named:
-    """In a chain, the first key `link` counts the comparisons from 0. A link may lack some other keys."""
+    """A dual by its keys. In a chain, the first key `link` counts from 0, and a link may lack other keys."""
     if len(links) == 1:
         return named(name, value, links[0].axes)
     sets = [entry_set(link.axes, link.violation.dims) for link in links]

@@ -51,7 +51,7 @@ def digraph(tails: Ints, heads: Ints) -> Any:
 
 
 class LongestPath(Arcs):
-    """In a network without cycles, where each arc lies on some path from the source to the sink."""
+    """The longest path in a network without cycles, where each arc is on a path from source to sink."""
 
     name = "longest_path"
 

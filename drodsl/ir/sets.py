@@ -166,7 +166,7 @@ class Ambiguity:
 
     @property
     def support(self) -> Support | None:
-        """Its own, or that of a set among its options."""
+        """The set's own support, or that of a set among its options."""
         values = (value for each in (self, *self.parts) for value in each.options.values())
         return next((value for value in values if isinstance(value, Support)), None)
 

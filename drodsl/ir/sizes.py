@@ -20,7 +20,7 @@ def typical(values: Floats, share: float = 0.5) -> Floats:
 
 
 def ordinary(values: Floats) -> Floats:
-    """With the typical magnitude in place of each outlier, and of whatever is not finite."""
+    """The values with the typical magnitude in place of each outlier, and of whatever is not finite."""
     usual = typical(values)
     return np.where(np.abs(values) <= _FAR * usual, values, usual)
 

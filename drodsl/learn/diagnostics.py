@@ -36,7 +36,7 @@ class Losses:
 def losses_of(
     fit: Fit, tables: Mapping[str, Samples], table: str, distribution: Distribution | None = None
 ) -> Losses | None:
-    """On that table's rows, or at the atoms of a distribution around them."""
+    """The losses on that table's rows, or at the atoms of a distribution around them."""
     samples = tables[table]
     if distribution is not None:
         atoms, rows = distribution.outcomes(samples), np.zeros(distribution.weights.size, np.intp)

@@ -251,7 +251,7 @@ class Fit(StoredFit):
         return grouped(self.model.tables, tables, by, window, date) if is_grouped else tables
 
     def evaluate_rows(self, tables: Mapping[str, Samples], score: Score, are_new: bool = False) -> Evaluation:
-        """On rows that have been read, and on each group if they come in groups."""
+        """Evaluates on rows that have been read, and on each group if they come in groups."""
         instance, read = self.on(tables), [*optimised(self.model), *self._later()] if are_new else None
 
         def evaluated(part: Mapping[str, Samples]) -> Evaluation:

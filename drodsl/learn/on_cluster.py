@@ -43,7 +43,7 @@ def read_in_parts(
 
 
 def _read(spec: TableSpec, schema: Schema, used: Mapping[str, set[int]], by: Any, table: Table) -> Samples:
-    """For now its groups are its own, and `whole` has just a row for each of them."""
+    """One part's samples. For now its groups are its own, and `whole` has just a row for each of them."""
     samples = read_new(spec, schema, table, used)
     if by is None:
         return samples
@@ -80,7 +80,7 @@ def predicted_lazily(
 
 
 def _usable(row: pd.DataFrame, schema: Schema) -> pd.DataFrame:
-    """With a number in each column that needs one. A `given` value is in the range that was fitted."""
+    """The row with a number in each column that needs one. A `given` value is in the fitted range."""
     row, positions = row.copy(), from_frame("", row).positions
     for name in schema.columns.keys() - schema.levels.keys():
         low = schema.ranges.get(name, (1.0,))[0]

@@ -72,7 +72,7 @@ def _tallies(part: Marked, classes: int) -> tuple[NDArray[Any], ...]:
 
 
 def leads(scores: Floats) -> Floats:
-    """Only differences of scores mean anything, so a class is ranked by its lead over its best rival."""
+    """Each class's lead over its best rival, since only differences of scores mean anything."""
     if scores.ndim == 1:
         return np.array([-scores, scores])
     second, top = np.partition(scores, -2, axis=0)[-2:]

@@ -53,7 +53,7 @@ def roc(found: Classified) -> Axes:
 
 
 def calibration(found: Classified) -> Axes:
-    """Without probabilities it is against the score, where the curve should rise but need not be straight."""
+    """Draws the calibration curve. Against a score with no probabilities it should rise, but may bend."""
     (codes, notes), axes, key = _drawn(found), canvas.prepared(None), canvas.Legend()
     for k, code in enumerate(codes):
         levels = Cut(code, None).level(found.rule, found.scores)

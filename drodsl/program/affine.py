@@ -120,7 +120,7 @@ class Affine:
         return terms if _has_no_zero(terms.value) else terms.where(terms.value != 0)
 
     def _added_up(self) -> Affine:
-        """Of sorted terms: like terms as one, whose value is 0 if they cancel."""
+        """Sorted terms with like terms as one, whose value is 0 if they cancel."""
         row, slot, feature, each = self.row, self.slot, self.feature, self.provenance
         is_new = (row[1:] != row[:-1]) | (slot[1:] != slot[:-1])
         if not is_filled(feature):

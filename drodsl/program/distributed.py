@@ -80,7 +80,7 @@ def relaxed(scaled: Scaled, claim: Solution) -> tuple[Scaled, Solution]:
 
 
 def multipliers_by_part(scaled: Scaled, claim: ByPart) -> Parts[Weighed]:
-    """In the units of the original program."""
+    """Each part's multipliers, in the units of the original program."""
     factors = [factor / scaled.objective_factor for factor in scaled.row_factors]
     return programs_by_part(scaled.program).viewed(_weighed, claim.of, factors, _centres(scaled.program))
 

@@ -94,7 +94,7 @@ class Equations:
         return result
 
     def _step(self, reach: Floats, wanted: Floats, slack: Floats) -> Floats:
-        """With the root of its size as a move's length, a sample counts as two copies of half its weight."""
+        """A step. With the root of its size as a move's length, a sample counts as two half-weight copies."""
         if any(cones.entries.shape[1] > 1 for cones in self.cones):
             moves = self._moves(reach)
             return np.asarray(moves @ _shortest(self.matrix @ moves, wanted, slack))

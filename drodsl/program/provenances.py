@@ -24,7 +24,7 @@ class Provenances:
 
     @property
     def common(self) -> Provenance:
-        """That of all the values, if they have the same."""
+        """The provenance of all the values, if they have the same."""
         return self.kinds[self.codes[0]] if self.codes.size and (self.codes == self.codes[0]).all() else ()
 
 
@@ -33,7 +33,7 @@ def joined(
     counts: Sequence[int],
     join: Callable[[Sequence[NDArray[Any]]], NDArray[Any]],
 ) -> Provenances | None:
-    """For values that `join` makes of parts with those lengths."""
+    """The provenances of values that `join` makes of parts with those lengths."""
     if not any(parts):
         return None
     numbers: dict[Provenance, int] = {(): 0}
@@ -45,7 +45,7 @@ def joined(
 
 
 def product(left: Provenances | None, right: Provenances | None) -> Provenances | None:
-    """Of products, term by term."""
+    """The provenances of products, term by term."""
     if left is None or right is None:
         return left or right
     if is_filled(left.codes) or left.common:

@@ -103,7 +103,7 @@ class Copies:
         return Optima(np.where(misses > 0, misses, costs), prices, misses == 0)
 
     def values(self) -> Floats:
-        """Of the last solve, with a row for each copy."""
+        """The values of the last solve, with a row for each copy."""
         z, width = np.where(self._bases.direction < 0, self._room, 0), self._signs.size
         np.put_along_axis(z, self._bases.columns, self._basic, axis=1)
         values: Floats = self._origin + z[:, :width] * self._signs
@@ -111,7 +111,7 @@ class Copies:
         return values
 
     def _prices(self, bases: _Bases) -> Floats:
-        """With a step of refinement, since the inverses are only ever updated."""
+        """The bases' prices, with a step of refinement, since the inverses are only ever updated."""
         prices = _times(self._cost[bases.columns], bases.inverse)
         reduced = self._cost - prices @ self._matrix
         if (reduced * bases.direction).min() < -SOLVER_FEASIBILITY:

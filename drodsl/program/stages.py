@@ -44,7 +44,7 @@ _found: WeakKeyDictionary[Program, list[SecondStage] | None] = WeakKeyDictionary
 
 
 def second_stages(program: Program) -> list[SecondStage] | None:
-    """None unless the program has this form, and is quicker to solve by it."""
+    """The second stages, or None unless the program has this form and is quicker to solve by it."""
     if program not in _found:
         _found[program] = _second_stages(program)
     return _found[program]

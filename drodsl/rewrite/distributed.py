@@ -24,7 +24,7 @@ _SUMS = (Measure.MEAN, Measure.CVAR, Measure.DISTANCE)
 
 @dataclass(frozen=True, eq=False)
 class Distributed(Rewrite):
-    """It leaves the model as it is."""
+    """The rewrite that admits a model on a cluster, and leaves it as it is."""
 
     @staticmethod
     def accepts(instance: Instance, generic: bool) -> bool:

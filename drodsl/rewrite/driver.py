@@ -83,7 +83,7 @@ class Driver:
 
     @cached_property
     def compiled(self) -> Compiled:
-        """Only a set knows whether it must multiply out a sum. If it refuses to, the rewrites start again."""
+        """The compiled model. If a set refuses to multiply out a sum, the rewrites start again."""
         while True:
             try:
                 return assemble(self._steps[-1].instance, Mode(self._generic), self._gathered)

@@ -31,7 +31,7 @@ _EVEN, _ODD = frozenset({1}), frozenset({-1})
 
 @dataclass(frozen=True, eq=False)
 class ZeroModel(Rewrite):
-    """It leaves the model as it is, since the user may still change its Pyomo model or write it out."""
+    """Tries zero first. The model stays as it is, since the user may still change it or write it out."""
 
     reason: str
 

@@ -105,7 +105,7 @@ class _Search:
         )
 
     def _has_claimed_optimum(self) -> bool:
-        """Then other settings are likelier to help than the search for a ray, which can be slow."""
+        """Whether a solver claimed one. Other settings then beat the search for a ray, which can be slow."""
         return any(point.claim.status is Status.OPTIMAL for point in self.evidence.points)
 
     def _plan(self, solver: Solver, failures: list[Outcome]) -> Iterator[tuple[Compiled, int]]:

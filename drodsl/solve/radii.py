@@ -12,7 +12,7 @@ from drodsl.verify.mixtures import Mixture
 
 
 def radii_of(instance: Instance) -> dict[str, float]:
-    """By the set's name. One that serves several tables or groups is named with each of them."""
+    """The radii by set. One that serves several tables or groups is named with each of them."""
     model, found = instance.model, dict[str, dict[str, float]]()
     risks = worst_cases([*optimised(model), *model.reports.values()])
     for risk in {(each.ambiguity, each.table): each for each in risks}.values():

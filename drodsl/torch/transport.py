@@ -217,7 +217,7 @@ def _losses(loss: Loss, inputs: Tensor, targets: tuple[Tensor, ...]) -> Tensor:
 
 
 def _slopes(losses: Tensor, inputs: Tensor) -> Tensor:
-    """Of each row's loss in its input. The network's own gradients are left alone."""
+    """The gradient of each row's loss in its input. The network's own gradients are left alone."""
     if losses.requires_grad:
         (slopes,) = torch.autograd.grad(losses.sum(), inputs, allow_unused=True)
         if slopes is not None:

@@ -140,7 +140,7 @@ class Findings:
         ]
 
     def groups(self) -> Table:
-        """From the worst group to the best."""
+        """The groups' scores, from the worst group to the best."""
         found, score = self.found, self.score
         names = list(dict.fromkeys([score.name, *(name for name in _GROUP_SCORES if name in found.figures)]))
         values = np.array([score.sign * each.figures[score.name] for each in found.groups.values()])

@@ -77,7 +77,7 @@ def tilted_case(case: Case, multipliers: Sequence[Floats]) -> Case:
 
 
 def violation(case: Case, distribution: Distribution) -> float:
-    """Of the bounds alone."""
+    """The distribution's violation of the bounds alone."""
     points, steps = dense(distribution.outcomes(case.samples).random), sample_steps(case.samples.random)
     faces = (
         condition_of(bound, steps.size, distribution.weights) for bound in bounds_of(case.instance, case.risk)

@@ -51,7 +51,7 @@ class Case:
 
     @cached_property
     def table(self) -> Samples:
-        """Its rows may be only a pilot."""
+        """The risk's table, whose rows may be only a pilot."""
         return self.instance.samples(self.risk.table)
 
     @cached_property
@@ -72,7 +72,7 @@ class Case:
         return self._to_send(self.loss)
 
     def _to_send(self, loss: ex.Expr) -> _OnPart:
-        """With that loss, and with neither a table nor the rest of the model."""
+        """The case for the workers: with that loss, and with neither a table nor the rest of the model."""
         parts = list(nodes([loss, *self.risk.args], within_measures=False))
         if any(map(_links_rows, parts)):
             self.table.require_at_hand("this measure", self.risk.span)

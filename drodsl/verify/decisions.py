@@ -134,7 +134,7 @@ class Terms(Evaluator):
         return result
 
     def _of_operands(self, risk: ex.Risk) -> Floats:
-        """Those of the median sample, so that an outlier widens no tolerance."""
+        """The operands' terms at the median sample, so that an outlier widens no tolerance."""
         case = Case(self.instance, risk, self.plain.decisions)
         rows = np.flatnonzero(case.table.weights)  # a pilot will do for a size
         probe = outcomes_of(case.table.pilot, rows[:: max(1, rows.size // _PROBE_ROWS)])

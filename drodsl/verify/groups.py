@@ -48,7 +48,7 @@ class Witness:
     pieces: tuple[PieceWitness, ...] = ()
 
     def for_any_rows(self) -> Witness:
-        """Without the support, and without what belongs to single samples."""
+        """The witness without the support, and without what belongs to single samples."""
         shared = (p for p in self.pieces if len(p.slope) == 1 and p.split is not None and len(p.split) == 1)
         return Witness(self.price, False, tuple(replace(piece, support=None) for piece in shared))
 

@@ -24,7 +24,7 @@ class Weighted:
 
 
 def measure_of(term: RiskTerm, values: Floats, weights: Floats) -> Floats:
-    """Without the term's weight. A value is 0 where its sample has no weight."""
+    """The measure, without the term's weight. A value is 0 where its sample has no weight."""
     with np.errstate(all="ignore"):  # callers check that results are finite
         match term.measure:
             case Measure.CVAR:
@@ -53,7 +53,7 @@ def measure_of(term: RiskTerm, values: Floats, weights: Floats) -> Floats:
 
 
 def centred(values: Floats, weights: Floats) -> Floats:
-    """Less their mean. One sample is taken off first, so that equal values give exact zeros."""
+    """The values less their mean. One sample is taken off first, so that equal values give exact zeros."""
     moves = values - values[..., [np.argmax(weights)]]
     moves -= (moves @ weights)[..., None]
     return np.asarray(moves)
@@ -112,7 +112,7 @@ def _own(part: Weighted, term: RiskTerm) -> tuple[Floats, ...]:
 
 
 def _spread(part: Weighted, term: RiskTerm) -> tuple[Floats, ...]:
-    """Its mean follows, as a sample and the way from there, so that a large offset costs no digits."""
+    """`_own`, then the mean as a sample and the way from there, so that a large offset costs no digits."""
     if not (own := _own(part, term)):
         return ()
     origin = part.values[..., np.argmax(part.weights)].copy()

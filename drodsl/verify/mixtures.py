@@ -53,7 +53,7 @@ class Mixture:
         self.values_name = f"the values of {self.table}"  # which no decision can be called
 
     def mean_losses(self, case: Case) -> Floats:
-        """In each group."""
+        """The mean loss in each group."""
         return np.asarray(case.parts.total(_group_losses, self.options.by)[self._held] / self.sizes)
 
     @cached_property

@@ -35,7 +35,7 @@ class _MeanFace(Face):
         return (super().slack(points) @ self.weights)[:, None]
 
     def leeway(self, points: Matrix, steps: Floats, share: float) -> Floats:
-        """By differences around the mean, since this slack may be curved."""
+        """The leeway, by differences around the mean, since this slack may be curved."""
         middle, slack = self.weights @ dense(points), super().slack
         with np.errstate(all="ignore"):
             changes = np.nan_to_num(np.abs(slack(middle + np.diag(steps)) - slack(middle[None])), posinf=0)
@@ -121,7 +121,7 @@ def _of_squares(case: Case, loss: Branching) -> float:
 
 
 def condition_of(member: Membership, width: int, weights: Floats | None = None) -> Face:
-    """With weights, the condition is on the mean over the points."""
+    """A bound as a face. With weights, the condition is on the mean over the points."""
     allowance = np.zeros(member.slack.dims[0])
     if weights is None:
         return face_of(member, allowance, width)

@@ -22,7 +22,7 @@ from drodsl.verify.moments_primal import Likeliest, conditions, likeliest, supre
 
 
 class HalfSpaces:
-    """Those in which values + slopes @ (x - centre) is positive. `lowest` has the opposite event's."""
+    """The half-spaces in which values + slopes @ (x - centre) > 0. `lowest` has the opposite event's."""
 
     def __init__(self, case: Case, moments: Moments) -> None:
         (operand,), direction = case.risk.args, case.risk.direction

@@ -53,7 +53,7 @@ class Linearisation:
 
     @property
     def slopes(self) -> Any:
-        """Those of the entries, without their kinks."""
+        """The slopes of the entries, without their kinks."""
         return self._rows[:, 1 : self._first_kink]
 
     def pieces(self, separately: bool) -> Pieces:

@@ -158,7 +158,7 @@ class _Audit:
         return self._by_distance(np.stack(found, axis=2), self.rows.sides.size + np.array(nearest))
 
     def _offsets(self) -> Floats:
-        """They are affine in the random values, so a difference is a slope."""
+        """The offsets and their slopes. They are affine in the random values, so a difference is a slope."""
 
         def at(points: Floats) -> Floats:
             values = self.case.at(replace(self.outcomes, random=points))(self.cost.args[0])

@@ -39,7 +39,7 @@ class Climb:
         return np.asarray(tops > tie if is_strict else tops >= -tie)
 
     def lengths(self, needs: Floats) -> Floats:
-        """Of the shortest moves that gain that much, or as much as they can."""
+        """The lengths of the shortest moves that gain that much, or as much as they can."""
         return np.asarray(np.linalg.norm(self._sizes(needs), self._norm.order, axis=1))
 
     def moves(self, needs: Floats) -> Floats:
@@ -64,6 +64,6 @@ class Climb:
         return np.asarray(np.minimum(self._rooms, speeds * times.max(axis=1, keepdims=True, initial=0)))
 
     def _before(self, order: Ints) -> Floats:
-        """In that order, what the earlier values gain at their walls."""
+        """What the earlier values in that order gain at their walls."""
         gains = np.take_along_axis(self._gains, order, axis=1)
         return np.column_stack([np.zeros(len(gains)), np.cumsum(gains[:, :-1], axis=1)])

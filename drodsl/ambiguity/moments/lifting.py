@@ -28,7 +28,7 @@ def lift(outer: Context, moments: Moments) -> Standard:
     done: dict[ex.Expr, ex.Expr] = {}
 
     def chosen(node: ex.Expr) -> ex.Expr:
-        """To the adversary, the random values are decisions."""
+        """The node with decisions for its random values, as the adversary sees it."""
         if isinstance(node, ex.Random):
             context.decisions[node.name] = point.take(node.start + np.arange(math.prod(node.dims)))
             return ex.Decision(shape=node.shape, span=node.span, name=node.name)

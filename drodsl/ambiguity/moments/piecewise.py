@@ -83,7 +83,7 @@ def dualise(context: Context, risk: Risk, moments: Moments, pieces: Affine) -> D
 def distribution(
     moments: Moments, factor: Floats, masses: Floats, firsts: Floats, least: float
 ) -> Distribution:
-    """From the masses of the atoms, and each mass times its atom. Less than `least` is a solver's noise."""
+    """The atoms, from their masses and each mass times its atom. Less than `least` is a solver's noise."""
     weights, middle, moves = _atoms(moments, factor, masses / masses.sum(), firsts / masses.sum(), least)
     shares = _shares_in_support(moments, np.linalg.norm(factor, axis=1), middle, moves)
     return Distribution(weights, None, middle + shares[:, None] * moves)

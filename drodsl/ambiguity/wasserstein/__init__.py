@@ -57,7 +57,7 @@ def dualise(context: Context, risk: Risk) -> Dual:
 
 
 def _of_the_ball(context: Context, risk: Risk) -> Dual:
-    """Of the bounds, it takes only those that are curved."""
+    """The ball's own dual. Of the bounds, it takes only those that are curved."""
     if AmongSamples.find(risk.ambiguity):
         return among_samples.dualise(context, risk)
     if _is_idle(risk):

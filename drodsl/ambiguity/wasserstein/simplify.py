@@ -50,7 +50,7 @@ def _lengths(case: Case, found: Distribution) -> Floats:
 
 
 def _thinned(case: Case, found: Distribution, escapes: Bools, thinning: float) -> Distribution:
-    """Less mass sent farther costs the same at order 1, and by convexity gains at least as much."""
+    """The worst case with less mass sent farther: at order 1 it costs the same, and gains no less."""
     assert found.moves is not None
     weights = np.where(escapes, found.weights / thinning, found.weights)
     thin = _without(case, replace(found, weights=weights), np.zeros_like(escapes))

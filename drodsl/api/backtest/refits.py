@@ -89,7 +89,7 @@ class Refits(Job):
 
 
 def _entries(fit: Fit) -> Mapping[tuple[str, str], float]:
-    """By decision and entry. They go by name, since a `onehot` may have other entries at the next refit."""
+    """Values by decision and entry name, since a `onehot` may have other entries at the next refit."""
     labels, found = decision_labels(fit.model), {}
     for variable in fit.model.variables:
         for place in () if variable.hidden else np.ndindex(variable.dims):

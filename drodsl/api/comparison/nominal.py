@@ -35,7 +35,7 @@ def nominal_outcome(instance: Instance, risks: Sequence[ex.Risk]) -> tuple[str, 
 
 
 def _of_set(instance: Instance, risk: ex.Risk) -> tuple[str, Floats]:
-    """With nan for each value of which the set says nothing."""
+    """The name and values of a set's nominal outcome, with nan for each of which the set says nothing."""
     assert risk.ambiguity is not None
     if risk.ambiguity.signature.needs_marginals:
         point = np.full(len(instance.model.unsampled), np.nan)

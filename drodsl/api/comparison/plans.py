@@ -92,7 +92,7 @@ class _Run:
 
     @contextmanager
     def _step(self, doing: str) -> Iterator[None]:
-        """It gets half of the time that is left, so that one hard search leaves some for the rest."""
+        """A step gets half of the time that is left, so that one hard search leaves some for the rest."""
         self.request.progress(doing)
         left = clock.seconds_left()
         with clock.limit(None if left is None else left / 2):

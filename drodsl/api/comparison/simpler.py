@@ -27,7 +27,7 @@ def _is_statistic(node: ex.Expr) -> bool:
 
 
 def measures(model: Model) -> list[ex.Risk]:
-    """Those through which uncertainty reaches the plan."""
+    """The measures through which uncertainty reaches the plan."""
     return [
         node for node in nodes(in_both_stages(model)) if isinstance(node, ex.Risk) and not _is_statistic(node)
     ]
@@ -90,7 +90,7 @@ def _needing_rules(simpler: Instance, names: Collection[str]) -> Collection[str]
 
 
 def at_outcome(instance: Instance, unsampled: Floats | None) -> Instance:
-    """Only the weighted mean of each table can happen, and that point for the values without samples."""
+    """The model in which only each table's mean can happen, and that point for values without samples."""
 
     def restate(risk: ex.Risk) -> ex.Risk:
         plain = _plain(risk)

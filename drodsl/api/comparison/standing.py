@@ -49,7 +49,7 @@ def why_unsolved(answer: Answer) -> str:
 
 
 def standing_of(answer: Answer, instance: Instance) -> Standing:
-    """That of an answer's own plan, under the model that was solved."""
+    """The standing of an answer's own plan, under the model that was solved."""
     model, ends = instance.model, answer.certificate
     if ends is None:
         return Standing(reason=why_unsolved(answer))
@@ -138,7 +138,7 @@ class _Values:
 def _breach(
     instance: Instance, decisions: Mapping[str, Floats], constraint: Constraint, request: Request
 ) -> tuple[str, Breach] | None:
-    """It allows the precision of a solve, since a worst case is known no better."""
+    """How a constraint is broken, if by more than a solve's precision. No worst case is known better."""
     values = _Values(instance, decisions, request)
     excess = np.nan_to_num(values.checker.violation(constraint), nan=np.inf, posinf=np.inf, neginf=-np.inf)
     if (excess <= 0).all() or not (

@@ -108,7 +108,7 @@ class Scheme:
 
     @property
     def kind(self) -> str | None:
-        """None for a splitter, or for pairs of rows. With no split named, the options tell."""
+        """The split's name, or None for a splitter or pairs of rows. With none named, the options tell."""
         if self.split is not None:
             return self.split if isinstance(self.split, str) else None
         if self.split_by is not None:
@@ -117,7 +117,7 @@ class Scheme:
 
 
 def make_splits(tables: Mapping[str, Samples], scheme: Scheme, beside: Beside | None = None) -> Splitting:
-    """Only a split at random needs no columns `beside` the samples."""
+    """The scheme's splits. Only a split at random needs no columns `beside` the samples."""
     if scheme.kind in ("kfold", "holdout"):
         return Splitting(_shuffled(tables, scheme))
     assert beside is not None

@@ -88,7 +88,7 @@ def workers_die() -> DroError:
 
 
 def lengths(client: Any, values: Sequence[object]) -> list[int]:
-    """Of Dask's delayed values."""
+    """The lengths of Dask's delayed values."""
     link, counts = Link(client), delayed(list)([delayed(len)(each) for each in values])
     with link.explained():
         return list(link.result(client.compute(counts, optimize_graph=False)))

@@ -31,7 +31,7 @@ class Shelf:
         return (self.folder / name).exists()
 
     def get(self, name: str) -> Any:
-        """Its arrays are read-only."""
+        """The value stored under that name. Its arrays are read-only."""
         content = self._map(name)
         length = int.from_bytes(content[-_LENGTH_BYTES:])
         rest, places = pickle.loads(content[-_LENGTH_BYTES - length : -_LENGTH_BYTES])

@@ -87,7 +87,7 @@ def _part(read: _Read[R]) -> Part[R]:
 
 @dataclass(frozen=True, eq=False)
 class _Summary:
-    """Of one part. The rows that it names have weight."""
+    """The figures of one part. The rows that it names have weight."""
 
     key: Key
     origin: str

@@ -20,7 +20,7 @@ _LETTERS = ("a c d e f h", "A B C D F G H M")
 
 
 def same(left: ArrayLike, right: ArrayLike) -> bool:
-    """But for round-off."""
+    """Whether the two are equal but for round-off."""
     return bool(np.allclose(left, right, rtol=CLEAR_OF_ROUND_OFF, atol=0))
 
 

@@ -58,7 +58,7 @@ class Indexed:
                         self._habits.setdefault(column, part.text)
 
     def value(self, node: tree.Node) -> ex.Expr | None:
-        """None for what was never looked up, such as a branch that is not taken."""
+        """The node's checked value, or None if it was never looked up, as in a branch that is not taken."""
         meaning = self._meanings.get(node)
         return meaning if isinstance(meaning, ex.Expr) else None
 

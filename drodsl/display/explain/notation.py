@@ -101,7 +101,7 @@ _OPEN_ENDED = ("over samples", "sup", "inf", "least", "each")
 
 
 def tex_text(text: str) -> str:
-    """In ASCII, for any engine. A character that the standard fonts lack is shown by its code."""
+    """The text as TeX in ASCII, for any engine. A character that standard fonts lack is shown by its code."""
 
     def escaped(c: str) -> str:
         base, *marks = list(unicodedata.normalize("NFD", c))

@@ -298,7 +298,7 @@ def _is_constant(formula: Node) -> bool:
 
 
 def bare(node: ex.Expr) -> ex.Expr:
-    """Without a mere change of shape."""
+    """The node without a mere change of shape."""
     is_reshaped = isinstance(node, ex.Take) and np.array_equal(
         np.ravel(np.asarray(node.index)), np.arange(math.prod(node.args[0].dims))
     )

@@ -63,7 +63,7 @@ class Writer:
         return total(term if sense > 0 else -term for term in terms)
 
     def statements(self) -> Iterator[Statement]:
-        """Those of the samples come first."""
+        """The program's statements, with those of the samples first."""
         families, layout = self._program.rows, self._layout
         starts = np.cumsum([0, *(rows.terms.size for rows in families)])
         for group in (*layout.groups, None):
@@ -176,7 +176,7 @@ class _Family:
         return min(ways, key=lambda way: _price([way]))
 
     def _matrix(self, index: Ints) -> Node:
-        """With its last row and column apart, as a Schur complement has them."""
+        """A matrix with its last row and column apart, as a Schur complement has them."""
         side = math.isqrt(2 * index.shape[2])
         if side == 1:
             return op("call", "smat", self._vector(index))

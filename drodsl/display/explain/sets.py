@@ -21,7 +21,7 @@ _MOVE = Symbol(Kind.NAME, "Δ")
 
 
 class Sets:
-    """Those that the formulas of `primal` have mentioned."""
+    """The sets that the formulas of `primal` have mentioned."""
 
     def __init__(self, primal: Primal) -> None:
         self._primal = primal

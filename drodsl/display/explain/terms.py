@@ -193,7 +193,7 @@ class Reader:
         return replace(term, body=op("matrix", term.body or 1.0, node))
 
     def _constant(self, places: Ints, part: Affine, shape: tuple[int, ...], spreads: bool) -> Term:
-        """With a subscript only where it varies. If it `spreads`, equal entries become one number."""
+        """A constant, with a subscript only where it varies. If it `spreads`, equal entries become one."""
         table = Table.of((*self._copies, *shape), places, part.value)
         table = (table.without(2) if spreads else None) or table
         by_case = table.without(1)

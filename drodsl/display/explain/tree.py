@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 
 class Kind(Enum):
-    """With the symbol's value. The value of a symbol with the subscript i has a first axis over blocks."""
+    """What a symbol is, and what its value holds. With the subscript i, that has a first axis over blocks."""
 
     VARIABLE = auto()  # its slots
     COLUMN = auto()  # its features
@@ -95,7 +95,7 @@ def product(*factors: Node) -> Node:
 
 
 def parts(roots: Iterable[Node]) -> Iterator[Node]:
-    """In reading order, with repeats."""
+    """The nodes at and below these, in reading order, with repeats."""
     for node in roots:
         yield node
         if isinstance(node, Op):
@@ -126,7 +126,7 @@ class Term:
 
 
 def collected(terms: Iterable[Term]) -> list[Term]:
-    """With common matrices and factors taken out, as in A (W x + b) and y (w . x + b)."""
+    """The terms with common matrices and factors taken out, as in A (W x + b) and y (w . x + b)."""
 
     def matrix(term: Term) -> object:
         body = term.body

@@ -17,7 +17,7 @@ _SPLIT = 0.1  # of the largest loss: intervals that lose more are split
 
 
 class Knots:
-    """For falling potentials. Rows of equal potential are one case, and `at` counts the distinct ones."""
+    """Knots among falling potentials. Rows of equal potential are one case; `at` counts distinct ones."""
 
     def __init__(self, potentials: Floats, at: Ints | None = None) -> None:
         self._rows, distinct = potentials, np.unique(potentials)[::-1]
@@ -29,19 +29,19 @@ class Knots:
         self.weights = self.shares.sum(axis=0)  # how many rows each knot stands for; at least its own
 
     def interpolation(self, potentials: Floats) -> Floats:
-        """With a row for each of these potentials, and a column for each knot."""
+        """The shares of interpolation: a row for each of these potentials, and a column for each knot."""
         above = np.searchsorted(-self.potentials, -potentials, side="right") - 1
         width = np.append(-np.diff(self.potentials), 1)[above]
         places = above + (self.potentials[above] - potentials) / width
         return np.asarray(np.maximum(1 - np.abs(places[:, None] - np.arange(self.at.size)), 0))
 
     def losses(self, chances: Floats) -> Floats:
-        """In each interval, what interpolating these chances takes from the adversary's potentials @ z."""
+        """What interpolating these chances takes from the adversary's potentials @ z, in each interval."""
         shared = np.einsum("ij,ij->j", self.shares[:, :-1], self.shares[:, 1:])
         return np.asarray(shared * np.maximum(np.diff(self.potentials) * np.diff(chances), 0))
 
     def refined(self, losses: Floats, parts: int) -> Knots:
-        """With each interval that loses much split into that many parts."""
+        """The knots with each interval that loses much split into that many parts."""
         wide = np.flatnonzero(losses >= _SPLIT * losses.max())
         return Knots(self._rows, np.union1d(self.at, _spaced(self.at[wide], self.at[wide + 1], parts)))
 

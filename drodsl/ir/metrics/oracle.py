@@ -37,7 +37,7 @@ class _Player:
         self.at = np.arange(counts.size)  # the places of the vectors' counts
 
     def start(self, weights: Floats, pull: Floats, known: Floats) -> None:
-        """With these vectors, and the one that takes the first rows for each count that is in play."""
+        """Starts from these vectors, and the one that takes the first rows for each count in play."""
         self.weights, self.pull = weights, pull
         self.vectors = np.concatenate([_firsts(self.counts[np.unique(self.at)], weights), known])
         self.at = self._places(self.vectors)
@@ -49,7 +49,7 @@ class _Player:
         return self.counts.searchsorted((vectors @ self.weights).round())
 
     def payoffs(self, other: "_Player") -> Floats:
-        """With a row for each of the other's vectors, and a column for each of its own."""
+        """The payoffs, with a row for each of the other's vectors and a column for each of its own."""
         slope, level = (table[self.at].T[other.at] for table in (self.slope, self.level))
         rows = other.vectors * self.weights
         own, others = self.vectors @ (self.weights * self.pull), rows @ other.pull
@@ -129,7 +129,7 @@ def _moved(vectors: Floats, giver: Ints, taker: Ints, weights: Floats) -> Floats
 
 
 class DoubleOracle:
-    """For potentials that fall from row to row."""
+    """The double oracle, for potentials that fall from row to row."""
 
     def __init__(self, tables: Tables, potentials: Floats) -> None:
         self.size, self.unit, self.knots = tables.size, tables.unit, Knots(potentials / tables.unit)

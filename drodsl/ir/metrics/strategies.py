@@ -34,7 +34,7 @@ class Strategy:
 
     @property
     def chances(self) -> Floats:
-        """That each row is positive."""
+        """The chance that each row is positive."""
         return np.asarray(self.joint.sum(axis=1).clip(0, 1))
 
     def vectors(self) -> tuple[Bools, Floats]:

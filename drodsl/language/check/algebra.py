@@ -26,7 +26,7 @@ def split_factor(node: Expr) -> tuple[Constant, Expr] | None:
 
 
 def split_weight(node: Expr) -> tuple[Expr, Expr] | None:
-    """Likewise, where c may also be a statistic."""
+    """(c, u) for c * u or u * c, where c is a constant or a statistic."""
     if isinstance(node, ex.Multiply):
         for factor, rest in (node.args, node.args[::-1]):
             if factor.uses is Uses.RISK and rest.uses & ~Uses.RISK:
@@ -82,7 +82,7 @@ def restated(n: Nodes, risk: ex.Risk, measure: Measure, operand: Expr) -> Expr:
 
 
 def _measure_of(risk: ex.Risk) -> Measure | None:
-    """That of a single term. A rising function of its highest value is the highest value of the function."""
+    """A single term's measure. A rising function of its highest value is the function's highest value."""
     (term, *others), ambiguity = risk.terms, risk.ambiguity
     is_plain = (
         ambiguity is None or risk.direction == 0 or (risk.direction > 0 and ambiguity.signature.shifts_weight)

@@ -197,7 +197,7 @@ def require_places(among: IndexSet, count: int, span: Span) -> None:
 
 
 def note_selection(typer: Typing, member: Member, among: IndexSet, place: int, span: Span) -> None:
-    """For a member that picks from one place of a set, where a misspelling would silently pick nothing."""
+    """Checks a member that picks from one place of a set, where a misspelling would pick nothing."""
     if member.home is None:
         require_spelt(typer, member, among, place, span)
     elif len(member.home.columns) == 1 < len(among.columns) or member.home.columns == among.columns[:1]:

@@ -48,7 +48,7 @@ def class_count(n: Nodes, label: Expr) -> int | str:
 
 
 def one_hot(n: Nodes, label: Expr, length: int | str, axis: IndexSet | Loop | None = None) -> Expr:
-    """For an axis of that length, which must have an entry for each class. A set is matched by name."""
+    """The label's indicators along an axis, which needs an entry for each class. A set is matched by name."""
     count = class_count(n, label)
     assert isinstance(label, ex.Label)
     column, names = n.ledger.classes[label.table]

@@ -150,7 +150,7 @@ def _constant(typer: Typer, node: tree.Node, key: str) -> Constant:
 
 
 def _rows(typer: Typer, node: tree.Node, key: str) -> tuple[Shape, _Rows]:
-    """With the shape () for one row that stands alone. Rows that are written out may differ in length."""
+    """Rows and their shape, () for one that stands alone. Those written out may differ in length."""
     listed = isinstance(node, tree.Array)
     parts = each(
         lambda part: _constant(typer, part, key), node.entries if isinstance(node, tree.Array) else [node]

@@ -78,7 +78,7 @@ def _node(typer: Typing, node: tree.Node, scope: Scope, network: Network | None)
 
 
 def _project(n: Nodes, network: Network, table: str) -> Arcs:
-    """From the nodes that no arc enters to those that none leaves."""
+    """The longest path from the nodes that no arc enters to those that none leaves."""
     import networkx as nx
 
     graph = digraph(network.tails, network.heads)

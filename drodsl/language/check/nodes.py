@@ -377,7 +377,7 @@ def constant_of(node: Expr, what: str, span: Span) -> Constant:
 
 
 def number_of(node: Expr, what: str, span: Span) -> float | None:
-    """None while it awaits the data."""
+    """The node's number, or None while it awaits the data."""
     constant = constant_of(node, what, span)
     if constant.shape:
         label = f"this is {shapes.describe(constant.shape)}"

@@ -23,7 +23,7 @@ _KEEP_THE_SAMPLES = "use a plain measure or a set that only reweights, such as `
 
 
 def table_seen(decision: tree.Declaration, declarations: Iterable[tree.Declaration]) -> str:
-    """That of the nearest `random` above the decision, or else of the first below."""
+    """The table of the nearest `random` above the decision, or else of the first below."""
     randoms = [each for each in declarations if each.keyword.text == "random"]
     if not randoms:
         message = f"`{decision.name.text}` is a recourse decision, but nothing in the model is `random`"

@@ -124,7 +124,7 @@ class Names:
             raise twice(name, self._entries[name.text].declaration.span)
 
     def declare(self, declaration: tree.Declaration, meaning: object = _FAILED) -> None:
-        """Without a meaning, the declaration has failed, and each use of it fails in silence."""
+        """Records a name. Without a meaning its declaration has failed, and each use fails in silence."""
         self._entries[declaration.name.text] = _Entry(len(self._entries), declaration, meaning)
 
     def find(self, name: tree.Name, scope: Scope, nearby: Iterable[str] = ()) -> object:

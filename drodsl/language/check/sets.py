@@ -147,7 +147,7 @@ class Sets:
         return any(declaration.name.text == name for declaration in self._typer.names.declarations)
 
     def option_params(self, params: Iterable[str]) -> dict[str, list[tuple[Ambiguity, str]]]:
-        """Those of the params whose every mention is the whole value of a set's option."""
+        """The params whose every mention is the whole value of a set's option."""
         mentions = self._typer.names.mentions
         return {
             name: [self._named_numbers[node] for node in mentions[name]]

@@ -111,7 +111,7 @@ def _feed(words: list[Word], start: str) -> Any:
 
 
 def is_keyword(text: str, following: str) -> bool:
-    """For the few keywords that can stand where a name can."""
+    """Whether the word is a keyword here. A few keywords can stand where a name can."""
     if text in DIRECTIONS:
         return following == "("
     return text not in ("except", "not") or following[:1] in ("(", '"', "'", "_") or following[:1].isalnum()

@@ -63,7 +63,7 @@ class Array(Node):
 
     @cached_property
     def matrix(self) -> Floats | None:
-        """Its numbers, if it is only rows of finite ones, equally long. Each check needs them."""
+        """The array's numbers, if it is only rows of finite ones, equally long. Each check needs them."""
         rows = [entry.values for entry in self.entries if isinstance(entry, Row)]
         if len(rows) < len(self.entries) or len(set(map(len, rows))) != 1:
             return None

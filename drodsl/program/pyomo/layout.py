@@ -132,7 +132,7 @@ class Layout:
         return [*self.rows, *(c for cones in self.cones for c in cones.constraints.flat), *self.links]
 
     def variables(self) -> list[Any]:
-        """Those that were written, and not given."""
+        """The Pyomo variables that were written, and not given."""
         entries = (variable for cones in self.cones for variable in cones.entries.flat)
         return [*self.columns, *self.linked[~self.twins.are_given], *entries]
 

@@ -55,5 +55,5 @@ def telling_points(instance: Instance, support: Support, candidate: Candidate | 
 
 
 def distinct(points: Floats) -> Floats:
-    """In their order."""
+    """The distinct points, in their order."""
     return points[np.sort(np.unique(points, axis=0, return_index=True)[1])]

@@ -45,7 +45,7 @@ class Best:
         return stage.split(found.actions)
 
     def at_samples(self) -> Mapping[str, Floats]:
-        """With nan where there is no recourse."""
+        """The best actions at the samples, with nan where there is no recourse."""
         return self._at_samples
 
     @cached_property

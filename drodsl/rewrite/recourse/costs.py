@@ -83,7 +83,7 @@ def distinct(costs: list[Cost]) -> list[Cost]:
 
 
 def has_one_cost(model: Model) -> bool:
-    """Then an action that is best at an outcome is best for the model, whatever happens at the others."""
+    """Whether an action that is best at an outcome is best for the model, whatever happens at others."""
     costs = distinct(costs_of(model))
     return len(costs) <= 1 and all(cost.sign and cost.loss.dims in ((), (1,)) for cost in costs)
 

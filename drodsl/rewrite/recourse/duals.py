@@ -17,7 +17,7 @@ from drodsl.solve.outcome import Outcome
 
 
 def _by_name(duals: Iterable[tuple[Constraint, Floats]]) -> dict[str, list[Floats]]:
-    """From a row for each sample."""
+    """The duals by constraint name, from a row for each sample."""
     found: dict[str, list[Floats]] = {}
     for constraint, values in (pair for pair in duals if pair[0].is_named):
         found.setdefault(constraint.name, []).append(values.reshape(-1, *constraint.violation.dims) + 0.0)

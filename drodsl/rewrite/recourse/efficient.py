@@ -88,7 +88,7 @@ def _suggested(instance: Instance, request: Request) -> Mapping[str, Floats] | N
 
 
 def _leaves_actions_open(model: Model, costs: list[Cost]) -> bool:
-    """It does not if the objective has the plain mean of each cost, which counts every sample."""
+    """Whether the optimum may leave actions open. It does not if the objective has each plain mean."""
     wanted = set(nodes([model.objective.expression] if model.objective else []))
     means = [
         c for c in costs if c.risk in wanted and not c.risk.ambiguity and c.term.measure is ex.Measure.MEAN
@@ -98,7 +98,7 @@ def _leaves_actions_open(model: Model, costs: list[Cost]) -> bool:
 
 
 def _is_written_out(constraint: Constraint) -> bool:
-    """It holds for each outcome, or has only plain means. Either is checked to round-off, so it stays."""
+    """Whether it holds for each outcome or has only plain means. Either is checked to round-off, so stays."""
     risks = (node for node in nodes([constraint.violation]) if isinstance(node, ex.Risk))
     return not any(ex.Uses.DECISION in risk.uses for risk in risks)
 

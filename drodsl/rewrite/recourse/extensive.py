@@ -71,7 +71,7 @@ class Extensive:
 
     @cached_property
     def constraints(self) -> tuple[Constraint, ...]:
-        """Those that hold for every outcome."""
+        """The constraints that hold for every outcome."""
         return tuple(map(self._constraint, self.later.constraints))
 
     @cached_property
@@ -134,7 +134,7 @@ class Extensive:
 
 
 def with_first_stage_at(model: Model, decisions: Mapping[str, Floats]) -> tuple[Variable, ...]:
-    """They stay variables, so that their size still counts in the tolerance of each constraint."""
+    """The decisions fixed by bounds. As variables, their size still counts in each constraint's tolerance."""
     return tuple(
         replace(v, lower=decisions[v.name], upper=decisions[v.name], integer=False, provenance=((), ()))
         for v in model.variables

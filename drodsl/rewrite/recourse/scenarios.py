@@ -95,7 +95,7 @@ class Views:
 
 @dataclass(frozen=True, eq=False)
 class Tree:
-    """Of the samples with weight. The first level is one node, and the last has one for each outcome."""
+    """The tree of the samples with weight. The first level is one node; the last has one for each outcome."""
 
     rows: Ints  # of the table
     nodes: Ints  # for each level, the node of each sample
@@ -114,7 +114,7 @@ class Tree:
 
     @cached_property
     def counts(self) -> Ints:
-        """Of each level's nodes."""
+        """The number of each level's nodes."""
         return np.asarray(self.nodes.max(axis=1) + 1)
 
     @cached_property

@@ -59,7 +59,7 @@ class Unroller:
         return picked
 
     def by_sample(self, node: ex.Expr) -> ex.Expr:
-        """With one more axis at the end, over the samples."""
+        """The node with one more axis at the end, over the samples."""
         return self.at(node, _positions(node)[..., None], np.arange(self.tree.rows.size))
 
     def mean(self, node: ex.Expr) -> ex.Expr:

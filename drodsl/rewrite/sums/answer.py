@@ -143,7 +143,7 @@ def _worst_cases(
     members: Mapping[ex.Risk, list[Distribution]],
     decisions: Mapping[str, Floats],
 ) -> WorstCases:
-    """By the names of the model as written. Those beside a sum that was split have been renumbered."""
+    """The worst cases by their names as written. Those beside a sum that was split have been renumbered."""
     entries = list(named_entries(split.source.model))
     changed = {place_of(names[0]) for names, risk in entries if risk in members}
     finders: dict[str, Callable[[], WorstCase]] = {}

@@ -97,7 +97,7 @@ def _is_for_a_folder(output: Path) -> bool:
 
 
 def _check_folder(output: Path, inputs: list[Path]) -> None:
-    """Only a folder of earlier predictions is replaced."""
+    """Refuses to replace any folder but one of earlier predictions."""
     if any(is_among(output / "predictions-0.parquet", table) for table in inputs):
         reason = "it would be part of the data"
     elif not os.path.exists(output):
@@ -134,7 +134,7 @@ def _predicted(fit: Fit, how: Mapping[str, Any], _: Key, table: Table) -> _Predi
 
 
 def _like(part: _Predicted, header: pd.DataFrame) -> pd.DataFrame:
-    """With the columns and types that all the parts have together."""
+    """The part's rows, with the columns and types that all the parts have together."""
     if part.summary.header is None:
         return part.rows.assign(**{str(name): None for name in header if name not in part.rows})[
             header.columns

@@ -53,7 +53,7 @@ class Classifier:
 
 
 def standardised(given: Classifier) -> Classifier:
-    """With x = centre + spread * z, and transport measured in its smallest natural length."""
+    """The classifier in z for x = centre + spread * z, with transport in its smallest natural length."""
     centre = np.median(given.features, axis=0)  # exact for a constant column, as the mean is not
     centred = given.features - centre
     metric = np.ones(centre.size) if given.metric is None else given.metric

@@ -41,7 +41,7 @@ class MarginLoss:
 
 
 class NoClosedForm(Exception):
-    """With the reason."""
+    """The model has no closed form. The message gives the reason."""
 
 
 def margin_loss(loss: Expr, variables: Sequence[Variable], width: int) -> MarginLoss:

@@ -84,7 +84,7 @@ def complete(document: Document, offset: int) -> tuple[Span, list[Choice]]:
 
 
 def _indices(text: str, offset: int, position: int) -> list[Choice]:
-    """Those in scope at the cursor. A generator names its indices after it, so the rest is read too."""
+    """The indices in scope at the cursor. A generator names its own after it, so the rest is read too."""
     try:
         lines = roles.statements(Source("", text[:offset] + _CURSOR + text[offset:]))
     except DroError:

@@ -16,7 +16,7 @@ from drodsl.ui.editor.outline import outline
 
 
 class Server(LanguageServer):
-    """It takes whole texts and counts lines itself: pygls also ends a line at a form feed or at U+2028."""
+    """The server takes whole texts and counts lines itself: pygls also ends one at a form feed or U+2028."""
 
     def __init__(self) -> None:
         super().__init__("drodsl", version("drodsl"), types.TextDocumentSyncKind.Full)

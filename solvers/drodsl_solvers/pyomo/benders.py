@@ -35,7 +35,7 @@ _GUESS_SIZE, _FEWEST = 4000, 8  # the most variables and rows, and the fewest sa
 
 
 class _Cuts:
-    """Those of one block. Its means are the master's slots from `first` on, part by part."""
+    """The cuts of one block. Its means are the master's slots from `first` on, part by part."""
 
     def __init__(self, program: Program, stage: SecondStage, numbers: Ints, first: int) -> None:
         block, self.stage = program.blocks[stage.block], stage
@@ -98,7 +98,7 @@ class _Cuts:
         return times(slopes, self._data)
 
     def _cuts(self, z: Floats, response: Response, slack: float) -> Linear:
-        """Those that have less than that slack at z."""
+        """The cuts that have less than that slack at z."""
         costs, prices, is_feasible = response
         missed = self._mean(~is_feasible * self._shares)
         if not (is_priced := missed == 0).all():  # a run with an infeasible sample gets the mean of its rays
@@ -125,7 +125,7 @@ class _Cuts:
         return result
 
     def multipliers(self, duals: Mapping[Linear, Floats]) -> Floats:
-        """Of the block's rows, given those of the master's: a column for each sample."""
+        """The multipliers of the block's rows, given the master's: a column for each sample."""
         total, masses = np.zeros((self._terms.size, self._run.size)), np.zeros(self._means.shape)
         for mix, is_priced, prices in self._mixes(duals):
             rows = np.flatnonzero(mix.sum(axis=1)[self._solve.parts])
@@ -161,7 +161,7 @@ class _Pool:
         return dict(zip(self.rows, np.split(duals, ends[:-1]), strict=True))
 
     def multipliers(self, duals: Floats, cost: Floats, matrix: Any) -> Floats:
-        """Of all rows, from those of the rows held. HiGHS's own have more round-off than a proof allows."""
+        """All rows' multipliers, from those held. HiGHS's own have more round-off than a proof allows."""
         result = np.zeros(self._count)
         result[self._held] = duals
         result[self._held] += self._engine.correction(cost - matrix.T @ result) * (duals != 0)
@@ -171,7 +171,7 @@ class _Pool:
 def decomposed(
     program: Program, stages: list[SecondStage], settings: Settings, watch: Watch
 ) -> Solution | None:
-    """None where the program must be solved whole: it has no optimum, or the cuts do not find it."""
+    """The solution, or None where the program has no optimum or the cuts do not find it."""
     try:
         return _Master(program, stages).solve(settings, watch)
     except Stalled:

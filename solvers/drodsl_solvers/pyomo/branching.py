@@ -45,7 +45,7 @@ class _Node(NamedTuple):
 
 
 class _Tree:
-    """It dives up the branches, and then takes the open node with the least bound."""
+    """A search that dives up the branches, and then takes the open node with the least bound."""
 
     def __init__(self, program: Any, options: Any, best: float) -> None:
         self._highs: Any = highspy.Highs()

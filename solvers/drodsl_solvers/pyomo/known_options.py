@@ -32,7 +32,7 @@ def checked_options(solver: str, options: Mapping[str, object]) -> dict[str, obj
 
 
 def _number_or_text(value: object) -> object:
-    """From the command line a number comes as text, which some solvers refuse."""
+    """The value as a number if it can be. The command line gives text, which some solvers refuse."""
     for kind in (int, float) if isinstance(value, str) else ():
         with suppress(ValueError):
             return kind(str(value))

@@ -16,7 +16,7 @@ _LONGER, _SHORTER = 2.0, 0.6
 
 
 class MoveLimits:
-    """On the first `count` columns. The others are all but free."""
+    """Limits on the moves of the first `count` columns. The others are all but free."""
 
     def __init__(self, free: Columns, count: int, guess: Floats | None) -> None:
         self._free, self._heading = free, np.zeros(count)

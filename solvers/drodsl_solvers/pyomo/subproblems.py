@@ -78,7 +78,7 @@ class Maxima:
             yield Response(base - excess * takes, binds, np.ones(count, dtype=bool))
 
     def values(self) -> Floats:
-        """Of the last call."""
+        """The values of the last call."""
         return self._values
 
     def multipliers(self, prices: Floats, masses: Floats) -> Floats:
@@ -108,7 +108,7 @@ class Recourse:
         return self._copies.values().T
 
     def multipliers(self, prices: Floats, masses: Floats) -> Floats:
-        """Of all rows. `masses` are the weights of the samples' costs in the Lagrangian."""
+        """All rows' multipliers. `masses` are the weights of the samples' costs in the Lagrangian."""
         result = np.zeros((self._flat.offset.size, prices.shape[1]))
         result[self._rows] = prices
         reduced = self._cost[:, None] * masses - self._matrix.T @ prices
