@@ -129,9 +129,12 @@ class Driver:
     def _answer(self, request: Request, written: Written | None) -> tuple[Answer, Outcome | None]:
         """Solves the model. The outcome is that of `compiled`, and `written` is its Pyomo model."""
         try:
-            compiled = self.compiled
+            return self._solved(request, written)
         except OutOfTimeError as late:
             return Answer(Status.LIMIT, "none", Size(0, 0, 0), (late.diagnostics[0].message,), False), None
+
+    def _solved(self, request: Request, written: Written | None) -> tuple[Answer, Outcome | None]:
+        compiled = self.compiled
         if request.solver is not None and self._unwritable:  # a solver can take only the whole program
             return Driver(self.instance, generic=True)._answer(request, None)[0], None
         if written is None and (safe := self._by_safe_form(request)) is not None:

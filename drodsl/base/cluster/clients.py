@@ -1,6 +1,7 @@
 """Finds or starts the Dask cluster that the user means."""
 
 import logging
+import shutil
 import signal
 import threading
 import warnings
@@ -10,6 +11,7 @@ from typing import Any
 
 from drodsl.base.diagnostics import error
 from drodsl.base.entry_points import require_extra
+from drodsl.base.phrases import shown
 
 WORKER_SECONDS = 30.0  # that a cluster may be without any worker, while it starts or restarts one
 _CONNECT_SECONDS = 5
@@ -20,6 +22,7 @@ def connect(cluster: object, stack: ExitStack) -> Any:
     """A client for an address or for "local", which the stack closes. None stands for the current client."""
     require_extra("distributed", "dask", "a cluster needs Dask")
     from distributed import Client, get_client
+    from distributed.comm import get_address_host
 
     if callable(cluster):  # so that no cluster starts for a model that is refused
         cluster = cluster()
@@ -36,10 +39,14 @@ def connect(cluster: object, stack: ExitStack) -> Any:
     if cluster == "local":
         cluster = _local(stack)
     try:
+        if isinstance(cluster, str):
+            get_address_host(cluster)  # a client that fails on the form of an address cannot be closed
         return stack.enter_context(Client(cluster, timeout=_CONNECT_SECONDS, set_as_default=False))
     except (OSError, ValueError, TypeError, RuntimeError) as cause:
         help = "give a running scheduler's address, as in tcp://HOST:8786, or `local`"
-        raise error("cluster", f"cannot reach a Dask scheduler at {cluster}: {cause}", help=help) from None
+        raise error(
+            "cluster", f"cannot reach a Dask scheduler at {shown(cluster)}: {cause}", help=help
+        ) from None
 
 
 def _local(stack: ExitStack) -> Any:
@@ -54,6 +61,9 @@ def _local(stack: ExitStack) -> Any:
             scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
             silence_logs=_SILENT,
         )
+    # A worker that takes long to delete its files is killed before it is done.
+    for worker in cluster.scheduler.workers.values():
+        stack.callback(shutil.rmtree, worker.local_directory, ignore_errors=True)
     return stack.enter_context(cluster)
 
 

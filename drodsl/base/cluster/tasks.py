@@ -1,21 +1,23 @@
 """What runs on a worker: keeping the parts of a piece of the source, and a share of a pass over them."""
 
 import pickle
+import secrets
 import shutil
-import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Thread
 from typing import Any, NamedTuple
 
 from distributed import WorkerPlugin, get_worker
 
+from drodsl.base.cluster.process import working
 from drodsl.base.cluster.shelf import Shelf
 from drodsl.base.diagnostics import DroError, error
-from drodsl.base.threads import blas_threads
 
 PREFIX = "drodsl-piece-"
+_FAULTS = (DroError, OSError, MemoryError)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,25 +47,28 @@ class Sweeper(WorkerPlugin):  # type: ignore[misc]
 
     def transition(self, key: object, start: str, finish: str, **_: object) -> None:
         if finish == "forgotten" and isinstance(key, str) and key.startswith(PREFIX):
-            shutil.rmtree(self.folder / key, ignore_errors=True)
+            with suppress(OSError):  # in a thread, since the worker answers nobody while it is in here
+                gone = (self.folder / key).rename(self.folder / f"{key}-{secrets.token_hex(4)}")
+                Thread(target=shutil.rmtree, args=(gone, True)).start()
 
 
+@working()
 def keep(read: bytes, *sources: object) -> tuple[str, int] | DroError:
     """Shelves each value that is read from the sources. Returns this worker's address, and their count."""
     worker, count = get_worker(), 0
     reader: Callable[..., Iterable[object]] = pickle.loads(read)
     shelf = Shelf(Path(worker.local_directory, worker.get_current_task()))
     try:
-        with _working():
-            shelf.folder.mkdir(exist_ok=True)
-            for value in reader(*sources):
-                shelf.put(str(count), value)
-                count += 1
-    except DroError as fault:  # if it were raised, the worker would log it
-        return fault
+        shelf.folder.mkdir(exist_ok=True)
+        for value in reader(*sources):
+            shelf.put(str(count), value)
+            count += 1
+    except _FAULTS as cause:
+        return _fault(cause)
     return worker.address, count
 
 
+@working()
 def run(sent: bytes) -> bytes:
     """Returns this worker's address, the results for the parts that it has, and the bytes that it opened."""
     worker, share, opened = get_worker(), pickle.loads(sent), 0
@@ -89,37 +94,22 @@ def run(sent: bytes) -> bytes:
         if task.state == "cancelled" or not shelf.has(str(number)):
             continue
         try:
-            with _working():
-                for name in share.unused:
-                    (shelf.folder / f"{number}.{name}").unlink(missing_ok=True)
-                # Pickled at once, since a result may be a view that would keep the file mapped.
-                results[key, number] = pickle.dumps(value(share.step, shelf, number))
-        except DroError as fault:
-            results[key, number] = fault.with_traceback(None)
+            for name in share.unused:
+                (shelf.folder / f"{number}.{name}").unlink(missing_ok=True)
+            # Pickled at once, since a result may be a view that would keep the file mapped.
+            results[key, number] = pickle.dumps(value(share.step, shelf, number))
+        except _FAULTS as cause:
+            results[key, number] = _fault(cause)
             break
         opened += shelf.mapped_bytes
     return pickle.dumps((worker.address, results, opened))
 
 
-_lock, _limit = threading.Lock(), ExitStack()
-_busy: set[int] = set()
-
-
-@contextmanager
-def _working() -> Iterator[None]:
-    """BLAS has one thread for as long as any of the worker's threads is in here."""
-    with _lock:
-        if not _busy:
-            _limit.enter_context(blas_threads(1))
-        _busy.add(threading.get_ident())
-    try:
-        yield
-    except (OSError, MemoryError) as cause:
-        message = f"the worker at {get_worker().address} cannot go on: {cause or 'it is out of memory'}"
-        help = f"it keeps its share of the table in {get_worker().local_directory}, which needs room for it"
-        raise error("cluster", message, help=help) from None
-    finally:
-        with _lock:
-            _busy.remove(threading.get_ident())
-            if not _busy:
-                _limit.close()
+def _fault(cause: Exception) -> DroError:
+    """It is returned, since the worker would log one that is raised."""
+    if isinstance(cause, DroError):
+        return cause.with_traceback(None)
+    worker = get_worker()
+    message = f"the worker at {worker.address} cannot go on: {str(cause) or 'it is out of memory'}"
+    help = f"it keeps its share of the table in {worker.local_directory}, which needs room for it"
+    return error("cluster", message, help=help)

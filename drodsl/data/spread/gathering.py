@@ -20,7 +20,7 @@ from drodsl.data.places import Places
 from drodsl.data.samples import Classes, Distributed, Samples
 from drodsl.data.sources import no_rows
 from drodsl.data.spread.pieces import Key, origin_of, read_parts
-from drodsl.data.table import Table
+from drodsl.data.table import Table, first_rows
 from drodsl.ir.tables import TableFacts, TableSpec
 
 PILOT_ROWS = 10_000
@@ -118,7 +118,7 @@ def _summary(part: Part[Samples]) -> _Summary:
                 rows.append(held[at])
         rows.append(held[[samples.weights[held].argmin()]])
         least.append(samples.weights[rows[-1]])
-    firsts = (np.unique(each.codes[held], return_index=True) for each in _class_columns(samples))
+    firsts = ((each.codes, held[first_rows(each.codes[held])]) for each in _class_columns(samples))
     return _Summary(
         part.key,
         samples.origin,
@@ -128,7 +128,7 @@ def _summary(part: Part[Samples]) -> _Summary:
         float((samples.weights / (largest or 1)).sum()),
         np.concatenate(least),
         np.concatenate(rows),
-        [dict(zip(codes.tolist(), held[at].tolist(), strict=True)) for codes, at in firsts],
+        [dict(zip(codes[at].tolist(), at.tolist(), strict=True)) for codes, at in firsts],
         samples.facts,
         samples.notes,
         {column: len(gaps) for column, gaps in samples.gaps.items()},

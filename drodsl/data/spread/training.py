@@ -27,7 +27,7 @@ from drodsl.data.sources import open_source
 from drodsl.data.spread.gathering import Part, gathered, kept_parts
 from drodsl.data.spread.medians import medians
 from drodsl.data.spread.pieces import Key
-from drodsl.data.table import Table, distinct_cells
+from drodsl.data.table import Table, distinct_cells, first_rows
 from drodsl.ir.tables import TableSpec
 
 Role = tuple[str, int]  # of a column of names: the declared name or "" for a category, and its position
@@ -126,7 +126,7 @@ def _tally(table: Table, position: int, weights: Floats | None, findings: Findin
     assert table.places is not None
     column = table.column(position)
     codes = distinct_cells(column)[0]
-    _, rows, repeats = np.unique(codes, return_index=True, return_counts=True)
+    rows, repeats = first_rows(codes), np.bincount(codes)
     if rows.size > limits.DISTRIBUTED_CATEGORIES:
         findings.fail(
             "too-many-classes",

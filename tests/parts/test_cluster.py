@@ -17,7 +17,7 @@ from distributed import Client, LocalCluster
 import drodsl
 from drodsl.base import clock
 from drodsl.base.clock import OutOfTimeError
-from drodsl.base.cluster import clients
+from drodsl.base.cluster import clients, link
 from drodsl.base.cluster.shelf import Shelf
 from drodsl.base.diagnostics import error
 from drodsl.ui.cli import main
@@ -127,6 +127,14 @@ def test_errors_and_the_time_limit_reach_the_caller(client, frame, files):
         parts.map(wait)
     (files / "go").touch()
     assert parts.total(lambda part: part.count) == ROWS
+
+
+def test_a_pass_that_runs_out_of_time_gives_a_status(client, files, monkeypatch):
+    problem = MODEL.compile(cluster=client)
+    monkeypatch.setattr(link, "_POLL_SECONDS", 0)
+    monkeypatch.setattr(clock, "_GRACE", -1.0)
+    problem.instance.tables["t"].parts.traffic.longest = 0
+    assert problem.solve(time_limit=0.001).status == "limit"
 
 
 def test_the_command_line(client, frame, files, capfd):
