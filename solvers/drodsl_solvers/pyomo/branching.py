@@ -20,7 +20,7 @@ from drodsl_solvers.pyomo.problem import Answer, Problem
 
 _MOST_SWITCHES, _MOST_NONZEROS = 64, 50_000  # from measurements
 _NODES = 20_000  # after these, HiGHS's own search starts from the best point
-_LEAST_RATE = 1e-3  # of the mean rate, so that a branch with no gain does not hide the other's
+_LEAST_RATE = 0.3  # of the mean rate, so that a branch with no gain does not hide the other's
 _PRUNED = ("kInfeasible", "kObjectiveBound")
 
 
