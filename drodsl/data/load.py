@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from operator import itemgetter
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
@@ -32,7 +33,8 @@ class _Selected:
 
     @property
     def names(self) -> tuple[str, ...]:
-        return tuple(map(self.table.names.__getitem__, self.positions))
+        names, positions = self.table.names, self.positions
+        return itemgetter(*positions)(names) if len(positions) > 1 else tuple(names[k] for k in positions)
 
 
 def load_samples(spec: TableSpec, source: object) -> Samples:

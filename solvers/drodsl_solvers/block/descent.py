@@ -20,7 +20,7 @@ from drodsl_solvers.block.table import Expansion
 
 _MOST_PRODUCTS = 200
 
-_FORCING = 0.2  # what CG leaves of the gradient
+_FORCING = 0.1  # what CG leaves of the gradient
 
 
 class Descent(Steps):
@@ -38,6 +38,7 @@ class Descent(Steps):
         # CG moves the slopes, and the intercepts, which no shared row holds.
         self._is_moved = np.ones(core.size)
         self._is_moved[self._others] = ~self._other_columns.any(axis=0)
+        self._intercepts = self._others[self._is_moved[self._others] > 0]
 
     def completed(self, multipliers: Floats, gradient: Floats) -> Floats:
         y = multipliers.copy()
@@ -71,15 +72,22 @@ class Descent(Steps):
         length = float(np.sqrt(squares @ here.point**2))
         ridge, axis = squares * (max(price, 0) / length), squares * here.point / length
         flat = axis * (max(price, 0) / length)  # a norm does not bend along its own argument
-        diagonal = curvature.diagonal(here) + ridge
-        inverse = self._is_moved / (diagonal + FAINT * diagonal.max())
+        # Jacobi's preconditioner, as if the features were centred. That halves the number of products.
+        intercepts, (block, means, spreads) = self._intercepts, curvature.centred(here, self._intercepts)
+        inverse = self._is_moved / (spreads + ridge + FAINT * (spreads + ridge).max())
+        inverse[intercepts] = 0
+
+        def solved(residual: Floats) -> Floats:
+            step: Floats = inverse * (residual - np.dot(residual[intercepts], means))
+            step[intercepts] = block @ residual[intercepts] - means @ step
+            return step
 
         def product(v: Floats) -> Floats:
             self._products_left -= 1
             return (curvature.times(here, v) + ridge * v - (axis @ v) * flat) * self._is_moved
 
         slope = (self.core.cost + here.gradient + ridge * here.point) * self._is_moved
-        return conjugate_step(product, inverse, slope, _FORCING / min(curvature.effort, 100))
+        return conjugate_step(product, solved, slope, _FORCING / min(curvature.effort, 100))
 
     def _within(
         self,
@@ -112,11 +120,11 @@ class Descent(Steps):
 
 
 def conjugate_step(
-    product: Callable[[Floats], Floats], inverse: Floats, slope: Floats, share: float
+    product: Callable[[Floats], Floats], solved: Callable[[Floats], Floats], slope: Floats, share: float
 ) -> Floats:
-    """Newton's step by CG, with a diagonal preconditioner. It leaves this share of the slope."""
-    hessian, jacobi = (LinearOperator((slope.size,) * 2, f, dtype=float) for f in (product, inverse.__mul__))
-    step: Floats = cg(hessian, -slope, rtol=share, maxiter=_MOST_PRODUCTS, M=jacobi)[0]
+    """Newton's step by CG, with `solved` as its preconditioner. It leaves this share of the slope."""
+    hessian, inverse = (LinearOperator((slope.size,) * 2, f, dtype=float) for f in (product, solved))
+    step: Floats = cg(hessian, -slope, rtol=share, maxiter=_MOST_PRODUCTS, M=inverse)[0]
     return step
 
 

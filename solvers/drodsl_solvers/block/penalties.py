@@ -85,7 +85,7 @@ class Unbound(Steps):
         diagonal = curvature.diagonal(here)
         inverse = 1 / (diagonal + FAINT * diagonal.max())
         forcing = max(_FORCING / curvature.effort, _FINEST)
-        return Step(conjugate_step(product, inverse, slope, forcing), multipliers)
+        return Step(conjugate_step(product, inverse.__mul__, slope, forcing), multipliers)
 
 
 class Penalised(Steps):

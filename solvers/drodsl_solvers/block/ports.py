@@ -169,9 +169,9 @@ class Ports:
         """That matrix in the coordinates of a few directions."""
         moves = [self.split(data, direction) for direction in directions]
         pulls = [bends.times(*move) for move in moves]
-        return np.array(
-            [[plain @ sums + np.vdot(margins, own) for sums, own in pulls] for plain, margins in moves]
-        )
+        left, right = (np.array([np.append(*pair) for pair in side]) for side in (moves, pulls))
+        product: Floats = left @ right.T
+        return product
 
     def diagonal(self, data: Matrix, bends: Bends) -> Floats:
         """About the diagonal of that matrix."""

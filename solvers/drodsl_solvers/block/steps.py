@@ -3,6 +3,7 @@
 import numpy as np
 
 from drodsl.base.arrays import Floats, Ints
+from drodsl.base.tolerances import FAINT
 from drodsl_solvers.block.options import Options
 from drodsl_solvers.block.quadratic import Step, admissible, can_guess, minimised
 from drodsl_solvers.block.structure import Core
@@ -21,6 +22,7 @@ class Curvature:
         self.table, self.effort = table, EXACT if is_exact else 1.0
         self.cautions = np.zeros((0, 0))  # rows c, each of which adds c c'
         self._slots, self._matrix, self._diagonal = np.zeros(0, np.intp), np.zeros((0, 0)), np.zeros(0)
+        self._centred: tuple[Floats, Floats, Floats] | None = None
 
     def on(self, here: Expansion, slots: Ints) -> Floats:
         """The Hessian in these shared variables, which are in order."""
@@ -65,6 +67,16 @@ class Curvature:
         """It only preconditions, so the first one will do."""
         self._diagonal = self._diagonal if self._diagonal.size else self.table.total(Chunk.diagonal, here)
         return self._diagonal
+
+    def centred(self, here: Expansion, intercepts: Ints) -> tuple[Floats, Floats, Floats]:
+        """The inverse of the intercepts' block, the means that it takes out, and the diagonal that is left."""
+        if self._centred is None:
+            units = (np.eye(1, here.point.size, k)[0] for k in intercepts)
+            rows = np.reshape([self.times(here, unit) for unit in units], (intercepts.size, here.point.size))
+            block, diagonal = np.linalg.pinv(rows[:, intercepts], FAINT, hermitian=True), self.diagonal(here)
+            means = block @ rows
+            self._centred = block, means, np.maximum(diagonal - (means * rows).sum(axis=0), FAINT * diagonal)
+        return self._centred
 
     def learn(self, before: Expansion, after: Expansion) -> None:
         """The update of Broyden, Fletcher, Goldfarb and Shanno, unless the Hessian has moved too far."""
