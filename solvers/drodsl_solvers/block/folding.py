@@ -30,6 +30,7 @@ from drodsl_solvers.block.unfolding import Cut, Unfolding
 
 _LEAST_SAMPLES = 3000  # below this a whole program with kinks is solved as quickly
 _PILOT_SIZE, _SMOOTH_PILOT_SIZE = 12, 8  # times the least number of samples kept
+_LARGEST_SMOOTH_PILOT = 1 / 8  # of the samples
 _MOST_ROUNDS, _MOST_SPLITS, _MOST_RETRIES = 4, 8, 3
 _MOST_PILOTS, _MISSED = 4, 0.1
 _COARSE = 256  # cells across the reach of a kink, where the samples there are all different
@@ -85,6 +86,7 @@ def evaluated(steps: Steps, table: Table, pool: Executor, start: Estimate | None
     """None if the program does not fold, or gains nothing by it."""
     least = _least_kept(table)
     share = (_PILOT_SIZE if table.has_kinks else _SMOOTH_PILOT_SIZE) * least / table.count
+    share = min(share, _LARGEST_SMOOTH_PILOT) if share <= 0.5 and not table.has_kinks else share
     rough = _piloted(steps, table, share) if start is None and share <= 0.25 else None
     if rough and (outcome := evaluated(steps, table, pool, rough)):
         return outcome

@@ -155,9 +155,15 @@ class Losses:
         sums[: len(margins)] = (np.abs(margins, out=margins) if absolute else margins).sum(axis=1)
         return self._ports.joined(self.data, np.abs(sums) if absolute else sums, margins, absolute)
 
-    def gradients(self, state: State, sums: Matrix) -> Floats:
-        """One for each row of weights."""
-        return self._ports.gradients(self.data, sums, times(self.pieces.slopes.T, self._pulls(state)[0]))
+    @cached_property
+    def _by_rows(self) -> Matrix:
+        """The data in the order in which a sparse factor reads them. SciPy would copy them each time."""
+        return np.ascontiguousarray(self.data) if isinstance(self.data, np.ndarray) else self.data
+
+    def gradients(self, state: State, weights: Matrix) -> Floats:
+        """One for each column of weights."""
+        slopes = times(self.pieces.slopes.T, self._pulls(state)[0])
+        return self._ports.gradients(self._by_rows, weights, slopes)
 
     def bending(self, state: State) -> Floats:
         """About the size of each sample's Hessian. A form inside another scales it in the margins alone."""

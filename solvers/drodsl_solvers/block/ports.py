@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import qr
 
-from drodsl.base.arrays import Floats, Ints, Matrix, dense, magnitudes
+from drodsl.base.arrays import Floats, Ints, Matrix, dense, magnitudes, rows_of
 from drodsl.program.affine import Affine
 from drodsl.program.margins import factor_margins
 from drodsl.program.matrices import ONCE, matrix, per_sample, times
@@ -86,6 +86,7 @@ class Ports:
     def __init__(self, forms: Affine, margins: int, shared_count: int, features: int) -> None:
         self.count, self.margins, self.features = forms.size, margins, features
         self._forms, self._shared_count = forms, shared_count
+        self._read: Ints | None = None
         # The lifted vector lists p_k . z for each port, then F_k z for each margin, on the columns it reads.
         self.columns: list[Ints] = []
         self.spans: list[slice] = []
@@ -123,13 +124,25 @@ class Ports:
         return Ports(self._forms.premultiplied(mixing), self.margins, self._shared_count, self.features)
 
     def on(self, slots: Ints) -> "Ports":
-        """As forms of these shared variables alone, which are in order."""
+        """As forms of these shared variables alone, which are in order. Its data are what `picked` gives."""
         if slots.size == self._shared_count:
             return self
         places = np.full(self._shared_count, -1)
         places[slots] = np.arange(slots.size)
         forms = self._forms.where(places[self._forms.slot] >= 0)
-        return Ports(replace(forms, slot=places[forms.slot]), self.margins, slots.size, self.features)
+        read, feature = np.unique(np.append(0, forms.feature), return_inverse=True)
+        forms = replace(forms, slot=places[forms.slot], feature=feature[1:])
+        ports = Ports(forms, self.margins, slots.size, read.size - 1)
+        ports._read = read[1:] - 1 if ports.features < self.features else None
+        return ports
+
+    def picked(self, data: Matrix, rows: Ints | None) -> Matrix:
+        """The columns that these ports read, at those rows or all. Whichever lie together are taken first."""
+        if self._read is not None and isinstance(data, np.ndarray) and data.strides[0] < data.strides[1]:
+            data = data.T[self._read].T
+            return data if rows is None else rows_of(data, rows)
+        data = data if rows is None else data[rows]
+        return data if self._read is None else data[:, self._read]
 
     def split(self, data: Matrix, shared: Floats) -> tuple[Floats, Floats]:
         """Each port's p . z, and each margin's x . (F z) for each sample."""
@@ -179,12 +192,11 @@ class Ports:
         lifted = np.concatenate([bends.summed.diagonal(), _moments(_squares(data), own).ravel()[self._cells]])
         return times(_squares(self._lower), lifted)
 
-    def gradients(self, data: Matrix, sums: Matrix, slopes: Floats) -> Floats:
-        """A gradient for each row of `sums`, which weights the samples."""
-        moments = (
-            times(_scaled_columns(sums, s), data)[:, c] for s, c in zip(slopes, self.columns, strict=False)
-        )
-        return times(np.hstack([times(sums, slopes.T), *moments]), self._lift)
+    def gradients(self, data: Matrix, weights: Matrix, slopes: Floats) -> Floats:
+        """A gradient for each column of `weights`."""
+        pairs = zip(slopes, self.columns, strict=False)
+        moments = (times(scaled_rows(weights, slope).T, data)[:, columns] for slope, columns in pairs)
+        return times(np.column_stack([*(times(weights.T, slope) for slope in slopes), *moments]), self._lift)
 
     @cached_property
     def normal(self) -> tuple[Floats, bytes]:
@@ -205,7 +217,7 @@ class Ports:
         is_read[: self.margins] = [columns.size > 0 for columns in self.columns]
         needed = np.flatnonzero(is_read[pairs].all(axis=1))
         is_between = pairs[:, 1] < self.margins
-        if self._is_full and isinstance(data, np.ndarray) and is_between.sum() >= _MANY_PAIRS:
+        if self._is_full and isinstance(data, np.ndarray) and is_between[needed].sum() >= _MANY_PAIRS:
             self._fill_at_once(moments, data, pairs, curvatures, is_rough)
         elif needed.size:
             for (k, other), weights, first in zip(
@@ -337,12 +349,6 @@ def _squares(data: Matrix) -> Matrix:
     if isinstance(data, np.ndarray):
         return data * data
     return sparse.csr_array((data.data * data.data, data.indices, data.indptr), data.shape)
-
-
-def _scaled_columns(sums: Matrix, factors: Floats) -> Matrix:
-    if isinstance(sums, np.ndarray):
-        return sums * factors
-    return sparse.csr_array((sums.data * factors[sums.indices], sums.indices, sums.indptr), sums.shape)
 
 
 def _moments(data: Matrix, weights: Floats) -> Floats:

@@ -31,7 +31,7 @@ class Samples:
         is_whole = isinstance(chosen, slice) and self.weights[chosen].size == self.weights.size
         if is_whole:
             return self
-        groups = None if self.groups is None else self.groups[:, np.arange(self.weights.size)[chosen]]
+        groups = None if self.groups is None else self.groups[:, chosen]
         return Samples(self.plan, self.data[chosen], self.weights[chosen], groups)
 
     def spans(self, least: int = 1) -> list[slice]:

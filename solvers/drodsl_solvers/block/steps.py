@@ -12,6 +12,7 @@ from drodsl_solvers.block.table import EXACT, Chunk, Expansion, Table
 _ROWS_PER_SLOPE = 20  # the least that an estimate of the Hessian is drawn from
 _SPARSE_ROWS = 10  # times as many, since a few sparse rows would miss the rare columns
 _MOST_AHEAD = 300  # variables of a Hessian that is worked out before it is asked for
+_ROUGHLY = 4  # times the rows that there are: a first estimate from so many is still in single precision
 _FORESEEN = 0.2  # a Hessian is kept while it foresees the change of the gradient to this share
 
 
@@ -44,9 +45,10 @@ class Curvature:
 
     def _share(self, size: int) -> float:
         """Of the rows: as many as take the time of a step without a Hessian."""
-        rows = max(_ROWS_PER_SLOPE * size, (5 * self.table.numbers + 10**7) / size**2) * self.effort
+        rows = max(_ROWS_PER_SLOPE * size, (5 * self.table.numbers + 3e6) / size**2) * self.effort
         rows *= _SPARSE_ROWS if self.table.is_sparse else 1
-        return rows / self.table.count if rows < self.table.count else EXACT
+        share = rows / self.table.count
+        return share if share < (_ROUGHLY if self.effort == 1 else 1) else EXACT
 
     def expansion(self, point: Floats, temperature: float) -> Expansion:
         """At a point where a new Hessian is likely to be needed. Where a pass is dear, it comes along."""
@@ -69,7 +71,7 @@ class Curvature:
         return self._diagonal
 
     def centred(self, here: Expansion, intercepts: Ints) -> tuple[Floats, Floats, Floats]:
-        """The inverse of the intercepts' block, the means that it takes out, and the diagonal that is left."""
+        """The inverse of the intercepts' block, the means that it takes out, and the diagonal then left."""
         if self._centred is None:
             units = (np.eye(1, here.point.size, k)[0] for k in intercepts)
             rows = np.reshape([self.times(here, unit) for unit in units], (intercepts.size, here.point.size))

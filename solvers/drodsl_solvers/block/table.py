@@ -14,7 +14,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 
-from drodsl.base.arrays import Bools, Floats, Ints
+from drodsl.base.arrays import Bools, Floats, Ints, Matrix, rows_of
 from drodsl.base.parts import added
 from drodsl.program.matrices import times
 from drodsl.program.program import Block
@@ -22,7 +22,7 @@ from drodsl_solvers.block.cells import SKETCH, Cells, Rows, distinct_count, hash
 from drodsl_solvers.block.iteration import Iterate
 from drodsl_solvers.block.losses import Losses, State
 from drodsl_solvers.block.pieces import Pieces
-from drodsl_solvers.block.ports import Bends, Ports
+from drodsl_solvers.block.ports import Bends, Ports, Stored
 from drodsl_solvers.block.samples import Samples, equal_spans
 from drodsl_solvers.block.unfolding import Cut, Unfolding
 
@@ -70,6 +70,12 @@ class Chunk(Losses):
     def _draws(self) -> Floats:
         return np.random.default_rng([self.block, self.first]).random(self.weights.size)
 
+    @cached_property
+    def _members(self) -> Matrix:
+        """Each sample's share in each group."""
+        assert self._groups is not None
+        return Stored(self._groups.T)
+
     def _values_at(self, point: Floats) -> Floats:
         if point is not self._point and not np.array_equal(point, self._point):
             self._point, self._values = point, self.values(point)
@@ -98,11 +104,11 @@ class Chunk(Losses):
 
     def curvature(self, point: Floats, temperature: float, share: float, ports: Sequence[Ports]) -> Floats:
         """The Hessian, or an unbiased estimate of it from about this share of the rows."""
-        state, data, weights = self.at(point, temperature), self.data, self.weights
-        chances = self._chances(state, share)
+        state, own, weights = self.at(point, temperature), ports[self.block], self.weights
+        chances, rows = self._chances(state, share), None
         if (drawn := np.flatnonzero(self._draws < chances)).size < 0.7 * weights.size:
-            data, state, weights = data[drawn], state.of(drawn), weights[drawn] / chances[drawn]
-        return ports[self.block].hessian(data, self.bends(state, weights), is_rough=share < 1)
+            rows, state, weights = drawn, state.of(drawn), weights[drawn] / chances[drawn]
+        return own.hessian(own.picked(self.data, rows), self.bends(state, weights), is_rough=share < EXACT)
 
     def with_curvature(
         self, point: Floats, temperature: float, share: float
@@ -223,8 +229,7 @@ class Chunk(Losses):
         return float(regrets.sum() + in_cells), int(np.count_nonzero(regrets > 0))
 
     def group_means(self, point: Floats, temperature: float) -> Floats:
-        assert self._groups is not None
-        return times(self._groups, self.at(point, temperature).costs)
+        return times(self._members.T, self.at(point, temperature).costs)
 
     def group_near(self, point: Floats, temperature: float, prices: Floats) -> int:
         """The samples within reach of a kink, in the groups that have a price."""
@@ -233,25 +238,23 @@ class Chunk(Losses):
 
     def group_folded(self, cut: Cut) -> tuple[Floats, Floats]:
         """What the samples that are not kept add to each group's mean, and to its gradient."""
-        assert self._groups is not None
         is_folded = ~self.kept(cut)
         state = replace(self._settled, shares=self._settled.shares * is_folded)
-        return times(self._groups, state.costs * is_folded), self.gradients(state, self._groups)
+        return times(self._members.T, state.costs * is_folded), self.gradients(state, self._members)
 
     def group_slopes(self, point: Floats, temperature: float, prices: Floats) -> tuple[Floats, Floats]:
         """The gradient of each group's mean, and the Hessian of their sum at these prices."""
-        assert self._groups is not None
         state, weights = self.at(point, temperature), self.priced(prices)
-        drawn = np.flatnonzero(weights * (self.leads(state) < 2 * REACH * temperature if temperature else 1))
+        is_near = self.leads(state) < 2 * REACH * temperature if temperature else True
+        drawn = np.flatnonzero((weights > 0) & is_near)
         hessian = self.pieces.bending_ports.hessian(
-            self.data[drawn], self.bends(state.of(drawn), weights[drawn])
+            rows_of(self._by_rows, drawn), self.bends(state.of(drawn), weights[drawn])
         )
-        return self.gradients(state, self._groups), hessian
+        return self.gradients(state, self._members), hessian
 
     def priced(self, prices: Floats) -> Floats:
         """The samples' weights in the sum of the groups' means."""
-        assert self._groups is not None
-        return times(self._groups.T, prices)
+        return times(self._members, prices)
 
     def priced_slopes(self, point: Floats, prices: Floats) -> Floats:
         return self.gradient(self.at(point, 0.0), self.priced(prices))
@@ -391,4 +394,4 @@ def _chunks_in(block: Samples | Block) -> int:
     """Sparse rows would be copied, and each chunk costs a vector of all the slopes."""
     if not isinstance(block.data, np.ndarray):
         return 1 + block.data.size // (4 * _CHUNK_NUMBERS)
-    return 1 + max(block.weights.size // _CHUNK_ROWS, block.data.size // _CHUNK_NUMBERS)
+    return 1 + max((block.weights.size - 1) // _CHUNK_ROWS, block.data.size // _CHUNK_NUMBERS, 0)
