@@ -32,7 +32,7 @@ from drodsl.solve.edited import require_sound
 from drodsl.solve.joint import Joint
 from drodsl.solve.outcome import Outcome
 from drodsl.solve.request import Request
-from drodsl.verify.statistics import with_settled_sets
+from drodsl.verify.statistics import with_numbers_in_sets
 
 if TYPE_CHECKING:
     from drodsl.api.comparison.record import Comparison
@@ -270,7 +270,7 @@ def instance_of(tree: Tree, tables: Mapping[str, Samples], params: Mapping[str, 
 
 def _instance(tree: Tree, tables: Mapping[str, Samples], params: Mapping[str, object]) -> Instance:
     facts = {name: samples.facts for name, samples in tables.items()}
-    return with_settled_sets(Instance(check(tree, Signatures(), params, facts), tables))
+    return with_numbers_in_sets(Instance(check(tree, Signatures(), params, facts), tables))
 
 
 def _request(

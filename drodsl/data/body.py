@@ -13,7 +13,7 @@ from drodsl.base.files import unprotect
 from drodsl.base.phrases import counted, fold, shown
 from drodsl.data.header import Head
 from drodsl.data.spelling import DATE, read_number
-from drodsl.data.table import Table, header_name, is_blank, settle
+from drodsl.data.table import Table, advise, header_name, is_blank
 from drodsl.ir.tables import ReadingOptions
 
 _EDGE_ROWS = 10  # at either end, in which further names and summaries are looked for
@@ -49,7 +49,7 @@ def _refuse_summary(table: Table, position: int) -> None:
             raise error(
                 "summary-row",
                 f"{table.place(position, row)}: {shown(column.iloc[row])} marks a summary, not a sample",
-                help=f"to stop above it, {settle(f'rows = {row}')}; to keep it, `rows = {table.count}`",
+                help=f"to stop above it, {advise(f'rows = {row}')}; to keep it, `rows = {table.count}`",
             )
 
 
@@ -83,7 +83,7 @@ def advice_on_separator(table: Table) -> str:
     if len(table.names) > 1 or table.options.separator is None:
         return ""
     sign = re.search(r"(?<=\w)[^\w.]", table.names[0])
-    return "; for several columns, " + settle(f'separator = "{sign[0]}"') if sign else ""
+    return "; for several columns, " + advise(f'separator = "{sign[0]}"') if sign else ""
 
 
 def advice_on_words(table: Table, row: int) -> str:
@@ -96,9 +96,9 @@ def advice_on_words(table: Table, row: int) -> str:
         return ""
     first = next(filter(has_number, range(min(table.count, _EDGE_ROWS))), 0)
     if row >= first:
-        return f"; if another table or a note starts here, {settle(f'rows = {row}')}" if row else ""
+        return f"; if another table or a note starts here, {advise(f'rows = {row}')}" if row else ""
     line = table.lines[first] - 1
     return (
-        f"; if the column names take several lines, {settle(f'skip = {line - 1}')} to use those on line "
+        f"; if the column names take several lines, {advise(f'skip = {line - 1}')} to use those on line "
         f"{line}, or `skip = {line}, header = none` to use positions"
     )

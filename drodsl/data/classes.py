@@ -18,7 +18,7 @@ from drodsl.base.phrases import counted, fold, shown, tidy
 from drodsl.data.findings import Findings
 from drodsl.data.samples import Classes
 from drodsl.data.spelling import read_number
-from drodsl.data.table import Table, as_text, distinct_cells, is_blank, is_missing, settle
+from drodsl.data.table import Table, advise, as_text, distinct_cells, is_blank, is_missing
 
 Key = int | float | str  # equal for all spellings of a class
 
@@ -88,7 +88,7 @@ def _keyed(
             place = table.place(position, int(np.argmax(codes == spelling)))
             problem = "the cell is empty" if is_blank(name) else f"{shown(name)} marks a missing value"
             findings.fail(
-                "empty-cell", f"{place}: {problem}", help=f"give its class, or {settle('fill = drop')}"
+                "empty-cell", f"{place}: {problem}", help=f"give its class, or {advise('fill = drop')}"
             )
     return keyed if len(keyed) == len(distinct) else None
 

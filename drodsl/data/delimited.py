@@ -21,7 +21,7 @@ from drodsl.base.phrases import counted
 from drodsl.data.body import make_table
 from drodsl.data.header import Row
 from drodsl.data.spelling import decimal_marks, read_number
-from drodsl.data.table import PANDAS_VERSION, Table, joined, settle
+from drodsl.data.table import PANDAS_VERSION, Table, advise, joined
 from drodsl.data.text import Text, open_text, text_rows
 from drodsl.ir.tables import ReadingOptions
 
@@ -176,8 +176,8 @@ def _ragged(origin: str, row: Row, width: int, above: int) -> DroError:
         count, advice = row.extent, "quote any cell that holds the separator"
         advice += "; if the rows start with their names, as R writes them, name that column" * (not above)
     if above:
-        advice += f"; if another table or a note starts here, {settle(f'rows = {above}')}"
+        advice += f"; if another table or a note starts here, {advise(f'rows = {above}')}"
     else:
-        advice += f"; if this is the header, {settle(f'skip = {row.line - 1}')}"
+        advice += f"; if this is the header, {advise(f'skip = {row.line - 1}')}"
     message = f"{origin}, line {row.line}: the row has {counted(count, 'cell')}, but the header has {width}"
     return error("ragged-row", message, help=advice)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from drodsl.base.diagnostics import error
 from drodsl.data.spelling import read_number
-from drodsl.data.table import is_missing, joined, settle
+from drodsl.data.table import advise, is_missing, joined
 from drodsl.ir.tables import ReadingOptions
 
 HEAD_ROWS = 60  # the number of rows from which a file's layout is inferred
@@ -114,7 +114,7 @@ def _below_titles(rows: Sequence[Row]) -> int:
 def _require_names(origin: str, head: Head) -> None:
     """Refuses a first row of data, which would be lost as the header."""
     header, under = head.header, head.below[0].cells if head.below else ()
-    as_names = settle(f"skip = {header.line - 1}")
+    as_names = advise(f"skip = {header.line - 1}")
     for above in head.titles[-1:]:
         if above.is_comment and not header.is_comment and above.extent == header.extent > 1:
             raise error(
@@ -134,5 +134,5 @@ def _require_names(origin: str, head: Head) -> None:
         raise error(
             "no-header",
             f"{origin}, line {header.line}: the first row holds numbers where the column names should be",
-            help=f"if there are no names, {settle('header = none')}; if these are the names, {as_names}",
+            help=f"if there are no names, {advise('header = none')}; if these are the names, {as_names}",
         )

@@ -15,7 +15,7 @@ from drodsl.data.body import advice_on_separator, advice_on_words
 from drodsl.data.filling import fill_columns
 from drodsl.data.findings import Findings
 from drodsl.data.spelling import DATE, OTHER_MARK, Reading, decimal_marks, read_number
-from drodsl.data.table import Table, as_written, cells_where, distinct_cells, is_blank, is_missing, settle
+from drodsl.data.table import Table, advise, as_written, cells_where, distinct_cells, is_blank, is_missing
 
 _TRUTH = {"true": 1.0, "false": 0.0}
 _CELLS_SHOWN = 3  # of one column
@@ -97,7 +97,7 @@ def _read_cells(
         is_open = table.options.decimal is None
         for k in [k for k, each in numbers.items() if each.unit or (is_open and each.grouped)][:1]:
             help = "store the column as numbers"
-            help += "" if numbers[k].unit else ", or " + settle('decimal = "."')
+            help += "" if numbers[k].unit else ", or " + advise('decimal = "."')
             findings.fail(
                 "not-numeric", f"{place(k)} is text whose meaning depends on the other rows", help=help
             )
@@ -112,7 +112,7 @@ def _read_cells(
     if twofold := {k: reading.grouped for k, reading in numbers.items() if reading.grouped is not None}:
         if (mark := _decimal_mark(table, list(numbers.values()))) is None:
             own = numbers[first := min(twofold)].mark or "."
-            as_decimal, as_whole = (settle(f'decimal = "{each}"') for each in (own, OTHER_MARK[own]))
+            as_decimal, as_whole = (advise(f'decimal = "{each}"') for each in (own, OTHER_MARK[own]))
             findings.fail(
                 "ambiguous-number",
                 f"{place(first)} could have a thousands separator or a decimal mark",
@@ -170,8 +170,8 @@ def _refuse_codes(table: Table, positions: Sequence[int], values: Floats, findin
             findings.fail(
                 "empty-cell",
                 f"{table.place(positions[target], rows[0])}: {code:g} looks like a code for a missing value",
-                help=f"if it is, {settle(f'missing = [{code:g}], fill = drop')} or `fill = median`; "
-                f"if it is a value, {settle('missing = none')}",
+                help=f"if it is, {advise(f'missing = [{code:g}], fill = drop')} or `fill = median`; "
+                f"if it is a value, {advise('missing = none')}",
             )
 
 
@@ -192,7 +192,7 @@ def _report(table: Table, position: int, rows: Ints, findings: Findings, leave_o
     for row in rows[:_CELLS_SHOWN]:
         cell = column.iloc[row]
         code, problem = "not-numeric", f"{shown(cell)} is not a number"
-        advice = "put a finite number there, or " + settle("fill = drop") + " or `fill = median`"
+        advice = "put a finite number there, or " + advise("fill = drop") + " or `fill = median`"
         if is_blank(cell):
             code, problem = (
                 "empty-cell",
@@ -205,7 +205,7 @@ def _report(table: Table, position: int, rows: Ints, findings: Findings, leave_o
                 "put a finite number there",
             )
         elif not is_missing(cell):
-            advice = "correct it; if it marks a missing value, " + settle(
+            advice = "correct it; if it marks a missing value, " + advise(
                 f'missing = ["{cell}"], fill = drop'
             )
         if len(rows) > _CELLS_SHOWN and row == rows[_CELLS_SHOWN - 1]:

@@ -10,7 +10,7 @@ from drodsl.base.phrases import counted, first_few, fold, shown
 from drodsl.data.classes import identify
 from drodsl.data.findings import Findings
 from drodsl.data.samples import Level
-from drodsl.data.table import Table, as_text, as_written, distinct_cells, settle
+from drodsl.data.table import Table, advise, as_text, as_written, distinct_cells
 from drodsl.ir.tables import Selection
 
 _EMPTY = -1  # in place of a category's number
@@ -111,7 +111,7 @@ def _keyed(
             rows = _how_many(table, is_empty)
             findings.note(f"{table.place(position)}: the column's entries are all 0 in {rows} with no value")
         else:
-            help = f"give its category, or {settle('fill = drop')}; with any other `fill` it is all zeros"
+            help = f"give its category, or {advise('fill = drop')}; with any other `fill` it is all zeros"
             place = table.place(position, int(is_empty.argmax()))
             findings.fail("empty-cell", f"{place}: the value is missing", help=help)
     return keyed

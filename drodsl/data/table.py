@@ -84,7 +84,7 @@ def as_written(name: str) -> str:
     return name if name.isidentifier() else f'"{name}"'
 
 
-def settle(option: str) -> str:
+def advise(option: str) -> str:
     """Advice on a reading option."""
     return f"write `table(..., {option})`"
 

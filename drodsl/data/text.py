@@ -12,7 +12,7 @@ from typing import BinaryIO, NamedTuple
 from drodsl.base.diagnostics import error
 from drodsl.data.header import HEAD_ROWS, Head, Row, read_head
 from drodsl.data.spelling import read_number
-from drodsl.data.table import joined, settle
+from drodsl.data.table import advise, joined
 from drodsl.ir.tables import ReadingOptions
 
 _SEPARATORS = "\t;|,"  # a tie goes to the earlier, since a comma may be part of a number
@@ -98,7 +98,7 @@ def _choose_separator(origin: str, every: Iterator[str], named: frozenset[str]) 
         raise error(
             "ambiguous-number",
             f"{origin}: each row may be one number with spaces in it, or {len(last)} columns",
-            help="for columns, " + settle('separator = " "') + '; for one number, `separator = ";"`',
+            help="for columns, " + advise('separator = " "') + '; for one number, `separator = ";"`',
         )
     return best
 

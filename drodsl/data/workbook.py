@@ -18,7 +18,7 @@ from drodsl.base.diagnostics import DroError, error, suggest
 from drodsl.base.phrases import fold, shown
 from drodsl.data.body import make_table
 from drodsl.data.header import HEAD_ROWS, Row, read_head
-from drodsl.data.table import Table, as_text, is_blank, joined, require_size, settle
+from drodsl.data.table import Table, advise, as_text, is_blank, joined, require_size
 from drodsl.ir.tables import ReadingOptions
 
 
@@ -91,7 +91,7 @@ def _choose_sheet(origin: str, sheets: list[Any], options: ReadingOptions, named
         help = suggest(options.sheet, titles, "sheets")
         raise error("which-sheet", f"{origin} has no sheet {shown(options.sheet)}", help=help)
     problem = "several sheets could be the table" if fitting else "no sheet has all the model's columns"
-    help = "to choose one, " + settle(f'sheet = "{titles[0]}"')
+    help = "to choose one, " + advise(f'sheet = "{titles[0]}"')
     raise error("which-sheet", f"{origin}: {problem}: " + ", ".join(map(shown, titles)), help=help)
 
 

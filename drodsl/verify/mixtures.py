@@ -22,7 +22,7 @@ from drodsl.ir.rewrite import highest_mean, integrand
 from drodsl.ir.set_options import Groups
 from drodsl.ir.tables import TableFacts
 from drodsl.verify.case import Case
-from drodsl.verify.statistics import Settler
+from drodsl.verify.statistics import SetEvaluator
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,9 +79,9 @@ class Mixture:
         for rows, code, size in zip(self.rows, self._held.tolist(), self.sizes, strict=True):
             name = self._column.names[code]
             own = self.samples.among(rows, self.options.by, code, size, self._counts[code])
-            settle = Settler(self._with(declared, own), is_thorough=True, where=f"in the group `{name}`")
+            fill = SetEvaluator(self._with(declared, own), is_thorough=True, where=f"in the group `{name}`")
             table = f"{self.risk.table}[{name}]"
-            risk = replace(whole, table=table, ambiguity=settle(self.options.within))
+            risk = replace(whole, table=table, ambiguity=fill(self.options.within))
             parts.append(Part(self._with(table, own), risk))
         return parts
 
@@ -101,7 +101,7 @@ class Mixture:
         samples = Samples(
             self.table, random, names[0], given, names[1], None, {}, self.sizes, None, TableFacts({}, {})
         )
-        shares = self.options.shares and Settler(self.instance)(self.options.shares)
+        shares = self.options.shares and SetEvaluator(self.instance)(self.options.shares)
         risk = replace(highest_mean(self.risk, loss), table=self.table, ambiguity=shares)
         return Part(self._with(self.table, samples), risk)
 

@@ -27,14 +27,14 @@ def statistic(instance: Instance, root: ex.Expr) -> ex.Expr:
     return with_values(root, lambda n: Case(instance, n, {}).value() if isinstance(n, ex.Risk) else None)
 
 
-def finite(instance: Instance, root: ex.Expr, settled: ex.Expr, where: str = "on these samples") -> ex.Expr:
+def finite(instance: Instance, root: ex.Expr, evaluated: ex.Expr, where: str = "on these samples") -> ex.Expr:
     """The root with constants for its statistics, unless one of those is not finite."""
-    for node in nodes([settled]):
+    for node in nodes([evaluated]):
         if isinstance(node, ex.Constant) and not np.isfinite(np.asarray(node.value)).all():
             cause, help = _constant_columns(instance, root)
             help = help or "look for a division by a statistic that is 0, or a singular covariance's inverse"
             raise error("value", f"this has no finite value {where}{cause}", node.span, help=help)
-    return settled
+    return evaluated
 
 
 def _constant_columns(instance: Instance, root: ex.Expr) -> tuple[str, str]:
@@ -54,26 +54,26 @@ def _constant_columns(instance: Instance, root: ex.Expr) -> tuple[str, str]:
     return f", where there is only one value of {first_few(list(map(shown, names)))}", help
 
 
-def with_settled_sets(instance: Instance) -> Instance:
+def with_numbers_in_sets(instance: Instance) -> Instance:
     """The model with numbers in its supports, norms and numeric options. A set among options waits."""
-    visit = partial(_settled, Settler(instance), {})
+    visit = partial(_with_numbers, SetEvaluator(instance), {})
     return replace(instance, model=build.mapped_in_both_stages(instance.model, visit))
 
 
-def _settled(settler: "Settler", done: dict[ex.Expr, ex.Expr], node: ex.Expr) -> ex.Expr:
+def _with_numbers(evaluator: "SetEvaluator", done: dict[ex.Expr, ex.Expr], node: ex.Expr) -> ex.Expr:
     if ex.Uses.RISK in node.uses and node not in done:
-        args = tuple(_settled(settler, done, arg) for arg in node.args)
-        if isinstance(node, ex.Risk) and node.ambiguity and settler(node.ambiguity) is not node.ambiguity:
-            done[node] = replace(node, args=args, ambiguity=settler(node.ambiguity))
+        args = tuple(_with_numbers(evaluator, done, arg) for arg in node.args)
+        if isinstance(node, ex.Risk) and node.ambiguity and evaluator(node.ambiguity) is not node.ambiguity:
+            done[node] = replace(node, args=args, ambiguity=evaluator(node.ambiguity))
         else:
             done[node] = node if args == node.args else replace(node, args=args)
     return done.get(node, node)
 
 
-class Settler:
+class SetEvaluator:
     """Gives the same object for the same set or support, and the object itself if it has no statistic.
 
-    A set computes its own means, covariances and bounds from its table, so these are settled only if
+    A set computes its own means, covariances and bounds from its table, so these are evaluated only if
     `is_thorough`. `where` says in a message which rows the statistics are of.
     """
 

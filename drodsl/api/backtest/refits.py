@@ -26,7 +26,7 @@ from drodsl.ir.model import Model
 from drodsl.language.check import check
 from drodsl.learn.fit import Fit
 from drodsl.solve.request import Request
-from drodsl.verify.statistics import with_settled_sets
+from drodsl.verify.statistics import with_numbers_in_sets
 
 # The two plans, as a job's settings.
 ROBUST: Setting = {"plan": 0.0}
@@ -58,7 +58,7 @@ class Refits(Job):
         facts = {name: samples.facts for name, samples in tables.items()}
         if (known := self._checked) is None or known[0] != facts:
             known = self._checked = facts, check(self.tree, Signatures(), self.params, facts)
-        return with_settled_sets(Instance(known[1], tables))
+        return with_numbers_in_sets(Instance(known[1], tables))
 
     def _result(self, trained: Instance, is_plain: bool) -> Result:
         if not is_plain:

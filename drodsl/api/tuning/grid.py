@@ -23,7 +23,7 @@ from drodsl.ir.rewrite import optimised, worst_cases
 from drodsl.ir.set_options import MomentMatching, Wasserstein
 from drodsl.ir.sets import Norm
 from drodsl.verify.norms import column_prices, norm_of
-from drodsl.verify.statistics import Settler
+from drodsl.verify.statistics import SetEvaluator
 
 Entry: TypeAlias = float | tuple[Any, ...]  # a vector or a matrix is nested tuples
 Setting: TypeAlias = dict[str, Entry]
@@ -179,7 +179,7 @@ def _default_range(role: Role, model: Model, train: Mapping[str, Samples]) -> li
     risk = next((r for r in worst_cases(optimised(model)) if r.span == role.risk.span), role.risk)
     assert risk.ambiguity is not None
     owner = next((each for each in risk.ambiguity.parts if each.name == role.owner), risk.ambiguity)
-    owner = Settler(Instance(model, train))(owner)
+    owner = SetEvaluator(Instance(model, train))(owner)
     ball = Wasserstein.find(owner)
     if role.option == "share":
         return [share / role.factor for share in (1.0, 0.5, 0.2, 0.1, 0.05, 0.02)]

@@ -115,7 +115,7 @@ class Follower:
         samples, costs = replace(samples, weights=weights), distinct(costs_of(self.source.model))
         if unsigned := [cost for cost in costs if not cost.sign]:
             raise _no_best(unsigned[0], place(rows[0]))
-        losses = [build.flat(self._settled(cost.loss)) for cost in costs]
+        losses = [build.flat(self._folded(cost.loss)) for cost in costs]
         nothing = build.constant(0, self._later.variables[0].span)
         best = self._least(build.add(nothing, *map(build.total, losses)), samples, known, place)
         if best is None:
@@ -134,7 +134,7 @@ class Follower:
                 raise _no_best(cost, place(row))
         return best
 
-    def _settled(self, root: ex.Expr) -> ex.Expr:
+    def _folded(self, root: ex.Expr) -> ex.Expr:
         """A measure beside a recourse decision keeps the value that it has on the model's own samples."""
         values = RiskValues(self.source)
         return build.substitution(
@@ -147,7 +147,7 @@ class Follower:
         return SecondStage(
             self._later.table,
             tuple(replace(variable, sight=None) for variable in self._later.variables),
-            tuple(replace(c, violation=self._settled(c.violation)) for c in self._later.constraints),
+            tuple(replace(c, violation=self._folded(c.violation)) for c in self._later.constraints),
         )
 
     def _least(
