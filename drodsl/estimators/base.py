@@ -21,6 +21,7 @@ from drodsl.api.problem import Problem
 from drodsl.api.weights import group_codes
 from drodsl.base.arrays import Floats, Ints, dense
 from drodsl.base.diagnostics import DroError, error
+from drodsl.base.tolerances import TINY
 from drodsl.data.samples import Samples
 from drodsl.estimators.rows import checked_weights, merged, unmerged, with_class_weights
 from drodsl.ir import expressions as ex
@@ -266,7 +267,7 @@ class BaseClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         if len(chances) == 1:
             result: Floats = chances[0][self.class_order_].T
             return result
-        against_rest = np.maximum([each[1] for each in chances], np.finfo(float).tiny)
+        against_rest = np.maximum([each[1] for each in chances], TINY)
         return np.asarray(softmax(np.log(against_rest), axis=0).T)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from drodsl.base.arrays import Floats
 from drodsl.base.entry_points import entry_points, loaded
+from drodsl.base.tolerances import TINY
 from drodsl.ir import semidefinite
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
@@ -74,7 +75,7 @@ def _softplus_epigraph(graph: Graph, t: Affine, u: Affine, _: float) -> None:
 
 def _softplus_tangent(u: Floats, _: float) -> tuple[Floats, Floats]:
     slope = (1 + np.tanh(u / 2)) / 2
-    shares = np.maximum([slope, 1 - slope], np.finfo(float).tiny)
+    shares = np.maximum([slope, 1 - slope], TINY)
     return slope, -(np.stack([slope, 1 - slope]) * np.log(shares)).sum(axis=0)
 
 

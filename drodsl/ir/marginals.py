@@ -9,8 +9,9 @@ from functools import cached_property
 import numpy as np
 
 from drodsl.base.arrays import Floats, Ints
+from drodsl.base.tolerances import FAINT
 
-_SUM_TOLERANCE = 1e-8  # thirds as a spreadsheet shows them still add up
+_SUM_TOLERANCE = FAINT  # no solver could tell it from 0, and thirds from a spreadsheet still add up
 
 
 @dataclass(frozen=True, eq=False)

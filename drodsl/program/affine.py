@@ -12,10 +12,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from drodsl.base.arrays import SHORT, Bools, Floats, Ints, filled, is_filled, is_rising, stable_order
 from drodsl.base.provenance import Provenance, provenance_of
+from drodsl.base.tolerances import EPSILON
 from drodsl.program import provenances
 from drodsl.program.provenances import Provenances
 
-_CANCELLED = 8 * np.finfo(float).eps
+_CANCELLED = 8 * EPSILON
 _ZERO, _ONE = np.zeros(1, np.intp), np.ones(1)
 _FEW = 16  # a sum with this many times fewer terms than another is slipped into it
 _MANY = 10_000  # terms, from which on that saves time

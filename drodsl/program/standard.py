@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from drodsl.base.arrays import Bools, Floats
+from drodsl.base.tolerances import EPSILON
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
 from drodsl.program.program import Program, Rows, Variables
@@ -16,7 +17,7 @@ from drodsl.program.template import Template
 
 IN_THE_MEAN = "in_the_mean"  # names the rows that hold for the mean of x only
 # What is left of a row's terms by round-off, as a share of their spread. Data meets an equation less well.
-ROW_NOISE, EQUATION_NOISE, DIGITS = 1e-9, 1e-6, 8 * float(np.finfo(float).eps)
+ROW_NOISE, EQUATION_NOISE, DIGITS = 1e-9, 1e-6, 8 * EPSILON
 
 
 @dataclass(frozen=True, eq=False)

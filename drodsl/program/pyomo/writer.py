@@ -12,7 +12,7 @@ from scipy import sparse
 
 from drodsl.base.arrays import Floats
 from drodsl.base.collector import collector_paused
-from drodsl.program.algebraic import Bounds, is_variable_bound, nonnegative_entries, writable
+from drodsl.program.algebraic import USUAL_SIZES, Bounds, is_variable_bound, nonnegative_entries, writable
 from drodsl.program.cones import Cone
 from drodsl.program.flat import Flat
 from drodsl.program.pyomo.components import Components, Objects, objects
@@ -33,7 +33,7 @@ _Given: TypeAlias = Mapping[str, Sequence[Any]]  # what the user has passed for 
 # Beyond these factors the user's costs would meet a solver's absolute tolerances, or its infinity.
 _MILD_OBJECTIVE_FACTORS = (1e-8, 1024.0)
 # A bound on a variable this much smaller than its twin is lost in the tolerances, so both get it.
-_SMALL_FACTOR = 1e-3
+_SMALL_FACTOR = USUAL_SIZES[0]
 
 
 def write(scaled: Scaled, sense: int = 1, naming: Naming = BY_POSITION, owner: Any = None) -> Written:
