@@ -25,7 +25,7 @@ from drodsl.program.solver import Status
 from drodsl.solve.open_supports import notes_on_open_supports
 from drodsl.solve.outcome import Outcome
 from drodsl.solve.radii import radii_of
-from drodsl.solve.risk_names import named_entries
+from drodsl.solve.risk_names import named_entries, place_of
 from drodsl.solve.worst_case import EntryCases, WorstCase, find_worst_case
 from drodsl.verify.case import criterion_of
 
@@ -141,6 +141,14 @@ class Answer:
         """The same values as the answer to an approximation, of which only that certificate holds."""
         status = Status.FEASIBLE if self.status is Status.OPTIMAL else self.status
         return replace(self, status=status, exact=False, certificate=certificate)
+
+    def without_additions(self, written: Model, rewritten: Model) -> Answer:
+        """The answer without the decisions that a rewrite added, nor its constraints' worst cases."""
+        declared = {variable.name for variable in written.variables}
+        added = {c.name for c in rewritten.constraints} - {c.name for c in written.constraints}
+        finders = {name: f for name, f in self.worst_cases.finders.items() if place_of(name) not in added}
+        variables = {name: value for name, value in self.variables.items() if name in declared}
+        return replace(self, variables=variables, worst_cases=WorstCases(finders))
 
     def saying(self, *messages: str) -> Answer:
         return replace(self, messages=(*self.messages, *messages)) if messages else self

@@ -13,10 +13,9 @@ from drodsl.rewrite.policies.relaxation import relaxed_outcome
 from drodsl.rewrite.policies.restate import Ruled
 from drodsl.rewrite.recourse.actions import Actions
 from drodsl.rewrite.step import Run
-from drodsl.solve.answer import Answer, WorstCases
+from drodsl.solve.answer import Answer
 from drodsl.solve.candidate import Candidate
 from drodsl.solve.outcome import Outcome
-from drodsl.solve.risk_names import place_of
 from drodsl.verify import sight
 
 _SAFE = "{} followed an affine rule in what it sees, since the set moves the values"
@@ -47,15 +46,10 @@ def answer_with_rules(restated: Ruled, answer: Answer, run: Run) -> Answer:
 def _following(restated: Ruled, rules: AffineRules, answer: Answer) -> Answer:
     """The answer with the rules, and without what the rewrite added."""
     source, table = restated.source, restated.reach.table
-    declared = {variable.name for variable in source.model.variables}
-    added = {c.name for c in restated.instance.model.constraints} - {c.name for c in source.model.constraints}
-    finders = {name: find for name, find in answer.worst_cases.finders.items() if place_of(name) not in added}
     others = answer.actions.policy if isinstance(answer.actions, Actions) else None
     follower = RuleFollower(rule_expressions(source.model, rules), others)
     return replace(
-        answer,
-        variables={name: value for name, value in answer.variables.items() if name in declared},
-        worst_cases=WorstCases(finders),
+        answer.without_additions(source.model, restated.instance.model),
         affine_rules=rules,
         actions=Actions(source, follower),
         taken=partial(follower.taken, source.tables[table], answer.taken) if table in source.tables else None,

@@ -18,7 +18,7 @@ from drodsl.rewrite.step import Run
 from drodsl.solve.answer import Answer, WorstCases, declared_values
 from drodsl.solve.candidate import Candidate
 from drodsl.solve.outcome import Outcome
-from drodsl.solve.risk_names import named_risks, place_of
+from drodsl.solve.risk_names import named_risks
 from drodsl.solve.worst_case import WorstCase, described, find_worst_case, worst_case_at
 from drodsl.verify.case import Case
 
@@ -41,9 +41,8 @@ def two_stage_answer(restated: Restated, answer: Answer, run: Run) -> Answer:
     request, outcome, model = run.request, run.outcome, restated.source.model
     if outcome.decisions is None:
         return _without_solution(restated, answer, run)
-    declared = {variable.name for variable in model.variables}
-    added = {c.name for c in restated.model.constraints} - {c.name for c in model.constraints}
-    finders = {k: find for k, find in answer.worst_cases.finders.items() if place_of(k) not in added}
+    answer = answer.without_additions(model, restated.model)
+    finders = dict(answer.worst_cases.finders)
     if restated.corners is not None and outcome.candidate is not None:  # it may hold only some of them
         solved, kept = outcome.candidate.compiled, replace(outcome, candidate=outcome.candidate.plain())
         for risk in filter(finite_supports.is_restricted, solved.duals):
@@ -52,7 +51,6 @@ def two_stage_answer(restated: Restated, answer: Answer, run: Run) -> Answer:
     best = Best(restated.chooser, outcome.decisions, restated.source.samples(restated.stage.table))
     answer = replace(
         answer,
-        variables={name: value for name, value in answer.variables.items() if name in declared},
         worst_cases=WorstCases(finders),
         actions=Actions(restated.source, best),
         taken=best.at_samples if restated.stage.table in restated.source.tables else None,
