@@ -11,7 +11,7 @@ import numpy as np
 from drodsl.base.arrays import Floats, Ints
 from drodsl.base.frozen import frozen
 from drodsl.base.provenance import Provenance, traced
-from drodsl.ir.atoms import Atom
+from drodsl.ir.atoms import Atom, Trend
 from drodsl.ir.criteria import Criterion
 from drodsl.ir.node import Expr as Expr
 from drodsl.ir.node import Measure as Measure
@@ -175,6 +175,11 @@ class Apply(Expr):
     atom: Atom
     parameter: float = 0.0
     trend: int = 0
+
+    @property
+    def side(self) -> int:
+        """The way in which an adversary moves the argument: 1 up, -1 down, or 0 for either."""
+        return self.trend or (self.atom.curvature if self.atom.trend is Trend.RISING else 0)
 
 
 @frozen(kw_only=True)

@@ -20,8 +20,7 @@ def writable(program: Program) -> Flat:
         message = "a Pyomo model cannot hold a semidefinite constraint"
         raise error("pyomo-cone", message, help="solve this model with `clarabel`")
     flat = flatten(program)
-    if not all(np.isfinite(part).all() for part in (flat.cost, flat.matrix.data, flat.offset)):
-        raise error("solver-range", "the program holds a number that is not finite")
+    flat.require_finite()
     return flat
 
 

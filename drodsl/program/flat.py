@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from drodsl.base.arrays import Bools, Floats, Ints, Matrix
+from drodsl.base.diagnostics import error
 from drodsl.base.frozen import frozen
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
@@ -54,6 +55,10 @@ class Flat:
     def heights(self) -> Ints:
         """The number of rows in each family."""
         return self.row_starts[1:] - self.row_starts[:-1]
+
+    def require_finite(self) -> None:
+        if not all(np.isfinite(part).all() for part in (self.cost, self.matrix.data, self.offset)):
+            raise error("solver-range", "the program holds a number that is not finite")
 
     def lies_in(self, *cones: Cone) -> Bools:
         """For each row, whether its cone is one of these."""

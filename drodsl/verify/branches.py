@@ -12,7 +12,7 @@ import numpy as np
 
 from drodsl.base.arrays import Floats
 from drodsl.ir import expressions as ex
-from drodsl.ir.atoms import LOGSUMEXP, Trend
+from drodsl.ir.atoms import LOGSUMEXP
 from drodsl.ir.evaluate import Evaluator
 
 
@@ -167,7 +167,7 @@ class Differentiator:
                 options = [entry(j * len(flat) + k, flat[k]) for j in range(argument.dims[0])]
                 into.maxima.append(Maximum((self._number(node), k), options))
                 continue
-            trend = node.trend or (node.atom.curvature if node.atom.trend is Trend.RISING else 0)
+            trend = node.side
             if node.atom.is_piecewise or self.far:
                 assert node.atom.asymptotes is not None
                 slopes = [

@@ -13,7 +13,6 @@ from scipy import sparse
 
 from drodsl.base.arrays import Floats, Ints
 from drodsl.ir import expressions as ex
-from drodsl.ir.atoms import Trend
 from drodsl.ir.rewrite import nodes
 from drodsl.program.addends import separate_addends
 
@@ -136,7 +135,7 @@ class Linearisation:
                 by_entry = np.arange(math.prod(node.args[0].dims)).reshape(-1, size).T.ravel()
                 return self._kinks(node.sign * self._of(node.args[0])[by_entry], size, node.sign)
             case ex.Apply() if node.atom.is_piecewise and node.atom.asymptotes:
-                trend = node.trend or (node.atom.curvature if node.atom.trend is Trend.RISING else 0)
+                trend = node.side
                 slopes = [slope * (slope * trend >= 0) for slope in node.atom.asymptotes(node.parameter)]
                 options = _scaled(np.tile(slopes, size), self._of(node.args[0])[np.arange(size).repeat(2)])
                 return self._kinks(options, size, 1)

@@ -58,8 +58,7 @@ class ClarabelSolver:
         if program.has_integers:
             raise error("solver-refused", "clarabel does not take integer decisions", help="use `highs`")
         watch, flat = Watch(settings.time_limit, settings.progress), flatten(program)
-        if not all(np.isfinite(part).all() for part in (flat.cost, flat.matrix.data, flat.offset)):
-            raise error("solver-range", "the program holds a number that is not finite")
+        flat.require_finite()
         matrix, offset, cones, lift = _standard_form(flat)
         # With weights of 1 / N the multipliers would vanish beside the stopping tolerances.
         used = {rows.block for rows in program.rows} | {family.block for family in program.variables}

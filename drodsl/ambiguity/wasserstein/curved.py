@@ -19,7 +19,7 @@ from drodsl.compile.pieces import Loss
 from drodsl.compile.sample_groups import SampleGroup
 from drodsl.compile.set_kind import Adversary, Dual, Form, Point
 from drodsl.compile.squares import at_samples, factored
-from drodsl.ir.atoms import HUBER, LOGSUMEXP, RISING_HUBER, SQUARE, Trend
+from drodsl.ir.atoms import HUBER, LOGSUMEXP, RISING_HUBER, SQUARE
 from drodsl.ir.expressions import Apply
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
@@ -125,7 +125,7 @@ def _within_reach(ball: Ball, shapes: Sequence[_Shape]) -> Dual:
     for shape in shapes:
         group, node, score = shape.loss.group, shape.node, shape.kink.argument
         # The loss rises with `outward`, and its argument is sign * outward.
-        sign = node.trend or (node.atom.curvature if node.atom.trend is Trend.RISING else 0)
+        sign = node.side
         sides = [shape.loss.with_terms(score * side) for side in ([sign] if sign else [1, -1])]
         outward, found = piecewise.bound_pieces(transport, sides)
         rows += found
