@@ -144,12 +144,13 @@ class Projection:
 
     @cached_property
     def _has_only_budgets(self) -> Bools:
-        """The coordinates that rest at the centre, and whose conditions are linear rows and l1 balls."""
+        """The coordinates that rest at the centre, and meet just a box, or linear rows and l1 balls."""
         terms = self._shared
         counts = np.bincount(terms.feature, minlength=self.width)
         curved = np.bincount(terms.feature, (self._is_tail & (self._order != 1))[terms.row], self.width)
         is_at_rest = ~self.is_tied & (self.rest == self.centre) & (self.lower < self.upper)
-        return np.asarray(is_at_rest & (counts > 0) & (curved == 0))
+        is_bounded = np.isfinite(self.lower) & np.isfinite(self.upper)
+        return np.asarray(is_at_rest & ((counts > 0) | is_bounded) & (curved == 0))
 
     @cached_property
     def _clusters(self) -> tuple[Any, Any]:

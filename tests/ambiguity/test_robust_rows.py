@@ -195,7 +195,7 @@ def chain(rows, support):
 @pytest.mark.parametrize(
     ("support", "each"),
     [
-        ("-1 <= z <= 1", 6),
+        ("-1 <= z <= 1", 3),
         ("0 <= z <= 1; sum(z) <= 1.5", 4),
         ("0 <= z <= 1; sum(z) >= len(z) - 1.5", 7),
         ("l1(z) <= 1.5; linf(z) <= 1", 4),
