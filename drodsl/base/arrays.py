@@ -82,6 +82,12 @@ def distinct(numbers: Ints) -> Ints:
     return numbers if is_rising(numbers) else np.unique(numbers)
 
 
+def joined_ranges(starts: Ints, counts: Ints) -> tuple[Ints, Ints]:
+    """All pairs (k, starts[k] + j) with 0 <= j < counts[k], in order, as two arrays."""
+    owners = np.arange(counts.size).repeat(counts)
+    return owners, np.arange(owners.size) + (starts - (counts.cumsum() - counts))[owners]
+
+
 def stable_order(keys: Ints) -> Ints:
     """The stable argsort of keys >= 0. Sorting them with their positions in the low bits is much quicker."""
     bits = keys.size.bit_length()

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from drodsl.base import limits
-from drodsl.base.arrays import Ints, distinct
+from drodsl.base.arrays import Ints, distinct, joined_ranges
 from drodsl.base.diagnostics import Diagnostic, DroError, Span
 from drodsl.base.phrases import figure
 from drodsl.compile.context import Context
@@ -151,8 +151,7 @@ class Loss:
             np.maximum.at(newest, pieces.row, pieces.slot)
             kinks, is_kinked = self._position(newest), newest >= FIRST_KINK
             copies = np.where(is_kinked, counts[kinks], 1)
-            parent = np.repeat(np.arange(pieces.size), copies)
-            choice = np.arange(parent.size) + (_starts(counts)[kinks] - _starts(copies))[parent]
+            parent, choice = joined_ranges((counts.cumsum() - counts)[kinks], copies)
             pieces, owners = pieces.take(parent), owners[parent]
             replaced = pieces.slot == np.where(is_kinked, newest, -1)[parent][pieces.row]
             pieces = self.scope.spliced(pieces, replaced, choice[pieces.row[replaced]], branches)
@@ -196,10 +195,6 @@ def _stacked(families: list[tuple[Affine, int]]) -> tuple[Affine, Ints]:
     lengths = np.array([terms.size // runs for terms, runs in families], dtype=np.intp)
     joined = Affine.stack([terms for terms, _ in families] or [Affine.constant([])])
     return joined, lengths.repeat([runs for _, runs in families])
-
-
-def _starts(lengths: Ints) -> Ints:
-    return np.cumsum(lengths) - lengths
 
 
 def _distinct(pieces: Affine) -> list[Affine]:

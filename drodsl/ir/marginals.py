@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from drodsl.base.arrays import Floats, Ints
+from drodsl.base.arrays import Floats, Ints, joined_ranges
 from drodsl.base.tolerances import FAINT
 
 _SUM_TOLERANCE = FAINT  # no solver could tell it from 0, and thirds from a spreadsheet still add up
@@ -48,10 +48,7 @@ class Marginals:
 
     def entries(self, components: Ints) -> tuple[Ints, Ints]:
         """Pairs (k, e), one for each entry e of components[k]."""
-        counts = np.diff(self.starts)[components]
-        position = np.repeat(np.arange(components.size), counts)
-        shift = self.starts[components] - (np.cumsum(counts) - counts)
-        return position, np.arange(position.size) + shift[position]
+        return joined_ranges(self.starts[components], np.diff(self.starts)[components])
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from drodsl.base.arrays import SHORT, Bools, Floats, Ints, filled, is_filled, is_rising, stable_order
+from drodsl.base.arrays import (
+    SHORT,
+    Bools,
+    Floats,
+    Ints,
+    filled,
+    is_filled,
+    is_rising,
+    joined_ranges,
+    stable_order,
+)
 from drodsl.base.provenance import Provenance, provenance_of
 from drodsl.base.tolerances import EPSILON
 from drodsl.program import provenances
@@ -165,10 +175,7 @@ class Affine:
         if self.size == 1:
             return np.divmod(np.arange(rows.size * self.row.size), self.row.size or 1)
         per_row = np.bincount(self.row, minlength=self.size)
-        counts = per_row[rows]
-        position = np.arange(rows.size).repeat(counts)
-        shifts = (per_row.cumsum() - per_row)[rows] - (counts.cumsum() - counts)
-        terms = shifts[position] + np.arange(position.size)
+        position, terms = joined_ranges((per_row.cumsum() - per_row)[rows], per_row[rows])
         return position, terms if self._in_order else stable_order(self.row)[terms]
 
     def take(self, rows: ArrayLike) -> Affine:

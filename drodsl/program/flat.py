@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy import sparse
 
-from drodsl.base.arrays import Bools, Floats, Ints, Matrix
+from drodsl.base.arrays import Bools, Floats, Ints, Matrix, joined_ranges
 from drodsl.base.diagnostics import error
 from drodsl.base.frozen import frozen
 from drodsl.program.affine import Affine
@@ -117,12 +117,8 @@ def _flattened(program: Program) -> Flat:
         way = ways[program.slot_blocks[terms.slot]] + terms.feature  # a per-sample slot is a weighted sum
         if (way == ways[-1]).all():
             return terms.value, start + terms.row, first[terms.slot]
-        lengths = counts[way]
-        term = np.arange(way.size).repeat(lengths)
-        entry, slot = (
-            np.arange(term.size) + (weight_starts[way] - lengths.cumsum() + lengths)[term],
-            terms.slot[term],
-        )
+        term, entry = joined_ranges(weight_starts[way], counts[way])
+        slot = terms.slot[term]
         return (
             terms.value[term] * weights[entry],
             start + terms.row[term],

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from drodsl.base.arrays import Floats, Ints
+from drodsl.base.arrays import Floats, Ints, joined_ranges
 from drodsl.ir import expressions as ex
 from drodsl.ir.rewrite import nodes
 from drodsl.program.addends import separate_addends
@@ -93,8 +93,7 @@ class Linearisation:
             weights = np.bincount(terms.row[is_chosen], terms.data[is_chosen], newest.size).astype(float)
             kinks = np.maximum(newest - self._first_kink, 0)
             copies = np.where(weights != 0, self._counts[kinks], 1)
-            parent = np.arange(copies.size).repeat(copies)
-            choice = np.arange(parent.size) + (starts[kinks] + copies - np.cumsum(copies))[parent]
+            parent, choice = joined_ranges(starts[kinks], copies)
             stays = ~is_chosen
             others = self._matrix(terms.data[stays], terms.row[stays], terms.col[stays], newest.size)
             rows, owners = others[parent] + _scaled(weights[parent], options[choice]), owners[parent]

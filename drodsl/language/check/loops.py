@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from drodsl.base import limits
-from drodsl.base.arrays import Ints
+from drodsl.base.arrays import Ints, joined_ranges
 from drodsl.base.diagnostics import Span, error
 from drodsl.base.faults import too_big
 from drodsl.ir import shapes
@@ -118,8 +118,7 @@ def _runs(n: Nodes, starts: Ints, counts: Ints) -> _Rows:
         help = "run over a set of tuples or a range such as `1..t`, and not over all pairs with a condition"
         raise too_big("this loop", total, "rows", limits.ARRAY_ENTRIES, n.span, help)
     n.spend(total)
-    rows = np.repeat(np.arange(len(counts)), counts)
-    return rows, np.arange(total) + (starts - (np.cumsum(counts) - counts))[rows]
+    return joined_ranges(starts, counts)
 
 
 def _narrowed(typer: Typing, clause: tree.Clause, among: IndexSet, scope: Scope) -> _Rows | None:

@@ -14,7 +14,7 @@ from functools import cached_property
 import numpy as np
 
 from drodsl.base import limits
-from drodsl.base.arrays import Bools, Floats, Ints, dense
+from drodsl.base.arrays import Bools, Floats, Ints, dense, joined_ranges
 from drodsl.base.diagnostics import Span, error
 from drodsl.data.distribution import outcomes_of
 from drodsl.data.samples import Samples
@@ -144,9 +144,8 @@ class Tree:
         """Each entry at each node of its level: the entry, and the node's first sample."""
         counts = self.counts[levels]
         require_room(int(counts.sum()), span)
-        entries = np.arange(levels.size).repeat(counts)
-        shifts = (np.cumsum(self.counts) - self.counts)[levels] - (np.cumsum(counts) - counts)
-        return entries, np.concatenate(self._firsts)[np.arange(entries.size) + shifts[entries]]
+        entries, nodes = joined_ranges((np.cumsum(self.counts) - self.counts)[levels], counts)
+        return entries, np.concatenate(self._firsts)[nodes]
 
 
 def foresight(model: Model, views: Views, tree: Tree, samples: Samples) -> list[str]:
