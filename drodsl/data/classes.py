@@ -76,7 +76,7 @@ def _keyed(
     table: Table, position: int, codes: Ints, distinct: list[object], findings: Findings
 ) -> list[tuple[Key, object]] | None:
     """The key and the name of each distinct cell, or None if one of them is no class."""
-    if not all(isinstance(cell, Hashable) for cell in distinct):
+    if not all(issubclass(kind, Hashable) for kind in set(map(type, distinct))):
         findings.fail("bad-class", f"{table.place(position)}: a class must be one word or number")
         return None
     keyed = []
