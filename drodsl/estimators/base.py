@@ -23,7 +23,7 @@ from drodsl.base.arrays import Floats, Ints, dense
 from drodsl.base.diagnostics import DroError, error
 from drodsl.base.tolerances import TINY
 from drodsl.data.samples import Samples
-from drodsl.estimators.rows import checked_weights, merged, unmerged, with_class_weights
+from drodsl.estimators.rows import checked_weights, merged, require_in_memory, unmerged, with_class_weights
 from drodsl.ir import expressions as ex
 from drodsl.ir import model as ir
 from drodsl.ir.atoms import LOGSUMEXP, SOFTPLUS
@@ -65,6 +65,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             with as_value_errors():
                 self.reads_cells_ = self._uses_names and _reads_cells(_only_table(self._model(0)[0].ir))
         how |= {"dtype": None, "ensure_all_finite": False} if self.reads_cells_ else {"dtype": np.float64}
+        require_in_memory(*data)
         return validate_data(self, *data, reset=reset, accept_sparse="csr", **how)
 
     def _distinct(self, features: Any, targets: Any, groups: Any, weights: Floats) -> tuple[Ints, Floats]:

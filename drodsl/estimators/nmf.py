@@ -15,6 +15,7 @@ from drodsl.api.weights import Weigher, group_codes, weigher
 from drodsl.base.arrays import Floats, Ints
 from drodsl.base.tolerances import ROUND_OFF
 from drodsl.estimators.base import as_value_errors
+from drodsl.estimators.rows import require_in_memory
 
 _PATIENCE = 20  # the rounds over which progress is judged
 _PACE = 2.0  # after t rounds, the weights go _PACE / t of the way to the worst ones
@@ -106,6 +107,7 @@ class DRONMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator): 
         return np.asarray(check_array(X, accept_sparse="csr") @ self.components_)
 
     def _rows(self, X: Any, reset: bool) -> Any:
+        require_in_memory(X)
         X = validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=reset)
         check_non_negative(X, "DRONMF")
         return X

@@ -8,6 +8,13 @@ from sklearn.utils.class_weight import compute_class_weight
 
 from drodsl.base.arrays import Floats, Ints
 from drodsl.base.diagnostics import error
+from drodsl.data.memory import is_distributed, needs_memory
+
+
+def require_in_memory(*data: object) -> None:
+    """scikit-learn would collect a Dask dataframe without a word."""
+    if any(map(is_distributed, data)):
+        raise needs_memory("the table")
 
 
 def checked_weights(sample_weight: Any, count: int) -> Floats:

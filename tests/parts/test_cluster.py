@@ -20,6 +20,7 @@ from drodsl.base.clock import OutOfTimeError
 from drodsl.base.cluster import clients, link
 from drodsl.base.cluster.shelf import Shelf
 from drodsl.base.diagnostics import error
+from drodsl.estimators import DRONMF, DROClassifier
 from drodsl.ui.cli import main
 from support import LOOPBACK
 
@@ -196,6 +197,9 @@ def test_what_is_refused_before_any_work(frame, files, monkeypatch, capfd):
     lazy = dd.from_pandas(frame, npartitions=2)
     with pytest.raises(drodsl.DroError, match="needs its rows in one process"):
         MODEL.tune(data=lazy)
+    for estimator in (DROClassifier(), DRONMF()):
+        with pytest.raises(drodsl.DroError, match="needs its rows in one process"):
+            estimator.fit(lazy[["a", "b"]], lazy.y)
     with pytest.raises(drodsl.DroError, match="not a dataframe"):
         MODEL.compile(lazy[["a", "b"]].values)
     with pytest.raises(drodsl.DroError, match="no table is either"):
@@ -204,5 +208,6 @@ def test_what_is_refused_before_any_work(frame, files, monkeypatch, capfd):
     monkeypatch.setattr(clients, "_CONNECT_SECONDS", 0.1)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        assert main(["solve", "m.dro", "--cluster", f"127.0.0.1:{closed.getsockname()[1]}"]) == 2
-    assert capfd.readouterr().err.startswith("error[cluster]: cannot reach a Dask scheduler")
+        for address in (f"127.0.0.1:{closed.getsockname()[1]}", "no port"):
+            assert main(["solve", "m.dro", "--cluster", address]) == 2
+            assert capfd.readouterr().err.startswith("error[cluster]: cannot reach a Dask scheduler")

@@ -48,9 +48,9 @@ def solve_and_show(
     if worst_case and not worst_cases([*optimised(model), *model.reports.values()]):
         message = "--worst-case has nothing to write: the model uses no ambiguity set with several members"
         raise error("usage", message, help="put `worst(P)` before an `E` or a `CVaR`")
-    if cluster and (exported or worst_case):
-        message = f"{'-o with a program' if exported else '--worst-case'} needs all the rows in one process"
-        raise error("usage", message, help="leave it out, or --cluster")
+    whole = {"--generic": generic, "--worst-case": worst_case, "writing the program": exported}
+    for what in (what for what, is_asked in whole.items() if is_asked and cluster):
+        raise error("distributed", f"{what} needs all the rows in one process", help="leave out --cluster")
     found, fault = None, None
     with working("compiling") as tell:
         problem = inputs.compile(generic, cluster)
