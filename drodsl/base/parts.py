@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any, Concatenate, Generic, NoReturn, ParamSpec, TypeVar
 
-from drodsl.base.diagnostics import error
+from drodsl.base.diagnostics import DroError, error
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -89,6 +89,11 @@ class LeftBehind(Parts[Any]):
         raise error("cluster", message, help="compile the model with the table again")
 
     derived = at = map
+
+
+def changed() -> DroError:
+    message = "a part of the table was read again after its worker was lost, and its rows had changed"
+    return error("cluster", message, help="write the table to Parquet files, and leave them as they are")
 
 
 def added(results: Iterable[T]) -> T:

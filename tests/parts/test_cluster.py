@@ -4,9 +4,11 @@ import gc
 import os
 import pickle
 import shlex
+import shutil
 import signal
 import socket
 import time
+from pathlib import Path
 
 import dask.dataframe as dd
 import numpy as np
@@ -176,6 +178,14 @@ def test_a_killed_worker_changes_no_bit(client, files):
 
     assert parts.total(die_once) == expected and parts.traffic.lost
     assert parts.total(np.sum) == expected
+
+
+def test_rows_that_come_back_in_another_order_are_noticed(client, frame, files):
+    parts = MODEL.read(cluster=client)["t"].parts
+    frame[2007:][::-1].to_parquet(files / "3.parquet", row_group_size=900)
+    client.run(lambda dask_worker: [*map(shutil.rmtree, Path(dask_worker.local_directory).glob("drodsl*"))])
+    with pytest.raises(drodsl.DroError, match="its rows had changed"):
+        parts.map(id)
 
 
 def test_workers_that_retire_and_then_none(files, monkeypatch):

@@ -25,8 +25,8 @@ from drodsl.base import clock
 from drodsl.base.cluster import tasks
 from drodsl.base.cluster.link import Link, workers_die
 from drodsl.base.cluster.tasks import Share, Step
-from drodsl.base.diagnostics import DroError, error
-from drodsl.base.parts import LeftBehind, P, Parts, T, V
+from drodsl.base.diagnostics import DroError
+from drodsl.base.parts import LeftBehind, P, Parts, T, V, changed
 
 _LOSSES = 8  # of one piece in one pass, after which the work itself must be killing the workers
 
@@ -143,7 +143,7 @@ class Store(Link):
         for piece in (each for each, home in homes.items() if home != each.home):
             piece.home, count = self.result(piece.future, deadline)
             if count != piece.count:
-                raise _changed()
+                raise changed()
             self.traffic.lost += 1
             yield piece
 
@@ -182,11 +182,6 @@ def _release(futures: Iterable[Any]) -> None:
     """An error's traceback would keep them alive, and their work going."""
     for future in filter(None, futures):
         future.release()
-
-
-def _changed() -> DroError:
-    message = "a part of the table was read again after its worker was lost, and its rows had changed"
-    return error("cluster", message, help="write the table to Parquet files, and leave them as they are")
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
 """Makes one table of the samples of many parts: its weights, its facts and notes, and its pilot."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Generic, Protocol, TypeVar
@@ -11,7 +11,7 @@ import numpy as np
 from drodsl.base import limits
 from drodsl.base.arrays import Bools, Floats, Ints, dense
 from drodsl.base.diagnostics import DroError, error
-from drodsl.base.parts import Parts
+from drodsl.base.parts import Parts, changed
 from drodsl.base.phrases import printable, shown
 from drodsl.data.findings import Findings
 from drodsl.data.load import filled_note, judge_weights
@@ -58,10 +58,12 @@ def kept_parts(
     found = parts.map(_losses)
     if not found:
         raise no_rows(spec, origin)
-    if not (left := [k for k, (has_rows, _, _) in enumerate(found) if has_rows]):
+    if not (left := [k for k, (key, _, _) in enumerate(found) if key]):
         raise all_dropped(origin)
     dropped, first = sum(count for _, count, _ in found), next(filter(None, (each[2] for each in found)), "")
-    return parts.at(left).viewed(_part), [printable(dropped_note(origin, dropped, first))] * bool(dropped)
+    return parts.at(left).viewed(_part, {key for key, _, _ in found}), [
+        printable(dropped_note(origin, dropped, first))
+    ] * bool(dropped)
 
 
 def _read(read: Callable[[Table], R], key: Key, table: Table) -> _Read[R]:
@@ -76,12 +78,13 @@ def _read(read: Callable[[Table], R], key: Key, table: Table) -> _Read[R]:
     return _Read(Part(key, rows), table.count - rows.count, first)
 
 
-def _losses(read: _Read[R]) -> tuple[bool, int, str]:
-    return read.part is not None, read.dropped, read.first_dropped
+def _losses(read: _Read[R]) -> tuple[Key | None, int, str]:
+    return read.part.key if read.part else None, read.dropped, read.first_dropped
 
 
-def _part(read: _Read[R]) -> Part[R]:
-    assert read.part is not None
+def _part(read: _Read[R], known: Container[Key | None]) -> Part[R]:
+    if read.part is None or read.part.key not in known:
+        raise changed()
     return read.part
 
 

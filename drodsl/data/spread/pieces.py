@@ -1,5 +1,6 @@
 """Cuts a source into parts of a handy size, each of which is read where it will stay."""
 
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -25,10 +26,11 @@ if TYPE_CHECKING:
     from drodsl.base.cluster.passes import OnCluster  # which needs Dask
 
 T = TypeVar("T")
-Key = tuple[int, int]  # of a part: its piece of the source, and its number in that
+Key = tuple[int, int, int]  # of a part: its piece of the source, its number in that, and its fingerprint
 
 PART_CELLS = 2**22  # work on a part takes several times its 32 MB
 _PART_ROWS = 2**18
+_FINGERPRINT_ROWS = 16
 _FEW_PARTITIONS = 64  # more are worth a pass to find the small ones
 
 
@@ -55,7 +57,8 @@ class _Cutter:
         for number, run in enumerate(_runs(chunks, lambda chunk: len(chunk.frame), self.rows)):
             frame, places = parquet.joined(run, self.columns)
             yield self.read(
-                (piece, number), replace(from_frame(self.origin, frame), places=places, is_part=True)
+                (piece, number, _fingerprint(frame)),
+                replace(from_frame(self.origin, frame), places=places, is_part=True),
             )
 
 
@@ -63,6 +66,12 @@ class _Cutter:
 class _Listed:
     number: int
     stretches: Sequence[Stretch]
+
+
+def _fingerprint(frame: pd.DataFrame) -> int:
+    """Of a few rows. It tells if a part that is read again has other rows, or has them in another order."""
+    rows = frame.iloc[:: len(frame) // _FINGERPRINT_ROWS + 1]
+    return zlib.crc32(ascii((len(frame), rows.to_numpy().tolist())).encode())
 
 
 def _runs(items: Iterable[T], size: Callable[[T], int], limit: int) -> Iterator[list[T]]:
