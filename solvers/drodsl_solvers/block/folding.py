@@ -150,7 +150,7 @@ def concluded(found: Outcome | Estimate | None, table: Table, options: Options) 
 
 
 def _solve_folded(steps: Steps, table: Table, pool: Executor, estimate: Estimate) -> Outcome | None:
-    budget, strays = _budget(table), list[Floats]()
+    budget, strays = max(_budget(table), estimate.doubtful), list[Floats]()
     for attempt in range(_MOST_ROUNDS):
         cut = Cut(estimate.point, table.lead(estimate.point, budget), tuple(strays))
         rest, places = table.gathered(Chunk.kept, cut)

@@ -19,6 +19,7 @@ from drodsl.base.parts import added
 from drodsl.program.matrices import times
 from drodsl.program.program import Block
 from drodsl_solvers.block.cells import SKETCH, Cells, Rows, distinct_count, hashed, joined, merged
+from drodsl_solvers.block.forms import Maximum
 from drodsl_solvers.block.iteration import Iterate
 from drodsl_solvers.block.losses import Losses, State
 from drodsl_solvers.block.pieces import Pieces
@@ -34,7 +35,8 @@ EXACT = np.inf  # as the share of the rows that a Hessian is taken from
 _CHUNK_ROWS, _CHUNK_NUMBERS = 20_000, 1_000_000  # these stay in the cache from X v to X' u
 _THREADED_NUMBERS = 5_000_000  # with fewer, threads only wait for each other
 _SPARSE_COST = 10  # of a stored number in a product, beside a dense one
-_LEAD_BITS = 19  # of a lead in single precision, left out of its bin: 16 bins then span a factor of 2
+# The bits of a lead in single precision that are left out of its bin. At first 16 bins span a factor of 2.
+_LEAD_BITS, _BINS = (19, 7), 2**12
 _SPARSER = 10  # the samples at a wall lie far apart, so they are kept from farther away than at a kink
 _EXTREME, _LEAST_EXTREME = (
     0.05,
@@ -144,15 +146,22 @@ class Chunk(Losses):
         mixed = self.soften(self._values_at(point), 0.0, self.at(point, temperature))
         return float((self.soften(self._values, 0.0).costs - mixed.costs) @ self.weights)
 
+    def undecided(self, point: Floats, temperature: float) -> float:
+        """The number of samples that the smoothing spreads over other pieces than their largest."""
+        shares = self.at(point, temperature).shares
+        runs = (node.run for node in self.pieces.nodes if node.form == Maximum())
+        return sum(float((1 - shares[run].max(axis=0)).sum()) for run in runs)
+
     def foreseen(self, point: Floats, temperature: float, colder: float) -> Floats:
         """The gradient at a colder temperature, along its tangent in the temperature."""
         near, here = (self.gradient(self.at(point, t * temperature), self.weights) for t in (1 - _NUDGE, 1))
         return here + (near - here) * ((1 - colder / temperature) / _NUDGE)
 
-    def lead_counts(self, point: Floats) -> Ints:
-        """A histogram. Positive floats are ordered as their bits are."""
+    def lead_counts(self, point: Floats, first: int, shift: int) -> Ints:
+        """A histogram of the leads' bits from `first` on. Positive floats are ordered as their bits are."""
         leads = np.fmin(self.leads(self.at(point, 0.0)), np.finfo(np.float32).max).astype(np.float32)
-        return np.bincount(leads.view(np.int32) >> _LEAD_BITS, None, 2 ** (31 - _LEAD_BITS))
+        bins = ((leads.view(np.int32) - first) >> shift).clip(0, _BINS)
+        return np.bincount(bins, None, _BINS + 1)
 
     def evenly(self, share: float) -> Bools:
         return self._draws < share + 50 / self.weights.size  # a small class is not left out
@@ -334,8 +343,13 @@ class Table:
 
     def lead(self, point: Floats, count: int) -> float:
         """The distance from a kink within which this many samples lie, or a few more."""
-        last = self.total(Chunk.lead_counts, point).cumsum().searchsorted(min(count + 1, self.count))
-        return float(np.int32(((last + 1) << _LEAD_BITS) - 1).view(np.float32))
+        first, wanted = 0, min(count + 1, self.count)
+        for shift in _LEAD_BITS:
+            counts = self.total(Chunk.lead_counts, point, first, shift).cumsum()
+            first += (last := int(counts.searchsorted(wanted))) << shift
+            if counts[last] <= 1.25 * wanted:
+                break
+        return float(np.int32(first + (1 << shift) - 1).view(np.float32))
 
     def gathered(
         self, choose: Callable[..., Bools | Floats], *given: object
