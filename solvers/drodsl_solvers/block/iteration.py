@@ -25,8 +25,8 @@ _DIVERGED = 1e12  # for a variable; the errors are products of two
 _JAMMED, _EARLY = 0.01, 5  # a step this short within this many iterations
 _REVIEWS, _ENLARGED = range(6, 24, 6), 100  # iterations at which a start may be enlarged, and by how much
 _CLOSE = 2e-5  # the relative gap from which the objective is refreshed
-_MOST_CORRECTORS = 2
-_LONG_ENOUGH = 0.7  # a step that needs no further corrector
+# The most correctors, and a step that needs no further one. Beside a large factor they cost little.
+_CORRECTORS, _CHEAP_CORRECTORS, _LARGE_FACTOR = (2, 0.7), (4, 0.9), 200
 _HOPELESS = 300  # iterations
 _FAR = 1e4  # times the tolerances
 _PATIENCE = 15  # iterations without progress
@@ -184,8 +184,9 @@ class Iteration:
         if min(primal, dual) < 0.1:  # the predictor misled
             target = max(target, mu / 2)
             primal, dual = self._direction(Aim(target), refinements, fraction)
-        for _ in range(_MOST_CORRECTORS):
-            if min(primal, dual) > _LONG_ENOUGH:
+        most, long_enough = _CHEAP_CORRECTORS if self.shared.core.size >= _LARGE_FACTOR else _CORRECTORS
+        for _ in range(most):
+            if min(primal, dual) > long_enough:
                 break
             for part in self._parts:
                 part.remember()
