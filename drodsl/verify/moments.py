@@ -92,7 +92,7 @@ def _pieces(loss: Branching) -> tuple[Floats, Floats]:
 def variances(case: Case, slopes: Floats) -> Floats:
     """The variance of each linear form, from the samples or from the matrix as given."""
     if (covariance := MomentOptions.of(case.risk).covariance) is None:
-        return np.asarray(((deviations(case.samples)[1] @ slopes.T) ** 2).sum(axis=0))
+        return np.asarray((deviations(case.samples, slopes)[1] ** 2).sum(axis=0))
     assert not isinstance(covariance, str)
     matrix = np.atleast_2d(Evaluator()(statistic(case.instance, covariance))[..., 0])
     return np.asarray(np.maximum(((slopes @ matrix) * slopes).sum(axis=1), 0))

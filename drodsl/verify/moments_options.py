@@ -91,15 +91,19 @@ class MomentOptions(Options):
     centre: ex.Expr | str | None = option(OptionKind.STATISTIC, None)
 
 
-def deviations(samples: Samples) -> tuple[Floats, Floats]:
-    """The weighted mean, and D with D'D the covariance. A constant column gives exact zeros."""
+def deviations(samples: Samples, forms: Floats | None = None) -> tuple[Floats, Floats]:
+    """The weighted mean, and D with D'D the covariance: of the values, or of these rows' linear forms.
+
+    A constant column gives exact zeros.
+    """
     rows = np.flatnonzero(samples.weights)
     points = dense(samples.random if rows.size == samples.count else samples.random[rows])
     moves, weights = points - points[0], samples.weights[rows]
+    first, moves = (points[0], moves) if forms is None else (forms @ points[0], moves @ forms.T)
     shift = weights @ moves
     moves -= shift
     moves *= np.sqrt(weights)[:, None]
-    return points[0] + shift, moves
+    return first + shift, moves
 
 
 def moments_of(instance: Instance, risk: ex.Risk) -> Moments:
@@ -122,7 +126,7 @@ def moments_of(instance: Instance, risk: ex.Risk) -> Moments:
         return value
 
     centre, moves = deviations(samples)
-    spread = np.linalg.norm(moves, axis=0)
+    spread = np.sqrt(np.einsum("ij,ij->j", moves, moves))
     factor = _of_samples(moves, spread, centre) if options.covariance is None else None
     for name, given in (("mean", options.mean), ("centre", options.centre)):
         if (value := numbers(name, given)) is not None:
@@ -179,10 +183,13 @@ def _of_samples(moves: Floats, spread: Floats, mean: Floats) -> Floats:
     last_digit = EPSILON * np.abs(mean)
     varies = spread > last_digit
     scales = np.where(varies, spread, np.inf)
-    units, noise = moves / scales, last_digit / scales
-    is_clear = len(units) > mean.size and noise.sum() <= FAINT  # the test below would drop no direction
-    if is_clear and (root := accurate_root(units.T @ units)) is not None:
-        return (np.where(np.abs(root) > 4 * EPSILON, root, 0) * spread).T
+    noise = last_digit / scales
+    is_clear = (
+        varies.all() and len(moves) > mean.size and noise.sum() <= FAINT
+    )  # the test below drops nothing
+    if is_clear and (root := accurate_root(moves.T @ moves)) is not None:
+        return np.where(np.abs(root) > 4 * EPSILON * spread, root, 0).T
+    units = moves / scales
     _, sizes, directions = np.linalg.svd(np.linalg.qr(units, mode="r"), full_matrices=False)
     kept = sizes > 100 * EPSILON * np.sqrt(mean.size) + np.abs(directions) @ noise
     return _triangular(sizes[kept, None] * directions[kept], spread * varies)

@@ -111,9 +111,9 @@ def _projected(
     factor, width = moments.factor, moments.centre.size
     slopes = slopes - slopes.take(np.arange(slopes.size) % width)
     piece, entry = np.divmod(slopes.row, width)
-    keys, column = np.unique(np.c_[entry, slopes.slot], axis=0, return_inverse=True)
+    keys, column = np.unique(slopes.slot + entry * (slopes.slot.max(initial=0) + 1), return_inverse=True)
     matrix = np.zeros((count, max(len(keys), 1)))
-    matrix[piece, column.ravel()] = slopes.value
+    matrix[piece, column] = slopes.value
     matrix /= np.maximum(np.abs(matrix).max(axis=0), TINY)
     steepest = int(np.abs(matrix[:, 0]).argmax())
     multiples = matrix[:, 0] * matrix[steepest, 0]
