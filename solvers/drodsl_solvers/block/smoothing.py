@@ -27,8 +27,7 @@ _COOLING = 5
 _HASTE = 10  # a temperature that is not the last is left this many times farther from its optimum
 _PATIENCE = 5  # coolings that leave as many samples near a kink
 FINE = 2.0**-20  # of the temperature: samples whose pieces agree this closely are as good as equal
-_PILED = 8  # samples near a kink for each that is doubtful: three times as many as an even spread has
-_WARMEST_PILE = 0.03  # a temperature that tells which samples are near a wall
+_WARMEST_WALL = 0.03  # a temperature that tells which samples are near a wall
 _FAR = 1000  # times the objective, beyond which the first step has gone astray
 _PILOT_GAIN = 3e-3  # a whole step on a smooth cost that gains this share leaves about its square
 
@@ -143,7 +142,6 @@ class _Cooling:
         self._table, self._budget, self._is_stuck = table, budget, start.is_stuck
         self.is_crowded, self._expected = start.is_crowded, np.inf
         self._last, self._stalled = np.inf, list[Estimate]()
-        self._is_piled = start.doubtful > 0
 
     def near(self, here: Expansion) -> float:
         """About how many samples or cells would be kept."""
@@ -157,14 +155,10 @@ class _Cooling:
             return estimate
         if self._is_stuck:
             return replace(estimate, is_crowded=True, is_stuck=True)
-        if (
-            not self.is_crowded
-            and temperature <= _WARMEST_PILE
-            and (self._is_piled or near >= 0.5 * self._last)
-        ):
+        if self._table.has_wall and temperature <= _WARMEST_WALL and not self.is_crowded:
             # A threshold below nearly all losses, as under `tv`, ranks them right at any temperature.
             doubtful = 1 + int(3 * self._table.total(Chunk.undecided, estimate.point, temperature))
-            if doubtful <= min(near / _PILED, self._table.most_kept / 8):
+            if doubtful <= min(self._table.count / 5, self._table.most_kept / 8):
                 return replace(estimate, doubtful=doubtful)
         if self.is_crowded or near >= 0.7 * self._last:
             cells = self._table.cell_count(Cut(estimate.point, REACH * temperature, grain=FINE * temperature))
