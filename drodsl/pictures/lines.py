@@ -40,6 +40,7 @@ def boundaries(
     samples = instance.tables[rule.table] if rule and predicts_by_sign(rule) else None
     if samples is None or samples.label is None or len(samples.label.names) != 2:
         raise refusal("a separating line needs a classifier of two classes that predicts by a score's sign")
+    samples.require_at_hand("a picture of the rows")
     if len(columns := columns_of(samples)) != 2:
         message = f"a separating line needs two features, and the model has {len(columns):,}"
         raise refusal(message, "`worst_case` draws any number of them, against the score")

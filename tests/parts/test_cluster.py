@@ -132,6 +132,15 @@ def test_errors_and_the_time_limit_reach_the_caller(client, frame, files):
     assert parts.total(lambda part: part.count) == ROWS
 
 
+def test_a_solved_problem_pickles_without_its_rows(client, frame, files):
+    problem = MODEL.compile(cluster=client)
+    result = problem.solve(progress=lambda _: None)
+    copied, copy = pickle.loads(pickle.dumps((problem, result)))
+    assert copy.fit.predict(frame).equals(result.fit.predict(frame))
+    with pytest.raises(drodsl.DroError, match="stayed on the cluster"):
+        copied.solve()
+
+
 def test_a_pass_that_runs_out_of_time_gives_a_status(client, files, monkeypatch):
     problem = MODEL.compile(cluster=client)
     monkeypatch.setattr(link, "_POLL_SECONDS", 0)

@@ -212,10 +212,15 @@ def _solve(
         if outcome.status is not Status.OPTIMAL or is_rough or outcome.is_proved:
             return solution
         if solution.by_part is not None:
-            return replace(solution, by_part=replace(solution.by_part, mended=partial(_mended, options)))
+            mended = partial(_mended, replace(options, progress=_unheard))
+            return replace(solution, by_part=replace(solution.by_part, mended=mended))
         assert solution.multipliers is not None
         multipliers = polished(program, prepared, solution.multipliers, outcome.movable, options, pool)
     return replace(solution, multipliers=multipliers)
+
+
+def _unheard(_: str) -> None:
+    """In place of the user's `progress`, which may not survive pickle."""
 
 
 def _mended(options: Options, program: Program, multipliers: Sequence[Floats]) -> tuple[Floats, ...]:
