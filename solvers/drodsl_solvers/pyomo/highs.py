@@ -184,7 +184,7 @@ class HighsEngine:
             callback.subscribe(self._on_node if is_mip else self._on_iteration)
         if "threads" in self._chosen:  # HiGHS keeps the threads of its first run until told otherwise
             highs.resetGlobalScheduler(True)
-        is_brief = self._has_basis and highs.getNumNz() < _MEDIUM  # not worth a timer
+        is_brief = highs.getNumNz() < (_MEDIUM if self._has_basis else _SMALL)  # not worth a timer
         try:
             with self._watch.running(), nullcontext() if is_mip or is_brief else self._polling():
                 highs.run()
