@@ -63,9 +63,8 @@ class Lagrangian(NamedTuple):
     slopes: list[Floats]
 
 
-def transposed_product(program: Program, multipliers: Sequence[Floats], absolute: bool = False) -> Lagrangian:
-    """With `absolute`, each entry is instead the sum of the sizes of its terms."""
-    return _lagrangians(program, multipliers, [absolute])[0]
+def transposed_product(program: Program, multipliers: Sequence[Floats]) -> Lagrangian:
+    return _lagrangians(program, multipliers, [False])[0]
 
 
 def with_sizes(program: Program, multipliers: Sequence[Floats]) -> list[Lagrangian]:

@@ -10,7 +10,7 @@ from drodsl.program.builder import Builder
 from drodsl.program.cones import Cone
 from drodsl.program.duality import into_dual_cone
 from drodsl.program.margins import share_margins
-from drodsl.program.products import Point, transposed_product
+from drodsl.program.products import Point, with_sizes
 from drodsl.program.program import Block, Role
 from support import proved_bound
 
@@ -316,5 +316,5 @@ def audit(program, solution):
 def dual_residual(program, multipliers):
     """The largest slope of the Lagrangian, as a share of the terms that add up to it."""
     admissible = [into_dual_cone(rows, y) for rows, y in zip(program.rows, multipliers, strict=True)]
-    slopes, sizes = (transposed_product(program, admissible, absolute)[1] for absolute in (False, True))
+    (_, slopes), (_, sizes) = with_sizes(program, admissible)
     return max((np.abs(s) / np.where(size > 0, size, 1)).max() for s, size in zip(slopes, sizes, strict=True))
