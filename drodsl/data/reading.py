@@ -33,7 +33,7 @@ def read_tables(
     def read(name: str) -> None:
         spec = specs[name]
         if in_parts and spec.has_samples and is_distributed(sources[name]):
-            from drodsl.data.spread.training import load_in_parts
+            from drodsl.data.distributed.training import load_in_parts
 
             tables[name] = load_in_parts(spec, sources[name])
             return

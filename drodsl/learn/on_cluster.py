@@ -15,11 +15,11 @@ from drodsl.base.arrays import Ints
 from drodsl.base.diagnostics import DroError, error
 from drodsl.base.phrases import fold
 from drodsl.data.beside import Beside, merged_groups
+from drodsl.data.distributed.gathering import Part, gathered, kept_parts
+from drodsl.data.distributed.pieces import Key, require_plain
 from drodsl.data.memory import from_frame
 from drodsl.data.places import Places
 from drodsl.data.samples import SCORED_BY, Classes, Samples
-from drodsl.data.spread.gathering import Part, gathered, kept_parts
-from drodsl.data.spread.pieces import Key, require_plain
 from drodsl.data.table import Table
 from drodsl.ir.tables import TableSpec
 from drodsl.learn.new_data import read_new

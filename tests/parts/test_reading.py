@@ -8,8 +8,8 @@ import pytest
 
 import drodsl
 from drodsl.base.parts import InMemory
-from drodsl.data.spread import gathering, pieces
-from drodsl.data.spread.medians import medians
+from drodsl.data.distributed import gathering, pieces
+from drodsl.data.distributed.medians import medians
 
 ROWS = 240
 

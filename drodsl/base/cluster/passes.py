@@ -212,7 +212,7 @@ class OnCluster(Parts[V]):
         return self
 
 
-def spread(client: Any, read: Callable[..., Iterable[T]], pieces: Sequence[Piece]) -> OnCluster[T]:
+def distribute(client: Any, read: Callable[..., Iterable[T]], pieces: Sequence[Piece]) -> OnCluster[T]:
     """Has the workers keep each value of `read(*piece.sources)` as a part."""
     store = Store(client, read, pieces)
     return OnCluster(store, [(piece, k) for piece in pieces for k in range(piece.count)])

@@ -17,11 +17,11 @@ from drodsl.base import files
 from drodsl.base.diagnostics import DroError, error
 from drodsl.base.parts import Parts
 from drodsl.base.phrases import printable
+from drodsl.data.distributed.pieces import Key, origin_of, read_parts
 from drodsl.data.memory import on_workers
 from drodsl.data.missing import all_dropped, dropped_note
 from drodsl.data.selection import matches
 from drodsl.data.sources import no_rows
-from drodsl.data.spread.pieces import Key, origin_of, read_parts
 from drodsl.data.table import Table
 from drodsl.display.lines import notes
 from drodsl.learn.fit import Fit

@@ -15,6 +15,9 @@ from drodsl.base import limits
 from drodsl.base.arrays import Bools, Floats, Ints, Matrix, dense
 from drodsl.base.parts import Parts
 from drodsl.data.classes import to_classes
+from drodsl.data.distributed.gathering import Part, gathered, kept_parts
+from drodsl.data.distributed.medians import medians
+from drodsl.data.distributed.pieces import Key
 from drodsl.data.filling import fill_columns
 from drodsl.data.findings import Findings
 from drodsl.data.load import assemble, category_column, chosen_columns, is_one_column, row_weights
@@ -24,9 +27,6 @@ from drodsl.data.places import Places
 from drodsl.data.samples import Classes, Fills, Level, Levels, Samples
 from drodsl.data.selection import Look, leave_out, looks_of, refuse_non_features
 from drodsl.data.sources import open_source
-from drodsl.data.spread.gathering import Part, gathered, kept_parts
-from drodsl.data.spread.medians import medians
-from drodsl.data.spread.pieces import Key
 from drodsl.data.table import Table, distinct_cells, first_rows
 from drodsl.ir.tables import TableSpec
 

@@ -13,13 +13,13 @@ from drodsl.base.arrays import Bools, Floats, Ints, dense
 from drodsl.base.diagnostics import DroError, error
 from drodsl.base.parts import Parts, changed
 from drodsl.base.phrases import printable, shown
+from drodsl.data.distributed.pieces import Key, origin_of, read_parts
 from drodsl.data.findings import Findings
 from drodsl.data.load import filled_note, judge_weights
 from drodsl.data.missing import all_dropped, dropped_note
 from drodsl.data.places import Places
 from drodsl.data.samples import Classes, Distributed, Samples
 from drodsl.data.sources import no_rows
-from drodsl.data.spread.pieces import Key, origin_of, read_parts
 from drodsl.data.table import Table, first_rows
 from drodsl.ir.tables import TableFacts, TableSpec
 

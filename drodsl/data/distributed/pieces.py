@@ -122,19 +122,19 @@ def read_parts(spec: TableSpec, source: Any, read: Callable[[Key, Table], T]) ->
 
 def _of_files(stretches: Sequence[Stretch], client: Any, cutter: _Cutter) -> "OnCluster[Any]":
     """Each of the workers' threads gets as many rows."""
-    from drodsl.base.cluster.passes import Piece, spread
+    from drodsl.base.cluster.passes import Piece, distribute
 
     homes = [address for address, threads in sorted(client.nthreads().items()) for _ in range(threads)]
     pieces = list[Piece]()
     for home, share in zip(homes or [None], _shares(stretches, len(homes) or 1), strict=True):
         for run in _runs(share, lambda stretch: stretch.stop - stretch.start, cutter.rows):
             pieces.append(Piece([_Listed(len(pieces), run)], home))
-    return spread(client, cutter.files, pieces)
+    return distribute(client, cutter.files, pieces)
 
 
 def _of_partitions(frame: Any, client: Any, cutter: _Cutter) -> "OnCluster[Any]":
     from drodsl.base.cluster.link import lengths
-    from drodsl.base.cluster.passes import Piece, spread
+    from drodsl.base.cluster.passes import Piece, distribute
 
     delayed = frame.to_delayed()
     sizes = [cutter.rows] * len(delayed)
@@ -142,7 +142,9 @@ def _of_partitions(frame: Any, client: Any, cutter: _Cutter) -> "OnCluster[Any]"
         sizes = lengths(client, delayed)
     limit = min(cutter.rows, sum(sizes) // max(sum(client.nthreads().values()), 1) + 1)
     runs = _runs(range(len(delayed)), sizes.__getitem__, limit)
-    return spread(client, cutter.partitions, [Piece([run[0], *(delayed[k] for k in run)]) for run in runs])
+    return distribute(
+        client, cutter.partitions, [Piece([run[0], *(delayed[k] for k in run)]) for run in runs]
+    )
 
 
 def _cutter(
