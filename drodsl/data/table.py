@@ -59,13 +59,6 @@ def distinct_cells(column: "pd.Series[Any]") -> tuple[Ints, list[object]]:
     return codes, distinct.tolist()
 
 
-def first_rows(codes: Ints) -> Ints:
-    """For each code that occurs, in order, the first row that has it."""
-    rows = np.full(codes.max(initial=-1) + 1, codes.size)
-    np.minimum.at(rows, codes, np.arange(codes.size))
-    return rows[rows < codes.size]
-
-
 def cells_where(column: "pd.Series[Any]", holds: Callable[[Any], object]) -> Bools:
     codes, cells = distinct_cells(column)
     return np.array([bool(holds(cell)) for cell in cells], dtype=bool)[codes]

@@ -20,7 +20,8 @@ from drodsl.data.missing import all_dropped, dropped_note
 from drodsl.data.places import Places
 from drodsl.data.samples import Classes, Distributed, Samples
 from drodsl.data.sources import no_rows
-from drodsl.data.table import Table, first_rows
+from drodsl.data.table import Table
+from drodsl.ir.members import first_rows
 from drodsl.ir.tables import TableFacts, TableSpec
 
 PILOT_ROWS = 10_000
@@ -121,7 +122,6 @@ def _summary(part: Part[Samples]) -> _Summary:
                 rows.append(held[at])
         rows.append(held[[samples.weights[held].argmin()]])
         least.append(samples.weights[rows[-1]])
-    firsts = ((each.codes, held[first_rows(each.codes[held])]) for each in _class_columns(samples))
     return _Summary(
         part.key,
         samples.origin,
@@ -131,11 +131,17 @@ def _summary(part: Part[Samples]) -> _Summary:
         float((samples.weights / (largest or 1)).sum()),
         np.concatenate(least),
         np.concatenate(rows),
-        [dict(zip(codes[at].tolist(), at.tolist(), strict=True)) for codes, at in firsts],
+        [_row_by_code(each.codes[held], held) for each in _class_columns(samples)],
         samples.facts,
         samples.notes,
         {column: len(gaps) for column, gaps in samples.gaps.items()},
     )
+
+
+def _row_by_code(codes: Ints, rows: Ints) -> dict[int, int]:
+    counts = np.bincount(codes)
+    firsts = first_rows(codes, counts.size)[counts > 0]
+    return dict(zip(codes[firsts].tolist(), rows[firsts].tolist(), strict=True))
 
 
 def _class_columns(samples: Samples) -> list[Classes]:

@@ -27,7 +27,8 @@ from drodsl.data.places import Places
 from drodsl.data.samples import Classes, Fills, Level, Levels, Samples
 from drodsl.data.selection import Look, leave_out, looks_of, refuse_non_features
 from drodsl.data.sources import open_source
-from drodsl.data.table import Table, distinct_cells, first_rows
+from drodsl.data.table import Table, distinct_cells
+from drodsl.ir.members import first_rows
 from drodsl.ir.tables import TableSpec
 
 Role = tuple[str, int]  # of a column of names: the declared name or "" for a category, and its position
@@ -125,8 +126,8 @@ def _draft(spec: TableSpec, source: Table) -> _Draft:
 def _tally(table: Table, position: int, weights: Floats | None, findings: Findings) -> tuple[Ints, _Tally]:
     assert table.places is not None
     column = table.column(position)
-    codes = distinct_cells(column)[0]
-    rows, repeats = first_rows(codes), np.bincount(codes)
+    codes, distinct = distinct_cells(column)
+    rows, repeats = first_rows(codes, len(distinct)), np.bincount(codes)
     if rows.size > limits.DISTRIBUTED_CATEGORIES:
         findings.fail(
             "too-many-classes",
