@@ -132,6 +132,11 @@ class Context:
             np.count_nonzero(terms.feature) or np.count_nonzero(self.builder.is_per_sample(terms.slot))
         )
 
+    def _has_softmax(self, group: SampleGroup) -> bool:
+        return any(
+            r.cone is Cone.SOFTPLUS and r.dimension > 2 for r in self.builder.rows if r.block == group.block
+        )
+
     def mean(self, terms: Affine, group: SampleGroup) -> Affine:
         """The weighted sum over a group, as a shared expression."""
         own = self.builder.is_per_sample(terms.slot)
@@ -142,6 +147,12 @@ class Context:
             return summand
         if own.all():
             return terms.merged()
+        if group.is_pilot and own.any() and terms.feature.any() and self._has_softmax(group):
+            # A shift of all scores changes nothing. Between two long sums it would cancel only to their
+            # round-off, which no multiplier can take up. So it is left to cancel in each sample.
+            place = self.place("sample_loss_bound", group)
+            place.constrain((above := place.variables("sample_loss", terms.size)) - terms)
+            return above
         weighted = terms.value * np.where(own, 1, group.means(terms.feature))
         return Affine(
             terms.size, terms.row, terms.slot, np.zeros_like(terms.row), weighted, terms.provenance

@@ -16,6 +16,7 @@ from drodsl.data.samples import Samples
 from drodsl.ir.evaluate import Evaluator, Outcomes
 from drodsl.ir.expressions import AtSample, Expr, Given, Uses
 from drodsl.program.affine import Affine
+from drodsl.program.matrices import weighted_sums
 from drodsl.program.program import Block, Whole
 
 P = ParamSpec("P")
@@ -249,7 +250,7 @@ class SampleGroup:
         return added(self.by_part(SampleGroup._sums, bool(features.any())))[features]
 
     def _sums(self, has_features: bool) -> Floats:
-        random = self.weights @ self.random if has_features else np.zeros(self.width)
+        random = weighted_sums(self.random, self.weights[None])[0] if has_features else np.zeros(self.width)
         sums: Floats = np.r_[self.weights.sum(), random, [self.weights @ c for c in self._columns]]
         return sums
 

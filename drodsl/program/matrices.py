@@ -15,6 +15,8 @@ _FEW = 5000
 _THIN = 8  # terms that read under one column in this many are quicker without a pass over the whole table
 ONCE = 25_000  # `small` for a matrix that is used once, or on one vector
 
+_RUN = 1024  # rows
+
 
 def matrix(rows: Ints, columns: Ints, values: ArrayLike, shape: tuple[int, int], small: int = 128) -> Matrix:
     """Dense where that multiplies faster, as it does up to `small` entries. Repeated positions add up."""
@@ -83,3 +85,16 @@ def per_sample(terms: Affine, data: Matrix) -> Floats:
         weights = matrix(columns, position, part.value, (data.shape[1], rows.size), ONCE)
         values[rows] += times(data, weights).T
     return values
+
+
+def weighted_sums(data: Matrix, weights: Floats) -> Floats:
+    """weights @ data. A long dense sum is taken in runs, which keeps its round-off small."""
+    if not isinstance(data, np.ndarray):
+        return times(data.T, weights.T).T
+    runs, (count, width) = len(data) // _RUN, (len(weights), data.shape[1])
+    end = runs * _RUN * (runs > 2)
+    moments: Floats = weights[:, end:] @ data[end:]
+    if end:
+        heads = weights[:, :end].reshape(count, runs, _RUN).transpose(1, 0, 2)
+        moments += (heads @ data[:end].reshape(runs, _RUN, width)).sum(axis=0)
+    return moments

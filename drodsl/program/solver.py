@@ -37,7 +37,8 @@ class ByPart:
     # For each block, a few samples whose multipliers can take up a residual. In a part, the first sample's
     # place is its row in the table, and the others count on from there.
     places: Sequence[Ints]
-    # Takes up that residual, in a program that has only those samples.
+    # Takes up that residual, in a program that has only those samples. A row that sums over the samples
+    # keeps its multiplier, since the others' part of the objective was priced at that.
     mended: Callable[[Program, Sequence[Floats]], tuple[Floats, ...]] | None = None
 
 

@@ -4,7 +4,7 @@ The compiler sees a pilot of the table, and takes from the whole only sums. So t
 need no more, and refuses all else.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NoReturn, Self
 
@@ -12,7 +12,7 @@ from drodsl.base.diagnostics import Span
 from drodsl.compile.set_registry import kind_of
 from drodsl.data.instance import Instance
 from drodsl.ir.curvature import is_affine
-from drodsl.ir.expressions import Measure, Risk, Uses
+from drodsl.ir.expressions import Expr, Measure, Risk, Uses
 from drodsl.ir.model import Model
 from drodsl.ir.rewrite import nodes, optimised
 from drodsl.rewrite.step import Rewrite, Run
@@ -73,9 +73,21 @@ def _obstacles(model: Model) -> Iterator[tuple[str, Span | None]]:
                     yield "only `E`, and `CVaR` below level 1, can be optimised there", risk.span
             if risk.shape and not _is_linear(risk):
                 yield "it has a vector of risks", risk.span
-    for node in nodes([constraint.violation for constraint in model.constraints]):
-        if isinstance(node, Risk) and Uses.DECISION in node.uses and not _is_linear(node):
-            yield "a constraint bounds a risk other than a plain mean of an affine expression", node.span
+    bounded = _optimised_risks([constraint.violation for constraint in model.constraints])
+    if (
+        bounded
+        and len(bounded + _optimised_risks([model.objective.expression] if model.objective else [])) > 1
+    ):
+        yield (
+            "it bounds one risk in a constraint, and has another that is not linear",
+            bounded[-1].span,
+        )
+
+
+def _optimised_risks(roots: Sequence[Expr]) -> list[Risk]:
+    """Those that need variables for each sample."""
+    risks = (node for node in nodes(roots) if isinstance(node, Risk))
+    return [risk for risk in risks if Uses.DECISION in risk.uses and not _is_linear(risk)]
 
 
 def _is_linear(risk: Risk) -> bool:

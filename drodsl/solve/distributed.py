@@ -67,7 +67,7 @@ def _judged(
     claim = screened(scaled.program, lambda: found)
     if claim.values is None:
         return Outcome(Status.FAILED, solver, (claim.message,))
-    if may_mend and by_part.mended and claim.multipliers:
+    if by_part.mended and claim.multipliers:
         claim = replace(claim, multipliers=by_part.mended(scaled.program, claim.multipliers))
     candidate = evidence.admit(Candidate(replace(compiled, scaled=scaled), claim))
     if candidate.fault:

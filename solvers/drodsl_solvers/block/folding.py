@@ -22,10 +22,10 @@ from drodsl_solvers.block.options import Options
 from drodsl_solvers.block.quadratic import with_model
 from drodsl_solvers.block.samples import Samples
 from drodsl_solvers.block.settling import is_stopped, solve_smooth
-from drodsl_solvers.block.smoothing import FINE, Estimate, approach, from_guess
+from drodsl_solvers.block.smoothing import Estimate, approach, from_guess
 from drodsl_solvers.block.steps import Curvature, Steps
 from drodsl_solvers.block.structure import Core
-from drodsl_solvers.block.table import REACH, Chunk, Table
+from drodsl_solvers.block.table import FINE, REACH, Chunk, Table
 from drodsl_solvers.block.unfolding import Cut, Unfolding
 
 _LEAST_SAMPLES = 3000  # below this a whole program with kinks is solved as quickly
@@ -33,7 +33,6 @@ _PILOT_SIZE, _SMOOTH_PILOT_SIZE = 12, 8  # times the least number of samples kep
 _LARGEST_SMOOTH_PILOT = 1 / 8  # of the samples
 _MOST_ROUNDS, _MOST_SPLITS, _MOST_RETRIES = 4, 8, 3
 _MOST_PILOTS, _MISSED = 4, 0.1
-_COARSE = 256  # cells across the reach of a kink, where the samples there are all different
 
 
 def is_large(table: Table) -> bool:
@@ -163,7 +162,9 @@ def _solve_folded(steps: Steps, table: Table, pool: Executor, estimate: Estimate
             whole = _unfolded(table, outcome.point, rest, places, cut)
             # A curved term's multipliers are free to move, wherever its sample lies.
             return replace(
-                outcome, point=whole, movable=_widened(table, places) if fold.is_curved else places
+                outcome,
+                point=whole,
+                movable=table.drawn_in(places, _least_kept(table)) if fold.is_curved else places,
             )
         # Keeping more samples does not mend a model of the folded ones that has led the iteration astray.
         is_astray = outcome.status is Status.FAILED and fold.is_curved
@@ -177,12 +178,12 @@ def _solve_folded(steps: Steps, table: Table, pool: Executor, estimate: Estimate
 
 def _solve_merged(steps: Steps, table: Table, pool: Executor, estimate: Estimate) -> Outcome | None:
     """The samples near a kink are merged into cells. One whose members end on different pieces is split."""
-    lead = 2 * REACH * estimate.temperature
-    cut = Cut(
-        estimate.point, lead, grain=lead / _COARSE if estimate.is_stuck else FINE * estimate.temperature
+    cut, last = (
+        Cut(estimate.point, 2 * REACH * estimate.temperature, grain=FINE * estimate.temperature),
+        np.inf,
     )
-    while estimate.is_stuck and cut.grain < lead and table.cell_count(cut) > 2 * _least_kept(table):
-        cut = replace(cut, grain=4 * cut.grain)
+    if estimate.is_stuck:
+        cut = table.coarsened(cut, 2 * _least_kept(table))
     for attempt in range(_MOST_SPLITS):
         rest, places, keys = table.cells(cut)
         if (count := sum(map(len, keys))) > min(table.most_kept, table.count // 2):
@@ -192,11 +193,14 @@ def _solve_merged(steps: Steps, table: Table, pool: Executor, estimate: Estimate
         point, cells = outcome.point.shared, Table(rest, table.pieces, None)
         shortfall = table.total(Chunk.hidden, cut, point)[0] - cells.expansion(point, 0.0, False).total
         if _is_final(outcome, shortfall, steps.options):
-            pulls = zip(table.pieces, _unsorted(outcome.point, rest).multipliers, strict=True)
-            shares = [own.shares_of(y) for own, y in pulls]
-            how = Unfolding(point, cut=cut, cells=list(zip(keys, shares, strict=True)))
+            how = table.with_cells(
+                Unfolding(point, cut=cut), keys, _unsorted(outcome.point, rest).multipliers
+            )
             whole = table.iterate(how, outcome.point.shared_multipliers)
-            return replace(outcome, point=whole, movable=_widened(table, places))
+            return replace(outcome, point=whole, movable=table.drawn_in(places, _least_kept(table)))
+        if not shortfall < last / 2:
+            break
+        last = shortfall
         cut, estimate = replace(cut, strays=(*cut.strays, point)), replace(estimate, steps=outcome.iterations)
     return None
 
@@ -204,10 +208,6 @@ def _solve_merged(steps: Steps, table: Table, pool: Executor, estimate: Estimate
 def _is_final(outcome: Outcome, shortfall: float, options: Options) -> bool:
     allowed = 0.2 * options.tolerance * max(abs(outcome.objective), options.objective_floor)
     return outcome.status is Status.LIMIT or (outcome.status is Status.OPTIMAL and shortfall <= allowed)
-
-
-def _widened(table: Table, places: Sequence[Ints]) -> list[Ints]:
-    return list(map(np.union1d, places, table.gathered(Chunk.evenly, _least_kept(table) / table.count)[1]))
 
 
 def _unfolded(

@@ -4,7 +4,7 @@ import math
 import os
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from drodsl.program.solver import Settings
@@ -37,6 +37,15 @@ class Options:
     tolerance: float = 3e-8  # on the relative gap
     regularization: float = 1e-15  # relative, on the diagonal of the Schur complement
     folds: bool = True
+
+    @property
+    def silent(self) -> "Options":
+        """Without the user's `progress`, which may not survive pickle."""
+        return replace(self, progress=_unheard)
+
+
+def _unheard(_: str) -> None:
+    pass
 
 
 def read_options(settings: Settings) -> Options:

@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from drodsl.base.arrays import Bools, Floats, Ints, dense
+from drodsl.base.tolerances import TINY
 from drodsl.program.matrices import times
 from drodsl_solvers.block.cones import Cones, Nonnegative, SecondOrder
 from drodsl_solvers.block.entropic import Exponential, Softplus
@@ -78,6 +79,7 @@ class Pieces:
         shares: Floats = np.linalg.solve(times(self.template.layout.back, -self.mixing.T), multipliers)
         for node in (node for node in self.nodes if node.form != Wall()):
             own = shares[node.run]
+            own += TINY * (not isinstance(node.form, Perspective))  # a sample may have no price at all
             own /= own[0].copy() if isinstance(node.form, Perspective) else own.sum(axis=0)
         return shares
 

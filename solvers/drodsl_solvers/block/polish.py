@@ -13,6 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 from drodsl.base.arrays import Floats, Ints
+from drodsl.base.threads import blas_threads
 from drodsl.base.tolerances import ROUND_OFF
 from drodsl.program.duality import into_dual_cone
 from drodsl.program.matrices import times
@@ -21,7 +22,7 @@ from drodsl.program.program import Program
 from drodsl_solvers.block.driver import Batches
 from drodsl_solvers.block.options import Options
 from drodsl_solvers.block.parts import Part
-from drodsl_solvers.block.preparation import Prepared
+from drodsl_solvers.block.preparation import Prepared, prepare
 from drodsl_solvers.block.recovery import by_family
 
 _MOST_STEPS = 8
@@ -70,6 +71,14 @@ def polished(
         if time.monotonic() >= options.deadline:
             break
     return tuple(multipliers)
+
+
+def mended(options: Options, program: Program, multipliers: Sequence[Floats]) -> tuple[Floats, ...]:
+    """Polishes those of a small program, on all its samples."""
+    if isinstance(prepared := prepare(program), str):
+        return tuple(multipliers)
+    with blas_threads(1), np.errstate(all="ignore"):
+        return polished(program, prepared, multipliers, None, options, None)
 
 
 def _move(

@@ -17,7 +17,7 @@ from scipy.linalg import qr
 from drodsl.base.arrays import Floats, Ints, Matrix, dense, magnitudes, rows_of
 from drodsl.program.affine import Affine
 from drodsl.program.margins import factor_margins
-from drodsl.program.matrices import ONCE, matrix, per_sample, times
+from drodsl.program.matrices import ONCE, matrix, per_sample, times, weighted_sums
 
 _CACHED_NUMBERS = 40_000  # of the data, scaled at one time for a Gram product
 _MANY_PAIRS = 15  # of margins, from which their Gram products are taken together
@@ -160,7 +160,7 @@ class Ports:
 
     def joined(self, data: Matrix, sums: Floats, margins: Floats, absolute: bool = False) -> Floats:
         """The transpose of `split`, or the sizes of its terms."""
-        moments = _moments(magnitudes(data) if absolute else data, margins).ravel()
+        moments = weighted_sums(magnitudes(data) if absolute else data, margins).ravel()
         lifted = np.concatenate([sums, moments if self._is_full else moments[self._cells]])
         return times(magnitudes(self._lower) if absolute else self._lower, lifted)
 
@@ -189,7 +189,9 @@ class Ports:
     def diagonal(self, data: Matrix, bends: Bends) -> Floats:
         """About the diagonal of that matrix."""
         own = bends.curvatures[bends.pairs[:, 0] == bends.pairs[:, 1]]
-        lifted = np.concatenate([bends.summed.diagonal(), _moments(_squares(data), own).ravel()[self._cells]])
+        lifted = np.concatenate(
+            [bends.summed.diagonal(), weighted_sums(_squares(data), own).ravel()[self._cells]]
+        )
         return times(_squares(self._lower), lifted)
 
     def gradients(self, data: Matrix, weights: Matrix, slopes: Floats) -> Floats:
@@ -349,16 +351,3 @@ def _squares(data: Matrix) -> Matrix:
     if isinstance(data, np.ndarray):
         return data * data
     return sparse.csr_array((data.data * data.data, data.indices, data.indptr), data.shape)
-
-
-def _moments(data: Matrix, weights: Floats) -> Floats:
-    """weights @ data. A long dense sum is taken in runs, which keeps its round-off small."""
-    if not isinstance(data, np.ndarray):
-        return times(data.T, weights.T).T
-    runs, (count, width) = len(data) // _RUN, (len(weights), data.shape[1])
-    end = runs * _RUN * (runs > 2)
-    moments: Floats = weights[:, end:] @ data[end:]
-    if end:
-        heads = weights[:, :end].reshape(count, runs, _RUN).transpose(1, 0, 2)
-        moments += (heads @ data[:end].reshape(runs, _RUN, width)).sum(axis=0)
-    return moments

@@ -16,7 +16,7 @@ from drodsl.base.arrays import Floats
 from drodsl.base.tolerances import EPSILON, FAINT, GAP, ROUND_OFF, SOLVER_FEASIBILITY, TINY
 from drodsl_solvers.block.quadratic import Step, violation
 from drodsl_solvers.block.steps import Curvature, Distance, Steps
-from drodsl_solvers.block.table import REACH, Chunk, Expansion, Table
+from drodsl_solvers.block.table import FINE, REACH, Chunk, Expansion, Table
 from drodsl_solvers.block.unfolding import Cut
 
 _FIRST_TEMPERATURE = 0.5  # the pieces are of order 1
@@ -26,7 +26,6 @@ _MOST_STEPS = 60
 _COOLING = 5
 _HASTE = 10  # a temperature that is not the last is left this many times farther from its optimum
 _PATIENCE = 5  # coolings that leave as many samples near a kink
-FINE = 2.0**-20  # of the temperature: samples whose pieces agree this closely are as good as equal
 _WARMEST_WALL = 0.03  # a temperature that tells which samples are near a wall
 _FAR = 1000  # times the objective, beyond which the first step has gone astray
 _PILOT_GAIN = 3e-3  # a whole step on a smooth cost that gains this share leaves about its square

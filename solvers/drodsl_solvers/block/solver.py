@@ -1,6 +1,5 @@
 """The block solver as a plug-in."""
 
-from collections.abc import Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -23,7 +22,7 @@ from drodsl_solvers.block.iteration import Outcome
 from drodsl_solvers.block.layout import CONES
 from drodsl_solvers.block.options import ATTEMPTS, Options, read_options
 from drodsl_solvers.block.penalties import MANY_SQUARES, Penalised, Squares, find_squares
-from drodsl_solvers.block.polish import polished
+from drodsl_solvers.block.polish import mended, polished
 from drodsl_solvers.block.preparation import analysed, can_descend, evaluable, narrowing, prepare
 from drodsl_solvers.block.rays import Rays, has_rays, plain_steps
 from drodsl_solvers.block.recovery import solution_at
@@ -140,7 +139,7 @@ class BlockSolver:
 
 
 def _grouped(program: Program) -> Grouped | None:
-    return find_grouped(program) if program.has_groups else None
+    return find_grouped(program) if program.has_groups or program.is_distributed else None
 
 
 def _ridge(program: Program) -> tuple[Core, Table, Squares] | None:
@@ -212,22 +211,12 @@ def _solve(
         if outcome.status is not Status.OPTIMAL or is_rough or outcome.is_proved:
             return solution
         if solution.by_part is not None:
-            mended = partial(_mended, replace(options, progress=_unheard))
-            return replace(solution, by_part=replace(solution.by_part, mended=mended))
+            return replace(
+                solution, by_part=replace(solution.by_part, mended=partial(mended, options.silent))
+            )
         assert solution.multipliers is not None
         multipliers = polished(program, prepared, solution.multipliers, outcome.movable, options, pool)
     return replace(solution, multipliers=multipliers)
-
-
-def _unheard(_: str) -> None:
-    """In place of the user's `progress`, which may not survive pickle."""
-
-
-def _mended(options: Options, program: Program, multipliers: Sequence[Floats]) -> tuple[Floats, ...]:
-    if isinstance(prepared := prepare(program), str):
-        return tuple(multipliers)
-    with blas_threads(1), np.errstate(all="ignore"):
-        return polished(program, prepared, multipliers, None, options, None)
 
 
 def _solution(program: Program, outcome: Outcome, options: Options) -> Solution:

@@ -42,6 +42,8 @@ _EXTREME, _LEAST_EXTREME = (
     0.05,
     10,
 )  # the share of a pilot that is chosen for its losses, and of a chunk's rows
+FINE = 2.0**-20  # of the temperature: samples whose pieces agree this closely are as good as equal
+_COARSE = 256  # cells across the reach of a kink, where the samples there are all different
 _NUDGE = 1e-3  # of the temperature, for a derivative in it
 _SETTLED = 1e-5  # a sample that bends by this share of the mean is not worth a product
 
@@ -74,9 +76,8 @@ class Chunk(Losses):
 
     @cached_property
     def _members(self) -> Matrix:
-        """Each sample's share in each group."""
-        assert self._groups is not None
-        return Stored(self._groups.T)
+        """Each sample's share in each group. With no groups, all samples make one."""
+        return self.weights[:, None] if self._groups is None else Stored(self._groups.T)
 
     def _values_at(self, point: Floats) -> Floats:
         if point is not self._point and not np.array_equal(point, self._point):
@@ -261,6 +262,9 @@ class Chunk(Losses):
         )
         return self.gradients(state, self._members), hessian
 
+    def group_model(self, point: Floats, temperature: float, prices: Floats) -> tuple[Floats, ...]:
+        return self.group_means(point, temperature), *self.group_slopes(point, temperature, prices)
+
     def priced(self, prices: Floats) -> Floats:
         """The samples' weights in the sum of the groups' means."""
         return times(self._members, prices)
@@ -367,6 +371,20 @@ class Table:
         keys, rows = zip(*(found[k] for k in range(len(self._plans))), strict=True)
         samples, places = self._samples(rows)
         return samples, list(map(np.sort, places)), list(keys)
+
+    def with_cells(self, how: Unfolding, keys: Sequence[Ints], multipliers: Sequence[Floats]) -> Unfolding:
+        shares = [own.shares_of(y) for own, y in zip(self.pieces, multipliers, strict=True)]
+        return replace(how, cells=list(zip(keys, shares, strict=True)))
+
+    def coarsened(self, cut: Cut, most: int) -> Cut:
+        """With a grain at which it has at most about this many cells."""
+        while cut.grain < cut.lead and self.cell_count(cut) > most:
+            cut = replace(cut, grain=max(4 * cut.grain, cut.lead / _COARSE))
+        return cut
+
+    def drawn_in(self, places: Sequence[Ints], count: int) -> list[Ints]:
+        """These places, and about `count` more at random."""
+        return list(map(np.union1d, places, self.gathered(Chunk.evenly, count / self.count)[1]))
 
     def _samples(self, rows: Sequence[Rows]) -> tuple[list[Samples], list[Ints]]:
         samples = [Samples(plan, *own[1:]) for plan, own in zip(self._plans, rows, strict=True)]
