@@ -6,7 +6,7 @@ more than its members do, and as much if they end on the same pieces. Its multip
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -44,16 +44,17 @@ class Cells:
     def __add__(self, other: "Cells") -> "Cells":
         blocks = self.blocks | other.blocks
         for k in self.blocks.keys() & other.blocks.keys():
-            keys, rows = zip(self.blocks[k], other.blocks[k], strict=True)
-            blocks[k] = merged(np.concatenate(keys), joined(rows))
+            (keys, rows), (more_keys, more_rows) = self.blocks[k], other.blocks[k]
+            blocks[k] = merged(np.concatenate([keys, more_keys]), joined([rows, more_rows]))
         return Cells(blocks)
 
 
 def merged(keys: Ints, rows: Rows) -> tuple[Ints, Rows]:
     distinct, first, cell = np.unique(keys, return_index=True, return_inverse=True)
-    members = sparse.csr_array((np.ones(keys.size), (cell, np.arange(keys.size))), (distinct.size, keys.size))
+    shape = distinct.size, keys.size
+    members: Any = sparse.csr_array((np.ones(keys.size), (cell, np.arange(keys.size))), shape)
     weights = members @ rows.weights
-    means = sparse.csr_array(members * (rows.weights / weights[cell])) @ rows.data
+    means = (members * (rows.weights / weights[cell])).tocsr() @ rows.data
     groups = None if rows.groups is None else rows.groups @ members.T
     return distinct, Rows(rows.places[first], means, weights, groups)
 

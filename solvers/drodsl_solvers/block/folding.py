@@ -95,7 +95,9 @@ def evaluated(steps: Steps, table: Table, pool: Executor, start: Estimate | None
         found = approach(steps, table, _budget(table), start, 0.0)
         if found is None or is_stopped(found, steps.options):
             return concluded(found, table, steps.options)
-        if outcome := (_solve_merged if found.is_crowded else _solve_folded)(steps, table, pool, found):
+        if not found.is_crowded and (outcome := _solve_folded(steps, table, pool, found)):
+            return outcome
+        if outcome := _solve_merged(steps, table, pool, found):
             return outcome
         if table.count <= table.most_kept and not found.is_crowded:
             break
@@ -110,7 +112,7 @@ def _piloted(steps: Steps, table: Table, share: float) -> Estimate | None:
     """
     points, rough = list[Floats](), None
     for _ in range(_MOST_PILOTS):
-        pilot = table.thinned(share, points)
+        pilot = Table(table.pilot(share, points), table.pieces, None)
         if (rough := approach(steps, pilot, 2 * _least_kept(table), None, 0.0)) is None:
             return None
         if all(own.is_plain for own in table.pieces) or rough.here is None:
@@ -151,7 +153,10 @@ def concluded(found: Outcome | Estimate | None, table: Table, options: Options) 
 def _solve_folded(steps: Steps, table: Table, pool: Executor, estimate: Estimate) -> Outcome | None:
     budget, strays = max(_budget(table), estimate.doubtful), list[Floats]()
     for attempt in range(_MOST_ROUNDS):
-        cut = Cut(estimate.point, table.lead(estimate.point, budget), tuple(strays))
+        lead, within = table.lead(estimate.point, budget)
+        if within > min(3 * budget, table.most_kept // 2):  # a crowd lies just out of the smoothing's reach
+            break
+        cut = Cut(estimate.point, lead, tuple(strays))
         rest, places = table.gathered(Chunk.kept, cut)
         kept = sum(own.size for own in places)
         steps.options.progress(f"folding {table.count - kept:,} of {table.count:,} samples")
@@ -182,7 +187,7 @@ def _solve_merged(steps: Steps, table: Table, pool: Executor, estimate: Estimate
         Cut(estimate.point, 2 * REACH * estimate.temperature, grain=FINE * estimate.temperature),
         np.inf,
     )
-    if estimate.is_stuck:
+    if estimate.is_stuck or not estimate.is_crowded:
         cut = table.coarsened(cut, 2 * _least_kept(table))
     for attempt in range(_MOST_SPLITS):
         rest, places, keys = table.cells(cut)

@@ -6,6 +6,7 @@ with kinks is smoothed, and cooled until few samples of the groups that bind are
 
 import time
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -24,6 +25,7 @@ _MOST_STEPS = 50
 _MEMORY = 3  # a step must beat the worst of this many: the rows' curvature would spoil the good ones
 _HOTTEST, _COOLING, _MOST_COOLINGS = 0.25, 4, 8
 _COLDEST = _HOTTEST / _COOLING**6  # at which a limit that cannot be met is tried again
+_FADING = 0.1
 _BINDING = 1e-3  # of the mean price
 _PILOT_SIZE, _PILOT_GROUP = 12, 200  # times the budget, and samples of each group
 _PILOT_GAP = 1e-4
@@ -43,6 +45,7 @@ class Reached:
 class GroupSteps:
     def __init__(self, core: Core, is_mean: Bools, options: Options) -> None:
         self.core, self.is_mean, self.options, self.matrix = core, is_mean, options, dense(core.matrix)
+        self._is_limit = is_mean.sum() == 1
         self.others = with_rows(core, ~is_mean, self.matrix[~is_mean], core.cost)
 
     @staticmethod
@@ -63,6 +66,8 @@ class GroupSteps:
         share = max(_PILOT_SIZE * self.budget(table), _PILOT_GROUP * self.is_mean.sum()) / table.count
         if share <= 0.25:
             rough = self._cooled(_thinned(table, share), start, _PILOT_GAP)
+            if self._is_limit:  # from the start again, the whole would only repeat the pilot's search
+                return self._cooled(table, rough, self.options.tolerance)
             if rough.status is not Status.FAILED:
                 found = self._cooled(table, rough, self.options.tolerance)
                 if found.status is not Status.FAILED:
@@ -77,8 +82,10 @@ class GroupSteps:
             # A step that moves the pieces by about one temperature gains about its square.
             heat = start.temperature
             found = self._descended(table, start, max(0.1 * heat**2, self.options.tolerance))
-            if found.status is Status.INFEASIBLE and heat > _COLDEST:  # smoothing raises the means
-                start = replace(start, temperature=heat / _COOLING)
+            # Smoothing raises the means, so a limit may be met only at a lower temperature.
+            is_unmet = found.status is Status.INFEASIBLE or (found.status is Status.FAILED and self._is_limit)
+            if is_unmet and heat > _COLDEST:
+                start = replace(found, multipliers=0 * found.multipliers, temperature=heat / _COOLING)
                 continue
             if found.status is not Status.OPTIMAL:
                 return found
@@ -102,7 +109,7 @@ class GroupSteps:
         """To that relative gap, at the start's temperature."""
         core, options, rows, temperature = self.core, self.options, self.is_mean, start.temperature
         z, y = start.point, start.multipliers
-        prices = np.maximum(y[rows], 0) if y.any() else np.full(rows.sum(), 1 / rows.sum())
+        prices = np.maximum(y[rows], 0) if y[rows].sum() > FAINT else np.full(rows.sum(), 1 / rows.sum())
         means, *model = table.total(Chunk.group_model, z, temperature, prices)
         # The objective and the violation after each step. The way into the other rows may cost anything.
         history = [self._standing(z, means)] if violation(self.others, z) <= SOLVER_FEASIBILITY else []
@@ -113,7 +120,7 @@ class GroupSteps:
             return replace(start, point=z, multipliers=y, status=status, steps=start.steps + count)
 
         for count in range(1, 1 + _MOST_STEPS):
-            slopes, hessian = model or table.total(Chunk.group_slopes, z, temperature, prices)
+            slopes, hessian = model or [*table.total(Chunk.group_slopes, z, temperature, prices)]
             linear, offset = self.matrix.copy(), core.offset.copy()
             linear[rows] -= slopes
             offset[rows] += slopes @ z - means
@@ -123,7 +130,10 @@ class GroupSteps:
             if found is None:
                 is_late = history and time.monotonic() >= options.deadline
                 return ended(Status.LIMIT if is_late else Status.INFEASIBLE)
-            step, length, prices = found.change, 1.0, np.maximum(found.multipliers[rows], 0)
+            # A row keeps some price until it is met, or the next step would see no curvature.
+            step, length, paid = found.change, 1.0, np.maximum(found.multipliers[rows], 0)
+            kept = prices * (_FADING if self.excess(z, means).max() <= SOLVER_FEASIBILITY else 1)
+            prices = paid if paid.sum() >= _FADING * kept.sum() else paid + kept
             bent, penalty = float(step @ hessian @ step), 1.1 * prices.sum()
             allowed = (
                 max((c + penalty * e for c, e in history[-_MEMORY:]), default=np.inf) + tolerance * scale
@@ -135,7 +145,11 @@ class GroupSteps:
                 else:
                     means = table.total(Chunk.group_means, trial, temperature)
                 cost, excess = self._standing(trial, means)
-                if cost + penalty * excess <= allowed:
+                # While a limit's price is still too low, the penalty alone would let the steps cycle.
+                is_worse = self._is_limit and any(
+                    cost >= c - tolerance * scale and excess > max(e, tolerance) for c, e in history[-1:]
+                )
+                if cost + penalty * excess <= allowed and not is_worse:
                     break
                 if (length := length / (2 if length > 0.3 else 4)) < FAINT:
                     return ended(Status.FAILED)
@@ -144,7 +158,8 @@ class GroupSteps:
             history.append((cost, excess))
             options.progress(f"step {count}: objective {cost:.9g}, infeasibility {excess:.1e}")
             is_exact = tolerance <= wanted and excess <= SOLVER_FEASIBILITY
-            if gain / scale <= wanted and (is_exact or temperature or wanted > options.tolerance):
+            is_close = excess <= max(temperature, wanted) and (temperature or wanted > options.tolerance)
+            if gain / scale <= wanted and (is_exact or is_close):
                 return ended(Status.OPTIMAL)
             if time.monotonic() >= options.deadline:
                 return ended(Status.LIMIT)
@@ -157,9 +172,9 @@ class GroupSteps:
 
 def _thinned(table: Table, share: float) -> Table:
     """A pilot, in which each group's shares add up to 1 again."""
-    blocks = table.gathered(Chunk.stratified, share, ())[0]
+    blocks = table.pilot(share)
     if shares := [own.groups for own in blocks if own.groups is not None]:
-        sums = sum(own.sum(axis=1) for own in shares)
-        factors = sparse.diags_array(1 / np.where(sums, sums, 1))
+        sums = np.sum([own.sum(axis=1) for own in shares], axis=0)
+        factors: Any = sparse.diags_array(1 / np.where(sums, sums, 1))
         blocks = [replace(own, groups=factors @ each) for own, each in zip(blocks, shares, strict=True)]
     return Table(blocks, table.pieces, None)

@@ -16,6 +16,7 @@ from drodsl.base.arrays import Floats, Ints, Matrix, dense
 from drodsl.base.tolerances import SOLVER_FEASIBILITY
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
+from drodsl.program.matrices import times
 from drodsl.program.program import Block, Program, Rows, Variables
 from drodsl.program.solver import Solution, Status
 from drodsl_solvers.block.group_steps import GroupSteps, Reached
@@ -37,8 +38,9 @@ _MOST_ENTRIES = 20_000_000  # of the linearised rows
 _MOST_SUMMED = 100  # groups whose samples the interior-point iteration takes, with a variable for each
 _MOST_ROUNDS, _WIDENING = 6, 4
 _MOVED, _DRAWN = 20_000, 1000  # samples, whose multipliers cancel the last of the gradient
-_UNMET = Solution(Status.FAILED, message="it found no decisions that meet the constraints")
-_UNSETTLED = Solution(Status.FAILED, message="the steps on the means that its rows bound did not converge")
+_UNSETTLED = Solution(
+    Status.FAILED, message="its steps did not converge, as where a limit on a risk is too low to be met"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,9 +67,7 @@ class Grouped:
         if found.status is Status.LIMIT:
             claim = Solution(Status.LIMIT, iterations=found.steps, message="the time limit was reached")
             return self._answer(claim, Unfolding(found.point), 0 * found.multipliers)
-        if found.status is Status.INFEASIBLE:
-            solution = _UNMET
-        elif self.table.has_kinks:
+        if self.table.has_kinks and (found.status is Status.OPTIMAL or not self.table.is_far):
             solution = self._folded(descent, found, solve)
         else:
             solution = self._smooth(descent, found) if found.status is Status.OPTIMAL else _UNSETTLED
@@ -78,7 +78,8 @@ class Grouped:
             )
         if solution.by_part is None:
             return solution
-        return replace(solution, by_part=replace(solution.by_part, mended=partial(self._mended, options)))
+        mend = partial(_mended, options.silent, self.family, self.costs, self.costed.rows[self.family].terms)
+        return replace(solution, by_part=replace(solution.by_part, mended=mend))
 
     def _answer(
         self, claim: Solution, how: Unfolding, y: Floats, movable: Sequence[Ints] | None = None
@@ -114,30 +115,6 @@ class Grouped:
             cost = float(program.objective.value[program.objective.slot == slot].sum())
             prices = prices * (cost / paid if cost * paid > 0 else 1)
         return prices
-
-    def _mended(self, options: Options, few: Program, multipliers: Sequence[Floats]) -> tuple[Floats, ...]:
-        """Polishes them on a few samples. The means' prices stay, so those rows can go into the objective."""
-        prices, others = multipliers[self.family], [k for k in range(len(few.rows)) if k != self.family]
-        weights = [_priced(block, prices) for block in few.blocks]
-        live = [np.flatnonzero(own) for own in weights]
-        if not all(own.size for own in live):
-            return tuple(multipliers)
-        blocks = [
-            replace(block.part(own), weights=priced[own], groups=None)
-            for block, priced, own in zip(few.blocks, weights, live, strict=True)
-        ]
-        objective = (
-            few.objective + self.costs - self.costed.rows[self.family].terms.premultiplied(prices[None])
-        )
-        rows = tuple(few.rows[k] for k in others)
-        is_held = np.isin(objective.slot, np.concatenate([each.terms.slot for each in rows]))
-        priced = Program(tuple(blocks), few.variables, rows, objective.where(is_held))
-        spans = [slice(None) if each.block is None else live[each.block] for each in rows]
-        found = mended(options, priced, [multipliers[k][span] for k, span in zip(others, spans, strict=True)])
-        whole = [y.copy() for y in multipliers]
-        for k, span, y in zip(others, spans, found, strict=True):
-            whole[k][span] = y
-        return tuple(whole)
 
     def _folded(self, descent: GroupSteps, found: Reached, solve: Solve) -> Solution:
         """Keeps the samples near a kink, in the groups that bind. The others hold their active pieces."""
@@ -231,9 +208,34 @@ class Grouped:
         return self._answer(few, how, core.layout.sorted([y[k][:, None] for k in core.families], 1), movable)
 
 
+def _mended(
+    options: Options, family: int, costs: Affine, limits: Affine, few: Program, multipliers: Sequence[Floats]
+) -> tuple[Floats, ...]:
+    """Polishes them on a few samples. The means' prices stay, so those rows can go into the objective."""
+    prices, others = multipliers[family], [k for k in range(len(few.rows)) if k != family]
+    weights = [_priced(block, prices) for block in few.blocks]
+    live = [np.flatnonzero(own) for own in weights]
+    if not all(own.size for own in live):
+        return tuple(multipliers)
+    blocks = [
+        replace(block.part(own), weights=priced[own], groups=None)
+        for block, priced, own in zip(few.blocks, weights, live, strict=True)
+    ]
+    objective = few.objective + costs - limits.premultiplied(prices[None])
+    rows = tuple(few.rows[k] for k in others)
+    is_held = np.isin(objective.slot, np.concatenate([each.terms.slot for each in rows]))
+    priced = Program(tuple(blocks), few.variables, rows, objective.where(is_held))
+    spans = [slice(None) if each.block is None else live[each.block] for each in rows]
+    found = mended(options, priced, [multipliers[k][span] for k, span in zip(others, spans, strict=True)])
+    whole = [y.copy() for y in multipliers]
+    for k, span, y in zip(others, spans, found, strict=True):
+        whole[k][span] = y
+    return tuple(whole)
+
+
 def _priced(samples: Samples | Block, prices: Floats) -> Floats:
     """Their weights in the sum of the means at these prices."""
-    return prices[0] * samples.weights if samples.groups is None else prices @ samples.groups
+    return prices[0] * samples.weights if samples.groups is None else times(samples.groups.T, prices)
 
 
 _found: WeakKeyDictionary[Program, tuple[int, Affine, Program] | None] = WeakKeyDictionary()

@@ -76,7 +76,8 @@ class Pieces:
 
     def shares_of(self, multipliers: Floats) -> Floats:
         """Those from which the chain rule gives these multipliers, mended to cancel the locals' costs."""
-        shares: Floats = np.linalg.solve(times(self.template.layout.back, -self.mixing.T), multipliers)
+        chain = times(self.template.layout.back, -self.mixing.T)
+        shares = np.linalg.solve(chain, multipliers).astype(float)
         for node in (node for node in self.nodes if node.form != Wall()):
             own = shares[node.run]
             own += TINY * (not isinstance(node.form, Perspective))  # a sample may have no price at all

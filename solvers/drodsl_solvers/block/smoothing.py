@@ -22,6 +22,7 @@ from drodsl_solvers.block.unfolding import Cut
 _FIRST_TEMPERATURE = 0.5  # the pieces are of order 1
 _FROZEN = 1e-4  # a temperature this low means that a guess has most samples at a kink, as the zero model has
 _MOST_STEPS = 60
+_MOST_COOLING_STEPS = 100
 
 _COOLING = 5
 _HASTE = 10  # a temperature that is not the last is left this many times farther from its optimum
@@ -46,7 +47,7 @@ class Estimate:
 
 def from_guess(steps: Steps, table: Table, budget: int, guess: Floats) -> Estimate | None:
     """Takes up a similar program's run at the temperature where it ended."""
-    temperature = min(0.9 * table.lead(guess, budget) / REACH, _FIRST_TEMPERATURE)
+    temperature = min(0.9 * table.lead(guess, budget)[0] / REACH, _FIRST_TEMPERATURE)
     return Estimate(guess, np.zeros(steps.core.offset.size), temperature) if temperature > _FROZEN else None
 
 
@@ -62,13 +63,11 @@ def approach(steps: Steps, table: Table, budget: int, start: Estimate | None, ga
         return None
     cools = table.has_kinks and budget > 0
     here, multipliers = start.here or curvature.expansion(start.point, start.temperature), start.multipliers
-    if (
-        table.has_kinks and budget and not here.near
-    ):  # a penalty has set the objective's scale, so the pieces are large
-        here = table.expansion(here.point, table.lead(here.point, table.count // 2) / 2)
+    if cools and not here.near and not start.steps:  # a penalty has set the scale, so the pieces are large
+        here = table.expansion(here.point, table.lead(here.point, table.count // 2)[0] / 2)
     is_inside = violation(core, here.point) <= SOLVER_FEASIBILITY
     cooling, last = _Cooling(table, budget, start), 0.0 if start.steps else np.inf
-    for count in range(start.steps + 1, start.steps + 1 + _MOST_STEPS):
+    for count in range(start.steps + 1, start.steps + 1 + (_MOST_COOLING_STEPS if cools else _MOST_STEPS)):
         if not np.isfinite(here.total):
             return None
         estimate = Estimate(here.point, multipliers, here.temperature, count - 1, here)
@@ -93,8 +92,7 @@ def approach(steps: Steps, table: Table, budget: int, start: Estimate | None, ga
         )
         # The first step may go from outside the shared rows to inside, whatever that costs.
         allowance = 0.1 * worth + ROUND_OFF * scale if is_inside else np.inf
-        follows = cooling.is_crowded or table.has_wall
-        bends = cools and (not is_last or (follows and cooling.near(here) > budget))
+        bends = cools and (not is_last or (cooling.follows and cooling.near(here) > budget))
         expand = curvature.expansion if bends else partial(table.expansion, slopes=not is_last)
         there, length, change = _searched(steps, expand, here, step, promised, allowance)
         if not is_inside and not change <= _FAR * scale:  # nothing bends along that way in
@@ -130,7 +128,7 @@ def approach(steps: Steps, table: Table, budget: int, start: Estimate | None, ga
         elif is_last or (was_inside and -30 * change <= worth):
             if isinstance(colder := cooling.after(estimate), Estimate):
                 return colder
-            here = _cooled(steps, curvature, estimate, colder, follows or cooling.is_crowded, worth)
+            here = _cooled(steps, curvature, estimate, colder, cooling.follows, worth)
     return None
 
 
@@ -141,6 +139,11 @@ class _Cooling:
         self._table, self._budget, self._is_stuck = table, budget, start.is_stuck
         self.is_crowded, self._expected = start.is_crowded, np.inf
         self._last, self._stalled = np.inf, list[Estimate]()
+
+    @property
+    def follows(self) -> bool:
+        """Whether the point has to follow the temperature."""
+        return self.is_crowded or bool(self._stalled) or self._table.has_wall
 
     def near(self, here: Expansion) -> float:
         """About how many samples or cells would be kept."""

@@ -175,7 +175,7 @@ class Chunk(Losses):
             is_extreme[np.argpartition(-self.extremity(self.at(point, 0.0)), count - 1)[:count]] = True
         others = self.weights * ~is_extreme
         drawn = others * self.evenly(share)
-        return self.weights * is_extreme + drawn * (others.sum() / (drawn.sum() or 1))
+        return np.asarray(self.weights * is_extreme + drawn * (others.sum() / (drawn.sum() or 1)))
 
     def by_curvature(self, here: Expansion, share: float) -> Bools:
         return self._draws < self._chances(self.at(here.point, here.temperature), share)
@@ -201,8 +201,8 @@ class Chunk(Losses):
             shares = self.at(point, 0.0).shares
             features += [shares[node.run, chosen] > 0 for node in self.pieces.nodes if node.is_kink]
         if self._groups is not None:
-            groups = self._groups[:, chosen]
-            features.append(times((groups != 0).T, np.arange(groups.shape[0], dtype=float)))
+            numbers = np.arange(self._groups.shape[0], dtype=float)
+            features.append(np.rint(self.priced(numbers) / self.priced(np.ones_like(numbers)))[chosen])
         return hashed(np.vstack([*features, np.full(chosen.size, self.block)]))
 
     def sketch(self, cut: Cut) -> Ints:
@@ -274,7 +274,7 @@ class Chunk(Losses):
 
     def by_price(self, prices: Floats, count: int) -> Bools:
         """About this many samples from the whole table, drawn by their weights in that sum."""
-        return self._draws * prices.sum() < count * self.priced(prices)
+        return np.asarray(self._draws * prices.sum() < count * self.priced(prices))
 
     def unfolded(self, how: Unfolding) -> tuple[Floats, Floats]:
         if how.cut:
@@ -345,15 +345,15 @@ class Table:
         """They only guide the steps, so the rows at hand will do."""
         return np.array([*{b.tobytes(): b for chunk in self._chunks for b in chunk.divisors()}.values()])
 
-    def lead(self, point: Floats, count: int) -> float:
-        """The distance from a kink within which this many samples lie, or a few more."""
+    def lead(self, point: Floats, count: int) -> tuple[float, int]:
+        """The distance from a kink within which this many samples lie or a few more, and how many do."""
         first, wanted = 0, min(count + 1, self.count)
         for shift in _LEAD_BITS:
             counts = self.total(Chunk.lead_counts, point, first, shift).cumsum()
             first += (last := int(counts.searchsorted(wanted))) << shift
             if counts[last] <= 1.25 * wanted:
                 break
-        return float(np.int32(first + (1 << shift) - 1).view(np.float32))
+        return float(np.int32(first + (1 << shift) - 1).view(np.float32)), int(counts[last])
 
     def gathered(
         self, choose: Callable[..., Bools | Floats], *given: object
@@ -393,9 +393,9 @@ class Table:
     def _rows(self, choose: Callable[..., Bools | Floats], *given: object) -> list[tuple[int, Rows]]:
         return self.map(Chunk.rows, choose, *given)
 
-    def thinned(self, share: float, points: Sequence[Floats] = ()) -> "Table":
+    def pilot(self, share: float, points: Sequence[Floats] = ()) -> list[Samples]:
         """A seeded random part, with the whole's weight and its most extreme samples at these points."""
-        return Table(self.gathered(Chunk.stratified, share, points)[0], self.pieces, None)
+        return self.gathered(Chunk.stratified, min(share, self.most_kept / self.count / 2), points)[0]
 
     def iterate(self, how: Unfolding, shared_multipliers: Floats) -> Iterate:
         """This alone has an entry for every row."""

@@ -83,7 +83,7 @@ def test_a_loss_with_a_kink_is_folded(text, monkeypatch):
 def test_all_samples_are_taken_where_the_steps_fail(text, monkeypatch):
     expected = problem_of(text).solve("clarabel").objective
     monkeypatch.setattr("drodsl.ambiguity.groups._TALL", 100)
-    monkeypatch.setattr("drodsl_solvers.block.groups._MOST_STEPS", 1)
+    monkeypatch.setattr("drodsl_solvers.block.group_steps._MOST_STEPS", 1)
     monkeypatch.setattr("drodsl_solvers.block.groups._MOST_ROUNDS", 0)
     result = problem_of(text).solve("block")
     assert (result.status, result.objective) == ("optimal", pytest.approx(expected, rel=2e-6))
