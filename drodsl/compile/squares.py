@@ -95,4 +95,5 @@ def _householder(group: SampleGroup, features: Ints) -> Floats:
 def _with_rows(factor: Floats, rows: Floats) -> Floats:
     from scipy.linalg.lapack import dtpqrt
 
-    return dtpqrt(0, min(_PANEL, len(factor)), factor, rows, overwrite_a=True, overwrite_b=True)[0]
+    grown: Floats = dtpqrt(0, min(_PANEL, len(factor)), factor, rows, overwrite_a=True, overwrite_b=True)[0]
+    return grown

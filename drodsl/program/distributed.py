@@ -157,5 +157,6 @@ def _joined(blocks: Sequence[Block]) -> Block:
     data, weights, sources = (
         np.concatenate([getattr(block, name) for block in blocks]) for name in ("data", "weights", "sources")
     )
-    groups = None if blocks[0].groups is None else sparse.hstack([b.groups for b in blocks], format="csr")
+    shares = [sparse.csr_array(block.groups) for block in blocks if block.groups is not None]
+    groups = sparse.hstack(shares, format="csr") if shares else None
     return Block(data, weights, sources, blocks[0].reach, groups)

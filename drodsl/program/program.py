@@ -52,7 +52,7 @@ class Block:
         return self.count if self.whole is None else self.whole.count
 
     def part(self, kept: Ints | slice) -> Block:
-        groups = None if self.groups is None else self.groups[:, kept]
+        groups = None if self.groups is None else self.groups[:, np.arange(self.count)[kept]]
         return Block(self.data[kept], self.weights[kept], self.sources[kept], self.reach, groups)
 
 
@@ -200,7 +200,8 @@ class Program:
     def size(self) -> Size:
         """The size as one flat program. Bounds are not counted, and zeros in the data are."""
         constraints = [family for family in self.rows if not family.is_bound]
-        counts = {None: 1, **{k: block.total_count for k, block in enumerate(self.blocks)}}
+        counts: dict[int | None, int] = {k: block.total_count for k, block in enumerate(self.blocks)}
+        counts[None] = 1
         return Size(
             sum(family.size * counts[family.block] for family in self.variables),
             sum(family.terms.size * counts[family.block] for family in constraints),

@@ -39,10 +39,10 @@ def solver_for(program: Program, name: str | None = None) -> Solver:
 
 
 def solve(compiled: Compiled, request: Request) -> Outcome:
-    solver, evidence, failures = solver_for(compiled.program, request.solver), Evidence(), []
+    solver, evidence, failures = solver_for(compiled.program, request.solver), Evidence(), list[Outcome]()
     for number in range(solver.capabilities.attempts):
         settings = request.settings(number, compiled.scaled.objective_floor)
-        start = request.start and compiled.scaled.guess(request.start)
+        start = None if request.start is None else compiled.scaled.guess(request.start)
         settings = replace(settings, objective_factor=compiled.scaled.objective_factor, start=start)
         claim = screened(compiled.program, partial(solver.solve, compiled.program, settings))
         if claim.by_part is None:
@@ -80,7 +80,7 @@ def _judged(
     ):  # any solver can take the relaxation
         borrow_bound(candidate, request, evidence)
     outcome = with_proof(candidate, solver, evidence)
-    multipliers = outcome.candidate and outcome.candidate.multipliers
+    multipliers = outcome.candidate.multipliers if outcome.candidate else None
     tests = [dual.has_room for dual in compiled.duals.values() if dual.is_only_a_bound]
     if outcome.is_exact or outcome.status is not Status.OPTIMAL or multipliers is None or None in tests:
         return outcome

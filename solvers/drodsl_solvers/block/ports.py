@@ -22,6 +22,7 @@ from drodsl.program.matrices import ONCE, matrix, per_sample, times, weighted_su
 _CACHED_NUMBERS = 40_000  # of the data, scaled at one time for a Gram product
 _MANY_PAIRS = 15  # of margins, from which their Gram products are taken together
 _RUN = 1024  # rows
+_FEW_THIN = 3
 
 
 def find_ports(terms: Affine, shared_count: int) -> tuple[Affine, Affine, int]:
@@ -36,6 +37,9 @@ def find_ports(terms: Affine, shared_count: int) -> tuple[Affine, Affine, int]:
     # A form with one or two features is cheaper as plain ports whose coefficients vary by sample.
     width = int(forms.feature.max(initial=0)) + 1
     is_thin = np.bincount(_distinct(forms.row * width + forms.feature) // width, minlength=forms.size) <= 2
+    # But only margins can be evaluated, as in a regression on one feature.
+    varies = np.bincount(forms.row, forms.feature, forms.size) > 0
+    is_thin &= ~varies | (np.count_nonzero(is_thin & varies) > _FEW_THIN)
     thin = is_thin[forms.row]
     keys = (forms.row + thin * forms.size) * width + thin * forms.feature
     distinct, port = np.unique(keys, return_inverse=True)
