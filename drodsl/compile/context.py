@@ -140,7 +140,8 @@ class Context:
     def mean(self, terms: Affine, group: SampleGroup) -> Affine:
         """The weighted sum over a group, as a shared expression."""
         own = self.builder.is_per_sample(terms.slot)
-        if (own & (terms.feature > 0)).any():
+        # A sum of far columns would lose the digits that must cancel against the centred rows.
+        if own.any() and ((own & (terms.feature > 0)).any() or group.is_far(terms.feature[terms.slot > 0])):
             place = self.place("summand_definition", group)
             summand = place.variables("summand", terms.size)
             place.constrain(terms - summand, Cone.ZERO)

@@ -11,6 +11,7 @@ import numpy as np
 from drodsl.base.arrays import Floats, Ints, Matrix, dense
 from drodsl.base.diagnostics import error
 from drodsl.base.parts import added
+from drodsl.base.tolerances import OFFSET_RATIO
 from drodsl.data.distribution import outcomes_of
 from drodsl.data.samples import Samples
 from drodsl.ir.evaluate import Evaluator, Outcomes
@@ -22,6 +23,7 @@ from drodsl.program.program import Block, Whole
 P = ParamSpec("P")
 T = TypeVar("T")
 
+_PROBE_ROWS = 32
 _ROWS_AT_ONCE = 2048  # of the data, which then stay in cache from one product to the next
 
 
@@ -242,6 +244,14 @@ class SampleGroup:
         whole = np.block([[weighted @ fixed.T, mixed], [mixed.T, own * (self.weights[0] if is_even else 1)]])
         order = np.r_[0, len(fixed) : features.size, 1 : len(fixed)]
         return np.asarray(whole[np.ix_(order, order)])
+
+    def is_far(self, features: Ints) -> bool:
+        """Whether some of them lie so far from 0 that only a block, which is centred, keeps their digits."""
+        if self.is_pilot or not features.any():
+            return False
+        probe = self.table(slice(0, None, 1 + self.rows.size // _PROBE_ROWS), np.union1d(0, features))
+        spreads = np.ptp(probe, axis=0)
+        return bool(((spreads > 0) & (np.abs(probe[0]) > OFFSET_RATIO**2 * spreads / 4)).any())
 
     def means(self, features: Ints) -> Floats:
         """The weighted sum of each feature."""

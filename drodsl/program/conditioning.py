@@ -7,9 +7,11 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from drodsl.base.arrays import Floats, filled
+from drodsl.base.tolerances import OFFSET_RATIO
 from drodsl.program.affine import Affine
 from drodsl.program.centring import centre
 from drodsl.program.cones import Cone
+from drodsl.program.duality import with_cancelled
 from drodsl.program.miniature import miniature
 from drodsl.program.program import Program, Rows
 from drodsl.program.scaled import Scaled
@@ -122,8 +124,24 @@ def _applied(
 
     weight = 1 / float(_rounded(np.array([scale]))[0])
     objective = scaled(centred.objective) * weight if weight != 1 else scaled(centred.objective)
+    if (
+        centred.objective is not original.objective
+        and (sizes_lost := _cancelled(original, centred, slots)).any()
+    ):
+        objective = with_cancelled(objective, sizes_lost * columns * weight)
     program = replace(centred, rows=tuple(map(scaled_rows, centred.rows, factors)), objective=objective)
     return Scaled(original, program, scaled(slots), factors, weight, sizes, scale * weight)
+
+
+def _cancelled(original: Program, centred: Program, slots: Affine) -> Floats:
+    """The size of each cost's terms, where centring has cancelled them. Their round-off is still in it."""
+    before, change = (replace(each, value=np.abs(each.value)) for each in (original.objective, slots))
+    gross, net = (
+        np.bincount(each.slot, np.abs(each.value), centred.slot_count)
+        for each in (before.substituted(change), centred.objective)
+    )
+    gross[0] = 0
+    return np.where(gross > OFFSET_RATIO * net, gross, 0.0)
 
 
 def _rounded(sizes: Floats) -> Floats:

@@ -16,7 +16,7 @@ from drodsl.base.arrays import Floats, Ints
 from drodsl.base.parts import Parts
 from drodsl.program.affine import Affine
 from drodsl.program.centring import centred
-from drodsl.program.duality import minorant
+from drodsl.program.duality import minorant, with_cancelled
 from drodsl.program.program import Block, Program, Whole
 from drodsl.program.scaled import Scaled
 from drodsl.program.solver import ByPart, Solution
@@ -112,18 +112,11 @@ def _relaxation(program: Program, claim: Solution) -> tuple[Program, Solution]:
     if len(rests := [share.rest for share in shares if share.rest is not None]) < len(shares):
         return replace(program, blocks=blocks), claim
     coefficients, sizes = np.stack(rests, axis=-1).sum(axis=-1)  # which is pairwise along the last axis
-    # The positive terms stay apart from the negative ones, since round-off is judged against their sizes.
-    slots = np.tile(np.arange(program.slot_count), 2)
-    halves = np.r_[coefficients + sizes, coefficients - sizes] / 2
-    terms = program.objective
-    objective = Affine(
-        1,
-        np.zeros(terms.row.size + slots.size, np.intp),
-        np.r_[terms.slot, slots],
-        np.r_[terms.feature, 0 * slots],
-        np.r_[terms.value, halves],
-    )
-    small = replace(program, blocks=blocks, objective=objective.where(objective.value != 0))
+    rest = (Affine.of_slots(np.arange(program.slot_count)) * coefficients).sum()
+    own = np.bincount(program.objective.slot, np.abs(program.objective.value), program.slot_count)
+    objective = program.objective + rest
+    sizes += own - np.bincount(objective.slot, np.abs(objective.value), program.slot_count)
+    small = replace(program, blocks=blocks, objective=with_cancelled(objective, np.maximum(sizes, 0)))
     return small, replace(claim, multipliers=joined(program.rows, [share.multipliers for share in shares]))
 
 

@@ -62,6 +62,16 @@ def minorant(
     return coefficients, sizes
 
 
+def with_cancelled(objective: Affine, sizes: Floats) -> Affine:
+    """The same objective with a pair of terms that cancel for each slot, which add these sizes to its own.
+
+    So round-off is still judged against terms that were added up earlier.
+    """
+    slots = np.flatnonzero(sizes)
+    slot = np.r_[slots, slots, objective.slot]
+    return Affine(1, 0 * slot, slot, 0 * slot, np.r_[sizes[slots] / 2, -sizes[slots] / 2, objective.value])
+
+
 def _proved(
     program: Program, values: Sequence[Floats], multipliers: Sequence[Floats], samples_only: bool
 ) -> tuple[Proof, list[Floats], list[Floats]] | None:

@@ -169,3 +169,14 @@ def test_no_fit_is_better_than_the_best():
     result = compiled(f"{head}minimize l1(W)\nsubject to {{ {rows} }}", table).solve()
     assert result.status == "infeasible"
     assert "`fit`" in result.messages[-1] and "`spare`" not in result.messages[-1]
+
+
+@pytest.mark.parametrize(("rows", "offset"), [(90, 731.0), (90, 2100.0), (90, 1.7e6), (3400, 731.0)])
+def test_an_offset_in_a_column_changes_nothing(rows, offset):
+    """The mean of the own class's score is summed before centring, which leaves round-off in the costs."""
+    rng = np.random.default_rng(0)
+    y = rng.choice(3, rows, p=[0.17, 0.33, 0.5])
+    x = rng.normal(size=(rows, 3)) + 0.83 * np.cos(np.outer(y, [1.1, 2.3, 3.1]))
+    text = model("wasserstein(radius = 0.043, norm = l2)")
+    plain, moved = (optimum(text, frame(x + np.array([0, each, 0]), y=y)) for each in (0, offset))
+    assert moved.objective == pytest.approx(plain.objective, rel=1e-6)
