@@ -21,6 +21,7 @@ from drodsl.program.matrices import ONCE, matrix, per_sample, times, weighted_su
 
 _CACHED_NUMBERS = 40_000  # of the data, scaled at one time for a Gram product
 _MANY_PAIRS = 15  # of margins, from which their Gram products are taken together
+_FEW_USED = 6  # where under one slope in this many is not zero, a product reads only their columns
 _RUN = 1024  # rows
 _FEW_THIN = 3
 
@@ -52,6 +53,10 @@ def find_ports(terms: Affine, shared_count: int) -> tuple[Affine, Affine, int]:
         uses,
         int((~is_thin).sum()),
     )
+
+
+def _is_by_columns(data: Matrix) -> bool:
+    return isinstance(data, np.ndarray) and data.strides[0] < data.strides[1]
 
 
 def _distinct(keys: Ints) -> Ints:
@@ -142,7 +147,7 @@ class Ports:
 
     def picked(self, data: Matrix, rows: Ints | None) -> Matrix:
         """The columns that these ports read, at those rows or all. Whichever lie together are taken first."""
-        if self._read is not None and isinstance(data, np.ndarray) and data.strides[0] < data.strides[1]:
+        if self._read is not None and _is_by_columns(data):
             data = data.T[self._read].T
             return data if rows is None else rows_of(data, rows)
         data = data if rows is None else data[rows]
@@ -156,11 +161,13 @@ class Ports:
             slopes = np.zeros(self.margins * self.features)
             slopes[self._cells] = lifted[self.count :]
         slopes = slopes.reshape(self.margins, self.features)
-        if not slopes.any():
+        if not (used := np.count_nonzero(is_used := slopes.any(axis=0))):
             return lifted[: self.count], np.zeros((self.margins, data.shape[0]))
-        return lifted[: self.count], slopes @ data.T if isinstance(data, np.ndarray) else times(
-            data, slopes.T
-        ).T
+        if not isinstance(data, np.ndarray):
+            return lifted[: self.count], times(data, slopes.T).T
+        if _FEW_USED * used < self.features and _is_by_columns(data):
+            return lifted[: self.count], slopes[:, is_used] @ data.T[is_used]
+        return lifted[: self.count], slopes @ data.T
 
     def joined(self, data: Matrix, sums: Floats, margins: Floats, absolute: bool = False) -> Floats:
         """The transpose of `split`, or the sizes of its terms."""

@@ -44,3 +44,15 @@ def test_their_multipliers_prove_the_optimum_of_the_expanded_program(ball, loss)
     cost = Point(program, expanded.values).cost
     assert Point(program, solution.values).cost == pytest.approx(cost, rel=2e-7)
     assert prove(program, solution.values, solution.multipliers).value == pytest.approx(cost, rel=2e-7)
+
+
+def test_losses_that_pile_up_above_the_threshold_are_folded_after_few_steps():
+    rng = np.random.default_rng(4)
+    x = rng.normal(0.3, 1, (9000, 4))
+    y = np.where(x @ [7.1, -3.2, 5.3, 2.4] + rng.logistic(size=9000) > 3.1, 1, -1)
+    text, lines = f"{HEAD}ambiguity P = tv(0.0043)\nminimize worst(P) E[logloss({MARGIN})]", []
+    problem = drodsl.loads(text).compile(data={"t": {"x": x, "y": y, "z": x[:, 0]}})
+    assert problem.solve("block", progress=lines.append).status == "optimal"
+    (folded,) = (line for line in lines if line.startswith("folding"))
+    assert int(folded.split()[1].replace(",", "")) > 8000
+    assert sum(line.startswith("smoothing") for line in lines) <= 20

@@ -11,6 +11,8 @@ from drodsl.program.products import Point
 from drodsl.program.solver import Settings
 from drodsl_solvers.block import BlockSolver
 from drodsl_solvers.block.preparation import narrowing
+from drodsl_solvers.block.table import Chunk
+from support import PORTFOLIO, compiled, frame, optimum
 
 HEAD = 'data t = "t.csv"; random x = t[except y]; label y = t[y]; var w[len(x)] {sign}; var b\n'
 BALL = "ambiguity P = wasserstein({})\nminimize worst(P) E[{}(y * (w @ x + b))]"
@@ -127,3 +129,32 @@ def test_a_ridge_on_many_slopes_has_its_closed_form(density):
     x -= x.mean(axis=0)
     assert result.status == "optimal"
     assert result.objective == pytest.approx(0.37 * y @ np.linalg.solve(x @ x.T + 0.37 * 61 * np.eye(61), y))
+
+
+@pytest.mark.parametrize("radius", [0.0007, 0.41])
+def test_a_working_set_of_assets_under_one_cap_has_the_optimum_of_the_whole(radius):
+    """At the larger radius, nearly all are held."""
+    rng = np.random.default_rng(2)
+    r = rng.normal(0, 0.01, (130, 1)) * rng.uniform(0.5, 1.5, 410) + rng.normal(0.001, 0.013, (130, 410))
+    text = PORTFOLIO + f"ambiguity P = wasserstein(radius = {radius}, norm = l1)\n"
+    text += "minimize worst(P) CVaR[-r @ w, 0.9]\nsubject to { sum(w) == 1 }"
+    problem, lines = compiled(text, frame(r)), []
+    result = problem.solve("block", progress=lines.append)
+    assert result.status == "optimal"
+    assert any(line.startswith("smoothing") for line in lines)
+    assert result.objective == pytest.approx(problem.solve("highs").objective, rel=1e-6)
+
+
+def test_features_with_a_common_offset_cost_few_more_products(monkeypatch):
+    counts, bent = [], Chunk.bent
+    monkeypatch.setattr(Chunk, "bent", lambda *given: counts.append(offset) or bent(*given))
+    table, text = documents(700, 450, 1)["t"], HEAD.format(sign="") + MODELS["search"][1]
+    for offset in (0, 19.3):
+        assert optimum(text, {"t": table | {"x": table["x"] + offset}}, "block").exact
+    assert 0 < counts.count(19.3) <= 2 * counts.count(0)
+
+
+def test_data_stored_by_columns_have_the_same_optimum():
+    table, text = documents(150, 900, 1)["t"], HEAD.format(sign="") + MODELS["columns"][1]
+    by_rows, by_columns = (optimum(text, {"t": table | {"x": table["x"].copy(o)}}, "block") for o in "CF")
+    assert by_columns.objective == pytest.approx(by_rows.objective, rel=1e-7)
