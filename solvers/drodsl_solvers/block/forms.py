@@ -178,7 +178,7 @@ class Square(Perspective):
 
     def curve(self, x: Floats) -> tuple[Floats, Floats, Floats]:
         x = np.maximum(x, 0) if self.is_one_sided else x
-        return x * x, 2 * x, 2.0 * (x > 0) if self.is_one_sided else np.full(1, 2.0)
+        return x * x, 2 * x, np.multiply(x > 0 if self.is_one_sided else [True], 2.0, dtype=float)
 
 
 class Growth(Perspective):

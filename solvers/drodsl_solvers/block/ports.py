@@ -64,7 +64,7 @@ def _distinct(keys: Ints) -> Ints:
     return keys[np.diff(keys, prepend=-1) > 0]
 
 
-class Stored(sparse.csr_array):  # type: ignore[type-arg]
+class Stored(sparse.csr_array):
     """Sparse data that keep their transpose, which SciPy takes as long to set up as to multiply by."""
 
     @cached_property

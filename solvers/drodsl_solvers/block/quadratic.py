@@ -166,7 +166,8 @@ def _least_distance(matrix: Floats, start: Floats, is_fixed: Bools, slope: Float
         return np.zeros_like(start)
     y: Floats = both[: start.size]
     y[is_fixed] -= both[start.size :]
-    return y / lengths * (scale / max(rest * rest, EPSILON))
+    y *= scale / max(rest * rest, EPSILON) / lengths
+    return y
 
 
 def _rows_of(core: Core, kind: type) -> Bools:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -31,7 +32,8 @@ class Samples:
         is_whole = isinstance(chosen, slice) and self.weights[chosen].size == self.weights.size
         if is_whole:
             return self
-        groups = None if self.groups is None else self.groups[:, chosen]
+        columns: Any = np.s_[:, chosen]
+        groups = None if self.groups is None else self.groups[columns]
         return Samples(self.plan, self.data[chosen], self.weights[chosen], groups)
 
     def spans(self, least: int = 1) -> list[slice]:
