@@ -27,6 +27,7 @@ from drodsl.compile.set_kind import (
     SetKind,
     Variant,
     counted,
+    in_own_variables,
     sample_losses,
     shared_losses,
 )
@@ -161,11 +162,7 @@ def _indexed_means(context: Context, mixture: Mixture) -> Affine:
     numbers[column.codes[mixture.codes >= 0]] = mixture.codes[mixture.codes >= 0]
     for group, loss in sample_losses(context, mixture.risk).items():
         group.shares_of = partial(_shares, mixture.options.by, numbers, mixture.sizes)
-        if loss.feature.any() or not context.builder.is_per_sample(loss.slot).all():
-            place = context.place("sample_loss_bound", group)
-            place.constrain((above := place.variables("sample_loss", 1)) - loss)
-            loss = above
-        each = loss.take(np.zeros(count, np.intp))
+        each = in_own_variables(context, group, loss).take(np.zeros(count, np.intp))
         parts.append(replace(each, feature=each.row + 1))
     return Affine.total(parts)
 

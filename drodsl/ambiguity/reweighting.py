@@ -22,6 +22,7 @@ from drodsl.compile.set_kind import (
     SetKind,
     Variant,
     counted,
+    in_own_variables,
     sample_losses,
 )
 from drodsl.data.distribution import Distribution
@@ -64,7 +65,9 @@ class Reweighting:
     def top(self) -> Affine:
         """max_i loss_i."""
         top = self.shared("largest_loss")
-        for group in self.losses:
+        for group, loss in self.losses.items():
+            if group.is_pilot:  # the parts evaluate a cap only on a sample's own variable
+                self.losses[group] = in_own_variables(self.context, group, loss)
             self.cap("largest_loss_bound", group, top)
         return top
 

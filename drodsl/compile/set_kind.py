@@ -157,6 +157,15 @@ def sample_losses(context: Context, risk: Risk, partition: Ints | None = None) -
     return {group: Scope(context, group).lower(loss) for group in groups}
 
 
+def in_own_variables(context: Context, group: SampleGroup, loss: Affine) -> Affine:
+    """The loss if it has only variables of the sample, and else a new one that lies above it."""
+    if not loss.feature.any() and context.builder.is_per_sample(loss.slot).all():
+        return loss
+    place = context.place("sample_loss_bound", group)
+    place.constrain((above := place.variables("sample_loss", 1)) - loss)
+    return above
+
+
 def shared_losses(context: Context, risk: Risk) -> Affine:
     """A shared variable above the loss at each sample, so that a row can weigh the samples in any way."""
     count, parts = context.instance.samples(risk.table).count, []

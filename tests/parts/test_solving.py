@@ -83,6 +83,13 @@ def test_the_optimum_is_that_in_memory(model, ambiguity):
     assert (found.radius_price or 0) == pytest.approx(expected.radius_price or 0, rel=2e-3)
 
 
+@pytest.mark.parametrize("ambiguity", [BALL, "tv(0.07)", "tv(1)", "groups(train[g])"])
+def test_an_affine_loss_and_reports_without_decisions(ambiguity):
+    reports = "report least = lowest(P) E[w @ x]\nreport most = highest(P) E[x[1]]"
+    found, expected = agree(text_of((INVESTED, "E[-w @ x]"), ambiguity) + reports, skewed(rows=3400))
+    assert found.reports == pytest.approx(expected.reports, rel=1e-6)
+
+
 def test_sums_are_over_all_rows_and_not_over_the_pilot():
     data = skewed()
     x, weights = np.c_[data[["x0", "x1", "x2"]], np.ones(len(data))], data.p / data.p.sum()

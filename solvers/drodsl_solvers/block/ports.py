@@ -209,7 +209,7 @@ class Ports:
         """A gradient for each column of `weights`."""
         pairs = zip(slopes, self.columns, strict=False)
         moments = (times(scaled_rows(weights, slope).T, data)[:, columns] for slope, columns in pairs)
-        return times(np.column_stack([*(times(weights.T, slope) for slope in slopes), *moments]), self._lift)
+        return times(np.column_stack([times(weights.T, slopes.T), *moments]), self._lift)
 
     @cached_property
     def normal(self) -> tuple[Floats, bytes]:

@@ -41,12 +41,13 @@ def solve_smooth(steps: Steps, table: Table, start: Estimate | None) -> Outcome 
         here, multipliers, count = estimate.here, estimate.multipliers, estimate.steps
         objective = core.constant + float(core.cost @ here.point) + here.total
         blocks, places = table.gathered(Chunk.by_curvature, here, moving) if moving < 1 else ([], [])
-        few = Table(blocks, table.pieces, None) if blocks else table
+        are_drawn = any(own.size for own in places)  # none are if the loss is affine
+        few = Table(blocks, table.pieces, None) if are_drawn else table
         allowed = options.tolerance * max(abs(objective), options.objective_floor)
         if found := settled(steps, few, here, multipliers, allowed):
             how = (
                 Unfolding(here.point, places=places, multipliers=few.multipliers(found[0]))
-                if blocks
+                if are_drawn
                 else Unfolding(here.point, nearby=(found[0], 0.0))
             )
             point = table.iterate(how, found[1])
