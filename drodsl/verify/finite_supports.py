@@ -9,6 +9,7 @@ import numpy as np
 from drodsl.base.arrays import Floats
 from drodsl.base.watch import Watch
 from drodsl.data.distribution import outcomes_of
+from drodsl.data.samples import Samples
 from drodsl.ir.evaluate import Outcomes
 from drodsl.verify.case import Case
 
@@ -31,6 +32,10 @@ class FiniteSupport:
     def is_settled(self) -> bool:
         """Whether each sample has just one place to go, at no cost."""
         return self.points.shape[1] == 1 and self.transport_costs is None
+
+    def weights(self, samples: Samples) -> Floats:
+        """Of its rows."""
+        return samples.weights if self.has_samples else np.ones(1)
 
 
 def losses(case: Case, finite: FiniteSupport, seconds: float | None = None) -> Floats:
@@ -71,9 +76,7 @@ def best_price(finite: FiniteSupport, values: Floats, weights: Floats) -> float:
 def upper_bound(case: Case, _: object) -> float:
     assert case.risk.ambiguity is not None
     finite: FiniteSupport = case.risk.ambiguity.restriction
-    return highest_mean(
-        finite, losses(case, finite), case.samples.weights if finite.has_samples else np.ones(1)
-    )
+    return highest_mean(finite, losses(case, finite), finite.weights(case.samples))
 
 
 def highest_mean(finite: FiniteSupport, values: Floats, weights: Floats) -> float:

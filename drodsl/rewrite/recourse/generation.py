@@ -42,7 +42,8 @@ def generated(restated: Restated, request: Request) -> Outcome | None:
     if whole.points[..., 0].size * restated.stage.cost.size <= _FEW_DECISIONS:
         return None
     source = replace(restated.source, model=restated.valued)
-    weights, chosen = source.samples(restated.risk.table).weights, np.zeros((len(whole.points), 1), np.intp)
+    weights = whole.weights(source.samples(restated.risk.table))
+    chosen = np.zeros((weights.size, 1), np.intp)
     best, lower, is_proved = Outcome(Status.LIMIT, "none", _LATE), -math.inf, False
     while not request.is_late:
         try:

@@ -43,6 +43,16 @@ def test_a_corner_without_recourse_is_found(monkeypatch):
     assert result.status == "infeasible" and "`pool`" in result.messages[-1]
 
 
+def test_a_bare_box_gains_corners_though_its_table_has_samples(monkeypatch):
+    text = MODEL.format(most=10, ball=1, risk="(cost)", pool=99).replace("worst(P)", "worst(X)")
+    monkeypatch.setattr(generation, "_FEW_CORNERS", 0)
+    monkeypatch.setattr(generation, "_FEW_DECISIONS", 0)
+    result = compiled(text, demands(7, 3)).solve(progress=(said := []).append)
+    assert result.status == "optimal" and any("corners" in line for line in said)
+    stock = 10 * 3.7 / (3.7 + 0.6)  # at which both ends of the box cost the same
+    assert result.objective == pytest.approx(3 * (1.1 + 0.6) * stock, rel=1e-6)
+
+
 def test_few_samples_may_have_many_corners(monkeypatch):
     text, data = MODEL.format(most=10, ball=BALLS[0], risk="E[cost]", pool=99), demands(7, 4)
     by_corners = compiled(text, data)
