@@ -154,8 +154,8 @@ class KeyedTable:
             sources = _complete(sources, samples)
         return replace(spec, random=random, given=given, per=()), sources
 
-    def _wide(self, selection: Selection, findings: Findings) -> Floats:
-        """Each row is a sample, and the header names the members. An array has them in the set's order."""
+    def member_columns(self, selection: Selection, findings: Findings) -> Ints:
+        """The column that each member heads, or -1 for none. An array has them in the set's order."""
         table, (among,) = self.table, selection.sets
         positions = np.array(self._selected(selection))
         if table.bare and len(positions) == among.length:
@@ -172,10 +172,13 @@ class KeyedTable:
             named = {p for column in named_columns(self.spec) for p in matches(table, column.name)}
             if {*positions.tolist()} - named - {*positions[found].tolist()}:
                 findings.notes += notes
+        return np.where(found >= 0, positions[found], -1)
+
+    def _wide(self, selection: Selection, findings: Findings) -> Floats:
+        """Each row is a sample, and the header names the members."""
+        table, found = self.table, self.member_columns(selection, findings)
         keeps_gaps = table.options.fills_cells or selection.default is not None
-        values = dense(
-            read_numbers(table, positions[found[found >= 0]].tolist(), findings, _ADVICE, keeps_gaps)
-        )
+        values = dense(read_numbers(table, found[found >= 0].tolist(), findings, _ADVICE, keeps_gaps))
         findings.raise_errors()
         if selection.default is None:
             return values

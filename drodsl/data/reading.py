@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from drodsl.data.load import load_samples
 from drodsl.data.memory import is_distributed
 from drodsl.data.samples import Samples
 from drodsl.data.sources import Sources, open_source
+from drodsl.data.table import Table
 from drodsl.ir.tables import TableFacts, TableSpec
 
 
@@ -28,30 +30,36 @@ def read_tables(
     Unless the caller can work `in_parts`, a table on a cluster is refused.
     """
     tables: dict[str, Samples] = {}
-    waiting: dict[str, tuple[KeyedTable, Sources]] = {}
+    waiting: dict[str, Callable[[TableSpec], Samples]] = {}  # for the sets
 
     def read(name: str) -> None:
         spec = specs[name]
+        load: Callable[[TableSpec], Samples]
         if in_parts and spec.has_samples and is_distributed(sources[name]):
+            from drodsl.data.distributed.pieces import header_of
             from drodsl.data.distributed.training import load_in_parts
 
-            tables[name] = load_in_parts(spec, sources[name])
-            return
-        opened = open_source(spec, sources[name])
-        keyed = KeyedTable(spec, opened.shared)
+            load = partial(load_in_parts, source=sources[name])
+            if not (spec.is_keyed or spec.reads):
+                tables[name] = load(spec)
+                return
+            keyed = KeyedTable(spec, header_of(spec, sources[name]))
+        else:
+            opened = open_source(spec, sources[name])
+            keyed = KeyedTable(spec, opened.shared)
+            load = partial(_loaded, keyed, opened)
         entries = keyed.entries()
         if spec.is_keyed:
-            waiting[name] = keyed, opened
+            waiting[name] = load
         is_ready = (spec.has_samples or spec.listing) and not spec.is_keyed
-        samples = load_samples(spec, opened) if is_ready else _without_samples(opened)
+        samples = load(spec) if is_ready else _without_samples(keyed.table)
         tables[name] = replace(samples, facts=replace(samples.facts, entries=entries))
 
     each(read, [name for name, spec in specs.items() if spec.has_samples or spec.listing or spec.reads])
     specs = with_sets({name: samples.facts for name, samples in tables.items()}) if waiting else specs
 
     def lay_out(name: str) -> None:
-        keyed, opened = waiting[name]
-        samples = load_samples(*keyed.under(specs[name]).laid_out(opened))
+        samples = waiting[name](specs[name])
         tables[name] = replace(samples, facts=replace(samples.facts, entries=tables[name].facts.entries))
 
     each(lay_out, list(waiting))
@@ -61,7 +69,10 @@ def read_tables(
     return {name: replace(samples, file=files.get(name)) for name, samples in tables.items()}
 
 
-def _without_samples(opened: Sources) -> Samples:
-    table, empty = opened.shared, np.empty((1, 0))
-    notes = tuple(map(printable, table.notes))
+def _loaded(keyed: KeyedTable, opened: Sources, spec: TableSpec) -> Samples:
+    return load_samples(*keyed.under(spec).laid_out(opened)) if spec.is_keyed else load_samples(spec, opened)
+
+
+def _without_samples(table: Table) -> Samples:
+    empty, notes = np.empty((1, 0)), tuple(map(printable, table.notes))
     return Samples(table.origin, empty, (), empty, (), None, {}, np.ones(1), None, TableFacts({}, {}), notes)

@@ -61,6 +61,26 @@ def refusal(model, source):
     return [(each.code, each.message) for each in raised.value.diagnostics]
 
 
+@pytest.mark.parametrize("members", ['["c", "a"]', "columns(t[except y])"])
+def test_the_header_may_name_the_members_of_a_set(members):
+    named = model(f"set S = {members}\nrandom x[S] = t[except y]", ", fill = mean")
+    frame = table()
+    frame.loc[[3, 180], "a"] = np.nan
+    frames = cut(frame)
+    frames[3] = frames[3][["y", "c", "a", "b"]]
+    whole, pilot = read(named, frame), read(named, InMemory(frames))
+    np.testing.assert_allclose(np.vstack(pilot.parts.map(lambda part: part.random)), whole.random, rtol=1e-13)
+    assert (pilot.random_columns, pilot.notes) == (whole.random_columns, whole.notes)
+    found, expected = named.compile(InMemory(frames)).solve(), named.compile(frame).solve()
+    assert found.objective == pytest.approx(expected.objective, rel=1e-6)
+    assert found.evaluate(InMemory(frames)).objective == pytest.approx(found.evaluate(frame).objective)
+
+
+def test_a_member_without_a_column_is_named():
+    lacking = model('set S = ["c", "d"]\nrandom x[S] = t[except y]')
+    assert refusal(lacking, InMemory(cut(table()))) == refusal(lacking, table())
+
+
 def test_parts_may_differ_in_size_order_of_columns_type_and_classes():
     frames = cut(table())
     frames[2] = frames[2][["y", "c", "a", "b"]].astype({"b": int, "y": "category"})

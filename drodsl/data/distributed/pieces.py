@@ -20,7 +20,7 @@ from drodsl.data.parquet import Chunk, Stretch
 from drodsl.data.places import Places
 from drodsl.data.selection import selections
 from drodsl.data.table import Table
-from drodsl.ir.tables import TableSpec
+from drodsl.ir.tables import Part, TableSpec
 
 if TYPE_CHECKING:
     from drodsl.base.cluster.passes import OnCluster  # which needs Dask
@@ -100,8 +100,7 @@ def read_parts(spec: TableSpec, source: Any, read: Callable[[Key, Table], T]) ->
     require_plain(spec)
     origin = origin_of(spec, source)
     if isinstance(source, InMemory):
-        columns = list(dict.fromkeys(name for frame in source.values for name in frame.columns))
-        cutter = _cutter(spec, origin, columns, read)
+        cutter = _cutter(spec, origin, _columns(source), read)
         values: list[Any] = [
             part for k, frame in enumerate(source.values) for part in cutter.partitions(k, frame)
         ]
@@ -186,9 +185,29 @@ def _files_of(frame: Any) -> list[parquet.File]:
 
 
 def require_plain(spec: TableSpec) -> None:
-    if spec.is_keyed or spec.listing or spec.reads:
+    """A row is a sample, and only the header may give or name the members of a set."""
+    reads_rows = any(part is not Part.HEADER for part, _ in spec.reads)
+    if spec.per or spec.listing or reads_rows:
         message = f"`{spec.name}` is read by key, or for sets or params, which needs it in one process"
         help = (
             "a table on a cluster has a row for each sample; give sets and params a small table of their own"
         )
         raise error("distributed", message, spec.span, help=help)
+    for each in (each for each in selections(spec) if each.default is not None):
+        message = f"`{each.name}` has a default, which needs its table in one process"
+        raise error("distributed", message, each.span, help="give the table a column for each member")
+
+
+def header_of(spec: TableSpec, source: Any) -> Table:
+    """The source's columns, with no rows."""
+    require_plain(spec)
+    return from_frame(origin_of(spec, source), pd.DataFrame(columns=_columns(source)))
+
+
+def _columns(source: Any) -> Sequence[Any]:
+    if isinstance(source, InMemory):
+        return list(dict.fromkeys(name for frame in source.values for name in frame.columns))
+    source = source.source if isinstance(source, OnWorkers) else source
+    if isinstance(source, Path):
+        return parquet.list_files(source)[1]
+    return list((source.to_frame() if source.ndim == 1 else source).columns)

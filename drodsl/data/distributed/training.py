@@ -20,6 +20,7 @@ from drodsl.data.distributed.medians import medians
 from drodsl.data.distributed.pieces import Key
 from drodsl.data.filling import fill_columns
 from drodsl.data.findings import Findings
+from drodsl.data.keyed import KeyedTable
 from drodsl.data.load import assemble, category_column, chosen_columns, is_one_column, row_weights
 from drodsl.data.numbers import read_numbers
 from drodsl.data.onehot import entries_of, indicators
@@ -28,8 +29,9 @@ from drodsl.data.samples import Classes, Fills, Level, Levels, Samples
 from drodsl.data.selection import Look, leave_out, looks_of, refuse_non_features
 from drodsl.data.sources import open_source
 from drodsl.data.table import Table, distinct_cells
+from drodsl.ir.index_sets import entry_names
 from drodsl.ir.members import first_rows
-from drodsl.ir.tables import TableSpec
+from drodsl.ir.tables import Column, Selection, TableSpec
 
 Role = tuple[str, int]  # of a column of names: the declared name or "" for a category, and its position
 
@@ -94,7 +96,9 @@ def load_in_parts(spec: TableSpec, source: object) -> Samples:
 
 def _draft(spec: TableSpec, source: Table) -> _Draft:
     sources, findings = open_source(spec, source), Findings()
-    table, chosen = sources.shared, chosen_columns(spec, sources, findings)
+    spec = _by_column(spec, sources.shared, findings)
+    table = replace(sources.shared, notes=(*sources.shared.notes, *findings.notes))
+    chosen = chosen_columns(spec, sources, findings)
     numbers, looks, roles, weights = {}, {}, list[Role](), None
     for each in (*spec.random, *spec.given):
         positions = chosen[each.name].positions
@@ -121,6 +125,18 @@ def _draft(spec: TableSpec, source: Table) -> _Draft:
     places = {name: each.positions for name, each in chosen.items()}
     survey = _Survey(table.count, header, places, categories, looks, tallies)
     return _Draft(survey, table.places, table.kept, numbers, cells, weights)
+
+
+def _by_column(spec: TableSpec, table: Table, findings: Findings) -> TableSpec:
+    """Each value over a set lists its members' columns, in the set's order."""
+
+    def listed(each: Selection) -> Selection:
+        positions = KeyedTable(spec, table).member_columns(each, findings)
+        columns = tuple(Column(table.names[position], each.span) for position in positions)
+        return replace(each, columns=columns, excepting=False)
+
+    random, given = (tuple(listed(s) if s.sets else s for s in own) for own in (spec.random, spec.given))
+    return replace(spec, random=random, given=given)
 
 
 def _tally(table: Table, position: int, weights: Floats | None, findings: Findings) -> tuple[Ints, _Tally]:
@@ -165,7 +181,8 @@ def _judged(spec: TableSpec, surveys: Mapping[Key, _Survey], findings: Findings)
         codes[role] = dict(zip(surveys, np.split(numbers, ends[:-1]), strict=True))
 
     for each in (*spec.random, *spec.given):
-        columns[each.name] = tuple(first.header.names[position] for position in first.positions[each.name])
+        names = tuple(first.header.names[position] for position in first.positions[each.name])
+        columns[each.name] = (entry_names(each.sets) or names) if each.sets else names
         if each.name in first.looks:
             looks = {
                 position: Look.joined([survey.looks[each.name][position] for survey in surveys.values()])
