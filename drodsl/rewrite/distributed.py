@@ -70,7 +70,8 @@ def _obstacles(model: Model) -> Iterator[tuple[str, Span | None]]:
         if risk.ambiguity or (risk in solved and Uses.DECISION in risk.uses):
             for term in risk.terms:
                 if term.measure not in _SUMS or term.level == 1:
-                    yield "only `E`, and `CVaR` below level 1, can be optimised there", risk.span
+                    use = "optimised" if risk in solved else "reported under a set"
+                    yield f"only `E`, and `CVaR` below level 1, can be {use} there", risk.span
             if risk.shape and not _is_linear(risk):
                 yield "it has a vector of risks", risk.span
     bounded = _optimised_risks([constraint.violation for constraint in model.constraints])

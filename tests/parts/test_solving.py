@@ -203,6 +203,7 @@ def test_other_parameters_need_no_new_reading():
         (text_of(HINGE, "wasserstein(radius = 0.1, norm = l2, support = samples)"), "`support = samples`"),
         (f"{INVESTED}minimize Var[w @ x]", "only `E`, and `CVaR`"),
         (text_of(TAIL, BALL) + "var k integer\nsubject to { k >= w[0] }", "`k` takes whole numbers"),
+        (text_of(TAIL, "kl(0.1)") + "report v = highest(P) Var[w @ x]", "can be reported under a set"),
         (text_of(SCALED, BALL), "closed form"),
     ],
 )
