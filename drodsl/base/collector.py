@@ -8,13 +8,14 @@ from contextlib import contextmanager
 @contextmanager
 def collector_paused(ages: bool = False) -> Iterator[None]:
     """With `ages` the new objects count as old. That spares tracing millions twice, but garbage waits too."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+    if not gc.isenabled():  # another thread may be about to enable it, and that must not be undone
+        yield
+        return
     try:
+        gc.disable()
         yield
     finally:
-        if was_enabled:
-            if ages and not gc.get_freeze_count():
-                gc.freeze()
-                gc.unfreeze()
-            gc.enable()
+        if ages and not gc.get_freeze_count():
+            gc.freeze()
+            gc.unfreeze()
+        gc.enable()
