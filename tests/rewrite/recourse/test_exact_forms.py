@@ -103,6 +103,23 @@ def test_moving_sets_match_their_corners(case, way, request):
     assert atoms["weight"] @ costs + 2 * result["stock"].sum() == pytest.approx(result.objective, rel=1e-5)
 
 
+@pytest.mark.usefixtures("no_elimination")
+def test_terms_without_decisions_are_taken_at_the_corners_and_not_at_the_samples():
+    """The given column stays with its sample, while the demand moves."""
+    fees = np.random.default_rng(1).uniform(0.4, 2.3, len(SAMPLES))
+    head = HEAD.replace("random d = t", "random d = t[except fee]\ngiven fee = t[fee]")
+    text = network(CASES["cubes"][0], "E[cost + 6.1 * abs(d[0] - 7.3) - fee * d[1]]", head)
+    lp = Lp()
+    stock, worst = lp.new(2, 0, 8), lp.new(len(SAMPLES))
+    for sample, fee, above in zip(SAMPLES, fees, worst, strict=True):
+        for point in in_cube(sample):
+            extra = 6.1 * abs(point[0] - 7.3) - fee * point[1]
+            lp.at_most(lp.second_stage(stock, point) + extra * lp.one, above)
+    expected = lp.minimum(2 * stock.sum(axis=0) + worst.mean(axis=0))
+    assert "corners" in form(text, data := DATA.assign(fee=fees))
+    assert optimum(text, data).objective == pytest.approx(expected, rel=1e-6)
+
+
 @pytest.mark.parametrize("support", ["0 <= d <= 10", "d >= 0"])
 def test_a_sum_of_measures_is_the_same_both_ways(support, request):
     head = HEAD.replace("0 <= d <= 10", support)
