@@ -25,7 +25,7 @@ from drodsl_solvers.block.settling import is_stopped, solve_smooth
 from drodsl_solvers.block.smoothing import Estimate, approach, from_guess
 from drodsl_solvers.block.steps import Curvature, Steps
 from drodsl_solvers.block.structure import Core
-from drodsl_solvers.block.table import FINE, REACH, Chunk, Table
+from drodsl_solvers.block.table import FINE, REACH, SPARSER, Chunk, Table
 from drodsl_solvers.block.unfolding import Cut, Unfolding
 
 _LEAST_SAMPLES = 3000  # below this a whole program with kinks is solved as quickly
@@ -156,6 +156,8 @@ def _solve_folded(steps: Steps, table: Table, pool: Executor, estimate: Estimate
         lead, within = table.lead(estimate.point, budget)
         if within > min(3 * budget, table.most_kept // 2):  # a crowd lies just out of the smoothing's reach
             break
+        if table.has_wall and table.is_far:  # those kept from farther away must fit too
+            lead = min(lead, table.lead(estimate.point, min(4 * budget, table.most_kept // 2), SPARSER)[0])
         cut = Cut(estimate.point, lead, tuple(strays))
         rest, places = table.gathered(Chunk.kept, cut)
         kept = sum(own.size for own in places)

@@ -25,6 +25,7 @@ _MOST_STEPS = 50
 _MEMORY = 3  # a step must beat the worst of this many: the rows' curvature would spoil the good ones
 _HOTTEST, _COOLING, _MOST_COOLINGS = 0.25, 4, 8
 _COLDEST = _HOTTEST / _COOLING**6  # at which a limit that cannot be met is tried again
+_ARMIJO = 0.05
 _FADING = 0.1
 _BINDING = 1e-3  # of the mean price
 _PILOT_SIZE, _PILOT_GROUP = 12, 200  # times the budget, and samples of each group
@@ -116,6 +117,8 @@ class GroupSteps:
         scale = gain = max(float(np.abs(means).max()), options.objective_floor)
         gain *= _PILOT_GAP**0.5 if start.steps else 1
 
+        penalty = 1.1 * prices.sum()
+
         def ended(status: Status) -> Reached:
             return replace(start, point=z, multipliers=y, status=status, steps=start.steps + count)
 
@@ -134,7 +137,11 @@ class GroupSteps:
             step, length, paid = found.change, 1.0, np.maximum(found.multipliers[rows], 0)
             kept = prices * (_FADING if self.excess(z, means).max() <= SOLVER_FEASIBILITY else 1)
             prices = paid if paid.sum() >= _FADING * kept.sum() else paid + kept
-            bent, penalty = float(step @ hessian @ step), 1.1 * prices.sum()
+            # The groups' prices have a fixed sum, of which a very long step shows only a part.
+            bent, penalty = (
+                float(step @ hessian @ step),
+                max(1.1 * prices.sum(), penalty * (not self._is_limit)),
+            )
             allowed = (
                 max((c + penalty * e for c, e in history[-_MEMORY:]), default=np.inf) + tolerance * scale
             )
@@ -149,7 +156,7 @@ class GroupSteps:
                 is_worse = self._is_limit and any(
                     cost >= c - tolerance * scale and excess > max(e, tolerance) for c, e in history[-1:]
                 )
-                if cost + penalty * excess <= allowed and not is_worse:
+                if cost + penalty * excess <= allowed - _ARMIJO * length * bent and not is_worse:
                     break
                 if (length := length / (2 if length > 0.3 else 4)) < FAINT:
                     return ended(Status.FAILED)

@@ -53,7 +53,9 @@ def solve_smooth(steps: Steps, table: Table, start: Estimate | None) -> Outcome 
             point = table.iterate(how, found[1])
             return Outcome(Status.OPTIMAL, point, objective, count, is_proved=True)
     point = table.iterate(Unfolding(here.point), steps.completed(multipliers, here.gradient))
-    return Outcome(Status.OPTIMAL, point, objective, count)
+    # The steps have stalled at their round-off. What is left is a polish, on samples that are at hand.
+    movable = table.gathered(Chunk.evenly, share)[1] if table.is_far else None
+    return Outcome(Status.OPTIMAL, point, objective, count, movable=movable)
 
 
 def solve_anchored(steps: Steps, table: Table) -> Outcome | Estimate | None:

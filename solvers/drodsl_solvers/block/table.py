@@ -37,7 +37,7 @@ _THREADED_NUMBERS = 5_000_000  # with fewer, threads only wait for each other
 _SPARSE_COST = 10  # of a stored number in a product, beside a dense one
 # The bits of a lead in single precision that are left out of its bin. At first 16 bins span a factor of 2.
 _LEAD_BITS, _BINS = (19, 7), 2**12
-_SPARSER = 10  # the samples at a wall lie far apart, so they are kept from farther away than at a kink
+SPARSER = 10  # the samples at a wall lie far apart, so they are kept from farther away than at a kink
 _EXTREME, _LEAST_EXTREME = (
     0.05,
     10,
@@ -158,9 +158,9 @@ class Chunk(Losses):
         near, here = (self.gradient(self.at(point, t * temperature), self.weights) for t in (1 - _NUDGE, 1))
         return here + (near - here) * ((1 - colder / temperature) / _NUDGE)
 
-    def lead_counts(self, point: Floats, first: int, shift: int) -> Ints:
+    def lead_counts(self, point: Floats, first: int, shift: int, sparser: float) -> Ints:
         """A histogram of the leads' bits from `first` on. Positive floats are ordered as their bits are."""
-        leads = np.fmin(self.leads(self.at(point, 0.0)), np.finfo(np.float32).max).astype(np.float32)
+        leads = np.fmin(self.leads(self.at(point, 0.0), sparser), np.finfo(np.float32).max).astype(np.float32)
         bins = ((leads.view(np.int32) - first) >> shift).clip(0, _BINS)
         return np.bincount(bins, None, _BINS + 1)
 
@@ -183,7 +183,7 @@ class Chunk(Losses):
     def kept(self, cut: Cut) -> Bools:
         if cut is not self._cut:
             self._cut, self._settled = cut, self.at(cut.point, 0.0)
-            leads = self.leads(self._settled, _SPARSER)
+            leads = self.leads(self._settled, SPARSER)
             self._kept: Bools = (leads <= cut.lead) & np.isfinite(leads)
             for point in cut.strays:
                 self._kept |= self._regrets(point) > 0
@@ -196,7 +196,7 @@ class Chunk(Losses):
     def _keys(self, cut: Cut) -> Ints:
         """Of the kept samples' cells."""
         chosen = np.flatnonzero(self.kept(cut))
-        features = [np.rint(self.standing(self._settled.of(chosen), cut.lead, _SPARSER) / cut.grain)]
+        features = [np.rint(self.standing(self._settled.of(chosen), cut.lead, SPARSER) / cut.grain)]
         for point in cut.strays:
             shares = self.at(point, 0.0).shares
             features += [shares[node.run, chosen] > 0 for node in self.pieces.nodes if node.is_kink]
@@ -345,11 +345,11 @@ class Table:
         """They only guide the steps, so the rows at hand will do."""
         return np.array([*{b.tobytes(): b for chunk in self._chunks for b in chunk.divisors()}.values()])
 
-    def lead(self, point: Floats, count: int) -> tuple[float, int]:
+    def lead(self, point: Floats, count: int, sparser: float = 1.0) -> tuple[float, int]:
         """The distance from a kink within which this many samples lie or a few more, and how many do."""
         first, wanted = 0, min(count + 1, self.count)
         for shift in _LEAD_BITS:
-            counts = self.total(Chunk.lead_counts, point, first, shift).cumsum()
+            counts = self.total(Chunk.lead_counts, point, first, shift, sparser).cumsum()
             first += (last := int(counts.searchsorted(wanted))) << shift
             if counts[last] <= 1.25 * wanted:
                 break
