@@ -117,3 +117,23 @@ def test_a_subpopulation_of_a_tail_is_a_thinner_tail():
     thinner = f"{INVESTED}minimize CVaR[-w @ x, {1 - 0.07 * 0.6}]\n"
     assert found.status == "optimal"
     assert found.objective == pytest.approx(drodsl.loads(thinner).compile(table).solve().objective, rel=1e-6)
+
+
+@pytest.mark.parametrize("ambiguity", ["chi2(radius = 0.11)", "groups(by = train[g])"])
+def test_a_rare_column_is_fitted_too(ambiguity):
+    table = counted(seed=2)
+    table["x2"] = 1.0 * (table.index < 9)
+    table.loc[:8, "p"] = 1
+    text = worst(TARGETED, ambiguity, f"E[abs({MISS})]")
+    expected = drodsl.loads(text).compile(table).solve(solver="clarabel")
+    found = on_parts(text, repeated(table))
+    assert found.status == "optimal"
+    assert found.objective == pytest.approx(expected.objective, rel=1e-6)
+
+
+def test_a_rare_class_leaves_the_zero_model():
+    table = continuous()
+    table["y"] = np.where(table.index % 571 == 3, 1, -1)
+    found = on_parts(worst(LABELLED, BALL, HINGE), table)
+    assert found.status == "optimal"
+    assert found.objective == pytest.approx(2 * (table["y"] > 0).mean(), rel=1e-6)

@@ -117,13 +117,14 @@ class GroupSteps:
         scale = gain = max(float(np.abs(means).max()), options.objective_floor)
         gain *= _PILOT_GAP**0.5 if start.steps else 1
 
-        penalty = 1.1 * prices.sum()
+        penalty, caution = 1.1 * prices.sum(), 0.0
 
         def ended(status: Status) -> Reached:
             return replace(start, point=z, multipliers=y, status=status, steps=start.steps + count)
 
         for count in range(1, 1 + _MOST_STEPS):
             slopes, hessian = model or [*table.total(Chunk.group_slopes, z, temperature, prices)]
+            hessian = hessian + caution * np.eye(z.size)
             linear, offset = self.matrix.copy(), core.offset.copy()
             linear[rows] -= slopes
             offset[rows] += slopes @ z - means
@@ -160,6 +161,9 @@ class GroupSteps:
                     break
                 if (length := length / (2 if length > 0.3 else 4)) < FAINT:
                     return ended(Status.FAILED)
+            # Nothing may bend a rare column's slope. It would then cut every step short, so it is held back.
+            hoped = max(bent, -float(core.cost @ step))
+            caution = hoped / (length * float(step @ step)) if length < 0.5 else caution * _FADING
             z, y, scale = trial, found.multipliers, max(abs(cost), options.objective_floor)
             gain = min(bent + prices.sum() * excess, scale)
             history.append((cost, excess))

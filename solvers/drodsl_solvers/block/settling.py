@@ -54,7 +54,11 @@ def solve_smooth(steps: Steps, table: Table, start: Estimate | None) -> Outcome 
             return Outcome(Status.OPTIMAL, point, objective, count, is_proved=True)
     point = table.iterate(Unfolding(here.point), steps.completed(multipliers, here.gradient))
     # The steps have stalled at their round-off. What is left is a polish, on samples that are at hand.
-    movable = table.gathered(Chunk.evenly, share)[1] if table.is_far else None
+    movable = (
+        table.drawn_in([np.zeros(0, np.intp)] * len(table.pieces), int(share * table.count))
+        if table.is_far
+        else None
+    )
     return Outcome(Status.OPTIMAL, point, objective, count, movable=movable)
 
 

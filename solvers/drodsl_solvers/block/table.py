@@ -14,7 +14,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 
-from drodsl.base.arrays import Bools, Floats, Ints, Matrix, rows_of
+from drodsl.base.arrays import Bools, Floats, Ints, Matrix, dense, rows_of
 from drodsl.base.parts import added
 from drodsl.program.matrices import times
 from drodsl.program.program import Block
@@ -44,6 +44,7 @@ _EXTREME, _LEAST_EXTREME = (
 )  # the share of a pilot that is chosen for its losses, and of a chunk's rows
 FINE = 2.0**-20  # of the temperature: samples whose pieces agree this closely are as good as equal
 _COARSE = 256  # cells across the reach of a kink, where the samples there are all different
+_RARE = 5  # drawn samples that differ in a column, below which more are sought
 _NUDGE = 1e-3  # of the temperature, for a derivative in it
 _SETTLED = 1e-5  # a sample that bends by this share of the mean is not worth a product
 
@@ -176,6 +177,13 @@ class Chunk(Losses):
         others = self.weights * ~is_extreme
         drawn = others * self.evenly(share)
         return np.asarray(self.weights * is_extreme + drawn * (others.sum() / (drawn.sum() or 1)))
+
+    def unusual(self, usual: Sequence[Floats], are_rare: Sequence[Bools], share: float) -> Bools:
+        """The first few samples that differ from the usual value, in each rare column."""
+        columns = np.flatnonzero(are_rare[self.block])
+        differs = dense(self.data[:, columns]) != usual[self.block][columns]
+        is_early = differs.cumsum(axis=0) <= _RARE + share * self.weights.size / 10
+        return np.asarray((differs & is_early).any(axis=1))
 
     def by_curvature(self, here: Expansion, share: float) -> Bools:
         return self._draws < self._chances(self.at(here.point, here.temperature), share)
@@ -383,8 +391,17 @@ class Table:
         return cut
 
     def drawn_in(self, places: Sequence[Ints], count: int) -> list[Ints]:
-        """These places, and about `count` more at random."""
-        return list(map(np.union1d, places, self.gathered(Chunk.evenly, count / self.count)[1]))
+        """These places, and about `count` more at random.
+
+        On a far table no other samples can take up a residual, so each rare column gets some of its own.
+        """
+        blocks, drawn = self.gathered(Chunk.evenly, share := count / self.count)
+        if self.is_far:
+            usual = [np.median(dense(own.data), axis=0) for own in blocks]
+            are_rare = [(own.data != mid).sum(axis=0) < _RARE for own, mid in zip(blocks, usual, strict=True)]
+            if any(own.any() for own in are_rare):
+                drawn = list(map(np.union1d, drawn, self.gathered(Chunk.unusual, usual, are_rare, share)[1]))
+        return list(map(np.union1d, places, drawn))
 
     def _samples(self, rows: Sequence[Rows]) -> tuple[list[Samples], list[Ints]]:
         samples = [Samples(plan, *own[1:]) for plan, own in zip(self._plans, rows, strict=True)]
