@@ -124,7 +124,8 @@ class GroupSteps:
 
         for count in range(1, 1 + _MOST_STEPS):
             slopes, hessian = model or [*table.total(Chunk.group_slopes, z, temperature, prices)]
-            hessian = hessian + caution * np.eye(z.size)
+            is_read = slopes.any(axis=0)
+            hessian = hessian + np.diag(caution * is_read)
             linear, offset = self.matrix.copy(), core.offset.copy()
             linear[rows] -= slopes
             offset[rows] += slopes @ z - means
@@ -143,9 +144,10 @@ class GroupSteps:
                 float(step @ hessian @ step),
                 max(1.1 * prices.sum(), penalty * (not self._is_limit)),
             )
-            allowed = (
-                max((c + penalty * e for c, e in history[-_MEMORY:]), default=np.inf) + tolerance * scale
-            )
+            hoped = max(bent, prices.sum() * self._standing(z, means)[1] - float(core.cost @ step))
+            # The model is solved inexactly, but its slack must not undo the decrease that is asked for.
+            slack = min(tolerance * scale, max(_ARMIJO * hoped / 4, options.tolerance * scale))
+            allowed = max((c + penalty * e for c, e in history[-_MEMORY:]), default=np.inf) + slack
             while True:
                 trial, model = z + length * step, []
                 if table.is_far and bent > wanted * scale:  # the next step's model comes along
@@ -157,19 +159,20 @@ class GroupSteps:
                 is_worse = self._is_limit and any(
                     cost >= c - tolerance * scale and excess > max(e, tolerance) for c, e in history[-1:]
                 )
-                if cost + penalty * excess <= allowed - _ARMIJO * length * bent and not is_worse:
+                if cost + penalty * excess <= allowed - _ARMIJO * length * hoped and not is_worse:
                     break
                 if (length := length / (2 if length > 0.3 else 4)) < FAINT:
                     return ended(Status.FAILED)
             # Nothing may bend a rare column's slope. It would then cut every step short, so it is held back.
-            hoped = max(bent, -float(core.cost @ step))
-            caution = hoped / (length * float(step @ step)) if length < 0.5 else caution * _FADING
+            caution = (
+                hoped / (length * (float(step**2 @ is_read) or np.inf)) if length < 0.5 else caution * _FADING
+            )
             z, y, scale = trial, found.multipliers, max(abs(cost), options.objective_floor)
             gain = min(bent + prices.sum() * excess, scale)
             history.append((cost, excess))
             options.progress(f"step {count}: objective {cost:.9g}, infeasibility {excess:.1e}")
             is_exact = tolerance <= wanted and excess <= SOLVER_FEASIBILITY
-            is_close = excess <= max(temperature, wanted) and (temperature or wanted > options.tolerance)
+            is_close = excess <= max(temperature**2, wanted) and (temperature or wanted > options.tolerance)
             if gain / scale <= wanted and (is_exact or is_close):
                 return ended(Status.OPTIMAL)
             if time.monotonic() >= options.deadline:

@@ -119,9 +119,12 @@ class Grouped:
     def _folded(self, descent: GroupSteps, found: Reached, solve: Solve) -> Solution:
         """Keeps the samples near a kink, in the groups that bind. The others hold their active pieces."""
         core, table, z, prices = self.structure.core, self.table, found.point, descent.binding(found)
-        cut = Cut(z, REACH * found.temperature, (), prices, FINE * found.temperature * found.is_crowded)
-        cut = table.coarsened(cut, 4 * descent.budget(table)) if found.is_crowded else cut
-        for _ in range(_MOST_ROUNDS):
+        cut = Cut(z, REACH * found.temperature, (), prices)
+        for attempt in range(_MOST_ROUNDS):
+            # A later round reaches samples that the cooling has not counted, and they may not fit.
+            if found.is_crowded or (attempt and table.is_far):
+                cut = replace(cut, grain=cut.grain or FINE * found.temperature)
+                cut = table.coarsened(cut, 4 * descent.budget(table) * (1 + attempt))
             kept, places, keys = table.cells(cut) if cut.grain else (*table.gathered(Chunk.kept, cut), [])
             means, slopes = table.total(Chunk.group_folded, cut)
             descent.options.progress(f"folding {table.count:,} samples into {sum(map(len, places)):,}")
@@ -135,10 +138,10 @@ class Grouped:
             if few.status is Status.LIMIT or excess.max() <= 3 * SOLVER_FEASIBILITY:
                 few = replace(few, iterations=found.steps + few.iterations)
                 return self._unfolded(few, kept, places, cut, keys)
-            is_new, prices = (excess[prices == 0] > 0).any(), prices + (excess > 0)
+            prices = prices + (excess > 0)
             cut = replace(cut, strays=(*cut.strays, point), prices=prices)
-            if is_new and table.is_far:  # the cooling has not counted that group's samples
-                cut = table.coarsened(replace(cut, grain=FINE * cut.lead), 4 * descent.budget(table))
+            if sum(map(len, places)) < descent.budget(table) / _WIDENING:
+                cut = replace(cut, lead=_WIDENING * cut.lead)
         return _UNSETTLED
 
     def _on_samples(self, kept: list[Samples], folded: Affine, solve: Solve) -> Solution:
