@@ -398,7 +398,9 @@ class Table:
         blocks, drawn = self.gathered(Chunk.evenly, share := count / self.count)
         if self.is_far:
             usual = [np.median(dense(own.data), axis=0) for own in blocks]
-            are_rare = [(own.data != mid).sum(axis=0) < _RARE for own, mid in zip(blocks, usual, strict=True)]
+            are_rare = [
+                np.sum(dense(own.data) != mid, axis=0) < _RARE for own, mid in zip(blocks, usual, strict=True)
+            ]
             if any(own.any() for own in are_rare):
                 drawn = list(map(np.union1d, drawn, self.gathered(Chunk.unusual, usual, are_rare, share)[1]))
         return list(map(np.union1d, places, drawn))
