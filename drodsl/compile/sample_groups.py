@@ -272,7 +272,8 @@ class SampleGroup:
         reaches, whole = np.r_[self.reach, reach, np.zeros(self.rows.size * self._has_indicators)], None
         if self.is_pilot:
             recipe = replace(self._recipe(), reach=reaches)
-            whole = Whole(self.samples.parts, recipe.block, *self._extent, np.zeros(reaches.size))
+            count, _, least = self._extent
+            whole = Whole(self.samples.parts, recipe.block, count, least, np.zeros(reaches.size))
         return Block(self.data(), self.weights, sources, reaches, shares, whole)
 
     def data(self) -> Matrix:

@@ -27,7 +27,6 @@ class Whole:
     parts: Parts[Any]  # of the table
     block_of: Callable[[Any], Block]  # a part's samples, with their rows in the whole table for `sources`
     count: int
-    mass: float
     least_weight: float
     centres: Floats  # to be taken from the columns
 

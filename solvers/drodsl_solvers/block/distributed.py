@@ -40,7 +40,8 @@ class DistributedTable(Table):
 
     def total(self, work: Callable[Concatenate[Chunk, P], T], *given: P.args, **named: P.kwargs) -> T:
         found = blocks_by_part(self._program).map(_summed, self.pieces, work, given, named)
-        return added(result for part in found for result in part)
+        results: list[T] = [result for part in found for result in part]
+        return added(results)
 
     def _rows(self, choose: Callable[..., Bools | Floats], *given: object) -> list[tuple[int, Rows]]:
         """A chunk with more than its share only counts them, until it is known that they all fit."""
