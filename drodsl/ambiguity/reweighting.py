@@ -66,7 +66,8 @@ class Reweighting:
         """max_i loss_i."""
         top = self.shared("largest_loss")
         for group, loss in self.losses.items():
-            if group.is_pilot:  # the parts evaluate a cap only on a sample's own variable
+            # The parts can evaluate a cap only if it has a variable of the sample.
+            if group.is_pilot and not self.context.builder.is_per_sample(loss.slot).any():
                 self.losses[group] = in_own_variables(self.context, group, loss)
             self.cap("largest_loss_bound", group, top)
         return top
