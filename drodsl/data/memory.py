@@ -42,7 +42,9 @@ def on_workers(sources: Mapping[str, object], sampled: Sequence[str], cluster: o
     marked = {}
     for name in sampled:
         if isinstance(source := sources[name], str | os.PathLike):
-            if parquet.is_several(path := Path(source)) or path.suffix.lower() in PARQUET_SUFFIXES:
+            path = Path(source)
+            is_missing_folder = not (path.suffix or path.exists())  # which reading it will report
+            if parquet.is_several(path) or path.suffix.lower() in PARQUET_SUFFIXES or is_missing_folder:
                 marked[name] = OnWorkers(path, cluster)
         elif is_distributed(source):
             marked[name] = OnWorkers(source, cluster)

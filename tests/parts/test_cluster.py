@@ -223,6 +223,8 @@ def test_what_is_refused_before_any_work(frame, files, monkeypatch, capfd):
         MODEL.compile(lazy[["a", "b"]].values)
     with pytest.raises(drodsl.DroError, match="no table is either"):
         MODEL.compile(frame, cluster="local")
+    with pytest.raises(drodsl.DroError, match=r"cannot read .*misspelt"):
+        MODEL.compile(files.parent / "misspelt", cluster="local")
     (files.parent / "m.dro").write_text(TEXT)
     monkeypatch.setattr(clients, "_CONNECT_SECONDS", 0.1)
     with socket.socket() as closed:

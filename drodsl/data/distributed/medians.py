@@ -24,7 +24,7 @@ def medians(parts: Parts[Floats], counts: Ints) -> Floats:
     for shift in range(64 - _BITS, -1, -_BITS):
         below = ordered.total(_at_most, _as_floats(keys[..., None] + (digits << shift) - 1))
         keys += (below <= ranks[..., None]).sum(axis=-1, dtype=np.uint64) << shift
-    low, high = _as_floats(keys).T
+    low, high = np.where(counts > 0, _as_floats(keys).T, np.nan)
     middle: Floats = np.where(low == high, low, low / 2 + high / 2)
     return middle
 

@@ -220,7 +220,7 @@ def _fills(spec: TableSpec, drafts: Parts[Part[_Draft]], whole: _Whole, first: _
         if isinstance(fill, str):
             sums, counts = values.total(_sums)
             np.divide(sums, counts, out=typical, where=counts > 0)
-            typical = np.where(counts > 0, medians(values, counts), np.nan) if fill == "median" else typical
+            typical = medians(values, counts) if fill == "median" else typical
         found = fill_columns(typical[None], fill, first.header.origin, columns)
         fills[name] = dict(zip(columns, found.tolist(), strict=True))
     return fills
