@@ -5,11 +5,11 @@ them, so cutting planes can stand for the mean of those costs.
 """
 
 from dataclasses import dataclass, replace
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from drodsl.base.arrays import Floats, Ints
+from drodsl.base.memo import weak_cache
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
 from drodsl.program.program import Program, Rows, Variables
@@ -40,17 +40,9 @@ class SecondStage:
     places: Ints  # of each part's mean cost: 0 for the objective, and then the shared rows one by one
 
 
-_found: WeakKeyDictionary[Program, list[SecondStage] | None] = WeakKeyDictionary()
-
-
+@weak_cache
 def second_stages(program: Program) -> list[SecondStage] | None:
     """The second stages, or None unless the program has this form and is quicker to solve by it."""
-    if program not in _found:
-        _found[program] = _second_stages(program)
-    return _found[program]
-
-
-def _second_stages(program: Program) -> list[SecondStage] | None:
     own = [v for v in program.variables if v.block is not None]
     if program.has_integers or program.has_groups or not all(cone.is_linear for cone in program.cones):
         return None

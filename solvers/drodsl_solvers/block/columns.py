@@ -7,11 +7,11 @@ nonnegative. Those that are not join the working set.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from drodsl.base.arrays import Bools, Floats, Ints
+from drodsl.base.memo import weak_cache
 from drodsl.base.tolerances import FAINT
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
@@ -103,15 +103,13 @@ class Columns:
 
 
 _Found = tuple[list[int], Ints, Ints, Floats]
-_found: WeakKeyDictionary[Program, _Found | None] = WeakKeyDictionary()
 
 
 def find_columns(program: Program) -> Columns | None:
-    if program not in _found:
-        _found[program] = _columns(program)
-    return Columns(program, *found) if (found := _found[program]) else None
+    return Columns(program, *found) if (found := _columns(program)) else None
 
 
+@weak_cache
 def _columns(program: Program) -> _Found | None:
     families = [k for k, r in enumerate(program.rows) if r.block is None and r.cone is Cone.NONNEGATIVE]
     if not families:

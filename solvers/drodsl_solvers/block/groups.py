@@ -7,12 +7,12 @@ samples of the groups that bind settle the rest. A loss with kinks is folded.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import sparse
 
 from drodsl.base.arrays import Floats, Ints, Matrix, dense
+from drodsl.base.memo import weak_cache
 from drodsl.base.tolerances import SOLVER_FEASIBILITY
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
@@ -241,14 +241,9 @@ def _priced(samples: Samples | Block, prices: Floats) -> Floats:
     return prices[0] * samples.weights if samples.groups is None else times(samples.groups.T, prices)
 
 
-_found: WeakKeyDictionary[Program, tuple[int, Affine, Program] | None] = WeakKeyDictionary()
-
-
 def find_grouped(program: Program) -> Grouped | None:
     """None unless one family holds all means, of all samples, and of a smooth or piecewise linear loss."""
-    if program not in _found:
-        _found[program] = _with_costs(program)
-    if (found := _found[program]) is None:
+    if (found := _with_costs(program)) is None:
         return None
     (family, costs, costed), size = found, program.rows[found[0]].terms.size
     if isinstance(prepared := prepare(costed), str) or prepared[0].core.size * size > _MOST_ENTRIES:
@@ -263,6 +258,7 @@ def find_grouped(program: Program) -> Grouped | None:
     return Grouped(program, family, costs, costed, prepared, table_of(program, samples, pieces, None))
 
 
+@weak_cache
 def _with_costs(program: Program) -> tuple[int, Affine, Program] | None:
     """The family of the means, a sample's cost in them, and the program with that cost in its objective."""
     is_own = program.slot_blocks >= 0

@@ -7,11 +7,11 @@ Its arguments may hold other such locals, as when a set reweights a loss.
 from dataclasses import dataclass, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from drodsl.base.arrays import Bools, Floats, Ints, dense
+from drodsl.base.memo import weak_cache
 from drodsl.base.tolerances import TINY
 from drodsl.program.matrices import times
 from drodsl_solvers.block.cones import Cones, Nonnegative, SecondOrder
@@ -85,16 +85,8 @@ class Pieces:
         return shares
 
 
-_found: WeakKeyDictionary[Plan, Pieces | None] = WeakKeyDictionary()
-
-
+@weak_cache
 def find_pieces(plan: Plan) -> Pieces | None:
-    if plan not in _found:
-        _found[plan] = _pieces(plan)
-    return _found[plan]
-
-
-def _pieces(plan: Plan) -> Pieces | None:
     template = plan.template
     if plan.varying.size or template.links.row.size or not 0 < template.locals <= _MOST_LOCALS:
         return None

@@ -5,10 +5,10 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import TypeAlias
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from drodsl.base.memo import weak_cache
 from drodsl.program.program import Block, Program
 from drodsl_solvers.block.columns import Columns, find_columns
 from drodsl_solvers.block.distributed import DistributedTable
@@ -31,8 +31,6 @@ _TOO_MANY = f"it takes at most {_MOST_SHARED:,} variables that all samples share
 
 Prepared: TypeAlias = tuple[Structure, list[Samples]]
 
-_prepared: WeakKeyDictionary[Program, Prepared | str] = WeakKeyDictionary()
-
 
 def prepare(program: Program) -> Prepared | str:
     """Or why the whole program is declined. The choice of a solver and the solve share this."""
@@ -42,13 +40,6 @@ def prepare(program: Program) -> Prepared | str:
         return prepared
     widest = max([prepared[0].core.size, *(t.ports.size // 2 for t in prepared[0].templates)])
     return _TOO_MANY if widest > _MOST_SHARED else prepared
-
-
-def analysed(program: Program) -> Prepared | str:
-    """The same with any number of shared variables, for the ways that do not factor them all."""
-    if program not in _prepared:
-        _prepared[program] = _with_samples(program)
-    return _prepared[program]
 
 
 def narrowing(program: Program) -> Columns | Subspace | None:
@@ -93,7 +84,9 @@ def can_descend(norm: Subspace) -> bool:
     )
 
 
-def _with_samples(program: Program) -> Prepared | str:
+@weak_cache
+def analysed(program: Program) -> Prepared | str:
+    """`prepare` with any number of shared variables, for the ways that do not factor them all."""
     if program.has_groups:
         return "it takes means over many groups only of one smooth or piecewise linear loss"
     if isinstance(planned := _planned(_Outline.of(program)), str):
