@@ -33,6 +33,9 @@ TIE = EPSILON
 # How far a margin is kept from a tie where all its terms vanish. Its root is the least floor of a gap.
 LEAST_CLEARANCE = 1e-150
 
+# The floor of a divisor that may be 0. The square of its reciprocal is still a float.
+LEAST_DIVISOR = 1e-100
+
 # What solvers are asked for, in the scaled program. The gap leaves room for the check's own losses, and the
 # feasibility is about the least that a simplex method reaches.
 SOLVER_GAP, SOLVER_FEASIBILITY = GAP / 10, 1e-9

@@ -69,6 +69,6 @@ def hashed(features: Floats) -> Ints:
 
 
 def distinct_count(sketches: Sequence[Ints]) -> int:
-    """From the least keys of each chunk."""
+    """An estimate of the number of distinct keys, from the least keys of each chunk."""
     least = np.unique(np.concatenate(sketches))
     return least.size if least.size < SKETCH else int(SKETCH * 2.0**63 / least[SKETCH - 1])

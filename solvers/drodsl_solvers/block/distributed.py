@@ -60,7 +60,7 @@ class DistributedTable(Table):
 
 
 def on_part(point: Iterate, pieces: Sequence[Pieces], blocks: Sequence[Block]) -> Iterate:
-    """With the locals and the multipliers of these samples."""
+    """The iterate with the locals and the multipliers of these samples."""
     assert point.unfolding is not None
     chunks = [chunk for k, b in enumerate(blocks) for chunk in chunks_of(pieces[k], b, k, first_place(b))]
     with np.errstate(all="ignore"):

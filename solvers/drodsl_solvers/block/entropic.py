@@ -9,6 +9,8 @@ import numpy as np
 from drodsl.base.arrays import Floats
 from drodsl_solvers.block.cones import Aim, Cones, inner
 
+_LEAST = 1e-300  # stands for 0 in a logarithm or a divisor
+
 
 class Softplus(Cones):
     """sum(exp(-r)) <= 1, which for r = (t - u, t) says softplus(u) <= t.
@@ -75,7 +77,7 @@ class Exponential(Cones):
     @classmethod
     def leeway(cls, multipliers: Floats) -> tuple[Floats, tuple[Floats, ...]]:
         """y_0 and y_1 move along the boundary, and the third entry within what it has to spare."""
-        mass, price = np.maximum(multipliers[:2], 1e-300)
+        mass, price = np.maximum(multipliers[:2], _LEAST)
         slope, none = np.log(mass) - np.log(price), np.zeros_like(mass)
         spare = np.maximum(multipliers[2] - mass * (slope - 1), 0)
         first, second = np.stack([mass, none, mass * slope]), np.stack([none, price, -mass])
@@ -119,7 +121,7 @@ class Exponential(Cones):
         y[2] -= np.clip(rise, 0, y[2] / 2)
 
     def violation(self, rows: Floats) -> Floats:
-        a, (c, b) = -rows[0], np.maximum(rows[1:], 1e-300)
+        a, (c, b) = -rows[0], np.maximum(rows[1:], _LEAST)
         by_c = b * np.exp(np.minimum(a / b, 700)) - c
         excess: Floats = np.maximum(np.minimum(by_c, a - b * (np.log(c) - np.log(b))), -rows[1:].min(axis=0))
         return excess

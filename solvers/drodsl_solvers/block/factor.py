@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from drodsl.base.arrays import Floats
-from drodsl.base.tolerances import EPSILON
+from drodsl.base.tolerances import EPSILON, LEAST_DIVISOR
 from drodsl.program.matrices import times
 from drodsl_solvers.block.cones import Cones
 from drodsl_solvers.block.plan import Plan
@@ -75,7 +75,9 @@ class Factor:
         if source.size:
             columns += times(plan.from_varying, vectors[source] * coefficients[entry])
         entries[plan.columns] = columns
-        entries[plan.term_pivots[: plan.term_rows.size]] = -1 / np.maximum(diagonal[plan.term_rows], 1e-100)
+        entries[plan.term_pivots[: plan.term_rows.size]] = -1 / np.maximum(
+            diagonal[plan.term_rows], LEAST_DIVISOR
+        )
         self._long_vectors = vectors[plan.long_members[2]]
         self._long_pivots = entries[plan.term_pivots[plan.long_terms]]
 

@@ -82,7 +82,7 @@ def _budget(table: Table) -> int:
 
 
 def evaluated(steps: Steps, table: Table, pool: Executor, start: Estimate | None = None) -> Outcome | None:
-    """None if the program does not fold, or gains nothing by it."""
+    """The outcome, or None if the program does not fold or gains nothing by it."""
     least = _least_kept(table)
     share = (_PILOT_SIZE if table.has_kinks else _SMOOTH_PILOT_SIZE) * least / table.count
     share = min(share, _LARGEST_SMOOTH_PILOT) if share <= 0.5 and not table.has_kinks else share
@@ -249,7 +249,7 @@ class _Fold:
         )
 
     def solve(self, kept: Sequence[Samples], pool: Executor, estimate: Estimate, is_warm: bool) -> Outcome:
-        """With these samples beside the folded ones."""
+        """Solves with these samples beside the folded ones."""
         is_warm &= not self._table.has_wall and not any(run.kind.is_curved for run in self._core.layout.runs)
         start = _start(estimate, Table(kept, self._table.pieces, None)) if is_warm else None
         inner = replace(self._options, tolerance=0.8 * self._options.tolerance)

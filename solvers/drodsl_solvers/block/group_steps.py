@@ -107,7 +107,7 @@ class GroupSteps:
         return replace(found, is_crowded=found.is_crowded or last > 4 * self.budget(table))
 
     def _descended(self, table: Table, start: Reached, wanted: float) -> Reached:
-        """To that relative gap, at the start's temperature."""
+        """Descends to that relative gap, at the start's temperature."""
         core, options, rows, temperature = self.core, self.options, self.is_mean, start.temperature
         z, y = start.point, start.multipliers
         prices = np.maximum(y[rows], 0) if y[rows].sum() > FAINT else np.full(rows.sum(), 1 / rows.sum())

@@ -237,7 +237,7 @@ def _mended(
 
 
 def _priced(samples: Samples | Block, prices: Floats) -> Floats:
-    """Their weights in the sum of the means at these prices."""
+    """The samples' weights in the sum of the means at these prices."""
     return prices[0] * samples.weights if samples.groups is None else times(samples.groups.T, prices)
 
 

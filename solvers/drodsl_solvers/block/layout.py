@@ -60,7 +60,7 @@ class Layout:
         return next(run.start for run in self.runs if run.kind is kind)
 
     def multipliers(self, sorted_multipliers: Floats) -> list[Floats]:
-        """Those of each family, as (size, samples)."""
+        """The multipliers of each family, as (size, samples)."""
         return np.split(times(self.back, sorted_multipliers), np.cumsum(self.sizes, dtype=int))[:-1]
 
     def sorted(self, multipliers: Sequence[Floats], samples: int) -> Floats:

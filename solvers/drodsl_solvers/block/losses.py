@@ -86,7 +86,7 @@ class Losses:
         return [self._ports.joined(self.data[rows], s, s[:count, None] * shares[rows]) for s, rows in parts]
 
     def soften(self, values: Floats, temperature: float, settled: State | None = None) -> State:
-        """With the maxima at this temperature, or held at the pieces that were the largest in `settled`."""
+        """The state with maxima at this temperature, or held at the largest pieces of `settled`."""
         arguments, shares = values.copy() if self._is_nested else values, np.zeros_like(values)
         own = np.zeros((self._prices.size, self.weights.size))
         for node in self.pieces.nodes:
@@ -120,7 +120,7 @@ class Losses:
         return reduce(np.minimum, leads) if leads else np.full(self.weights.size, np.inf)
 
     def extremity(self, state: State) -> Floats:
-        """It rises with a sample's loss, also where the cost is flat or overflows."""
+        """A figure that rises with a sample's loss, also where the cost is flat or overflows."""
         for node in self.pieces.nodes:
             if isinstance(node.form, Wall | Growth):
                 return np.asarray(state.arguments[node.run][1 if isinstance(node.form, Growth) else 0])

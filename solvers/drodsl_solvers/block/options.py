@@ -40,7 +40,7 @@ class Options:
 
     @property
     def silent(self) -> "Options":
-        """Without the user's `progress`, which may not survive pickle."""
+        """The options without the user's `progress`, which may not survive pickle."""
         return replace(self, progress=_unheard)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from drodsl.base.arrays import Bools, Ints
+from drodsl.base.arrays import Bools, Ints, joined_ranges
 from drodsl_solvers.block.contraction import Contraction
 
 LONG = 10  # a vector with more entries is not multiplied out into a matrix for each sample
@@ -127,5 +127,4 @@ def pairs_within(groups: Ints, leads: Bools) -> tuple[Ints, Ints]:
     """All positions i <= j that have the same group, where i leads. The groups are sorted."""
     positions = np.arange(groups.size)
     counts = (np.searchsorted(groups, groups, side="right") - positions) * leads
-    first = np.repeat(positions, counts)
-    return first, first + np.arange(first.size) - np.repeat(np.cumsum(counts) - counts, counts)
+    return joined_ranges(positions, counts)

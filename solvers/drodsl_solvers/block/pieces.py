@@ -75,7 +75,7 @@ class Pieces:
         return all(isinstance(node.form, Maximum) and not node.inputs for node in self.nodes)
 
     def shares_of(self, multipliers: Floats) -> Floats:
-        """Those from which the chain rule gives these multipliers, mended to cancel the locals' costs."""
+        """The shares from which the chain rule gives these multipliers, mended to cancel locals' costs."""
         chain = times(self.template.layout.back, -self.mixing.T)
         shares = np.linalg.solve(chain, multipliers).astype(float)
         for node in (node for node in self.nodes if node.form != Wall()):

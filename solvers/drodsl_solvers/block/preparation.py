@@ -56,7 +56,7 @@ def narrowing(program: Program) -> Columns | Subspace | None:
 
 
 def evaluable(program: Program, pool: Executor | None = None) -> tuple[Core, Table] | None:
-    """None unless the samples' own variables have closed forms."""
+    """The core and its table, or None unless the samples' own variables have closed forms."""
     if np.bincount(program.slot_blocks + 1)[1:].max(initial=0) > _MOST_OWN:
         return None
     if isinstance(prepared := analysed(program), str) or prepared[0].core.links:

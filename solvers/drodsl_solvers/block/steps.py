@@ -44,7 +44,7 @@ class Curvature:
         )
 
     def _share(self, size: int) -> float:
-        """Of the rows: as many as take the time of a step without a Hessian."""
+        """The share of the rows that takes the time of a step without a Hessian."""
         rows = max(_ROWS_PER_SLOPE * size, (5 * self.table.numbers + 3e6) / size**2) * self.effort
         rows *= _SPARSE_ROWS if self.table.is_sparse else 1
         share = rows / self.table.count
@@ -66,7 +66,7 @@ class Curvature:
         return hessian + (seen := directions @ self.cautions.T) @ seen.T if self.cautions.size else hessian
 
     def diagonal(self, here: Expansion) -> Floats:
-        """It only preconditions, so the first one will do."""
+        """The Hessian's diagonal. It only preconditions, so the first one will do."""
         self._diagonal = self._diagonal if self._diagonal.size else self.table.total(Chunk.diagonal, here)
         return self._diagonal
 
@@ -134,7 +134,7 @@ class Steps:
         return type(self) is not Steps or can_guess(self.core)
 
     def take(self, curvature: Curvature, here: Expansion, multipliers: Floats, error: float) -> Step | None:
-        """To within `error` of the quadratic model's minimum."""
+        """A step to within `error` of the quadratic model's minimum."""
         hessian = damped(curvature.on(here, np.arange(self.core.size)), here.point)
         return minimised(self.core, here.point, here.gradient, hessian, multipliers, error, self.options)
 
@@ -143,5 +143,5 @@ class Steps:
         return self.take(curvature, here, multipliers, error)
 
     def completed(self, multipliers: Floats, gradient: Floats) -> Floats:
-        """In their cones, and with those that have a closed form worked out from the samples' gradient."""
+        """The multipliers in their cones, with each closed form worked out from the samples' gradient."""
         return admissible(self.core, multipliers)

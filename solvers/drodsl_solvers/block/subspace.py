@@ -45,7 +45,7 @@ class Subspace:
 
     @property
     def rows(self) -> int:
-        """Of all samples, that hold slopes."""
+        """The number of rows that hold slopes, over all samples."""
         return sum(self.program.copies(self.program.rows[k].block) for k, _ in self._readers)
 
     @property

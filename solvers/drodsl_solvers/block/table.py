@@ -102,7 +102,7 @@ class Chunk(Losses):
         return float(state.costs @ self.weights), gradient, near, at_kinks
 
     def _chances(self, state: State, share: float) -> Floats:
-        """Of being drawn, in proportion to a sample's curvature."""
+        """Each sample's chance of being drawn, in proportion to its curvature."""
         sizes = self.bending(state) * self.weights
         return np.minimum(sizes * (min(share, 1 / _SETTLED) * sizes.size / (sizes.sum() or 1)), 1)
 
@@ -202,7 +202,7 @@ class Chunk(Losses):
         return self._kept
 
     def _keys(self, cut: Cut) -> Ints:
-        """Of the kept samples' cells."""
+        """The keys of the kept samples' cells."""
         chosen = np.flatnonzero(self.kept(cut))
         features = [np.rint(self.standing(self._settled.of(chosen), cut.lead, SPARSER) / cut.grain)]
         for point in cut.strays:
@@ -220,7 +220,7 @@ class Chunk(Losses):
         return Cells({self.block: merged(self._keys(cut), self.rows(Chunk.kept, cut)[1])})
 
     def _held(self, point: Floats) -> State:
-        """With each maximum held at the piece that was the largest at the cut."""
+        """The state with each maximum held at the piece that was the largest at the cut."""
         if point is self._cut.point or not self.pieces.has_kinks:
             return self.at(point, 0.0)
         return self.soften(self._values_at(point), 0.0, self._settled)
@@ -374,7 +374,7 @@ class Table:
         return distinct_count(self.map(Chunk.sketch, cut))
 
     def cells(self, cut: Cut) -> tuple[list[Samples], list[Ints], list[Ints]]:
-        """Their mean samples, the places of one member each, and their keys."""
+        """The cells' mean samples, the places of one member each, and their keys."""
         found = self.total(Chunk.cells, cut).blocks
         keys, rows = zip(*(found[k] for k in range(len(self._plans))), strict=True)
         samples, places = self._samples(rows)
@@ -385,7 +385,7 @@ class Table:
         return replace(how, cells=list(zip(keys, shares, strict=True)))
 
     def coarsened(self, cut: Cut, most: int) -> Cut:
-        """With a grain at which it has at most about this many cells."""
+        """The cut with a grain at which it has at most about this many cells."""
         while cut.grain < cut.lead and self.cell_count(cut) > most:
             cut = replace(cut, grain=max(4 * cut.grain, cut.lead / _COARSE))
         return cut

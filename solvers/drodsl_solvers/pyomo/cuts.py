@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import entr, softmax
 
 from drodsl.base.arrays import Bools, Floats, Ints
-from drodsl.base.tolerances import TINY
+from drodsl.base.tolerances import LEAST_DIVISOR, TINY
 from drodsl.program.cones import Cone
 from drodsl_solvers.pyomo.problem import ColumnCones, Linear
 
@@ -139,7 +139,7 @@ class ExponentialCuts(_TangentPlanes):
 
     def _candidates(self, entries: Floats) -> list[Floats]:
         log_a, log_b, log_c = np.log(np.maximum(entries, TINY)).T
-        return [entries[:, 0] / np.maximum(entries[:, 1], 1e-100), log_c - log_b, log_c - log_a + 1]
+        return [entries[:, 0] / np.maximum(entries[:, 1], LEAST_DIVISOR), log_c - log_b, log_c - log_a + 1]
 
 
 class PowerCuts(_TangentPlanes):
