@@ -204,7 +204,7 @@ def header_of(spec: TableSpec, source: Any) -> Table:
     return from_frame(origin_of(spec, source), pd.DataFrame(columns=_columns(source)))
 
 
-def _columns(source: Any) -> Sequence[Any]:
+def _columns(source: Any) -> list[Any]:
     if isinstance(source, InMemory):
         return list(dict.fromkeys(name for frame in source.values for name in frame.columns))
     source = source.source if isinstance(source, OnWorkers) else source
