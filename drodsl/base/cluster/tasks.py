@@ -4,10 +4,10 @@ import pickle
 import secrets
 import shutil
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from threading import Thread
 from typing import Any, NamedTuple
 
 from distributed import WorkerPlugin, get_worker
@@ -43,13 +43,18 @@ class Sweeper(WorkerPlugin):  # type: ignore[misc]
     name, idempotent = "drodsl-sweeper", True
 
     def setup(self, worker: Any) -> None:
-        self.folder = Path(worker.local_directory)
+        self.folder, self._deleting = Path(worker.local_directory), ThreadPoolExecutor(1)
+
+    def teardown(self, worker: Any) -> None:
+        """Dask then deletes the whole folder, and would log each file that went meanwhile."""
+        self._deleting.shutdown(cancel_futures=True)
 
     def transition(self, key: object, start: str, finish: str, **_: object) -> None:
         if finish == "forgotten" and isinstance(key, str) and key.startswith(PREFIX):
-            with suppress(OSError):  # in a thread, since the worker answers nobody while it is in here
+            # In a thread, since the worker answers nobody while it is in here. That may have been shut down.
+            with suppress(OSError, RuntimeError):
                 gone = (self.folder / key).rename(self.folder / f"{key}-{secrets.token_hex(4)}")
-                Thread(target=shutil.rmtree, args=(gone, True)).start()
+                self._deleting.submit(shutil.rmtree, gone, ignore_errors=True)
 
 
 @working()
