@@ -2,6 +2,7 @@
 
 import os
 import signal
+import statistics
 import tempfile
 import threading
 import time
@@ -69,9 +70,16 @@ def solved(text: str, data: object, client: Any = None) -> tuple[float, Traffic 
 
 def in_memory(bench: Bench, text: str, folder: Path) -> tuple[Measure, Measure]:
     """With the reading, and from a DataFrame."""
-    with_reading, (objective, _) = bench.median(lambda: solved(text, pd.read_parquet(folder)))
-    frame = pd.read_parquet(folder)
-    return Measure(with_reading, objective), Measure(bench.median(lambda: solved(text, frame))[0], objective)
+    readings = []
+
+    def work() -> float:
+        started = time.perf_counter()
+        frame = pd.read_parquet(folder)
+        readings.append(time.perf_counter() - started)
+        return solved(text, frame)[0]
+
+    seconds, objective = bench.median(work)
+    return Measure(seconds, objective), Measure(seconds - statistics.median(readings[1:]), objective)
 
 
 @contextmanager
