@@ -16,6 +16,7 @@ from drodsl.ir.rewrite import nodes
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
 from drodsl.program.flat import flatten
+from drodsl.program.products import Point
 from drodsl.program.program import Program, Role, Rows, Variables
 from drodsl.program.repair import feasible_values
 from drodsl.program.solver import Status
@@ -32,7 +33,11 @@ _ENTRIES_NAMED = 8
 def descent(program: Program, request: Request) -> Sequence[Floats] | None:
     """A direction along which every constraint keeps holding and the objective falls without end."""
     free = _recession(program)
-    return _direction(free, [Rows("falls", -free.objective - 1)], request, insists=True)
+    if (ray := _direction(free, [Rows("falls", -free.objective - 1)], request, insists=True)) is None:
+        return None
+    # The row has lost the costs that cancel, to whose round-off the fall may be owed.
+    sizes = replace(free.objective, value=np.abs(free.objective.value))
+    return ray if CLEAR_OF_ROUND_OFF * Point(free, [np.abs(step) for step in ray])(sizes)[0] < 1 else None
 
 
 def drift(candidate: Candidate, request: Request) -> Sequence[Floats] | None:
