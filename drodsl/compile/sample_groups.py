@@ -247,11 +247,15 @@ class SampleGroup:
 
     def is_far(self, features: Ints) -> bool:
         """Whether some of them lie so far from 0 that only a block, which is centred, keeps their digits."""
-        if self.is_pilot or not features.any():
+        if self.is_pilot or self.rows.size < 2 or not features.any():
             return False
-        probe = self.table(slice(0, None, 1 + self.rows.size // _PROBE_ROWS), np.union1d(0, features))
-        spreads = np.ptp(probe, axis=0)
-        return bool(((spreads > 0) & (np.abs(probe[0]) > OFFSET_RATIO**2 * spreads / 4)).any())
+        features = np.union1d(0, features)
+        probe = self.table(slice(0, None, 1 + self.rows.size // _PROBE_ROWS), features)
+        spreads = np.ptp(probe, axis=0) / 4
+        if (flat := _flat_columns(probe)).size > 1:  # the first is the constant
+            spreads[flat] = (self.table(slice(None), features[flat]) - probe[0, flat]).std(axis=0)
+        near = np.where(spreads > 0, OFFSET_RATIO**2 * spreads, 1)  # a constant is set against the intercept
+        return bool((np.abs(probe[0]) > near).any())
 
     def means(self, features: Ints) -> Floats:
         """The weighted sum of each feature."""
@@ -261,6 +265,12 @@ class SampleGroup:
 
     def _sums(self, has_features: bool) -> Floats:
         random = weighted_sums(self.random, self.weights[None])[0] if has_features else np.zeros(self.width)
+        if has_features and self.rows.size:
+            # The errors in a long sum of equal numbers do not cancel, so those are summed from their level.
+            probe = dense(self.random[:: 1 + self.rows.size // _PROBE_ROWS])
+            if (flat := _flat_columns(probe)).size:
+                rest = self.weights @ (dense(self.random[:, flat]) - probe[0, flat])
+                random[flat] = probe[0, flat] * self.weights.sum() + rest
         sums: Floats = np.r_[self.weights.sum(), random, [self.weights @ c for c in self._columns]]
         return sums
 
@@ -323,3 +333,8 @@ class SampleGroup:
         self._origins.append((random, fixed))
         self._sources.append(source)
         return self.width + len(self._columns)
+
+
+def _flat_columns(probe: Floats) -> Ints:
+    """Those that stay at one level other than 0 in these rows. They may still change in a few others."""
+    return np.flatnonzero((probe == probe[0]).all(axis=0) & (probe[0] != 0))

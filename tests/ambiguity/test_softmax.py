@@ -180,3 +180,15 @@ def test_an_offset_in_a_column_changes_nothing(rows, offset):
     text = model("wasserstein(radius = 0.043, norm = l2)")
     plain, moved = (optimum(text, frame(x + np.array([0, each, 0]), y=y)) for each in (0, offset))
     assert moved.objective == pytest.approx(plain.objective, rel=1e-6)
+
+
+@pytest.mark.parametrize("changes", [0, 6])
+@pytest.mark.parametrize("offset", [10.3, 1000.1, 1.1e8])
+def test_nor_does_one_in_a_column_that_seldom_or_never_changes(offset, changes):
+    x, y = three_classes(3900, 3)
+    x[:, 0] = np.isin(np.arange(len(x)), [17, 400, 911, 1502, 2222, 3001][:changes])
+    text = model("wasserstein(radius = 0.023, norm = l2)")
+    tables = (frame(x + np.array([each, 0, 0]), y=y) for each in (0, offset))
+    plain, moved = (compiled(text, table).solve(time_limit=5) for table in tables)
+    assert moved.status == "optimal"
+    assert moved.objective == pytest.approx(plain.objective, rel=1e-6)
