@@ -11,6 +11,7 @@ import numpy as np
 
 from drodsl.base.arrays import Floats, Ints, Matrix, rows_of
 from drodsl.base.diagnostics import Span
+from drodsl.base.tolerances import OFFSET_RATIO
 from drodsl.compile.levels import Level
 from drodsl.compile.sample_groups import SampleGroup, with_indicators
 from drodsl.data.instance import Instance
@@ -137,11 +138,19 @@ class Context:
             r.cone is Cone.SOFTPLUS and r.dimension > 2 for r in self.builder.rows if r.block == group.block
         )
 
+    def _loses_digits(self, terms: Affine, group: SampleGroup) -> bool:
+        """Whether a sum of far columns would lose the digits that must cancel against the centred rows.
+
+        A softmax can spare none, since a shift of all its scores must cost exactly nothing.
+        """
+        if not group.is_far(features := terms.feature[terms.slot > 0], OFFSET_RATIO):
+            return False
+        return group.is_far(features, OFFSET_RATIO**2) or self._has_softmax(group)
+
     def mean(self, terms: Affine, group: SampleGroup) -> Affine:
         """The weighted sum over a group, as a shared expression."""
         own = self.builder.is_per_sample(terms.slot)
-        # A sum of far columns would lose the digits that must cancel against the centred rows.
-        if own.any() and ((own & (terms.feature > 0)).any() or group.is_far(terms.feature[terms.slot > 0])):
+        if own.any() and ((own & (terms.feature > 0)).any() or self._loses_digits(terms, group)):
             place = self.place("summand_definition", group)
             summand = place.variables("summand", terms.size)
             place.constrain(terms - summand, Cone.ZERO)

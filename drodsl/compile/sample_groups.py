@@ -245,8 +245,8 @@ class SampleGroup:
         order = np.r_[0, len(fixed) : features.size, 1 : len(fixed)]
         return np.asarray(whole[np.ix_(order, order)])
 
-    def is_far(self, features: Ints) -> bool:
-        """Whether some of them lie so far from 0 that only a block, which is centred, keeps their digits."""
+    def is_far(self, features: Ints, ratio: float) -> bool:
+        """Whether some of them lie more than that many standard deviations from 0."""
         if self.is_pilot or self.rows.size < 2 or not features.any():
             return False
         features = np.union1d(0, features)
@@ -254,8 +254,8 @@ class SampleGroup:
         spreads = np.ptp(probe, axis=0) / 4
         if (flat := _flat_columns(probe)).size > 1:  # the first is the constant
             spreads[flat] = (self.table(slice(None), features[flat]) - probe[0, flat]).std(axis=0)
-        near = np.where(spreads > 0, OFFSET_RATIO**2 * spreads, 1)  # a constant is set against the intercept
-        return bool((np.abs(probe[0]) > near).any())
+        spreads[spreads == 0] = 1 / OFFSET_RATIO  # so the intercept's 1 is just not an offset
+        return bool((np.abs(probe[0]) / ratio > spreads).any())
 
     def means(self, features: Ints) -> Floats:
         """The weighted sum of each feature."""
