@@ -19,7 +19,6 @@ from drodsl.program.scales import estimate, group_sizes, noticeable, objective_s
 from drodsl.program.template import Template
 
 _HARMLESS_BITS = 5  # sizes this close to 1 are left alone, so that ordinary models stay as written
-_MODERATE = 1e4  # the most by which Clarabel scales a row or a column
 _FAR = 1e5  # times the other terms of its row
 _LARGEST_WHOLE = 2.0**16  # an integer is not scaled, so beside larger scales a solver cannot see its steps
 _NOISE = 1e-12  # of a scale: a smaller value says nothing of a variable's size
@@ -27,22 +26,10 @@ _NOISE = 1e-12  # of a scale: a smaller value says nothing of a variable's size
 
 def condition(program: Program) -> Scaled:
     centred, slots, feature_sizes = centre(program)
-    if centred.is_tiny_and_linear and not centred.has_integers and _is_moderate(centred, feature_sizes):
-        return replace(Scaled.identity(centred), original=program, slots=slots)
     if (small := miniature(centred)) is not None:
         return _by_family(program, centred, slots, Template(small, []))
     template = Template(centred, feature_sizes)
     return _scaled(program, slots, template, estimate(template))
-
-
-def _is_moderate(program: Program, feature_sizes: Sequence[Floats]) -> bool:
-    """Whether all the terms are within reach of a solver's own scaling."""
-    values = [program.objective.value]
-    for rows in program.rows:
-        features = 1 if rows.block is None else feature_sizes[rows.block][rows.terms.feature]
-        values.append(rows.terms.value * features)
-    sizes = np.abs(np.concatenate(values))
-    return not ((sizes > _MODERATE) | ((sizes < 1 / _MODERATE) & (sizes > 0))).any()
 
 
 def recondition(scaled: Scaled, values: Sequence[Floats] | None) -> Scaled:

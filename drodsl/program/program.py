@@ -17,8 +17,6 @@ from drodsl.base.parts import Parts
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
 
-_TINY = 2000  # terms
-
 
 @dataclass(frozen=True, eq=False)
 class Whole:
@@ -170,12 +168,6 @@ class Program:
     @property
     def has_integers(self) -> bool:
         return any(family.integer for family in self.variables)
-
-    @property
-    def is_tiny_and_linear(self) -> bool:
-        """Whether it is solved so quickly that studying it first would cost more than it could save."""
-        terms = sum(family.terms.row.size * self.copies(family.block) for family in self.rows)
-        return terms <= _TINY and all(cone.is_linear for cone in self.cones)
 
     @property
     def kind(self) -> str:

@@ -22,6 +22,7 @@ _FOR_HOLDINGS = ("clarabel", "block", "highs", "scip")
 _FOR_TINY = ("clarabel", "highs", "scip", "block")
 _FOR_PYOMO = ("highs", "scip", "ipopt")
 _FEW_TERMS, _MANY_SAMPLES = 10_000, 20_000  # the simplex method pays only between these
+_TINY = 2000  # terms, up to which weighing the solvers would cost more than it could save
 _FEW_PRICES = 0.05  # of the variables
 _SPARSE = 5  # nonzeros for each variable
 _BYTES_PER_ENTRY, _BYTES_PER_FLAT_NONZERO, _BYTES_PER_PYOMO_NONZERO = 80, 150, 400
@@ -101,13 +102,13 @@ def _names(program: Program, is_edited: bool) -> tuple[str, ...]:
     """
     if is_edited:
         return _FOR_PYOMO
-    if program.is_tiny_and_linear:
+    is_linear = all(cone.is_linear for cone in program.cones)
+    if is_linear and sum(r.terms.row.size * program.copies(r.block) for r in program.rows) <= _TINY:
         return _FOR_TINY
     if second_stages(program):
         return _FOR_PLANS
     if holdings(program).size:
         return _FOR_HOLDINGS
-    is_linear = all(cone.is_linear for cone in program.cones)
     is_large = is_linear and program.size.nonzeros > _FEW_TERMS
     if is_large and (is_sparse_plan(program) or is_mostly_crowded(program)):
         return _FOR_PLANS

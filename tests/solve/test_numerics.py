@@ -7,7 +7,6 @@ import pyomo.environ as pyo
 import pytest
 from scipy.optimize import linprog
 
-import drodsl
 from support import (
     CLASSIFIER,
     PORTFOLIO,
@@ -289,16 +288,3 @@ subject to { after: q[1] >= q[0] + 5; deadline: q[1] <= 1.7e9 + 30; release: q[0
     result = compiled(text, 1.7e9 + np.random.default_rng(1).gamma(4, 10, (16, 2))).solve()
     assert result.status == "infeasible"
     assert all(name in result.messages[0] for name in ("after", "deadline", "release"))
-
-
-@pytest.mark.parametrize("seed", range(8))
-def test_a_tiny_linear_program_in_moderate_units_is_solved_as_written(seed):
-    rng = np.random.default_rng(seed)
-    A, b, c = rng.uniform(0.2, 1, (6, 8)), rng.uniform(1, 2, 6), rng.uniform(1, 2, 8)
-    best = -linprog(-c, A, b).fun
-    rows, columns, money = (10 ** rng.uniform(-1.6, 1.6, size) for size in (6, 8, None))
-    A, b, c = (each.tolist() for each in (rows[:, None] * A * columns, rows * b, money * c * columns))
-    problem = drodsl.loads(f"var x[8] >= 0; maximize {c} @ x; subject to {{ {A} @ x <= {b} }}").compile()
-    assert (problem.scaled.slot_factors == 1).all()
-    result = problem.solve()
-    assert (result.status, result.objective) == ("optimal", pytest.approx(money * best, rel=1e-7))
