@@ -3,13 +3,12 @@
 from functools import cache
 from typing import Any, cast
 
-from lark import Lark
+from lark import Lark, UnexpectedToken
 
 from drodsl.base import limits
 from drodsl.base.collector import collector_paused
 from drodsl.base.diagnostics import Diagnostic, DroError, Source, Span, error
 from drodsl.base.resources import bundled
-from drodsl.language.syntax.automaton import END, Automaton, Parse
 from drodsl.language.syntax.hints import unexpected
 from drodsl.language.syntax.rules import Rules
 from drodsl.language.syntax.tree import Node, Statement, Tree, Word
@@ -28,11 +27,6 @@ def _grammar() -> tuple[Lark, Scanner]:
         transformer=Rules(),
     )
     return grammar, Scanner(grammar)
-
-
-@cache
-def _automaton(start: str) -> Automaton:
-    return Automaton(_grammar()[0], start)
 
 
 def scanner() -> Scanner:
@@ -96,18 +90,22 @@ class _Stuck(Exception):
 
 
 def _feed(words: list[Word], start: str) -> Any:
-    parse, keywords, headers = Parse(_automaton(start)), scanner().keywords, _headers(words)
-    for at, word in enumerate([*words, Word(words[-1].span, END, "")]):
-        expected = parse.expected
+    grammar, scanner = _grammar()
+    parser: Any = grammar.parse_interactive(start=start)
+    headers = _headers(words)
+    for at, word in enumerate([*words, Word(words[-1].span, "$END", "")]):
+        expected = parser.choices()
         if at in headers and "HEADER" in expected:
             word = Word(word.span, "HEADER", word.text)
-        if (keyword := keywords.get(word.text)) and keyword in expected:
+        if (keyword := scanner.keywords.get(word.text)) and keyword in expected:
             following = words[at + 1].text if at + 1 < len(words) else ""
             if is_keyword(word.text, following):
                 word = Word(word.span, keyword, word.text)
-        if not parse.take(word):
-            raise _Stuck(at, set(expected))
-    return parse.nodes[-1]
+        try:
+            result = parser.feed_token(word)  # in place of a Token, of which Lark reads only the type
+        except UnexpectedToken:
+            raise _Stuck(at, set(expected)) from None
+    return result
 
 
 def is_keyword(text: str, following: str) -> bool:
