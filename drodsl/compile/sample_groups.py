@@ -17,7 +17,6 @@ from drodsl.data.samples import Samples
 from drodsl.ir.evaluate import Evaluator, Outcomes
 from drodsl.ir.expressions import AtSample, Expr, Given, Uses
 from drodsl.program.affine import Affine
-from drodsl.program.matrices import weighted_sums
 from drodsl.program.program import Block, Whole
 
 P = ParamSpec("P")
@@ -264,6 +263,8 @@ class SampleGroup:
         return added(self.by_part(SampleGroup._sums, bool(features.any())))[features]
 
     def _sums(self, has_features: bool) -> Floats:
+        from drodsl.program.matrices import weighted_sums  # it needs SciPy, as checking a model does not
+
         random = weighted_sums(self.random, self.weights[None])[0] if has_features else np.zeros(self.width)
         if has_features and self.rows.size:
             # The errors in a long sum of equal numbers do not cancel, so those are summed from their level.
