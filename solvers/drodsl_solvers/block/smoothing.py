@@ -76,6 +76,8 @@ def approach(steps: Steps, table: Table, budget: int, start: Estimate | None, ga
         objective = core.constant + float(core.cost @ here.point) + here.total
         scale = max(abs(objective), options.objective_floor)
         if divisors.size:
+            if count > 1 and (divisors @ here.point).max() < _FROZEN * min(scale, 1):
+                return None  # all losses are alike, as in the zero model, and a perspective has its tip there
             # A perspective is linear along its own arguments, and the model would take b to 0 at once.
             curvature.cautions = divisors * (np.sqrt(min(last, scale)) / (divisors @ here.point))[:, None]
         # A step that moves the pieces by about one temperature gains about this much.

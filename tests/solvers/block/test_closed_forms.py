@@ -9,6 +9,7 @@ from drodsl.program.products import Point
 from drodsl.program.solver import Settings
 from drodsl_solvers.block.solver import BlockSolver
 from solvers.block.test_answers import is_evaluated
+from support import frame
 
 HEAD = 'data t = "t.csv"; random x = t[except y, z]; label y = t[y]; given z = t[z]; var w[len(x)]; var b\n'
 MARGIN, ERROR = "y * (w @ x + b)", "z - w @ x - b"
@@ -56,3 +57,14 @@ def test_losses_that_pile_up_above_the_threshold_are_folded_after_few_steps():
     (folded,) = (line for line in lines if line.startswith("folding"))
     assert int(folded.split()[1].replace(",", "")) > 8000
     assert sum(line.startswith("smoothing") for line in lines) <= 20
+
+
+def test_smoothing_gives_way_at_once_where_the_zero_model_is_best():
+    rng, said = np.random.default_rng(1), []
+    table = frame(rng.normal(size=(6000, 4)), y=rng.choice([-1, 1], 6000))
+    text = """data t = "t.csv"; random x = t[except y]; label y = t[y]; var w[4]; var b
+    ambiguity P = kl(0.021)
+    minimize worst(P) E[logloss(y * (w @ x + b))]"""
+    result = drodsl.loads(text).compile(table).solve(progress=said.append)
+    assert result.status == "optimal" and result.objective == pytest.approx(np.log(2), rel=1e-6)
+    assert 0 < sum("smoothing" in line for line in said) < 40
