@@ -158,8 +158,7 @@ def _by_size(task: Task, program: Program, settings: Settings) -> dict[str, obje
     is_narrow = task.cost.size <= _NARROW and Cone.SEMIDEFINITE not in program.cones
     return {
         # On a large program refinement takes a third of the time, so it waits for a second attempt.
-        # A tiny linear program does as well without it.
-        "iterative_refinement_enable": settings.attempt > 0 or not (is_large or program.is_tiny_and_linear),
+        "iterative_refinement_enable": settings.attempt > 0 or not is_large,
         "direct_solve_method": "qdldl" if is_narrow else "auto",
     }
 
