@@ -1,5 +1,6 @@
 """A table in Parquet files on one and two Dask workers that cannot hold it, against the table in memory."""
 
+import gc
 import os
 import signal
 import statistics
@@ -10,6 +11,7 @@ from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +25,7 @@ from benchmarks.harness import PROCESSES, Bench, certified, resident
 from benchmarks.rows import Measure, Row, require
 from drodsl.base.cluster.clients import silence
 from drodsl.base.cluster.passes import Traffic
+from drodsl.base.cluster.tasks import PREFIX
 
 COLUMNS, FILES, WORKER_MB = 40, 12, 800
 PROJECTED_ROWS, PROJECTED_WORKERS = 10**9, 100
@@ -90,9 +93,19 @@ def workers(count: int) -> Iterator[Any]:
         yield client
 
 
+def emptied(client: Any) -> None:
+    """Waits for the workers to delete the last run's parts, which would otherwise take from the next run."""
+    gc.collect()
+    folders = client.run(lambda dask_worker: dask_worker.local_directory).values()
+    while any(any(Path(folder).glob(f"{PREFIX}*")) for folder in folders):
+        time.sleep(0.05)
+
+
 def on_workers(bench: Bench, text: str, folder: Path, count: int) -> Run:
     with workers(count) as client:
-        seconds, (objective, traffic) = bench.median(lambda: solved(text, folder, client))
+        seconds, (objective, traffic) = bench.median(
+            lambda: solved(text, folder, client), partial(emptied, client)
+        )
         require(not traffic.lost, "no worker ran out of memory")
         peak = max(client.run(resident, "VmHWM").values())
     return Run(Measure(seconds, objective), traffic, peak, resident("VmHWM"))
@@ -102,6 +115,7 @@ def with_a_death(text: str, folder: Path, passes: int) -> Measure:
     """One of two workers is killed once that many passes are done."""
     with workers(2) as client:
         solved(text, folder, client)
+        emptied(client)
         victim, started = min(client.run(os.getpid).values()), time.perf_counter()
         problem = drodsl.loads(text).compile(folder, cluster=client)
         traffic = problem.instance.tables["train"].parts.traffic

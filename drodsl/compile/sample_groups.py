@@ -8,7 +8,7 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 
-from drodsl.base.arrays import Floats, Ints, Matrix, dense
+from drodsl.base.arrays import Floats, Ints, Matrix, dense, rows_of
 from drodsl.base.diagnostics import error
 from drodsl.base.parts import added
 from drodsl.base.tolerances import OFFSET_RATIO
@@ -64,7 +64,7 @@ class _Recipe:
 
     def group(self, part: Samples) -> "SampleGroup":
         rows = self.rows(part)
-        random = dense(part.random if rows.size == part.count else part.random[rows])
+        random = dense(part.random if rows.size == part.count else rows_of(part.random, rows))
         group = SampleGroup(part, rows, self.label, random, 0)
         group.reach, group.shares_of, group._origins = self.reach, self.shares_of, list(self.origins)
         values = cache(group.evaluated)
