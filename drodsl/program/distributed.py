@@ -50,9 +50,10 @@ def first_place(block: Block) -> int:
     return int(block.sources[0]) if block.count else 0
 
 
-def sums_over_samples(program: Program) -> bool:
-    """Whether a shared row does. A relaxation then holds only at the multipliers that it was made with."""
-    return any(r.block is None and (program.slot_blocks[r.terms.slot] >= 0).any() for r in program.rows)
+def summing_rows(program: Program) -> list[int]:
+    """The shared families that sum over samples. A relaxation holds only at their first multipliers."""
+    rows = enumerate(program.rows)
+    return [k for k, r in rows if r.block is None and (program.slot_blocks[r.terms.slot] >= 0).any()]
 
 
 class Weighed(NamedTuple):

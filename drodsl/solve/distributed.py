@@ -6,7 +6,7 @@ from functools import partial
 from drodsl.base.diagnostics import DroError, Span, error
 from drodsl.compile.assemble import Compiled
 from drodsl.program import registry
-from drodsl.program.distributed import multipliers_by_part, relaxed, sums_over_samples
+from drodsl.program.distributed import multipliers_by_part, relaxed, summing_rows
 from drodsl.program.program import Program
 from drodsl.program.solver import Solution, Solver, Status
 from drodsl.program.solver import refusal as reason_against
@@ -61,23 +61,21 @@ def solve(compiled: Compiled, request: Request) -> Outcome:
 def _judged(
     compiled: Compiled, claim: Solution, solver: str, request: Request, evidence: Evidence
 ) -> Outcome:
-    by_part, may_mend = claim.by_part, not sums_over_samples(compiled.program)
+    by_part, held = claim.by_part, summing_rows(compiled.program)
     assert by_part is not None
     scaled, found = relaxed(compiled.scaled, claim)
     claim = screened(scaled.program, lambda: found)
     if claim.values is None:
         return Outcome(Status.FAILED, solver, (claim.message,))
     if by_part.mended and claim.multipliers:
-        claim = replace(claim, multipliers=by_part.mended(scaled.program, claim.multipliers))
+        first, mended = claim.multipliers, by_part.mended(scaled.program, claim.multipliers)
+        claim = replace(claim, multipliers=tuple(first[k] if k in held else y for k, y in enumerate(mended)))
     candidate = evidence.admit(Candidate(replace(compiled, scaled=scaled), claim))
     if candidate.fault:
         return unusable(candidate, solver, candidate.fault)
-    evidence.raise_bound(
-        candidate, proofs(scaled.program, claim, may_mend and claim.status is Status.OPTIMAL)
-    )
-    if (
-        may_mend and claim.multipliers and claim.status is Status.OPTIMAL
-    ):  # any solver can take the relaxation
+    may_repair = not held and claim.status is Status.OPTIMAL
+    evidence.raise_bound(candidate, proofs(scaled.program, claim, may_repair))
+    if may_repair and claim.multipliers:  # any solver can take the relaxation
         borrow_bound(candidate, request, evidence)
     outcome = with_proof(candidate, solver, evidence)
     multipliers = outcome.candidate.multipliers if outcome.candidate else None
