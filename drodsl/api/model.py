@@ -59,7 +59,7 @@ class Model:
         """
         from drodsl.api.problem import Problem
 
-        require_params(self.tree, params or {})  # a misspelt name is reported before any file is read
+        require_params(self.tree, {} if params is None else params)  # before any file is read
         return Problem(self.tree, self.read(data, params, cluster=cluster), params or {}, generic)
 
     def tune(

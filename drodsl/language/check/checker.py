@@ -1,6 +1,6 @@
 """Checks the statements in order, then finishes the objective, constraints and reports."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from types import MappingProxyType
 
@@ -72,8 +72,11 @@ def check(
         raise DroError(*sorted(failure.diagnostics, key=partial(_position, tree))) from None
 
 
-def require_params(model: tree.Tree, names: Iterable[str]) -> None:
-    """Each of the names must be that of a param."""
+def require_params(model: tree.Tree, names: object) -> None:
+    """They must be a mapping, and each of its keys the name of a param."""
+    if not isinstance(names, Mapping):
+        message = f"`params` must map names to values, but it is of the type {type(names).__name__}"
+        raise error("param", message, help='pass a dict, as in `params={"eps": 0.1}`')
     declared = [each.name.text for each in model.statements if isinstance(each, tree.Param)]
 
     def require(name: str) -> None:
