@@ -85,8 +85,8 @@ class _Recipe:
         return Block(group.data(), group.weights, part.in_whole(group.rows), self.reach, shares)
 
 
-def _if_any(group: "SampleGroup", work: Callable[..., T], given: tuple[Any, ...]) -> list[T]:
-    return [work(group, *given)] if group.rows.size else []
+def _if_any(group: "SampleGroup", work: Callable[..., T], given: Any, named: Any) -> list[T]:
+    return [work(group, *given, **named)] if group.rows.size else []
 
 
 class SampleGroup:
@@ -118,12 +118,12 @@ class SampleGroup:
         return self.samples.distributed is not None
 
     def by_part(
-        self, work: Callable[Concatenate["SampleGroup", P], T], *given: P.args, **_: P.kwargs
+        self, work: Callable[Concatenate["SampleGroup", P], T], *given: P.args, **named: P.kwargs
     ) -> list[T]:
         """The result on each part of the table that has samples of this group."""
         if not self.is_pilot:
-            return [work(self, *given, **_)]
-        found = self.samples.parts.viewed(self._recipe().group).map(_if_any, work, given)
+            return [work(self, *given, **named)]
+        found = self.samples.parts.viewed(self._recipe().group).map(_if_any, work, given, named)
         return [each for own in found for each in own]
 
     def _recipe(self) -> _Recipe:

@@ -11,12 +11,12 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from drodsl.base.arrays import Floats, dense
 from drodsl.base.tolerances import FAINT, ROUND_OFF
+from drodsl_solvers.block.chunk import Expansion
 from drodsl_solvers.block.options import Options
 from drodsl_solvers.block.quadratic import Step, admissible, minimised, with_rows
 from drodsl_solvers.block.steps import Curvature, Steps, damped
 from drodsl_solvers.block.structure import Core
 from drodsl_solvers.block.subspace import ROOM, Subspace
-from drodsl_solvers.block.table import Expansion
 
 _MOST_PRODUCTS = 200
 

@@ -12,10 +12,11 @@ from drodsl.base.parts import added
 from drodsl.program.distributed import blocks_by_part, first_place
 from drodsl.program.program import Block, Program
 from drodsl_solvers.block.cells import Rows
+from drodsl_solvers.block.chunk import Chunk
 from drodsl_solvers.block.iteration import Iterate
 from drodsl_solvers.block.pieces import Pieces
 from drodsl_solvers.block.samples import Samples
-from drodsl_solvers.block.table import Chunk, P, T, Table, chunks_of, unfolded
+from drodsl_solvers.block.table import P, T, Table, chunks_of, unfolded
 from drodsl_solvers.block.unfolding import Unfolding
 
 

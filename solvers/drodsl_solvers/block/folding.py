@@ -15,6 +15,7 @@ from drodsl.base.arrays import Floats, Ints
 from drodsl.base.tolerances import ROUND_OFF
 from drodsl.program.matrices import times
 from drodsl.program.solver import Status
+from drodsl_solvers.block.chunk import FINE, REACH, SPARSER, Chunk
 from drodsl_solvers.block.distributed import DistributedTable
 from drodsl_solvers.block.driver import solve_whole
 from drodsl_solvers.block.iteration import Iterate, Outcome
@@ -25,7 +26,7 @@ from drodsl_solvers.block.settling import is_stopped, solve_smooth
 from drodsl_solvers.block.smoothing import Estimate, approach, from_guess
 from drodsl_solvers.block.steps import Curvature, Steps
 from drodsl_solvers.block.structure import Core
-from drodsl_solvers.block.table import FINE, REACH, SPARSER, Chunk, Table
+from drodsl_solvers.block.table import Table
 from drodsl_solvers.block.unfolding import Cut, Unfolding
 
 _LEAST_SAMPLES = 3000  # below this a whole program with kinks is solved as quickly

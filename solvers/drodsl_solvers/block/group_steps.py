@@ -14,11 +14,12 @@ from scipy import sparse
 from drodsl.base.arrays import Bools, Floats, dense
 from drodsl.base.tolerances import FAINT, SOLVER_FEASIBILITY
 from drodsl.program.solver import Status
+from drodsl_solvers.block.chunk import FINE, REACH, Chunk
 from drodsl_solvers.block.options import Options
 from drodsl_solvers.block.quadratic import minimised, violation, with_rows
 from drodsl_solvers.block.steps import damped
 from drodsl_solvers.block.structure import Core
-from drodsl_solvers.block.table import FINE, REACH, Chunk, Table
+from drodsl_solvers.block.table import Table
 from drodsl_solvers.block.unfolding import Cut
 
 _MOST_STEPS = 50

@@ -19,6 +19,7 @@ from drodsl.program.cones import Cone
 from drodsl.program.matrices import times
 from drodsl.program.program import Block, Program, Rows, Variables
 from drodsl.program.solver import Solution, Status
+from drodsl_solvers.block.chunk import FINE, REACH, Chunk
 from drodsl_solvers.block.group_steps import GroupSteps, Reached
 from drodsl_solvers.block.options import Options
 from drodsl_solvers.block.pieces import find_pieces
@@ -31,7 +32,7 @@ from drodsl_solvers.block.samples import Samples
 from drodsl_solvers.block.settling import settled
 from drodsl_solvers.block.steps import Steps
 from drodsl_solvers.block.structure import Structure
-from drodsl_solvers.block.table import FINE, REACH, Chunk, Table
+from drodsl_solvers.block.table import Table
 from drodsl_solvers.block.unfolding import Cut, Unfolding
 
 _MOST_ENTRIES = 20_000_000  # of the linearised rows

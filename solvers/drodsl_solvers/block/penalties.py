@@ -13,6 +13,7 @@ from scipy import sparse
 from drodsl.base.arrays import Floats, Ints, Matrix, dense
 from drodsl.base.tolerances import FAINT, ROUND_OFF
 from drodsl.program.matrices import times
+from drodsl_solvers.block.chunk import Expansion
 from drodsl_solvers.block.columns import Columns
 from drodsl_solvers.block.cones import SecondOrder
 from drodsl_solvers.block.descent import conjugate_step
@@ -22,7 +23,7 @@ from drodsl_solvers.block.quadratic import Step
 from drodsl_solvers.block.rays import plain_steps
 from drodsl_solvers.block.steps import Curvature, Steps, damped
 from drodsl_solvers.block.structure import Core
-from drodsl_solvers.block.table import Expansion, Table
+from drodsl_solvers.block.table import Table
 
 MANY_SQUARES = 1000  # with fewer, a dense factor is as quick as CG
 _FORCING, _FINEST = 0.03, 1e-4  # what CG leaves of the gradient

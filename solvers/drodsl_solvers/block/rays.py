@@ -8,13 +8,13 @@ import numpy as np
 
 from drodsl.base.arrays import Floats, Ints, dense
 from drodsl.program.matrices import times
+from drodsl_solvers.block.chunk import Expansion
 from drodsl_solvers.block.columns import Columns
 from drodsl_solvers.block.cones import Nonnegative
 from drodsl_solvers.block.options import Options
 from drodsl_solvers.block.quadratic import Step, admissible, minimised, with_rows
 from drodsl_solvers.block.steps import Curvature, Steps, damped
 from drodsl_solvers.block.structure import Core
-from drodsl_solvers.block.table import Expansion
 
 _LEAST_GROWTH, _SPARE = 60, 5  # rays
 _UNUSED = 1e-4  # a ray of this share of the mean length has to earn its place again

@@ -14,11 +14,12 @@ from drodsl.base.arrays import Floats, magnitudes
 from drodsl.base.tolerances import EPSILON, FAINT, ROUND_OFF, SOLVER_GAP, TINY
 from drodsl.program.matrices import times
 from drodsl.program.solver import Status
+from drodsl_solvers.block.chunk import Chunk, Expansion
 from drodsl_solvers.block.iteration import Outcome
 from drodsl_solvers.block.options import Options
 from drodsl_solvers.block.smoothing import Estimate, approach
 from drodsl_solvers.block.steps import Curvature, Steps
-from drodsl_solvers.block.table import Chunk, Expansion, Table
+from drodsl_solvers.block.table import Table
 from drodsl_solvers.block.unfolding import Unfolding
 
 _LEAST_MOVED, _MOVED_PER_SLOPE = 1500, 15  # samples

@@ -14,9 +14,10 @@ import numpy as np
 
 from drodsl.base.arrays import Floats
 from drodsl.base.tolerances import EPSILON, FAINT, GAP, ROUND_OFF, SOLVER_FEASIBILITY, TINY
+from drodsl_solvers.block.chunk import FINE, REACH, Chunk, Expansion
 from drodsl_solvers.block.quadratic import Step, violation
 from drodsl_solvers.block.steps import Curvature, Distance, Steps
-from drodsl_solvers.block.table import FINE, REACH, Chunk, Expansion, Table
+from drodsl_solvers.block.table import Table
 from drodsl_solvers.block.unfolding import Cut
 
 _FIRST_TEMPERATURE = 0.5  # the pieces are of order 1

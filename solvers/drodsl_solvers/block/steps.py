@@ -4,10 +4,11 @@ import numpy as np
 
 from drodsl.base.arrays import Floats, Ints
 from drodsl.base.tolerances import FAINT
+from drodsl_solvers.block.chunk import EXACT, Chunk, Expansion
 from drodsl_solvers.block.options import Options
 from drodsl_solvers.block.quadratic import Step, admissible, can_guess, minimised
 from drodsl_solvers.block.structure import Core
-from drodsl_solvers.block.table import EXACT, Chunk, Expansion, Table
+from drodsl_solvers.block.table import Table
 
 _ROWS_PER_SLOPE = 20  # the least that an estimate of the Hessian is drawn from
 _SPARSE_ROWS = 10  # times as many, since a few sparse rows would miss the rare columns

@@ -7,10 +7,11 @@ import pytest
 
 from drodsl.program.solver import Settings
 from drodsl_solvers.block import quadratic
+from drodsl_solvers.block.chunk import Chunk
 from drodsl_solvers.block.options import read_options
 from drodsl_solvers.block.preparation import evaluable
 from drodsl_solvers.block.steps import Curvature, damped
-from drodsl_solvers.block.table import Chunk, Table
+from drodsl_solvers.block.table import Table
 from solvers.block import programs
 from solvers.block.test_answers import certified
 from support import PORTFOLIO, compiled, frame

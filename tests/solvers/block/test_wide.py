@@ -10,8 +10,8 @@ from drodsl.program.duality import prove
 from drodsl.program.products import Point
 from drodsl.program.solver import Settings
 from drodsl_solvers.block import BlockSolver
+from drodsl_solvers.block.chunk import Chunk
 from drodsl_solvers.block.preparation import narrowing
-from drodsl_solvers.block.table import Chunk
 from support import PORTFOLIO, compiled, frame, optimum
 
 HEAD = 'data t = "t.csv"; random x = t[except y]; label y = t[y]; var w[len(x)] {sign}; var b\n'
