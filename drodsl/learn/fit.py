@@ -31,12 +31,13 @@ from drodsl.ir.tree_policy import TreePolicy
 from drodsl.language.check import check
 from drodsl.language.syntax import Tree
 from drodsl.learn.by_group import by_group, grouped, groups_of
+from drodsl.learn.columns import prediction_columns, scores_of
 from drodsl.learn.evaluation import Evaluation, evaluate, measures
 from drodsl.learn.schema import Schema, used_entries
 from drodsl.learn.scorers import Score, score_of
 from drodsl.learn.statistics import statistics_of, with_statistics
 from drodsl.learn.stored import StoredFit
-from drodsl.learn.thresholds import Cut, cut_of
+from drodsl.learn.thresholds import cut_of
 from drodsl.program.solver import Status
 
 if TYPE_CHECKING:
@@ -324,15 +325,12 @@ class Fit(StoredFit):
             rule = Values(rule.table, {"loss": next(r for r in risks if r.table == rule.table).args[0]})
         return self._rule_on(instance) or rule, instance.tables[rule.table]
 
-    def _per_row(self, at: Evaluator, count: int, node: ex.Expr) -> Floats:
-        return np.broadcast_to(at(node), (*node.dims, count)) + 0.0
-
     def scores(self, data: object) -> Floats:
         """The scores of a classifier or a regression, with the rows along the last axis."""
         rule, samples = self._for_prediction(data)
         if not isinstance(rule, Classifier | Regressor):
             raise error("no-prediction", "the model is neither a classifier nor a regression")
-        return self._per_row(Evaluator(self.decisions, outcomes_of(samples)), samples.count, rule.score)
+        return scores_of(rule, self.decisions, samples)
 
     def predict(
         self,
@@ -366,7 +364,8 @@ class Fit(StoredFit):
             each = partial(self.predict, keep=keep, threshold=threshold, positive=positive)
             return self._lazily(self.rule, data, each)
         rule, samples = self._for_prediction(data, tuple(map(str, keep)) or None)
-        columns = self._columns(rule, samples, cut)
+        classes = self.schemas[rule.table].classes if isinstance(rule, Classifier) else ()
+        columns = prediction_columns(rule, self.decisions, samples, classes, cut)
         source = data.get(rule.table) if isinstance(data, Mapping) else data
         source, frame = source.cells if isinstance(source, Table) else source, pd.DataFrame(columns)
         if (kept := samples.kept) is not None:  # a dropped row keeps its place, with no prediction
@@ -395,35 +394,3 @@ class Fit(StoredFit):
         self.require_separate_rows(rule)
         frame = self._by_name(data, [name := rule.table])[name]
         return predicted_lazily(self.model.tables[name], self.schemas[name], frame, predict)
-
-    def _columns(self, rule: Rule, samples: Samples, cut: Cut | None) -> dict[str, Any]:
-        import pandas as pd
-
-        per_row = partial(self._per_row, Evaluator(self.decisions, outcomes_of(samples)), samples.count)
-        if isinstance(rule, Regressor):
-            return {"prediction": per_row(rule.score)}
-        if not isinstance(rule, Classifier):
-            return {
-                f"{name}[{entry}]" if node.dims else name: values
-                for name, node in rule.named.items()
-                for entry, values in zip(
-                    entry_texts(node.axes, node.dims), per_row(node).reshape(-1, samples.count), strict=True
-                )
-            }
-        classes, scores = self.schemas[rule.table].classes, per_row(rule.score)
-        offered = (*classes, *(rule.costs.extra if rule.costs else ()))
-        is_uniform = len(set(map(type, offered))) == 1
-        names = pd.Series(offered, dtype=None if is_uniform else object)
-        chosen = cut.choose(rule, scores) if cut else rule.choose(scores)
-        columns: dict[str, Any] = {"prediction": names.array.take(chosen)}
-        if scores.ndim == 1:
-            columns["score"] = 0 - scores if cut and not cut.positive else scores
-        else:
-            columns |= {f"score[{name}]": row for name, row in zip(classes, scores, strict=True)}
-        if rule.costs is not None:
-            mixture = zip(rule.costs.codes, rule.costs.strategies(scores), strict=True)
-            columns |= {f"chance[{offered[code]}]": row for code, row in mixture}
-        if rule.probability is not None:
-            chances = zip(classes, rule.probability(scores), strict=True)
-            columns |= {f"probability[{name}]": row for name, row in chances}
-        return columns
