@@ -16,6 +16,7 @@ from drodsl.base.memo import weak_cache
 from drodsl.base.tolerances import SOLVER_FEASIBILITY
 from drodsl.program.affine import Affine
 from drodsl.program.cones import Cone
+from drodsl.program.distributed import summing_rows
 from drodsl.program.matrices import times
 from drodsl.program.program import Block, Program, Rows, Variables
 from drodsl.program.solver import Solution, Status
@@ -263,7 +264,7 @@ def find_grouped(program: Program) -> Grouped | None:
 def _with_costs(program: Program) -> tuple[int, Affine, Program] | None:
     """The family of the means, a sample's cost in them, and the program with that cost in its objective."""
     is_own = program.slot_blocks >= 0
-    linking = [k for k, r in enumerate(program.rows) if r.block is None and is_own[r.terms.slot].any()]
+    linking = summing_rows(program)
     is_whole = all((block.groups is not None) == program.has_groups for block in program.blocks)
     if len(linking) != 1 or not is_whole or is_own[program.objective.slot].any():
         return None
